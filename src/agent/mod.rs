@@ -1,0 +1,147 @@
+//! One task to one reply: laps, retries and compaction, over any provider.
+//! Knows nothing of files, grants or cards; a [`Toolbox`] stands for all of them.
+
+mod compaction;
+pub mod discover;
+mod failure;
+mod laps;
+mod model;
+mod provider;
+mod schema_calls;
+
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value};
+
+pub use laps::Agent;
+pub use model::{Model, Thinking};
+
+use crate::sys::Error;
+use crate::sys::status::Status;
+
+pub struct Task {
+    pub system: String,
+    pub prompt: String,
+}
+
+#[derive(Debug, Clone)]
+pub struct ToolSpec {
+    pub name: String,
+    pub description: String,
+    /// A JSON Schema for an object.
+    pub parameters: Value,
+}
+
+impl ToolSpec {
+    pub fn new(name: &str, description: &str, properties: Value, required: &[&str]) -> Self {
+        let parameters =
+            serde_json::json!({"type": "object", "properties": properties, "required": required});
+        Self { name: name.to_string(), description: description.to_string(), parameters }
+    }
+}
+
+#[derive(Debug, Clone)]
+pub struct Call {
+    pub name: String,
+    pub arguments: Map<String, Value>,
+    /// Why the call must not run: its arguments were cut off or were not JSON.
+    pub defect: Option<&'static str>,
+}
+
+/// What the model is told of a call. An error is a result like any other.
+pub type ToolResult = Result<String, String>;
+
+#[derive(Debug, Clone, Copy, Default, Serialize, Deserialize)]
+pub struct Usage {
+    /// Cached tokens included.
+    pub input: u64,
+    pub output: u64,
+    pub cached: u64,
+    /// In dollars, where the price is known.
+    pub cost: Option<f64>,
+}
+
+impl Usage {
+    pub fn tokens(&self) -> u64 {
+        self.input.saturating_add(self.output)
+    }
+
+    pub fn add(&mut self, more: &Self) {
+        self.input = self.input.saturating_add(more.input);
+        self.output = self.output.saturating_add(more.output);
+        self.cached = self.cached.saturating_add(more.cached);
+        self.cost = more.cost.map(|cost| cost + self.cost.unwrap_or(0.0)).or(self.cost);
+    }
+}
+
+/// Why work ended before it was finished.
+#[derive(Debug, Clone)]
+pub struct Stop {
+    pub status: Status,
+    /// The same for every run that ends this way, however the details differ.
+    pub cause: String,
+    pub error: Box<Error>,
+}
+
+impl Stop {
+    pub fn new(status: Status, cause: impl Into<String>, error: Error) -> Self {
+        Self { status, cause: cause.into(), error: Box::new(error) }
+    }
+
+    pub fn failed(cause: impl Into<String>, error: Error) -> Self {
+        Self::new(Status::Failed, cause, error)
+    }
+
+    pub fn blocked(error: Error) -> Self {
+        Self::new(Status::Blocked, format!("{:?} {}", error.file, error.message), error)
+    }
+
+    pub fn skipped(reason: impl Into<String>) -> Self {
+        Self::new(Status::Skipped, "skipped", Error::new(reason))
+    }
+}
+
+impl From<Error> for Stop {
+    fn from(error: Error) -> Self {
+        Self::failed(error.message.clone(), error)
+    }
+}
+
+pub enum Event<'a> {
+    Asking {
+        model: &'a str,
+    },
+    /// A piece of the reply, as it streams in.
+    Text(&'a str),
+    Calling(&'a Call),
+    Called(&'a Call, &'a ToolResult),
+    /// Something that the receipt should mention: a retry, a fallback, a compaction.
+    Note(&'a str),
+}
+
+/// Everything outside the conversation. Limits, pauses and repeats are enforced here.
+pub trait Toolbox {
+    fn specs(&self) -> Vec<ToolSpec>;
+
+    /// Called before each request to a model. Gives the time that is left.
+    fn before_request(&mut self) -> Result<Duration, Stop>;
+
+    /// Called after each request that a model answered.
+    fn spent(&mut self, model: &str, usage: &Usage) -> Result<(), Stop>;
+
+    fn call(&mut self, call: &Call) -> Result<ToolResult, Stop>;
+
+    fn event(&mut self, event: Event);
+}
+
+/// One reply that asked for tools, with the result of each call: they are never apart.
+struct Lap {
+    reply: provider::Reply,
+    results: Vec<ToolResult>,
+}
+
+/// A rough count, for text whose tokens no provider has counted yet.
+fn estimate_tokens(bytes: usize) -> u64 {
+    bytes.div_ceil(4) as u64
+}

@@ -1,0 +1,264 @@
+//! From `provider/model` to a server, a key and what is known about the model.
+
+use std::time::Duration;
+
+use url::Url;
+
+use super::{Usage, discover, provider};
+use crate::sys::config::{self, Api, Config, ModelOptions, ToolCalls};
+use crate::sys::secret::{Secret, Source};
+use crate::sys::{Error, Result, http, text};
+
+pub(super) struct Hosted {
+    pub name: &'static str,
+    api: Api,
+    url: &'static str,
+    pub variables: &'static [&'static str],
+    /// What `init` picks.
+    pub default_model: &'static str,
+}
+
+pub(super) const HOSTED: [Hosted; 4] = [
+    Hosted {
+        name: "anthropic",
+        api: Api::Anthropic,
+        url: "https://api.anthropic.com",
+        variables: &["ANTHROPIC_API_KEY"],
+        default_model: "claude-sonnet-5-5",
+    },
+    Hosted {
+        name: "openai",
+        api: Api::OpenaiResponses,
+        url: "https://api.openai.com/v1",
+        variables: &["OPENAI_API_KEY"],
+        default_model: "gpt-5.4-mini",
+    },
+    Hosted {
+        name: "gemini",
+        api: Api::Gemini,
+        url: "https://generativelanguage.googleapis.com",
+        variables: &["GEMINI_API_KEY", "GOOGLE_API_KEY"],
+        default_model: "gemini-flash-latest",
+    },
+    Hosted {
+        name: "openrouter",
+        api: Api::OpenaiChat,
+        url: "https://openrouter.ai/api/v1",
+        variables: &["OPENROUTER_API_KEY"],
+        default_model: "anthropic/claude-sonnet-5.5",
+    },
+];
+
+/// Ollama's own default is smaller, and it drops what does not fit without a word.
+const OLLAMA_WINDOW: u64 = 8192;
+/// For sizing tool output when nothing says how large the window is.
+const ASSUMED_WINDOW: u64 = 32_768;
+
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum Thinking {
+    Off,
+    Minimal,
+    Low,
+    Medium,
+    High,
+    Max,
+}
+
+impl Thinking {
+    pub const NAMES: [&str; 6] = ["off", "minimal", "low", "medium", "high", "max"];
+
+    pub fn parse(name: &str) -> Option<Self> {
+        let levels = [Self::Off, Self::Minimal, Self::Low, Self::Medium, Self::High, Self::Max];
+        Self::NAMES.iter().position(|known| *known == name).map(|index| levels[index])
+    }
+}
+
+#[derive(Clone)]
+pub struct Model {
+    /// `provider/model`.
+    pub name: String,
+    pub(super) provider: String,
+    pub(super) id: String,
+    pub(super) api: Api,
+    pub(super) url: Url,
+    pub key: Option<Secret>,
+    pub(super) idle_timeout: Option<Duration>,
+    /// In tokens, where it is known.
+    pub(super) window: Option<u64>,
+    options: ModelOptions,
+    listed_price: bool,
+}
+
+impl Model {
+    /// Makes no model call. An error has no file: the caller knows where the name was written.
+    pub fn resolve(name: &str, config: &Config) -> Result<Self> {
+        let config_path = config.path.display();
+        let Some((provider, id)) =
+            name.split_once('/').filter(|(provider, id)| !provider.is_empty() && !id.is_empty())
+        else {
+            let error = Error::new(format!("the model `{name}` names no provider"));
+            return Err(error.fix(
+                "Write it as provider/model, such as anthropic/claude-sonnet-5-5 or ollama/qwen3.5:4b.",
+            ));
+        };
+        let hosted = HOSTED.iter().find(|hosted| hosted.name == provider);
+        let built_in = match hosted {
+            Some(hosted) => Some((hosted.api, hosted.url.to_string())),
+            None => (provider == "ollama").then(|| (Api::Ollama, discover::ollama_address())),
+        };
+        if built_in.is_none() && !config.providers.contains_key(provider) {
+            let known = HOSTED
+                .iter()
+                .map(|hosted| hosted.name)
+                .chain(["ollama"])
+                .chain(config.providers.keys().map(String::as_str));
+            let known = known.collect::<Vec<_>>().join(", ");
+            let error =
+                Error::new(format!("the model `{name}` is unknown: there is no provider `{provider}`"));
+            return Err(
+                error.fix(format!("Use one of {known}, or add [providers.{provider}] to {config_path}."))
+            );
+        }
+        let own = config.providers.get(provider).cloned().unwrap_or_default();
+        let api = own.api.or(built_in.as_ref().map(|(api, _)| *api)).unwrap_or(Api::OpenaiChat);
+        let address = own.base_url.clone().or(built_in.map(|(_, url)| url)).unwrap_or_default();
+        let url = Url::parse(&address)
+            .ok()
+            .filter(|url| matches!(url.scheme(), "http" | "https"))
+            .ok_or_else(|| {
+                let error = Error::new(format!("the provider `{provider}` has no usable address"));
+                error.fix(format!(
+                    "Set base_url = \"http://…\" under [providers.{provider}] in {config_path}."
+                ))
+            })?;
+
+        let listed = hosted.and_then(|_| provider::listing(provider, id));
+        // A server of the owner's own has names of its own, and an entry in the config vouches for any.
+        if own.base_url.is_none() && listed.is_none() && !config.models.contains_key(name) {
+            confirm(name, provider, id, &url, config)?;
+        }
+        let options = config.models.get(name).cloned().unwrap_or_default();
+        let window = options
+            .context_window
+            .map(|window| window.get().into())
+            .or(listed.and_then(|listed| listed.window));
+        Ok(Self {
+            name: name.to_string(),
+            provider: provider.to_string(),
+            id: id.to_string(),
+            key: key(provider, &own, hosted, config)?,
+            idle_timeout: own.idle_timeout.map(|seconds| Duration::from_secs(seconds.get().into())),
+            window: window.or((api == Api::Ollama).then_some(OLLAMA_WINDOW)),
+            listed_price: listed.is_some_and(|listed| listed.priced),
+            api,
+            url,
+            options,
+        })
+    }
+
+    /// The context window in tokens, known or assumed.
+    pub fn room(&self) -> usize {
+        self.window.unwrap_or(ASSUMED_WINDOW) as usize
+    }
+
+    /// Where notes go when this model reads them.
+    pub fn whereabouts(&self) -> String {
+        let is_cloud = self.api == Api::Ollama && self.id.ends_with("cloud");
+        match self.url.host_str() {
+            _ if is_cloud => "at ollama.com".to_string(),
+            Some(host) if !http::is_loopback(&self.url) => format!("at {host}"),
+            _ => "on this machine".to_string(),
+        }
+    }
+
+    /// Whether a limit in dollars can hold for this model.
+    pub fn has_price(&self) -> bool {
+        self.listed_price
+            || self.provider == "openrouter"
+            || self.options.input_price.or(self.options.output_price).is_some()
+    }
+
+    pub(super) fn calls_by_schema(&self) -> bool {
+        self.options.tool_calls == ToolCalls::Schema
+    }
+
+    /// The cost by the config's prices, if it has any.
+    pub(super) fn price(&self, usage: &Usage) -> Option<f64> {
+        let ModelOptions { input_price, output_price, cached_price, .. } = self.options;
+        input_price.or(output_price)?;
+        let parts = [
+            (usage.input.saturating_sub(usage.cached), input_price),
+            (usage.cached, cached_price.or(input_price)),
+            (usage.output, output_price),
+        ];
+        Some(parts.iter().map(|(tokens, price)| *tokens as f64 * price.unwrap_or(0.0)).sum::<f64>() / 1e6)
+    }
+}
+
+/// Refuses a name that a built-in provider does not have.
+fn confirm(name: &str, provider: &str, id: &str, url: &Url, config: &Config) -> Result<()> {
+    let unknown = Error::new(format!("the model `{name}` is unknown"));
+    if provider == "ollama" {
+        let same =
+            |installed: &discover::Installed| installed.name == id.strip_suffix(":latest").unwrap_or(id);
+        return match discover::installed(url) {
+            Some(models) if !models.iter().any(same) => {
+                Err(unknown.fix(format!("Get it with `ollama pull {id}`.")))
+            }
+            _ => Ok(()),
+        };
+    }
+    let near = text::closest(id, provider::listed_ids(provider))
+        .map(|near| format!("Did you mean {provider}/{near}? "));
+    let vouch =
+        format!("If it is newer than this loopvault, add [models.\"{name}\"] to {}.", config.path.display());
+    Err(unknown.fix(near.unwrap_or_default() + &vouch))
+}
+
+fn key(
+    provider: &str,
+    own: &config::Provider,
+    hosted: Option<&Hosted>,
+    config: &Config,
+) -> Result<Option<Secret>> {
+    let usual = hosted.and_then(|hosted| {
+        let set = hosted.variables.iter().find(|name| config::variable(name).is_some());
+        set.or(hosted.variables.first().filter(|_| own.base_url.is_none()))
+    });
+    let Some(source) = own.key.clone().or(usual.map(|name| Source::Env(name.to_string()))) else {
+        return Ok(None);
+    };
+    let secret =
+        source.read().and_then(|secret| match secret.expose().chars().all(|c| c.is_ascii_graphic()) {
+            true => Ok(secret),
+            false => Err(Error::new("it has spaces or several lines")),
+        });
+    secret.map(Some).map_err(|cause| {
+        let first = if let Source::Env(name) = &source {
+            format!("Export {name}, or set")
+        } else {
+            "Correct".to_string()
+        };
+        Error::new(format!("the key for `{provider}` is missing: {}", cause.summary()))
+            .fix(format!("{first} `key` under [providers.{provider}] in {}.", config.path.display()))
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_default_model_is_listed_with_a_window() {
+        for hosted in HOSTED {
+            let listed = provider::listing(hosted.name, hosted.default_model);
+            assert!(listed.is_some_and(|listed| listed.window.is_some()), "{}", hosted.name);
+        }
+    }
+
+    #[test]
+    fn a_misspelt_hosted_model_is_refused_with_the_likely_one() {
+        let error = Model::resolve("anthropic/claude-hiaku-4-5", &Config::default()).err().unwrap();
+        assert!(error.fix.unwrap().contains("Did you mean anthropic/claude-haiku-4-5?"));
+    }
+}

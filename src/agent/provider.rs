@@ -1,0 +1,338 @@
+//! One streamed request to a provider. The only file that knows the provider library.
+
+use std::time::{Duration, Instant};
+
+use futures::StreamExt;
+use jiff::Timestamp;
+use rig_core::catalog::Catalog;
+use rig_core::completion::options::{CacheRetention, Effort, OnUnsupported, Reasoning};
+use rig_core::completion::{CompletionRequest, CompletionResponse, FinishReason, ToolDefinition};
+use rig_core::message::{
+    AssistantContent, AssistantMessage, Message, ToolCall, ToolFunction, ToolName, ToolResultContent,
+};
+use rig_core::operation::Completion;
+use rig_core::providers::openai::wire::{self, Auth, Dialect};
+use rig_core::providers::{anthropic, gemini, ollama, openai};
+use rig_core::streaming::{Item, StreamEvent};
+use rig_core::{DynModel, ProviderError};
+use serde_json::json;
+use tokio::runtime::Runtime;
+
+use super::failure::{Failure, Kind};
+use super::{Call, Lap, Model, Thinking, ToolSpec, Usage, estimate_tokens, schema_calls};
+use crate::sys::config::Api;
+use crate::sys::{Result, clock, http};
+
+/// A reply longer than this is a server that has run away.
+const REPLY_LIMIT: usize = 4 << 20;
+const COMPATIBLE: Dialect = Dialect::gateway("compatible", "", "");
+
+pub(super) struct Request<'a> {
+    pub system: &'a str,
+    pub prompt: &'a str,
+    pub laps: &'a [Lap],
+    pub tools: &'a [ToolSpec],
+    pub thinking: Option<Thinking>,
+}
+
+impl Request<'_> {
+    pub fn bytes(&self) -> usize {
+        let tools = self.tools.iter().map(|tool| tool.description.len() + tool.parameters.to_string().len());
+        self.system.len() + self.prompt.len() + tools.chain(self.laps.iter().map(Lap::bytes)).sum::<usize>()
+    }
+}
+
+pub(super) struct Reply {
+    pub text: String,
+    pub calls: Vec<Call>,
+    /// Why the reply is not whole, if it is not.
+    pub cut: Option<&'static str>,
+    pub usage: Usage,
+    /// As it came, with its reasoning and signatures, which only the same model may be sent.
+    original: Option<(String, AssistantMessage)>,
+}
+
+impl Lap {
+    pub(super) fn bytes(&self) -> usize {
+        let calls = self.reply.calls.iter().map(|call| schema_calls::write(call).len());
+        let results = self.results.iter().map(|(Ok(text) | Err(text))| text.len());
+        self.reply.text.len() + calls.chain(results).sum::<usize>()
+    }
+}
+
+#[derive(Clone, Copy)]
+pub(super) struct Listing {
+    pub window: Option<u64>,
+    pub priced: bool,
+}
+
+fn listed(provider: &str) -> impl Iterator<Item = &'static rig_core::catalog::ModelSpec> {
+    let vendor = if provider == "gemini" { "gcp.gemini" } else { provider }.to_string();
+    Catalog::builtin().iter().filter(move |spec| spec.provider.vendor() == vendor)
+}
+
+/// What the library's catalogue says of a hosted model. A suffix such as `:free` is a route to it.
+pub(super) fn listing(provider: &str, id: &str) -> Option<Listing> {
+    let base = id.split(':').next().unwrap_or(id);
+    let spec = listed(provider).find(|spec| spec.id == id || spec.id == base)?;
+    Some(Listing { window: spec.context_window.map(u64::from), priced: spec.pricing.is_some() })
+}
+
+pub(super) fn listed_ids(provider: &str) -> impl Iterator<Item = &'static str> {
+    listed(provider).map(|spec| spec.id.as_str())
+}
+
+pub(super) struct Client {
+    pub model: Model,
+    wire: DynModel<Completion>,
+    runtime: Runtime,
+}
+
+impl Client {
+    pub fn new(model: Model) -> Result<Self> {
+        let http = rig_reqwest::ReqwestClient::from(http::client(&model.url)?);
+        let (url, id) = (model.url.as_str().trim_end_matches('/'), model.id.as_str());
+        let key = model.key.as_ref().map_or("", |key| key.expose());
+        let open_ai = |dialect| {
+            openai::OpenAIConfig::with_key(dialect, key).with_base_url(url).with_auth(Auth::OptionalBearer)
+        };
+        let wire = match (model.api, model.provider.as_str()) {
+            (Api::Anthropic, _) => {
+                let mut messages =
+                    anthropic::AnthropicConfig::new(key).with_base_url(url).connect(http).completion(id);
+                messages.wire = messages.wire.with_prompt_caching();
+                messages.erase()
+            }
+            (Api::Gemini, _) => {
+                let url = url.trim_end_matches("/v1beta");
+                gemini::GeminiConfig::new(key).with_base_url(url).connect(http).completion(id).erase()
+            }
+            (Api::Ollama, _) => {
+                let config =
+                    ollama::OllamaConfig::new().with_base_url(url.trim_end_matches("/v1")).with_api_key(key);
+                config.connect(http).native_completion(id).erase()
+            }
+            (Api::OpenaiResponses, _) => open_ai(&wire::OPENAI).connect(http).responses(id).erase(),
+            (Api::OpenaiChat, "openai") => open_ai(&wire::OPENAI).connect(http).chat(id).erase(),
+            (Api::OpenaiChat, "openrouter") => open_ai(&wire::OPENROUTER).connect(http).chat(id).erase(),
+            (Api::OpenaiChat, _) => open_ai(&COMPATIBLE).connect(http).chat(id).erase(),
+        };
+        Ok(Self { model, wire, runtime: http::runtime()? })
+    }
+
+    /// Gives up after `idle` of silence, or at `deadline`.
+    pub fn ask(
+        &self,
+        request: &Request,
+        idle: Duration,
+        deadline: Instant,
+        on_text: &mut dyn FnMut(&str),
+    ) -> Result<Reply, Failure> {
+        let by_schema = self.model.calls_by_schema() && !request.tools.is_empty();
+        let response = self.runtime.block_on(async {
+            let mut stream = self.wire.stream(self.encode(request, by_schema)).map_err(classify)?;
+            let mut received = 0;
+            loop {
+                let patience = idle.min(deadline.saturating_duration_since(Instant::now()));
+                let item =
+                    tokio::time::timeout(patience, stream.next()).await.ok().filter(|_| !patience.is_zero());
+                let silent = || {
+                    Failure::new(
+                        Kind::Silent,
+                        format!("it sent nothing for {}", clock::show_duration(patience)),
+                    )
+                };
+                match item.ok_or_else(silent)?.transpose().map_err(classify)? {
+                    None => return stream.finish().await.map_err(classify),
+                    Some(Item::Event(StreamEvent::Text { text, .. })) => {
+                        received += text.len();
+                        on_text(if by_schema { "" } else { &text });
+                    }
+                    Some(Item::Event(
+                        StreamEvent::Reasoning { text, .. } | StreamEvent::Arguments { json: text, .. },
+                    )) => {
+                        received += text.len();
+                        on_text("");
+                    }
+                    Some(_) => {}
+                }
+                if received > REPLY_LIMIT {
+                    return Err(Failure::new(Kind::Refused, "its reply went past 4 MB"));
+                }
+            }
+        })?;
+        let reply = self.decode(request, &response, by_schema)?;
+        if by_schema && !reply.text.is_empty() {
+            on_text(&reply.text);
+        }
+        Ok(reply)
+    }
+
+    fn encode(&self, request: &Request, by_schema: bool) -> CompletionRequest {
+        let mut history = vec![Message::user(request.prompt)];
+        for lap in request.laps {
+            history.extend(if by_schema { as_text(lap) } else { self.as_calls(lap, history.len()) });
+        }
+        let mut encoded = CompletionRequest::from(history).on_unsupported(OnUnsupported::Ignore);
+        let mut thinking = request.thinking;
+        if by_schema {
+            let schema = rig_core::schemars::Schema::try_from(schema_calls::schema(request.tools)).ok();
+            let system = format!("{}\n\n{}", request.system, schema_calls::instructions(request.tools));
+            // A small model that is held to a grammar can fill the window with white space.
+            let most = (self.model.room() as u64 / 4).min(4096);
+            encoded = encoded.preamble(system).output_schema(schema).temperature(0.2).max_tokens(most);
+            thinking = thinking.or((self.model.api == Api::Ollama).then_some(Thinking::Off));
+        } else {
+            let tools = request.tools.iter().filter_map(|tool| {
+                let (description, parameters) = (tool.description.clone(), tool.parameters.clone());
+                Some(ToolDefinition { name: ToolName::new(&tool.name).ok()?, description, parameters })
+            });
+            encoded = encoded.preamble(request.system).tools(tools.collect());
+        }
+        if let Some(thinking) = thinking {
+            encoded = encoded.reasoning(match thinking {
+                Thinking::Off => Reasoning::Off,
+                Thinking::Minimal => Effort::Minimal.into(),
+                Thinking::Low => Effort::Low.into(),
+                Thinking::Medium => Effort::Medium.into(),
+                Thinking::High => Effort::High.into(),
+                Thinking::Max => Effort::Max.into(),
+            });
+        }
+        match self.model.api {
+            // Without `truncate`, Ollama drops the start of a long conversation and says nothing.
+            Api::Ollama => encoded
+                .additional_params(json!({"num_ctx": self.model.room(), "truncate": false, "shift": false})),
+            Api::OpenaiResponses => encoded.additional_params(json!({"store": false})),
+            Api::Anthropic
+                if encoded.max_tokens.is_none() && listing("anthropic", &self.model.id).is_none() =>
+            {
+                encoded.max_tokens(8192)
+            }
+            Api::OpenaiChat if self.model.provider == "openrouter" => encoded.cache(CacheRetention::Short),
+            _ => encoded,
+        }
+    }
+
+    fn as_calls(&self, lap: &Lap, position: usize) -> Vec<Message> {
+        let message = match &lap.reply.original {
+            Some((model, message)) if *model == self.model.name => message.clone(),
+            _ => {
+                let calls = lap.reply.calls.iter().enumerate().filter_map(|(index, call)| {
+                    let function =
+                        ToolFunction::new(ToolName::new(&call.name).ok()?, call.arguments.clone().into());
+                    Some(AssistantContent::ToolCall(ToolCall::from_wire(
+                        format!("call_{position}_{index}"),
+                        function,
+                    )))
+                });
+                let text = (!lap.reply.text.is_empty()).then(|| AssistantContent::text(&lap.reply.text));
+                AssistantMessage::new(text.into_iter().chain(calls).collect())
+            }
+        };
+        let results = message.tool_calls().zip(&lap.results).map(|(call, result)| match result {
+            Ok(text) => call.result(vec![ToolResultContent::text(text)]),
+            Err(text) => call.error_result(vec![ToolResultContent::text(format!("Error: {text}"))]),
+        });
+        let results = Message::tool_results(results.collect());
+        vec![Message::Assistant(message), results]
+    }
+
+    fn decode(
+        &self,
+        request: &Request,
+        response: &CompletionResponse,
+        by_schema: bool,
+    ) -> Result<Reply, Failure> {
+        let cut = match response.finish_reason() {
+            Some(FinishReason::Length) => Some("the reply was cut off by the length limit"),
+            Some(FinishReason::ContentFilter) => {
+                Some("the reply was stopped by the provider's content filter")
+            }
+            _ => match response.error.as_ref().or(response.aborted.as_ref()) {
+                Some(error) => return Err(Failure::from_response(None, error, None)),
+                None => None,
+            },
+        };
+        // The library repairs arguments that were cut off, and a repaired call must not run.
+        let calls = response.tool_calls().map(|call| Call {
+            name: call.function.name.as_str().to_string(),
+            arguments: call.function.arguments.clone(),
+            defect: cut.or(call
+                .function
+                .invalid_arguments
+                .as_ref()
+                .map(|_| "its arguments were not a JSON object")),
+        });
+        let (mut text, mut calls) =
+            (without_thoughts(&response.text()).to_string(), calls.collect::<Vec<_>>());
+        let written = text.len() + calls.iter().map(|call| schema_calls::write(call).len()).sum::<usize>();
+        let mut usage = Usage {
+            input: response.usage.input_tokens.unwrap_or_else(|| estimate_tokens(request.bytes())),
+            output: response.usage.output_tokens.unwrap_or_else(|| estimate_tokens(written)),
+            cached: response.usage.cached_input_tokens.unwrap_or(0),
+            cost: None,
+        };
+        usage.cost = self.model.price(&usage).or(response.usage.cost.as_ref().map(|cost| cost.total));
+        let original = (!by_schema && cut.is_none())
+            .then(|| (self.model.name.clone(), response.continued(response.choice.clone())));
+        if by_schema && calls.is_empty() {
+            text = schema_calls::read(&text).unwrap_or_else(|call| {
+                calls.push(Call { defect: cut.or(call.defect), ..call });
+                String::new()
+            });
+        }
+        Ok(Reply { text, calls, cut, usage, original })
+    }
+}
+
+fn as_text(lap: &Lap) -> Vec<Message> {
+    let pairs = lap.reply.calls.iter().zip(&lap.results).map(|(call, result)| {
+        let told = match result {
+            Ok(text) => format!("Result of {}:\n{text}", call.name),
+            Err(text) => format!("Error from {}: {text}", call.name),
+        };
+        [Message::assistant(schema_calls::write(call)), Message::user(told)]
+    });
+    pairs.flatten().collect()
+}
+
+/// Some servers leave a model's reasoning at the start of its reply.
+fn without_thoughts(text: &str) -> &str {
+    let thought = text.trim_start().strip_prefix("<think>");
+    thought.map_or(text, |thought| thought.split_once("</think>").map_or("", |(_, reply)| reply)).trim()
+}
+
+fn classify(error: ProviderError) -> Failure {
+    if let Some(response) = error.provider_response() {
+        let header = response.headers.as_ref().and_then(|headers| headers.get("retry-after")?.to_str().ok());
+        return Failure::from_response(
+            response.status.map(|status| status.as_u16()),
+            &response.body,
+            header.and_then(retry_after),
+        );
+    }
+    let mut innermost: &dyn std::error::Error = &error;
+    let mut unreachable = false;
+    while let Some(cause) = innermost.source() {
+        unreachable |= cause.downcast_ref::<reqwest::Error>().is_some_and(reqwest::Error::is_connect);
+        innermost = cause;
+    }
+    match error {
+        ProviderError::Http(_) if unreachable => Failure::new(Kind::Unreachable, innermost.to_string()),
+        ProviderError::Truncated => Failure::new(Kind::Broken, "its reply ended early"),
+        ProviderError::Request(_) | ProviderError::Url(_) | ProviderError::UnsupportedOption(_) => {
+            Failure::new(Kind::Refused, error.to_string())
+        }
+        _ => Failure::from_response(None, &innermost.to_string(), None),
+    }
+}
+
+/// Seconds, or an HTTP date.
+fn retry_after(header: &str) -> Option<Duration> {
+    let seconds = header.trim().parse().ok().and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
+    let date = || {
+        jiff::fmt::rfc2822::parse(header).ok().map(|date| clock::between(Timestamp::now(), date.timestamp()))
+    };
+    seconds.or_else(date)
+}

@@ -1,0 +1,80 @@
+//! Tool calls for small models: every reply is one JSON object, held to a schema by the server.
+
+use serde_json::{Value, json};
+
+use super::{Call, ToolSpec};
+
+/// Not a tool: the way to give the final reply.
+const FINISH: &str = "finish";
+
+fn with_finish(tools: &[ToolSpec]) -> Vec<ToolSpec> {
+    let finish = ToolSpec::new(
+        FINISH,
+        "Give your final reply, when nothing is left to do.",
+        json!({"reply": {"type": "string"}}),
+        &["reply"],
+    );
+    tools.iter().cloned().chain([finish]).collect()
+}
+
+pub(super) fn schema(tools: &[ToolSpec]) -> Value {
+    let choice = |tool: ToolSpec| {
+        json!({
+            "type": "object",
+            "properties": {"tool": {"type": "string", "enum": [tool.name]}, "arguments": tool.parameters},
+            "required": ["tool", "arguments"],
+        })
+    };
+    // Under a key, because some servers want an object at the root.
+    let choices: Vec<_> = with_finish(tools).into_iter().map(choice).collect();
+    json!({"title": "step", "type": "object", "properties": {"call": {"anyOf": choices}}, "required": ["call"]})
+}
+
+/// The server holds the model to the schema but does not show it, so the prompt must.
+pub(super) fn instructions(tools: &[ToolSpec]) -> String {
+    let mut text =
+        "Every reply is one call in JSON: {\"call\":{\"tool\":NAME,\"arguments\":{…}}}. The tools:\n"
+            .to_string();
+    for tool in with_finish(tools) {
+        text += &format!("- {} {}: {}\n", tool.name, sketch(&tool.parameters), tool.description);
+    }
+    text
+}
+
+/// A schema as an example of its shape, which is shorter and easier on a small model.
+fn sketch(schema: &Value) -> String {
+    if let Some(properties) = schema["properties"].as_object() {
+        let members: Vec<_> =
+            properties.iter().map(|(name, member)| format!("\"{name}\":{}", sketch(member))).collect();
+        return format!("{{{}}}", members.join(","));
+    }
+    match (schema["enum"].as_array(), schema.get("items")) {
+        (Some(choices), _) => choices.iter().map(Value::to_string).collect::<Vec<_>>().join("|"),
+        (_, Some(items)) => format!("[{}]", sketch(items)),
+        _ => format!("<{}>", schema["description"].as_str().or(schema["type"].as_str()).unwrap_or("any")),
+    }
+}
+
+pub(super) fn write(call: &Call) -> String {
+    json!({"call": {"tool": call.name, "arguments": call.arguments}}).to_string()
+}
+
+/// The final reply, or the call. Text that is no attempt at JSON is taken as the final reply.
+pub(super) fn read(text: &str) -> Result<String, Call> {
+    let bare = text.trim().trim_start_matches("```json").trim_matches('`').trim();
+    if !bare.starts_with('{') {
+        return Ok(text.to_string());
+    }
+    let parsed: Value = serde_json::from_str(bare).unwrap_or_default();
+    let call = parsed.get("call").unwrap_or(&parsed);
+    let arguments = call["arguments"].as_object().cloned().unwrap_or_default();
+    match call["tool"].as_str() {
+        Some(FINISH) => Ok(call["arguments"]["reply"].as_str().unwrap_or_default().to_string()),
+        Some(name) => Err(Call { name: name.to_string(), arguments, defect: None }),
+        None => Err(Call {
+            name: "unreadable".to_string(),
+            arguments,
+            defect: Some("the reply was not one whole call in JSON"),
+        }),
+    }
+}

@@ -1,0 +1,40 @@
+//! `builtin:add-task NOTE`: adds an approved action to a note as a task, linked to its source.
+
+use crate::loops::Workspace;
+use crate::loops::memory::Proposal;
+use crate::sys::{Error, Result};
+use crate::vault::{Change, inert, names};
+
+fn note(workspace: &Workspace, argument: &str) -> Result<String> {
+    let name = argument.trim_start_matches("[[").trim_end_matches("]]").trim_end_matches(".md");
+    let path = names::tidy(name).filter(|path| !path.is_empty()).map(|path| path + ".md");
+    path.filter(|path| !workspace.is_runtime_path(path)).ok_or_else(|| {
+        Error::new("builtin:add-task needs a note of yours to add to")
+            .fix("Name one by its path in the vault: `builtin:add-task Follow-ups`.")
+    })
+}
+
+pub fn describe(workspace: &Workspace, argument: &str) -> Result<String> {
+    Ok(format!("adds the task to {}", inert::link_to(&note(workspace, argument)?)))
+}
+
+pub fn add(workspace: &Workspace, argument: &str, proposal: &Proposal) -> Result<(Vec<Change>, String)> {
+    let path = note(workspace, argument)?;
+    let action = proposal.action.as_ref().unwrap_or(&proposal.title).raw();
+    // Models like to supply the box themselves.
+    let task =
+        ["- [ ] ", "[ ] ", "- "].iter().find_map(|marker| action.strip_prefix(marker)).unwrap_or(action);
+    let source = proposal
+        .evidence
+        .iter()
+        .find(|evidence| evidence.in_vault)
+        .map(|evidence| format!(" ({})", inert::link_to(&evidence.source)));
+    let mut text = format!("- [ ] {}{}\n", inert::line(task), source.unwrap_or_default());
+    if let Some(note) = workspace.vault.note(&path)? {
+        let ends_in_list = note.outline().tasks.last().is_some_and(|task| task.line.end == note.text.len());
+        if !ends_in_list && note.body().lines().last().is_some_and(|line| !line.trim().is_empty()) {
+            text.insert(0, '\n');
+        }
+    }
+    Ok((vec![Change::Append { path: path.clone(), text }], format!("added to {path}")))
+}

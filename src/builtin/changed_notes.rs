@@ -1,0 +1,169 @@
+//! `builtin:changed-notes [LOOK_BACK]`: the sentences that no good run has seen, newest notes first,
+//! in a portion that fits the model.
+//!
+//! Its place is kept by content, not by time: sync delivers edits with old dates, and a long note
+//! that gains one line should cost one line.
+
+use std::collections::HashSet;
+use std::time::Duration;
+
+use jiff::Timestamp;
+
+use super::passages::{self, Prose};
+use crate::loops::Workspace;
+use crate::loops::builtins::Gating;
+use crate::loops::running::{Input, Mark};
+use crate::sys::{Error, Result, clock, text};
+use crate::tools::Origin;
+use crate::vault::{Entry, Vault, names};
+
+const USUAL_LOOK_BACK: Duration = Duration::from_secs(30 * 86_400);
+const TASKS_LIMIT: usize = 400;
+
+fn look_back(argument: &str) -> Result<Duration> {
+    let given = if argument.is_empty() { Some(USUAL_LOOK_BACK) } else { clock::parse_duration(argument) };
+    given.ok_or_else(|| {
+        Error::new(format!("`{argument}` is not a duration"))
+            .fix("Say how far the first run looks back: `builtin:changed-notes 30d`.")
+    })
+}
+
+pub fn describe(_: &Workspace, argument: &str) -> Result<String> {
+    Ok(format!(
+        "gathers the text that is new in your notes, looking back {} at the start",
+        clock::show_duration(look_back(argument)?)
+    ))
+}
+
+pub fn gather(gating: &Gating) -> Result<Input> {
+    let Gating { workspace, scope, reach, .. } = gating;
+    let (vault, journal) = (&workspace.vault, &workspace.journal);
+    // File times are real times, whatever the loop's clock says.
+    let first_look = journal.time_mark(scope, "first-look")?.unwrap_or_else(Timestamp::now);
+    let start = journal
+        .time_mark(scope, "start")?
+        .unwrap_or(gating.since.map_or(first_look, |since| since.min(first_look)));
+    let earliest = clock::before(start, look_back(gating.argument)?);
+    let templates = template_folders(vault);
+    let is_wanted = |path: &str| {
+        !workspace.is_runtime_path(path) && !templates.iter().any(|folder| names::is_within(path, folder))
+    };
+    let (mut notes, mut problems) = vault.walk(|folder| is_wanted(folder) && reach.enters(folder));
+    notes.retain(|note| {
+        (note.modified >= earliest || note.arrived > first_look)
+            && is_wanted(&note.path)
+            && !note.path.ends_with(".excalidraw.md")
+    });
+    notes.sort_by(|a, b| (b.modified, &b.path).cmp(&(a.modified, &a.path)));
+
+    // Half a byte for each token of the window is about an eighth of it, which small models manage.
+    let mut portion = Portion { input: Input::default(), room: (gating.room / 2).clamp(2000, 32_000) };
+    let mut waiting = 0;
+    for entry in notes {
+        let read = Mark {
+            key: format!("note {}", entry.path),
+            value: format!("{} {} {}", entry.size, entry.modified, entry.arrived),
+            text: None,
+        };
+        if journal.mark(scope, &read.key)?.as_ref() == Some(&read.value)
+            || !reach
+                .for_reading(&entry.path)
+                .is_ok_and(|place| place.inside.is_none_or(|real| is_wanted(&real)))
+        {
+            continue;
+        }
+        if waiting > 0 {
+            waiting += 1;
+            continue;
+        }
+        match vault.note(&entry.path) {
+            Ok(Some(note)) if !portion.add(gating, &entry, &passages::read(&note))? => waiting = 1,
+            Ok(_) => portion.input.marks.push(read),
+            // Said once for each version of the file, and tried again every time.
+            Err(problem) => {
+                let told = Mark { key: format!("unread {}", entry.path), ..read };
+                if journal.mark(scope, &told.key)?.as_ref() != Some(&told.value) {
+                    problems.push(problem);
+                    portion.input.marks.push(told);
+                }
+            }
+        }
+    }
+    let mut input = portion.input;
+    let times = [("first-look", first_look), ("start", start)];
+    input.marks.extend(times.map(|(key, time)| Mark {
+        key: key.into(),
+        value: time.to_string(),
+        text: Some(String::new()),
+    }));
+    input.remarks.extend(problems.iter().map(|problem| format!("Passed over {problem}")));
+    input.remarks.extend((waiting > 0).then(|| {
+        format!("There is more to read: {} left for the next run.", text::count(waiting, "changed note"))
+    }));
+    Ok(input)
+}
+
+struct Portion {
+    input: Input,
+    room: usize,
+}
+
+impl Portion {
+    /// Adds a note's unseen sentences. False if they did not all fit.
+    fn add(&mut self, gating: &Gating, entry: &Entry, prose: &Prose) -> Result<bool> {
+        let header = format!(
+            "\n## Note: {} (changed {})\n",
+            entry.path.trim_end_matches(".md"),
+            entry.modified.strftime("%Y-%m-%d")
+        );
+        let (mut body, mut fits, mut keys) = (String::new(), true, HashSet::new());
+        let mut last: Option<(usize, &passages::Passage)> = None;
+        for (index, passage) in prose.passages.iter().enumerate() {
+            let key = text::digest([text::nfc(&entry.path), text::plain(&passage.text)]);
+            if !keys.insert(key.clone()) || gating.workspace.journal.mark(gating.scope, &key)?.is_some() {
+                continue;
+            }
+            let is_first = self.input.text.is_empty() && body.is_empty();
+            if !is_first && self.input.text.len() + header.len() + body.len() + passage.text.len() > self.room
+            {
+                fits = false;
+                break;
+            }
+            // Only what is next to each other in the note may be so here, or a quote could join the two.
+            if last.is_some_and(|(before, last)| before + 1 != index || last.paragraph != passage.paragraph) {
+                body += if last.is_some_and(|(before, _)| before + 1 == index) { "\n" } else { "\n[…]\n" };
+            }
+            if let Some(heading) =
+                passage.heading.filter(|_| last.is_none_or(|(_, last)| last.heading != passage.heading))
+            {
+                body += &format!("### {}\n", prose.headings[heading]);
+            }
+            body += &passage.text;
+            last = Some((index, passage));
+            self.input.marks.push(Mark { key, value: String::new(), text: Some(passage.text.clone()) });
+        }
+        if !body.is_empty() {
+            self.input.text += &format!("{header}{body}\n");
+            if !prose.open_tasks.is_empty() {
+                self.input.text +=
+                    &format!("(Already tasks: {})\n", text::clip(&prose.open_tasks.join("; "), TASKS_LIMIT));
+            }
+            self.input.sources.extend(
+                body.split("\n[…]\n").map(|piece| (Origin::Note(entry.path.clone()), piece.to_string())),
+            );
+        }
+        Ok(fits)
+    }
+}
+
+/// Where Obsidian's own plugin and Templater keep their templates.
+fn template_folders(vault: &Vault) -> Vec<String> {
+    let places = [
+        (".obsidian/templates.json", "folder"),
+        (".obsidian/plugins/templater-obsidian/data.json", "templates_folder"),
+    ];
+    let folder = |(file, key): (&str, &str)| {
+        names::tidy(serde_json::from_str::<serde_json::Value>(&vault.text(file).ok()??).ok()?[key].as_str()?)
+    };
+    places.into_iter().filter_map(folder).filter(|folder| !folder.is_empty()).collect()
+}

@@ -1,0 +1,81 @@
+//! `loopvault init`.
+
+use std::path::PathBuf;
+
+use serde_json::json;
+
+use super::output::{self, GOOD, WARN};
+use super::{Outcome, Session};
+use crate::agent::Model;
+use crate::loops::Workspace;
+use crate::loops::define::keys::Key;
+use crate::loops::define::settings;
+use crate::loops::setup::{self, Setup};
+use crate::sys::Error;
+use crate::sys::config::Config;
+
+#[derive(clap::Args)]
+pub struct Arguments {
+    /// The vault's folder, which is made if it is missing; otherwise this folder
+    #[arg(value_name = "VAULT")]
+    path: Option<PathBuf>,
+    /// Use this model instead of finding one
+    #[arg(long, value_name = "PROVIDER/MODEL")]
+    model: Option<String>,
+}
+
+pub fn run(session: &Session, Arguments { path, model }: Arguments) -> Outcome {
+    // The config's vault is no candidate: `init` in a new folder means that folder.
+    let path = Workspace::find(path.as_deref().or(session.vault.as_deref()), &Config::default())
+        .unwrap_or_else(|| ".".into());
+    let Setup { vault, settings, config, created, adopted, because, former } =
+        setup::init(&path, model.as_deref())?;
+    let name = settings.values.text(Key::Model);
+    let missing = || {
+        let keys = "ANTHROPIC_API_KEY, OPENAI_API_KEY, GEMINI_API_KEY or OPENROUTER_API_KEY";
+        Error::new("no model was found")
+            .fix(format!("Export {keys}, or start Ollama; then run `loopvault init` again."))
+    };
+    let resolved = name.ok_or_else(missing).and_then(|name| {
+        Model::resolve(name, &config)
+            .map_err(|error| settings.values.blame(Key::Model, settings::FILE, error))
+    });
+    if session.json {
+        let warnings: Vec<_> = resolved.as_ref().err().into_iter().collect();
+        output::json(
+            &json!({"vault": vault.root(), "machine": config.machine(), "model": name, "created": created, "adopted": adopted, "warnings": warnings}),
+        );
+        return Ok(true);
+    }
+    let state = if created.is_empty() { "is set up already" } else { "is set up" };
+    output::line(&format!("{} {state}.", output::paint(GOOD, &vault.root().display().to_string())));
+    let because = because.map(|because| format!(" ({because})")).unwrap_or_default();
+    let former = former
+        .map(|former| format!("\nThis is now the default vault, in place of {former}"))
+        .unwrap_or_default();
+    let facts = [
+        ("Created", created.join("\n")),
+        ("Adopted", adopted.join("\n")),
+        ("Config", format!("{}{former}", config.path.display())),
+        ("Machine", config.machine()),
+        (
+            "Model",
+            resolved
+                .as_ref()
+                .map(|model| format!("{} {}{because}", model.name, model.whereabouts()))
+                .unwrap_or_default(),
+        ),
+    ];
+    output::line(&output::table(
+        &[],
+        facts
+            .into_iter()
+            .filter(|(_, text)| !text.is_empty())
+            .map(|(label, text)| vec![format!(" {label}"), text]),
+    ));
+    resolved.err().iter().for_each(|problem| output::line(&output::problem("warning", WARN, problem)));
+    if !created.is_empty() {
+        output::line("\nNext: `loopvault new follow-ups`, or `loopvault new NAME` for a loop of your own.");
+    }
+    Ok(true)
+}

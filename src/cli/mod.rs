@@ -1,0 +1,131 @@
+//! The command line: a file for each command, and the only code that prints.
+
+mod answer;
+mod check;
+mod inbox;
+mod init;
+mod new;
+mod output;
+mod progress;
+#[cfg(test)]
+mod reference;
+mod report;
+mod run;
+mod serve;
+mod show;
+
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use clap::{CommandFactory, Parser, Subcommand};
+
+use crate::daemon;
+use crate::loops::Workspace;
+use crate::loops::builtins::Builtins;
+use crate::sys::{Result, clock, config};
+
+/// Scheduled LLM agent loops whose state is Markdown in an Obsidian vault.
+#[derive(Parser)]
+#[command(name = "loopvault", version, max_term_width = 100)]
+struct Cli {
+    /// The vault; otherwise LOOPVAULT_VAULT, the one around this folder, or the config's
+    #[arg(long, global = true, value_name = "PATH", help_heading = "Global options")]
+    vault: Option<PathBuf>,
+    /// Print JSON instead of text
+    #[arg(long, global = true, help_heading = "Global options")]
+    json: bool,
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Set up a vault, empty or lived in, and find a model
+    Init(init::Arguments),
+    /// Make a loop from a template
+    New(new::Arguments),
+    /// Explain each loop, and say what is wrong and how to fix it
+    Check(check::Arguments),
+    /// Run a loop now
+    Run(run::Arguments),
+    /// List the cards that wait for you
+    Inbox,
+    /// Print a card, a record or a run's receipt
+    Show(show::Arguments),
+    /// Answer a card, and do what follows from it
+    Answer(answer::Arguments),
+    /// Act on the boxes that have been ticked
+    Sweep,
+    /// Run loops on their schedules, and act on ticks as they arrive
+    Serve(serve::Arguments),
+    /// Print a completion script for a shell
+    Completions {
+        /// The shell
+        shell: clap_complete::Shell,
+    },
+    #[command(name = daemon::WORKER_COMMAND, hide = true)]
+    Worker { work: String },
+}
+
+/// What every command is given.
+struct Session {
+    vault: Option<PathBuf>,
+    json: bool,
+    builtins: &'static Builtins,
+}
+
+impl Session {
+    fn open(&self) -> Result<Workspace> {
+        Workspace::open(self.vault.as_deref(), self.builtins)
+    }
+}
+
+/// A command gives whether all was well.
+type Outcome = Result<bool>;
+
+pub fn main(builtins: &'static Builtins) -> ExitCode {
+    let Cli { vault, json, command } = Cli::parse();
+    let json = json || matches!(command, Command::Worker { .. });
+    let session = Session {
+        vault: vault.or(config::variable("LOOPVAULT_VAULT").map(|path| config::expand(&path))),
+        json,
+        builtins,
+    };
+    let outcome = clock::start().and_then(|()| match command {
+        Command::Init(arguments) => init::run(&session, arguments),
+        Command::New(arguments) => new::run(&session, arguments),
+        Command::Check(arguments) => check::run(&session, arguments),
+        Command::Run(arguments) => run::run(&session, arguments),
+        Command::Inbox => inbox::run(&session),
+        Command::Show(arguments) => show::run(&session, arguments),
+        Command::Answer(arguments) => answer::run(&session, arguments),
+        Command::Sweep => serve::once(&session, false),
+        Command::Serve(arguments) => serve::run(&session, arguments),
+        Command::Worker { work } => serve::worker(&session, &work),
+        Command::Completions { shell } => {
+            let mut script = vec![];
+            let shown = Cli::command()
+                .get_subcommands()
+                .filter(|command| !command.is_hide_set())
+                .cloned()
+                .collect::<Vec<_>>();
+            let mut command = clap::Command::new("loopvault")
+                .args(Cli::command().get_arguments().cloned())
+                .subcommands(shown);
+            clap_complete::generate(shell, &mut command, "loopvault", &mut script);
+            output::line(String::from_utf8_lossy(&script).trim_end());
+            Ok(true)
+        }
+    });
+    match outcome {
+        Ok(fine) => ExitCode::from(u8::from(!fine)),
+        Err(error) => {
+            if json {
+                output::json(&serde_json::json!({"error": error}));
+            } else {
+                output::aside(&output::problem("error", output::BAD, &error));
+            }
+            ExitCode::from(if error.usage { 2 } else { 1 })
+        }
+    }
+}

@@ -1,0 +1,90 @@
+//! Live progress during a run, on standard error: a spinner on a terminal, plain lines elsewhere.
+
+use std::io::IsTerminal;
+use std::time::Duration;
+
+use indicatif::{ProgressBar, ProgressStyle};
+
+use super::output::{self, BAD, FAINT, GOOD, WARN};
+use crate::agent::{Call, Event};
+use crate::loops::running::Progress;
+use crate::sys::text;
+
+pub struct Display {
+    spinner: Option<ProgressBar>,
+    is_quiet: bool,
+    step: String,
+    model: String,
+    /// The end of the reply that is streaming in.
+    tail: String,
+}
+
+impl Display {
+    pub fn new(is_quiet: bool) -> Self {
+        let spinner = (!is_quiet && std::io::stderr().is_terminal()).then(|| {
+            let style = ProgressStyle::with_template("{spinner} {elapsed:>3} {wide_msg}")
+                .unwrap_or(ProgressStyle::default_spinner());
+            let spinner = ProgressBar::new_spinner().with_style(style);
+            spinner.enable_steady_tick(Duration::from_millis(100));
+            spinner
+        });
+        Self { spinner, is_quiet, step: String::new(), model: String::new(), tail: String::new() }
+    }
+
+    pub fn show(&mut self, progress: Progress) {
+        match progress {
+            Progress::Step(step) => {
+                self.step = if step == "result" { String::new() } else { format!("{step}: ") };
+                self.doing("running");
+            }
+            Progress::Agent(Event::Asking { model }) => {
+                (self.model, self.tail) = (model.to_string(), String::new());
+                self.doing(&format!("{model} is reading"));
+            }
+            Progress::Agent(Event::Text(piece)) => {
+                self.tail += piece;
+                self.tail.drain(..self.tail.ceil_char_boundary(self.tail.len().saturating_sub(40)));
+                self.doing(&format!("{} is writing {}", self.model, text::one_line(&self.tail)));
+            }
+            Progress::Agent(Event::Calling(call)) => self.doing(&describe(call)),
+            Progress::Agent(Event::Called(call, Ok(_))) => {
+                self.keep(&format!("  {} {}", output::paint(GOOD, "✓"), describe(call)))
+            }
+            Progress::Agent(Event::Called(call, Err(why))) => {
+                let why = output::paint(FAINT, &text::clip(&text::one_line(why), 200));
+                self.keep(&format!("  {} {}\n    {why}", output::paint(BAD, "✗"), describe(call)));
+            }
+            Progress::Agent(Event::Note(note)) => {
+                self.keep(&format!("  {} {}", output::paint(WARN, "!"), output::safe(note)))
+            }
+        }
+    }
+
+    fn doing(&self, what: &str) {
+        self.spinner
+            .iter()
+            .for_each(|spinner| spinner.set_message(output::safe(&format!("{}{what}", self.step))));
+    }
+
+    fn keep(&self, line: &str) {
+        match &self.spinner {
+            Some(spinner) => spinner.suspend(|| output::aside(line)),
+            None if self.is_quiet => {}
+            None => output::aside(line),
+        }
+    }
+}
+
+impl Drop for Display {
+    fn drop(&mut self) {
+        self.spinner.iter().for_each(ProgressBar::finish_and_clear);
+    }
+}
+
+/// The tool, and the argument that says most about the call.
+fn describe(call: &Call) -> String {
+    let argument =
+        call.arguments.get("title").or(call.arguments.get("path")).or(call.arguments.values().next());
+    let words = format!("{} {}", call.name, argument.and_then(|value| value.as_str()).unwrap_or_default());
+    output::safe(&text::clip(&text::one_line(&words), 100))
+}

@@ -1,0 +1,84 @@
+//! A run's report, as JSON and as text. Workers send it to their parent in the same form.
+
+use serde::{Deserialize, Serialize};
+
+use super::output::{self, BAD, FAINT, GOOD, WARN};
+use crate::loops::running::Report;
+use crate::sys::status::Status;
+use crate::sys::text;
+
+#[derive(Serialize, Deserialize)]
+pub struct RunJson {
+    pub run: Option<String>,
+    #[serde(rename = "loop")]
+    pub owner: String,
+    pub kind: String,
+    pub status: Status,
+    pub reason: Option<String>,
+    pub fix: Option<String>,
+    pub cards: Vec<String>,
+    pub alert: Option<String>,
+    pub receipt: Option<String>,
+    pub remarks: Vec<String>,
+    pub tokens: u64,
+    pub cost: Option<f64>,
+    /// Only in a dry run.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub would_write: Option<Vec<String>>,
+}
+
+impl RunJson {
+    pub fn new(report: &Report) -> Self {
+        Self {
+            run: report.run.clone(),
+            owner: report.owner.clone(),
+            kind: report.purpose.name().to_string(),
+            status: report.status,
+            reason: report.error.as_ref().map(|error| error.summary()),
+            fix: report.error.as_ref().and_then(|error| error.fix.clone()),
+            cards: report.cards.iter().map(|(id, _)| id.clone()).collect(),
+            alert: report.alert.clone(),
+            receipt: report.receipt.clone(),
+            remarks: report.remarks.clone(),
+            tokens: report.usage.tokens(),
+            cost: report.usage.cost,
+            would_write: report.planned.as_ref().map(|changes| {
+                let mut paths: Vec<_> = changes.iter().map(|change| change.path().to_string()).collect();
+                paths.retain({
+                    let mut seen = std::collections::HashSet::new();
+                    move |path| seen.insert(path.clone())
+                });
+                paths
+            }),
+        }
+    }
+
+    pub fn text(&self) -> String {
+        let style = match self.status {
+            Status::Ok => GOOD,
+            Status::Skipped | Status::Missed | Status::Interrupted => WARN,
+            Status::Failed | Status::Blocked => BAD,
+        };
+        let facts = [
+            (self.kind != "run").then(|| self.kind.clone()),
+            self.would_write.as_ref().map(|_| "dry run".to_string()),
+            (!self.cards.is_empty()).then(|| text::count(self.cards.len(), "card")),
+            (self.tokens > 0).then(|| format!("{} tokens", self.tokens)),
+            self.cost.filter(|cost| *cost > 0.0).map(|cost| format!("${cost:.4}")),
+        ];
+        let facts = facts.into_iter().flatten().collect::<Vec<_>>().join(", ");
+        let mut text = format!(
+            "{} {}",
+            output::paint(style, self.status.name()),
+            output::safe(self.run.as_ref().unwrap_or(&self.owner))
+        );
+        if !facts.is_empty() {
+            text += &output::paint(FAINT, &format!(" ({facts})"));
+        }
+        text += &self.reason.as_ref().map(|reason| format!(": {}", output::safe(reason))).unwrap_or_default();
+        let fix = self.fix.iter().map(|fix| format!("fix: {fix}"));
+        let remarks =
+            self.remarks.iter().cloned().chain(self.alert.iter().map(|alert| format!("alert: {alert}")));
+        text + &fix.chain(remarks).map(|line| format!("\n  {}", output::safe(&line))).collect::<String>()
+    }
+}

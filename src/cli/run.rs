@@ -1,0 +1,82 @@
+//! `loopvault run`.
+
+use super::output::{self, FAINT, STRONG};
+use super::progress::Display;
+use super::report::RunJson;
+use super::{Outcome, Session};
+use crate::loops::running::{self, Report, Start};
+use crate::sys::status::Status;
+use crate::sys::{Error, Result, text};
+use crate::vault::{Change, Note};
+
+#[derive(clap::Args)]
+pub struct Arguments {
+    /// The loop's name
+    #[arg(value_name = "LOOP")]
+    name: String,
+    /// Use the prompt note prompt-NAME.md
+    #[arg(long, value_name = "NAME")]
+    prompt: Option<String>,
+    /// Set a knob or a param_ for this run; may be repeated
+    #[arg(long, value_name = "KEY=VALUE")]
+    set: Vec<String>,
+    /// Run the gate and the model, and show what would be written instead of writing it
+    #[arg(long)]
+    dry_run: bool,
+}
+
+pub fn run(session: &Session, arguments: Arguments) -> Outcome {
+    let report = match start(session, &arguments) {
+        Err(error) if !error.usage => Report::unstarted(&arguments.name, Status::Blocked, &error),
+        report => report?,
+    };
+    if session.json {
+        output::json(&RunJson::new(&report));
+    } else {
+        print(&report);
+    }
+    Ok(report.status.is_fine())
+}
+
+fn start(session: &Session, arguments: &Arguments) -> Result<Report> {
+    let workspace = session.open()?;
+    let subject = workspace.find_loop(&arguments.name)?;
+    // A prompt note that cannot be read is the loop's problem, and the run says so.
+    let named = subject.prompt(arguments.prompt.as_deref().unwrap_or_default());
+    let mut prompt = named
+        .or_else(|error| if subject.problems.is_empty() { Err(error) } else { Ok(&subject.main) })?
+        .clone();
+    arguments.set.iter().try_for_each(|assignment| prompt.values.set(assignment))?;
+    let mut display = Display::new(session.json);
+    let report = running::run(
+        &workspace,
+        &subject,
+        Start::Manual { prompt, dry_run: arguments.dry_run },
+        &mut |progress| display.show(progress),
+    )?;
+    Ok(report.unwrap_or_else(|| {
+        Report::unstarted(&subject.name, Status::Skipped, &Error::new("it is running already"))
+    }))
+}
+
+fn print(report: &Report) {
+    if let Some(result) = report.result.as_ref().filter(|_| report.status == Status::Ok) {
+        output::line(&format!("{}\n", output::markdown(&text::clip(result.raw(), 4000))));
+    }
+    let shown = RunJson::new(report);
+    for change in report.planned.iter().flatten() {
+        if let Change::Create { path, text } = change
+            && let Some(card) = crate::inbox::Card::parse(Note::parse(path, text.clone()))
+        {
+            output::line(&format!("{}\n", output::markdown(card.note.body())));
+        }
+    }
+    output::line(&shown.text());
+    for (id, path) in &report.cards {
+        output::line(&format!("  {}  {}", output::paint(STRONG, id), output::safe(path)));
+    }
+    let planned = shown.would_write.iter().flatten().map(|path| format!("  would write {path}"));
+    planned
+        .chain(report.receipt.iter().map(|path| format!("  receipt: {path}")))
+        .for_each(|line| output::line(&output::paint(FAINT, &line)));
+}

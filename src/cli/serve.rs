@@ -1,0 +1,120 @@
+//! `loopvault serve`, `sweep`, and the worker that they start.
+
+use serde::Serialize;
+
+use super::output::{self, BAD, FAINT, GOOD, WARN};
+use super::report::RunJson;
+use super::{Outcome, Session};
+use crate::daemon::{self, Daemon, News};
+use crate::loops::work::{Happening, Notice, Work};
+use crate::sys::{Error, clock, text};
+
+#[derive(clap::Args)]
+pub struct Arguments {
+    /// Look once, and return when the runs that were due have ended
+    #[arg(long)]
+    once: bool,
+}
+
+/// What a look found and what came of it.
+#[derive(Default, Serialize)]
+pub struct Log {
+    pub notices: Vec<Notice>,
+    pub runs: Vec<RunJson>,
+}
+
+impl Log {
+    /// Takes in one piece of news, and gives it as text.
+    pub fn add(&mut self, news: News) -> String {
+        let notice = match news {
+            News::Notice(notice) => notice,
+            News::Finished(printed) => match serde_json::from_str::<RunJson>(&printed) {
+                Ok(run) => return self.add_run(run),
+                Err(_) => {
+                    let error = serde_json::from_str::<serde_json::Value>(&printed)
+                        .and_then(|json| serde_json::from_value::<Error>(json["error"].clone()));
+                    Notice {
+                        kind: Happening::Problem,
+                        owner: None,
+                        card: None,
+                        message: error.map_or(printed, |error| error.to_string()),
+                    }
+                }
+            },
+        };
+        let style = match notice.kind {
+            Happening::Decided => GOOD,
+            Happening::Problem => BAD,
+            _ => WARN,
+        };
+        let label = output::paint(style, &format!("{:?}", notice.kind).to_lowercase());
+        let owner = notice.owner.as_ref().map(|owner| format!("{owner}: ")).unwrap_or_default();
+        let text = format!("{label} {}", output::safe(&(owner + &notice.message)));
+        self.notices.push(notice);
+        text
+    }
+
+    pub fn add_run(&mut self, run: RunJson) -> String {
+        let text = run.text();
+        self.runs.push(run);
+        text
+    }
+
+    pub fn is_fine(&self) -> bool {
+        self.runs.iter().all(|run| run.status.is_fine())
+            && self.notices.iter().all(|notice| notice.kind != Happening::Problem)
+    }
+}
+
+pub fn run(session: &Session, arguments: Arguments) -> Outcome {
+    if arguments.once {
+        return once(session, true);
+    }
+    let workspace = session.open()?;
+    let (vault, zone) = (workspace.vault.root().to_path_buf(), workspace.settings.values.zone());
+    let loops = text::count(workspace.loop_folders()?.len(), "loop");
+    output::aside(&format!(
+        "Serving {loops} in {} as {}. Ctrl-C stops.",
+        vault.display(),
+        workspace.config.machine()
+    ));
+    drop(workspace);
+    let tell = &mut |news| {
+        let mut log = Log::default();
+        let text = log.add(news);
+        match session.json {
+            true => output::json(&log),
+            false => {
+                output::line(&format!("{} {text}", output::paint(FAINT, &clock::local(clock::now(), &zone))))
+            }
+        }
+    };
+    Daemon { vault, builtins: session.builtins, tell }.serve().map(|()| true)
+}
+
+pub fn once(session: &Session, with_schedules: bool) -> Outcome {
+    let (workspace, mut log) = (session.open()?, Log::default());
+    let tell = &mut |news| {
+        let text = log.add(news);
+        if !session.json {
+            output::line(&text);
+        }
+    };
+    Daemon { vault: workspace.vault.root().to_path_buf(), builtins: session.builtins, tell }
+        .once(&workspace, with_schedules)?;
+    if session.json {
+        output::json(&log);
+    } else if log.notices.is_empty() && log.runs.is_empty() {
+        output::line("Nothing to do.");
+    }
+    Ok(log.is_fine())
+}
+
+pub fn worker(session: &Session, work: &str) -> Outcome {
+    daemon::die_with_parent();
+    let work: Work =
+        serde_json::from_str(work).map_err(|_| Error::usage("this command is for loopvault's own use"))?;
+    let report = work.perform(&session.open()?, &mut |_| {})?;
+    report.iter().for_each(|report| output::json(&RunJson::new(report)));
+    Ok(true)
+}

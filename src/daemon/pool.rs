@@ -1,0 +1,145 @@
+//! Worker processes: a few at a time, one to a loop, each with a hard deadline.
+
+use std::collections::HashMap;
+use std::io::Read;
+use std::path::{Path, PathBuf};
+use std::process::{Child, Command, Stdio};
+use std::thread::{self, JoinHandle};
+use std::time::{Duration, Instant};
+
+use jiff::Timestamp;
+
+use super::{BACKSTOP, News};
+use crate::loops::work::{Happening, Notice, Work};
+use crate::sys::{Context, Result, clock};
+
+/// The hidden command that does one piece of work.
+pub const WORKER_COMMAND: &str = "worker";
+/// Runs at a time. Actions have as many places again, so that a tick never waits behind runs.
+const PLACES: usize = 4;
+/// A run keeps its own timeout; this much later it is killed.
+const GRACE: Duration = Duration::from_secs(90);
+
+pub(super) struct Pool {
+    program: PathBuf,
+    vault: PathBuf,
+    workers: Vec<Worker>,
+    /// Work that was tried: how often, and when it may be tried again if it is still there.
+    tried: HashMap<Work, (u32, Timestamp)>,
+}
+
+struct Worker {
+    work: Work,
+    child: Child,
+    output: JoinHandle<String>,
+    started: Instant,
+}
+
+/// For a worker: ends the process when the pipe from its parent closes, however the parent ended.
+pub fn die_with_parent() {
+    thread::spawn(|| {
+        let _ = std::io::copy(&mut std::io::stdin(), &mut std::io::sink());
+        std::process::exit(1)
+    });
+}
+
+impl Pool {
+    pub fn new(vault: &Path) -> Result<Self> {
+        let program = std::env::current_exe().about("loopvault", "find its own program")?;
+        Ok(Self { program, vault: vault.to_path_buf(), workers: vec![], tried: HashMap::new() })
+    }
+
+    pub fn is_idle(&self) -> bool {
+        self.workers.is_empty()
+    }
+
+    /// Takes out the work that was tried a moment ago, and says when the first of it is next due.
+    pub fn hold_back(&mut self, mut work: Vec<Work>) -> (Vec<Work>, Option<Timestamp>) {
+        self.tried.retain(|tried, _| work.contains(tried));
+        let now = clock::now();
+        let retry = |work: &Work| self.tried.get(work).map(|(_, time)| *time).filter(|time| *time > now);
+        let first = work.iter().filter_map(retry).min();
+        work.retain(|work| retry(work).is_none());
+        (work, first)
+    }
+
+    /// Starts what there is room for, in order, and gives back the rest.
+    pub fn start(&mut self, mut work: Vec<Work>, tell: &mut dyn FnMut(News)) -> Vec<Work> {
+        work.retain(|work| {
+            let alike: Vec<_> =
+                self.workers.iter().filter(|worker| worker.work.is_action() == work.is_action()).collect();
+            let must_wait =
+                alike.len() >= PLACES || alike.iter().any(|worker| worker.work.owner == work.owner);
+            if !must_wait && let Err(error) = self.spawn(work) {
+                self.note_attempt(work);
+                tell(problem(work, error.to_string()));
+            }
+            must_wait
+        });
+        work
+    }
+
+    fn spawn(&mut self, work: &Work) -> Result<()> {
+        let mut command = Command::new(&self.program);
+        command
+            .arg("--vault")
+            .arg(&self.vault)
+            .arg(WORKER_COMMAND)
+            .arg(serde_json::to_string(work).about(&work.owner, "describe the work")?);
+        if clock::is_moved() {
+            command.env(clock::VARIABLE, clock::now().to_string());
+        }
+        let mut child = command
+            .stdin(Stdio::piped())
+            .stdout(Stdio::piped())
+            .spawn()
+            .about(self.program.display(), "start a worker")?;
+        let stdout = child.stdout.take();
+        let output = thread::spawn(move || {
+            let mut printed = String::new();
+            let _ = stdout.map(|mut stdout| stdout.read_to_string(&mut printed));
+            printed
+        });
+        self.workers.push(Worker { work: work.clone(), child, output, started: Instant::now() });
+        Ok(())
+    }
+
+    /// For each worker that has ended, whether it did so by itself.
+    pub fn reap(&mut self, tell: &mut dyn FnMut(News)) -> Vec<bool> {
+        for late in
+            self.workers.iter_mut().filter(|worker| worker.started.elapsed() > worker.work.timeout + GRACE)
+        {
+            let _ = late.child.kill();
+        }
+        let ended: Vec<_> =
+            self.workers.extract_if(.., |worker| !matches!(worker.child.try_wait(), Ok(None))).collect();
+        let close = |mut worker: Worker| {
+            self.note_attempt(&worker.work);
+            let (status, printed) = (worker.child.wait().ok(), worker.output.join().unwrap_or_default());
+            let is_clean = status.is_some_and(|status| matches!(status.code(), Some(0..=2)));
+            if !printed.trim().is_empty() {
+                tell(News::Finished(printed));
+            } else if !is_clean {
+                tell(problem(
+                    &worker.work,
+                    format!(
+                        "its process died ({})",
+                        status.map(|status| status.to_string()).unwrap_or_default()
+                    ),
+                ));
+            }
+            is_clean
+        };
+        ended.into_iter().map(close).collect()
+    }
+
+    fn note_attempt(&mut self, work: &Work) {
+        let (attempts, next) = self.tried.entry(work.clone()).or_insert((0, Timestamp::MIN));
+        *next = clock::after(clock::now(), Duration::from_secs(1 << (*attempts).min(12)).min(BACKSTOP));
+        *attempts += 1;
+    }
+}
+
+fn problem(work: &Work, message: String) -> News {
+    News::Notice(Notice { kind: Happening::Problem, owner: Some(work.owner.clone()), card: None, message })
+}

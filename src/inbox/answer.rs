@@ -1,0 +1,229 @@
+//! What the owner's ticks and reply on a card say.
+
+use super::card::{ANSWER_HEADING, REPLY_LABEL};
+use super::{Card, Choice};
+use crate::sys::{Error, Result, text};
+use crate::vault::inert;
+use crate::vault::markdown::Task;
+
+#[derive(Debug, Clone, PartialEq)]
+pub struct Answer {
+    pub choice: Choice,
+    pub reply: String,
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub enum Reading {
+    Blank,
+    /// Something was done to the card that is no decision. Says why, and what to do.
+    Unclear(String),
+    Answered(Answer),
+}
+
+/// A box that the runtime wrote, and any words that the owner typed after its label.
+struct Tick<'a> {
+    choice: Choice,
+    task: &'a Task,
+    words: String,
+}
+
+impl Card {
+    pub fn reading(&self) -> Reading {
+        let boxes = self.boxes();
+        if let Some(missing) =
+            self.kind.choices().iter().find(|choice| boxes.iter().all(|b| b.choice != **choice))
+            && !boxes.iter().any(Tick::is_ticked)
+        {
+            return Reading::Unclear(format!(
+                "its {} box under “{ANSWER_HEADING}” is gone; put it back",
+                missing.label()
+            ));
+        }
+        let Some(first) = boxes.iter().find(|b| b.is_ticked()) else { return Reading::Blank };
+        let label = first.choice.label();
+        if let Some(other) = boxes.iter().find(|b| b.is_ticked() != (b.choice == first.choice)) {
+            return Reading::Unclear(match other.is_ticked() {
+                true => format!("both {label} and {} are ticked; untick one", other.choice.label()),
+                false => format!("it has two {label} boxes that disagree; remove one"),
+            });
+        }
+        let reply = format!("{}\n{}", self.reply(&boxes), first.words).trim().to_string();
+        if first.choice == Choice::SomethingElse && reply.is_empty() {
+            return Reading::Unclear(format!(
+                "{label} is ticked, but there is no reply; write one after “{REPLY_LABEL}”"
+            ));
+        }
+        Reading::Answered(Answer { choice: first.choice, reply })
+    }
+
+    pub fn ticked(&self) -> Vec<Choice> {
+        self.boxes().iter().filter(|b| b.is_ticked()).map(|b| b.choice).collect()
+    }
+
+    /// The card's text as the owner would leave it after ticking `choice` alone.
+    pub fn answered(&self, choice: Choice, reply: &str) -> Result<String> {
+        let (boxes, mut text) = (self.boxes(), self.note.text.clone());
+        let Some(first) = boxes.first().filter(|_| boxes.iter().any(|b| b.choice == choice)) else {
+            let error = Error::new(format!("the card has no {} box", choice.label())).file(&self.note.path);
+            return Err(error.fix(format!("Add `- [ ] {}` under “{ANSWER_HEADING}”.", choice.label())));
+        };
+        for Tick { choice: own, task, .. } in boxes.iter().rev() {
+            text.replace_range(
+                task.mark..task.mark + task.status.len_utf8(),
+                if *own == choice { "x" } else { " " },
+            );
+        }
+        if !reply.trim().is_empty() {
+            let lines = format!("{}\n\n", inert::prose(reply)).replace('\n', self.note.newline());
+            text.insert_str(first.task.line.start, &lines);
+        }
+        Ok(text)
+    }
+
+    fn boxes(&self) -> Vec<Tick<'_>> {
+        let Some(heading) = self.answer_heading() else { return vec![] };
+        let tasks = self.outline.tasks.iter().filter(|task| task.mark > heading.end && !task.quoted);
+        let boxes = tasks.filter_map(|task| {
+            let text = text::one_line(&task.text.replace("~~", "").replace("==", ""));
+            // Tasks puts its global filter, a tag, before the label.
+            let text = text
+                .strip_prefix('#')
+                .and_then(|tagged| tagged.split_once(' '))
+                .map_or(text.as_str(), |(_, rest)| rest);
+            let text = text.trim_start_matches(['*', '_']);
+            self.kind.choices().iter().find_map(|choice| {
+                let (label, rest) = text.split_at_checked(choice.label().len())?;
+                let matches =
+                    label.eq_ignore_ascii_case(choice.label()) && !rest.starts_with(char::is_alphanumeric);
+                matches.then(|| Tick {
+                    choice: *choice,
+                    task,
+                    words: owners_words(rest.trim_start_matches(['*', '_'])),
+                })
+            })
+        });
+        boxes.collect()
+    }
+
+    /// Everything under the heading that the runtime did not write, above the boxes or below.
+    fn reply(&self, boxes: &[Tick]) -> String {
+        let (mut reply, mut from) = (String::new(), self.answer_heading().map_or(0, |heading| heading.end));
+        for line in boxes.iter().map(|b| &b.task.line) {
+            reply += self.note.text.get(from..line.start).unwrap_or_default();
+            from = line.end;
+        }
+        reply += &self.note.text[from..];
+        inert::read_cell(reply.replacen(REPLY_LABEL, "", 1).replace("\r\n", "\n").trim())
+    }
+}
+
+impl Tick<'_> {
+    fn is_ticked(&self) -> bool {
+        matches!(self.task.status, 'x' | 'X')
+    }
+}
+
+/// What follows a label, up to the first thing that a plugin appends.
+fn owners_words(after_label: &str) -> String {
+    let words: Vec<_> = after_label.split_whitespace().collect();
+    let is_appended = |word: &&str| {
+        word.contains("::")
+            || word.starts_with(['^', '#', '@', '✅', '✔', '➕', '📅', '⏳', '🛫', '❌', '🆔'])
+            || word.starts_with("%%")
+            || word.starts_with("<!--")
+    };
+    let own = words.into_iter().take_while(|word| !is_appended(word)).collect::<Vec<_>>().join(" ");
+    own.trim_start_matches([':', ',', '-', '–', '—', ' ']).to_string()
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::super::card::tests::{card, draft};
+    use super::*;
+    use crate::vault::inert::tests::hostile;
+
+    fn reading(from: &str, to: &str) -> Reading {
+        card(&draft("# Title").text().replace(from, to)).reading()
+    }
+
+    fn answered(choice: Choice, reply: &str) -> Reading {
+        Reading::Answered(Answer { choice, reply: reply.into() })
+    }
+
+    #[test]
+    fn a_tick_counts_whatever_a_plugin_appends() {
+        for line in [
+            "* [X] Approve ✅ 2026-12-25",
+            "- [x] Approve  [completion:: 2026-12-25]",
+            "- [x] Approve ^a1b2",
+            "- [x] **Approve**",
+            "+ [x] ~~Approve~~ @done(2026-12-25)",
+            "- [x] #task Approve",
+        ] {
+            assert_eq!(reading("- [ ] Approve", line), answered(Choice::Approve, ""), "{line}");
+        }
+    }
+
+    #[test]
+    fn other_marks_and_boxes_elsewhere_are_no_tick() {
+        for mark in ["- [-] Approve", "- [/] Approve"] {
+            assert_eq!(reading("- [ ] Approve", mark), Reading::Blank);
+        }
+        for extra in [
+            "> - [x] Approve",
+            "```\n- [x] Approve\n```",
+            "%%\n- [x] Approve\n%%",
+            "<!--\n- [x] Approve\n-->",
+            "- [x] Approved",
+        ] {
+            assert_eq!(reading("Reply: \n", &format!("Reply: \n\n{extra}\n")), Reading::Blank, "{extra}");
+        }
+        assert_eq!(reading("# Title", "# Title\n- [x] Approve"), Reading::Blank);
+    }
+
+    #[test]
+    fn what_is_no_decision_says_why() {
+        for (from, to, why) in [
+            ("[ ]", "[x]", "both Approve and Reject"),
+            ("[ ] Some", "[x] Some", "no reply"),
+            ("- [ ] Approve", "- [ ] Approve\n- [x] Approve", "two Approve boxes"),
+            ("## Your answer", "", "is gone"),
+        ] {
+            assert!(matches!(reading(from, to), Reading::Unclear(said) if said.contains(why)), "{why}");
+        }
+    }
+
+    #[test]
+    fn a_reply_is_found_wherever_a_thumb_put_it() {
+        let ticked = draft("# Title").text().replace("[ ] Some", "[x] Some");
+        for (from, to) in [
+            ("Reply: ", "Reply: shorter"),
+            ("Reply: \n", "Reply:\nshorter"),
+            ("else\n", "else\n\nshorter"),
+            ("else", "else: shorter ✅ 2026-12-25"),
+        ] {
+            assert_eq!(
+                card(&ticked.replace(from, to)).reading(),
+                answered(Choice::SomethingElse, "shorter"),
+                "{to}"
+            );
+        }
+    }
+
+    proptest! {
+        #![proptest_config(ProptestConfig { cases: 2000, ..crate::seeded() })]
+        #[test]
+        fn no_model_text_can_add_tick_or_hide_a_box(title in hostile(), summary in hostile(), action in hostile(), reply in hostile()) {
+            let draft = draft(&format!("# {}\n{}\n\n> {}\n\n{}", inert::line(&title), inert::prose(&summary), inert::line(&summary), inert::fence(&action)));
+            let issued = card(&draft.text());
+            prop_assert_eq!(issued.outline.tasks.iter().map(|task| task.text.as_str()).collect::<Vec<_>>(), ["Approve", "Reject", "Something else"]);
+            prop_assert_eq!(issued.reading(), Reading::Blank);
+            let ticked = card(&issued.answered(Choice::Reject, &reply).unwrap());
+            let rejected = matches!(ticked.reading(), Reading::Answered(answer) if answer.choice == Choice::Reject);
+            prop_assert!(rejected);
+            prop_assert_eq!(ticked.shown(), draft.shown());
+        }
+    }
+}

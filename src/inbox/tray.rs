@@ -1,0 +1,159 @@
+//! The inbox's folders: which cards are there, whether they have settled, and moving them on.
+
+use std::collections::BTreeMap;
+
+use jiff::Timestamp;
+
+use super::card::id_in_name;
+use super::{Card, Draft, Kind, Reading};
+use crate::sys::{Error, Result};
+use crate::vault::{Change, Entry, Vault, names};
+
+pub struct Inbox<'a> {
+    pub vault: &'a Vault,
+    pub cards: &'a str,
+    pub tickets: &'a str,
+    pub done: &'a str,
+}
+
+/// The files that carry one card's id. Sync can make several.
+pub struct Pile {
+    /// Never empty.
+    copies: Vec<(Card, Entry)>,
+    /// A file with this id in its name that cannot be read.
+    has_broken_copy: bool,
+}
+
+#[derive(Default)]
+pub struct Scan {
+    /// Oldest first.
+    pub piles: Vec<Pile>,
+    /// Cards that cannot be read.
+    pub problems: Vec<Error>,
+}
+
+impl Inbox<'_> {
+    /// The cards and tickets. Other notes in those folders are the owner's, and are passed over.
+    pub fn scan(&self) -> Result<Scan> {
+        let mut entries = self.vault.list(self.cards)?;
+        if self.tickets != self.cards {
+            entries.extend(self.vault.list(self.tickets)?);
+        }
+        Ok(self.read(entries))
+    }
+
+    pub fn find(&self, id: &str) -> Result<Option<Pile>> {
+        Ok(self.scan()?.piles.into_iter().find(|pile| pile.card().id == id))
+    }
+
+    /// Filed cards whose files changed after `since`.
+    pub fn filed_since(&self, since: Timestamp) -> Result<Vec<Pile>> {
+        Ok(self
+            .read(self.vault.list(self.done)?.into_iter().filter(|entry| entry.arrived > since).collect())
+            .piles)
+    }
+
+    /// Where the card with this id was filed, if it was.
+    pub fn filed(&self, id: &str) -> Result<Option<String>> {
+        Ok(self
+            .vault
+            .list(self.done)?
+            .into_iter()
+            .find(|entry| id_in_name(entry.name()) == Some(id))
+            .map(|entry| entry.path))
+    }
+
+    fn read(&self, entries: Vec<Entry>) -> Scan {
+        let (mut scan, mut broken) = (Scan::default(), vec![]);
+        let mut by_id = BTreeMap::<String, Vec<_>>::new();
+        for entry in entries.into_iter().filter(Entry::is_note) {
+            let read = self.vault.note(&entry.path).and_then(|note| {
+                let problem = note.as_ref().and_then(|note| note.problem.clone());
+                let damaged = || {
+                    Error::new("the card is empty or has lost its properties")
+                        .file(&entry.path)
+                        .fix("Wait for sync, or restore it.")
+                };
+                note.map(|note| Card::parse(note).ok_or_else(|| problem.unwrap_or_else(damaged))).transpose()
+            });
+            match (read, id_in_name(entry.name())) {
+                (Ok(Some(card)), _) => by_id.entry(card.id.clone()).or_default().push((card, entry)),
+                (Err(problem), Some(id)) => {
+                    scan.problems.push(problem);
+                    broken.push(id.to_string());
+                }
+                _ => {}
+            }
+        }
+        for (id, mut copies) in by_id {
+            copies.sort_by_key(|(_, entry)| entry.path.len());
+            scan.piles.push(Pile { copies, has_broken_copy: broken.contains(&id) });
+        }
+        scan.piles.sort_by_cached_key(|pile| pile.card().note.get_text("created").map(str::to_string));
+        scan
+    }
+
+    pub fn issue(&self, draft: &Draft) -> Change {
+        let folder = if draft.kind == Kind::Ticket { self.tickets } else { self.cards };
+        // With the id, a card's name cannot take over a link to one of the owner's notes.
+        let name = format!("{} - {}.md", names::legal(&draft.name), draft.id);
+        Change::Create { path: names::join(folder, &name), text: draft.text() }
+    }
+
+    /// Moves every copy to the done folder, as it is.
+    pub fn file_away(&self, pile: &Pile) -> Vec<Change> {
+        let mut moves: Vec<Change> = vec![];
+        for (card, entry) in &pile.copies {
+            let stem = names::stem(&entry.path);
+            let stem = if id_in_name(stem) == Some(&card.id) {
+                stem.to_string()
+            } else {
+                format!("{} - {}", names::legal(stem), card.id)
+            };
+            let path = self
+                .vault
+                .free_path(self.done, &stem, |path| moves.iter().any(|earlier| earlier.path() == path));
+            moves.push(Change::Move { from: entry.path.clone(), before: card.note.text.clone(), path });
+        }
+        moves
+    }
+}
+
+impl Pile {
+    /// The copy with the plainest name.
+    pub fn card(&self) -> &Card {
+        &self.copies[0].0
+    }
+
+    pub fn copies(&self) -> impl Iterator<Item = (&Card, &Entry)> {
+        self.copies.iter().map(|(card, entry)| (card, entry))
+    }
+
+    /// What the copies say together. One with no tick says nothing, so it contradicts none.
+    pub fn reading(&self) -> Reading {
+        let mut agreed = Reading::Blank;
+        for (card, _) in &self.copies {
+            match (card.reading(), &mut agreed) {
+                (Reading::Blank, _) => {}
+                (unclear @ Reading::Unclear(_), _) => return unclear,
+                (Reading::Answered(new), Reading::Answered(old)) => {
+                    if new.choice != old.choice {
+                        let (a, b) = (old.choice.label(), new.choice.label());
+                        return Reading::Unclear(format!("its copies disagree ({a} and {b}); untick one"));
+                    } else if new.reply.contains(&old.reply) {
+                        old.reply = new.reply;
+                    } else if !old.reply.contains(&new.reply) {
+                        old.reply = format!("{}\n{}", old.reply, new.reply);
+                    }
+                }
+                (answered, _) => agreed = answered,
+            }
+        }
+        match agreed {
+            Reading::Answered(_) if self.has_broken_copy => {
+                Reading::Unclear("one of its copies cannot be read; restore or delete that one".into())
+            }
+            agreed => agreed,
+        }
+    }
+}

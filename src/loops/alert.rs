@@ -1,0 +1,98 @@
+//! Alert cards: one for each cause, written by code so that they need no model.
+
+use super::Workspace;
+use crate::agent::Stop;
+use crate::inbox::{self, Draft, Kind};
+use crate::sys::{Error, Result, text};
+use crate::vault::{Writer, inert};
+
+pub struct Alert<'a> {
+    /// The loop's name.
+    pub owner: &'a str,
+    pub title: String,
+    /// The same for every occurrence of one fault.
+    pub cause: String,
+    pub error: &'a Error,
+    /// A note that has more, and what to call it.
+    pub more: Option<(String, &'a str)>,
+}
+
+impl<'a> Alert<'a> {
+    /// The alert that a blocked run would raise, for a loop that does not get that far.
+    pub fn blocked(owner: &'a str, error: &'a Error) -> Self {
+        Self {
+            owner,
+            title: format!("{owner} is blocked"),
+            cause: Stop::blocked(error.clone()).cause,
+            error,
+            more: None,
+        }
+    }
+
+    /// For a fault that can last. Nothing is raised while its alert waits, nor after that is closed
+    /// until the loop has had a good run. Gives the new card's id.
+    pub fn raise(&self, workspace: &Workspace, writer: &Writer) -> Result<Option<String>> {
+        let (scope, cause) = (scope(self.owner), self.digest());
+        if workspace.journal.mark(&scope, &cause)?.is_some() {
+            return Ok(None);
+        }
+        let id = self.write(workspace, writer, inbox::new_id())?;
+        workspace.journal.set_mark(&scope, &cause, "raised")?;
+        Ok(id)
+    }
+
+    /// For something that happened once: it is never raised again.
+    pub fn raise_once(&self, workspace: &Workspace, writer: &Writer) -> Result<Option<String>> {
+        let id = inbox::derived_id(&self.digest());
+        if workspace.inbox().filed(&id)?.is_some() { Ok(None) } else { self.write(workspace, writer, id) }
+    }
+
+    fn digest(&self) -> String {
+        format!("a-{}", text::digest([self.owner, &self.cause]))
+    }
+
+    fn write(&self, workspace: &Workspace, writer: &Writer, id: String) -> Result<Option<String>> {
+        let (inbox, cause) = (workspace.inbox(), self.digest());
+        if inbox.scan()?.piles.iter().any(|pile| pile.card().note.get_text("cause") == Some(&cause)) {
+            return Ok(None);
+        }
+        let Error { file, line, message, fix, .. } = self.error;
+        let place = file.as_ref().map(|file| {
+            let shown = if file.ends_with(".md") && !file.starts_with('/') {
+                inert::link(file, file)
+            } else {
+                inert::line(file)
+            };
+            format!("**Where:** {shown}{}", line.map(|line| format!(", line {line}")).unwrap_or_default())
+        });
+        let blocks = [
+            Some(format!(
+                "# {}\n**What happened:** {}",
+                inert::line(&self.title),
+                inert::line(&text::clip(message, 2000))
+            )),
+            place,
+            fix.as_ref().map(|fix| format!("**What to do:** {}", inert::line(&fix.replace('`', "")))),
+            self.more.as_ref().map(|(path, label)| inert::link(path, label)),
+        ];
+        let draft = Draft {
+            id: id.clone(),
+            kind: Kind::Alert,
+            owner: self.owner.to_string(),
+            extra: vec![("cause", cause)],
+            name: self.title.clone(),
+            prose: blocks.into_iter().flatten().collect::<Vec<_>>().join("\n\n"),
+        };
+        writer.commit("alert", &[inbox.issue(&draft)])?;
+        Ok(Some(id))
+    }
+}
+
+/// After a good run, a fault that comes back is news again.
+pub fn all_clear(workspace: &Workspace, owner: &str) -> Result<()> {
+    workspace.journal.clear_marks(&scope(owner))
+}
+
+fn scope(owner: &str) -> String {
+    format!("alert/{owner}")
+}

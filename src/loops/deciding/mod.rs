@@ -1,0 +1,41 @@
+//! Acting on the owner's answers. A sweep runs no model and no action; it lists them as work.
+
+mod action;
+mod aftermath;
+mod judge;
+mod sweep;
+
+pub use action::execute;
+pub use aftermath::sweep_records;
+pub use sweep::{answer, sweep};
+
+use super::Workspace;
+use super::define::Loop;
+use super::memory::Ledger;
+use crate::inbox::{Kind, Pile};
+use crate::sys::{Error, Result};
+
+/// A loop's cards and tickets that wait for the owner. A deleted card does not.
+pub fn waiting_for(workspace: &Workspace, subject: &Loop, ledger: &Ledger) -> Result<Vec<Pile>> {
+    let mut piles = workspace.inbox().scan()?.piles;
+    piles.retain(|pile| {
+        pile.card().owner == subject.name
+            && pile.card().kind != Kind::Alert
+            && !ledger.is_spent(&pile.card().id)
+    });
+    Ok(piles)
+}
+
+/// Every card that waits for the owner, and the cards that cannot be read.
+pub fn pending(workspace: &Workspace) -> Result<(Vec<Pile>, Vec<Error>)> {
+    let mut scan = workspace.inbox().scan()?;
+    for subject in workspace.loops()? {
+        let is_own = |pile: &Pile| pile.card().owner == subject.name;
+        if let Some(ledger) =
+            scan.piles.iter().any(is_own).then(|| Ledger::load(&workspace.vault, &subject).ok()).flatten()
+        {
+            scan.piles.retain(|pile| !is_own(pile) || !ledger.is_spent(&pile.card().id));
+        }
+    }
+    Ok((scan.piles, scan.problems))
+}

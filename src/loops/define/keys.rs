@@ -1,0 +1,213 @@
+//! The one table of keys. It feeds parsing, `check` and the reference.
+
+use crate::agent::Thinking;
+
+/// Where a key counts.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum Place {
+    /// Only in `loopvault.md`.
+    Setting,
+    /// In `loopvault.md`, `LOOP.md`, a prompt note or `--set`; the later wins.
+    Knob,
+    /// Only in `LOOP.md`.
+    Contract,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum Type {
+    Text,
+    /// Text that is passed on exactly, quotes included.
+    Script,
+    List,
+    Checkbox,
+    Count,
+    Score,
+    Dollars,
+    Duration,
+    Schedule,
+    Zone,
+    Folder,
+    OneOf(&'static [&'static str]),
+}
+
+pub struct Row {
+    pub key: Key,
+    pub name: &'static str,
+    pub place: Place,
+    pub kind: Type,
+    /// As it would be written. Empty for none.
+    pub default: &'static str,
+    #[cfg_attr(not(test), expect(dead_code, reason = "only the generated reference reads it"))]
+    pub help: &'static str,
+}
+
+macro_rules! keys {
+    ($($place:ident { $($key:ident $name:literal $kind:expr, $default:literal, $help:literal;)* })*) => {
+        #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+        pub enum Key { $($($key,)*)* }
+
+        pub const TABLE: &[Row] = {
+            use Type::*;
+            &[$($(Row { key: Key::$key, name: $name, place: Place::$place, kind: $kind, default: $default, help: $help },)*)*]
+        };
+    };
+}
+
+keys! {
+    Setting {
+        Format "format" Count, "1", "The version of the vault's file formats";
+        LoopsFolder "loops_folder" Folder, "Loops", "Holds one folder for each loop";
+        CardsFolder "cards_folder" Folder, "Inbox/Cards", "Where proposals and alerts wait";
+        TicketsFolder "tickets_folder" Folder, "Inbox/Tickets", "Where approved actions wait for Execute";
+        DoneFolder "done_folder" Folder, "Inbox/Done", "Where answered cards are filed";
+        CommandsFolder "commands_folder" Folder, "Inbox/Commands", "Set aside for commands that agents leave for you";
+        ReportsFolder "reports_folder" Folder, "Reports", "Set aside for agents' reports";
+        SkillsFolder "skills_folder" Folder, "Skills", "Set aside for skills";
+        PrunedFolder "pruned_folder" Folder, "Pruned", "Set aside for notes that are pruned";
+        Settle "settle" Duration, "5s", "How long a card must be still before its tick counts";
+        MaxDailyTokens "max_daily_tokens" Count, "10M", "Tokens a day, for all loops on one machine";
+        MaxDailyCost "max_daily_cost" Dollars, "", "Dollars a day, for all loops on one machine";
+    }
+    Knob {
+        Schedule "schedule" Schedule, "", "When to run. Without one, the loop runs only by `loopvault run`";
+        Timezone "timezone" Zone, "", "An IANA zone such as `Europe/Berlin`; otherwise the machine's";
+        RunsOn "runs_on" Text, "", "The one machine that runs and sweeps the loop";
+        CatchUp "catch_up" Duration, "12h", "How late a missed slot may still run, once";
+        Paused "paused" Checkbox, "false", "Stops the loop, and a run in flight at its next lap";
+        Model "model" Text, "", "`provider/model`, split at the first slash";
+        Fallbacks "fallbacks" List, "", "Models to try, in order, when the one before fails";
+        Thinking "thinking" OneOf(&Thinking::NAMES), "", "How much the model reasons, where it can be told";
+        Timeout "timeout" Duration, "20m", "Awake time for a whole run, scripts included";
+        MaxLaps "max_laps" Count, "40", "Model calls in one stage";
+        MaxRunTokens "max_run_tokens" Count, "1M", "Tokens in one run";
+        MaxCost "max_cost" Dollars, "", "Dollars in one run";
+        MaxCards "max_cards" Count, "3", "Cards from one run";
+        MaxPending "max_pending" Count, "10", "Runs are skipped while this many cards and tickets wait";
+        MinScore "min_score" Score, "0", "The lowest rubric score that makes a card";
+        RepeatAfter "repeat_after" Duration, "", "When a fingerprint may be proposed again; otherwise never";
+    }
+    Contract {
+        AllowRead "allow_read" List, "", "Folders or files that may be read besides the loop's own: from the vault's root (`.` is all of it), absolute, or from `~`";
+        AllowSecrets "allow_secrets" List, "", "Secrets from the config that the gate, script and verify get as variables";
+        AllowTools "allow_tools" List, "", "Names or globs. Given, it is the whole list of tools";
+        DenyTools "deny_tools" List, "", "Names or globs of tools to withhold; wins over `allow_tools`";
+        ActionSecrets "action_secrets" List, "", "Secrets from the config that the action gets";
+        Fields "fields" List, "", "Facts that every proposal carries";
+        Fingerprint "fingerprint" List, "", "The fields that identify a proposal, or `title` or `quote`; otherwise all fields, else the title";
+        TargetField "target_field" Text, "", "The field that names a proposal's target";
+        Gate "gate" Script, "", "Runs first, and its output is the run's input. Silence skips the run";
+        Script "script" Script, "", "The whole job, with no model";
+        Verify "verify" Script, "", "Runs last, and can fail the run";
+        ActionScript "action_script" Script, "", "Carries out an approved proposal, given as JSON on its input";
+        ExecuteOnApprove "execute_on_approve" Checkbox, "false", "No ticket: Approve is the only tick";
+    }
+}
+
+/// Names that are kept for later versions. Setting one has no effect, and `check` says so.
+pub const RESERVED: &[&str] = &[
+    "git",
+    "grace",
+    "context",
+    "notify",
+    "notify_on",
+    "ping",
+    "keep_runs",
+    "allow_write",
+    "allow_hosts",
+    "allow_commands",
+    "allow_network",
+    "action_read",
+    "action_write",
+    "action_hosts",
+    "action_commands",
+    "action_network",
+    "action_tools",
+    "skills",
+    "builtin",
+    "project",
+    "allow_loops",
+];
+
+pub const PARAMETER_PREFIX: &str = "param_";
+
+impl Key {
+    pub fn row(self) -> &'static Row {
+        &TABLE[self as usize]
+    }
+
+    pub fn name(self) -> &'static str {
+        self.row().name
+    }
+
+    pub fn named(name: &str) -> Option<Self> {
+        TABLE.iter().find(|row| row.name == name).map(|row| row.key)
+    }
+
+    /// The key that an unknown property is probably a slip for.
+    pub fn near(name: &str) -> Option<Self> {
+        // Ordinary properties of ordinary notes that happen to be one letter from a key.
+        const INNOCENT: [&str; 10] =
+            ["date", "rate", "game", "mode", "models", "field", "scripts", "formats", "caused", "thanking"];
+        let squeeze = |name: &str| name.to_lowercase().replace(['-', '_', ' '], "");
+        let name = squeeze(crate::sys::text::head(name, 64));
+        let distance = |row: &Row| strsim::damerau_levenshtein(&name, &squeeze(row.name));
+        let near = TABLE
+            .iter()
+            .filter(|row| distance(row) <= 1 + row.name.len() / 11)
+            .min_by_key(|row| distance(row));
+        near.map(|row| row.key).filter(|_| !INNOCENT.contains(&name.as_str()))
+    }
+}
+
+impl Type {
+    /// What to write, for a fix and for the reference.
+    pub fn wanted(self) -> String {
+        match self {
+            Self::Text => "text",
+            Self::Script => "a shell command",
+            Self::List => "a list",
+            Self::Checkbox => "true or false",
+            Self::Count => "a whole number such as 40 or 500k",
+            Self::Score => "a number from 0 to 100",
+            Self::Dollars => "dollars, such as 0.50",
+            Self::Duration => "a duration such as 90s, 20m, 12h or 30d",
+            Self::Schedule => "a schedule such as `daily 4am`, `weekdays 09:00`, `every 6h`, `at 2027-03-01 09:00` or five cron fields",
+            Self::Zone => "a time zone such as Europe/Berlin",
+            Self::Folder => "a folder inside the vault",
+            Self::OneOf(names) => return format!("one of {}", names.join(", ")),
+        }
+        .to_string()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn slips_are_near_a_key_and_ordinary_properties_are_not() {
+        for (slip, key) in [
+            ("shedule", Key::Schedule),
+            ("Model", Key::Model),
+            ("allow-read", Key::AllowRead),
+            ("maxCards", Key::MaxCards),
+            ("pause", Key::Paused),
+        ] {
+            assert_eq!(Key::near(slip), Some(key), "{slip}");
+        }
+        for ordinary in [
+            "tags",
+            "date",
+            "created",
+            "title",
+            "aliases",
+            "status",
+            "type",
+            "cssclasses",
+            "description",
+            "modified",
+        ] {
+            assert_eq!(Key::near(ordinary), None, "{ordinary}");
+        }
+    }
+}

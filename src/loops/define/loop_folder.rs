@@ -1,0 +1,242 @@
+//! A loop's folder, read: its contract, its prompt notes, and whatever is wrong with them.
+
+use super::excluded::Excluded;
+use super::keys::{Key, Place};
+use super::values::Findings;
+use super::{Contract, Values, control};
+use crate::loops::{Workspace, builtins};
+use crate::sys::{Error, Result};
+use crate::tools::{Grants, Reach};
+use crate::vault::{Entry, Note, Vault, names};
+
+pub struct Loop {
+    pub name: String,
+    pub folder: String,
+    pub contract: Contract,
+    /// What `prompt.md` gives, or `LOOP.md` alone if there is none.
+    pub main: Prompt,
+    /// `prompt-<name>.md`.
+    pub others: Vec<Prompt>,
+    pub excluded: Excluded,
+    /// Any problem blocks the loop.
+    pub problems: Vec<Error>,
+    pub warnings: Vec<Error>,
+}
+
+#[derive(Clone)]
+pub struct Prompt {
+    /// Empty for the main one.
+    pub name: String,
+    /// Settings, contract keys and knobs, each from the note that has the last word on it.
+    pub values: Values,
+    pub text: String,
+}
+
+impl Loop {
+    pub const FILE: &str = "LOOP.md";
+
+    pub fn is_in(vault: &Vault, folder: &str) -> bool {
+        let has_copy = || {
+            vault.list(folder).is_ok_and(|entries| {
+                entries.iter().any(|entry| names::is_conflict_copy(entry.name(), "LOOP"))
+            })
+        };
+        vault.exists(&names::join(folder, Self::FILE)) || has_copy()
+    }
+
+    /// `all` is every loop's name and folder.
+    pub fn load(workspace: &Workspace, name: &str, folder: &str, all: &[(String, String)]) -> Self {
+        let main =
+            Prompt { name: String::new(), values: workspace.settings.values.clone(), text: String::new() };
+        let mut loaded = Self {
+            name: name.to_string(),
+            folder: folder.to_string(),
+            contract: Contract::default(),
+            main,
+            others: vec![],
+            excluded: Excluded::default(),
+            problems: workspace.settings.problems.clone(),
+            warnings: vec![],
+        };
+        if let Some((_, twin)) = all.iter().find(|(other, path)| other == name && path != folder) {
+            loaded.problems.push(
+                Error::new(format!("“{twin}” is also named {name}"))
+                    .file(folder)
+                    .fix("Rename one of the folders."),
+            );
+        }
+        match workspace.vault.list(folder) {
+            Ok(entries) => loaded.read_notes(&workspace.vault, &entries),
+            Err(problem) => loaded.problems.push(problem),
+        }
+        loaded.check_contract(workspace);
+        loaded
+    }
+
+    /// The loop as its notes are now.
+    pub fn reload(&self, workspace: &Workspace) -> Self {
+        Self::load(workspace, &self.name, &self.folder, &[])
+    }
+
+    fn read_notes(&mut self, vault: &Vault, entries: &[Entry]) {
+        if let Some(note) = self.control(vault, Self::FILE, entries) {
+            let findings = self.main.values.read(&note, Place::Contract);
+            self.take(findings);
+            let (contract, problems) = Contract::read(&note);
+            self.contract = contract;
+            self.problems.extend(problems);
+        }
+        let contract_values = self.main.values.clone();
+        if let Some(note) = self.control(vault, "prompt.md", entries) {
+            self.main = self.overlay(self.main.clone(), &note);
+        }
+        let stems: Vec<_> = entries
+            .iter()
+            .filter(|entry| entry.is_note() && entry.name().starts_with("prompt-"))
+            .map(|entry| names::stem(&entry.path))
+            .collect();
+        for stem in &stems {
+            let file = format!("{stem}.md");
+            let is_copy = stems.iter().any(|original| names::is_conflict_copy(&file, original));
+            if let Some(note) = (!is_copy).then(|| self.control(vault, &file, entries)).flatten() {
+                let mut base = Prompt { name: stem["prompt-".len()..].to_string(), ..self.main.clone() };
+                base.values.copy(Key::Paused, &contract_values);
+                let prompt = self.overlay(base, &note);
+                self.others.push(prompt);
+            }
+        }
+        if let Some(note) = self.control(vault, "excluded.md", entries) {
+            self.excluded = Excluded::read(&note);
+        }
+    }
+
+    fn control(&mut self, vault: &Vault, name: &str, entries: &[Entry]) -> Option<Note> {
+        control::read(vault, &self.path(name), entries)
+            .map_err(|problem| self.problems.push(problem))
+            .ok()
+            .flatten()
+    }
+
+    fn overlay(&mut self, mut prompt: Prompt, note: &Note) -> Prompt {
+        self.take(prompt.values.read(note, Place::Knob));
+        let body =
+            note.outline().without_comments(&note.text, note.text.len() - note.body().len()..note.text.len());
+        if !body.trim().is_empty() {
+            prompt.text = body.trim().replace("\r\n", "\n");
+        }
+        prompt
+    }
+
+    fn take(&mut self, findings: Findings) {
+        self.problems.extend(findings.problems.into_iter().map(|(_, problem)| problem));
+        self.warnings.extend(findings.warnings);
+    }
+
+    /// What is wrong between keys, each of which is fine by itself.
+    fn check_contract(&mut self, workspace: &Workspace) {
+        let (values, mut found) = (&self.main.values, vec![]);
+        let fields = values.list(Key::Fields);
+        let identifying = values
+            .list(Key::Fingerprint)
+            .iter()
+            .map(String::as_str)
+            .filter(|name| !["title", "quote"].contains(name));
+        let named = identifying
+            .map(|name| (Key::Fingerprint, name))
+            .chain(values.text(Key::TargetField).map(|name| (Key::TargetField, name)));
+        for (key, name) in named.filter(|(_, name)| !fields.iter().any(|field| field == name)) {
+            found.push((
+                key,
+                Error::new(format!("`{name}` is not one of the loop's fields"))
+                    .fix("Add it to `fields`, or correct it here."),
+            ));
+        }
+        let reach = Reach::bare(&workspace.vault, &workspace.config);
+        found.extend(
+            values
+                .list(Key::AllowRead)
+                .iter()
+                .filter_map(|grant| Some((Key::AllowRead, reach.granted(grant).err()?))),
+        );
+        let builtin = workspace.builtins;
+        let gate = values
+            .text(Key::Gate)
+            .and_then(|script| builtins::describe(workspace, builtin.gates, script).err());
+        let action = values
+            .text(Key::ActionScript)
+            .and_then(|script| builtins::describe(workspace, builtin.actions, script).err());
+        found.extend(
+            gate.map(|problem| (Key::Gate, problem))
+                .into_iter()
+                .chain(action.map(|problem| (Key::ActionScript, problem))),
+        );
+        let says_nothing = self.contract.job.is_empty()
+            && self.main.text.is_empty()
+            && self.contract.stages.iter().all(|stage| stage.text.is_empty());
+        if says_nothing && self.others.is_empty() && self.uses_model() && self.problems.is_empty() {
+            found.push((
+                Key::Script,
+                Error::new("the loop has no job")
+                    .fix("Say what it should do below the properties, or give it a `script`."),
+            ));
+        }
+        let found: Vec<_> = found.into_iter().map(|(key, problem)| self.blame(key, problem)).collect();
+        self.problems.extend(found);
+    }
+
+    pub fn path(&self, name: &str) -> String {
+        names::join(&self.folder, name)
+    }
+
+    /// For contract keys, which are the same under every prompt note.
+    pub fn values(&self) -> &Values {
+        &self.main.values
+    }
+
+    /// Puts the place of a contract key on an error.
+    pub fn blame(&self, key: Key, error: Error) -> Error {
+        self.values().blame(key, &self.path(Self::FILE), error)
+    }
+
+    pub fn prompts(&self) -> impl Iterator<Item = &Prompt> {
+        std::iter::once(&self.main).chain(&self.others)
+    }
+
+    pub fn prompt(&self, name: &str) -> Result<&Prompt> {
+        let bare = names::stem(name).trim_start_matches("prompt-");
+        self.prompts().find(|prompt| prompt.name == name || prompt.name == bare).ok_or_else(|| {
+            Error::usage(format!("{} has no prompt note `{name}`", self.name))
+                .fix(format!("Create {}.", self.path(&format!("prompt-{bare}.md"))))
+        })
+    }
+
+    pub fn uses_model(&self) -> bool {
+        self.values().text(Key::Script).is_none()
+    }
+
+    /// The other machine that this loop belongs to, if it does.
+    pub fn runs_elsewhere(&self, workspace: &Workspace) -> Option<&str> {
+        self.values()
+            .text(Key::RunsOn)
+            .filter(|machine| !machine.eq_ignore_ascii_case(&workspace.config.machine()))
+    }
+
+    pub fn grants(&self) -> Grants {
+        let list = |key| self.values().list(key).to_vec();
+        Grants {
+            read: list(Key::AllowRead),
+            secrets: list(Key::AllowSecrets),
+            tools: self.values().given_list(Key::AllowTools).map(<[_]>::to_vec),
+            denied: list(Key::DenyTools),
+        }
+    }
+
+    pub fn action_grants(&self) -> Grants {
+        Grants { secrets: self.values().list(Key::ActionSecrets).to_vec(), ..Grants::default() }
+    }
+
+    /// Whether proposals carry an `action`.
+    pub fn has_action(&self) -> bool {
+        self.contract.action.is_some() || self.values().text(Key::ActionScript).is_some()
+    }
+}

@@ -1,0 +1,10 @@
+//! What a loop remembers in the vault: proposals, their records, and the ledger.
+
+mod history;
+mod ledger;
+mod proposal;
+mod record;
+
+pub use ledger::{Event, Ledger, Row, RowKey};
+pub use proposal::{Evidence, Proposal, fold};
+pub use record::Record;

@@ -1,0 +1,17 @@
+//! Loops: what the owner wrote, what happened, running one, and acting on answers.
+//! Knows nothing of particular builtins, the terminal or timers.
+
+pub mod alert;
+pub mod builtins;
+mod cards;
+pub mod deciding;
+pub mod define;
+pub mod memory;
+pub mod running;
+pub mod setup;
+pub mod slots;
+pub mod templates;
+pub mod work;
+mod workspace;
+
+pub use workspace::Workspace;

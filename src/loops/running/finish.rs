@@ -1,0 +1,251 @@
+//! The end of a run. Only here is a status decided, and anything published.
+
+use super::receipt::{self, Receipt};
+use super::{Purpose, Run};
+use crate::agent::{Stop, Usage};
+use crate::inbox::{self, Kind};
+use crate::loops::alert::{self, Alert};
+use crate::loops::cards;
+use crate::loops::memory::{Ledger, Proposal, Record, RowKey};
+use crate::sys::status::Status;
+use crate::sys::{Context, Error, Result, text};
+use crate::vault::{Change, Untrusted, inert};
+
+pub struct Report {
+    pub owner: String,
+    pub purpose: Purpose,
+    /// `None` for a run that made no folder.
+    pub run: Option<String>,
+    pub status: Status,
+    pub error: Option<Error>,
+    /// The id and the path of each card that it issued, alerts aside.
+    pub cards: Vec<(String, String)>,
+    pub alert: Option<String>,
+    pub receipt: Option<String>,
+    /// The last stage's reply, or the script's output.
+    pub result: Option<Untrusted>,
+    pub remarks: Vec<String>,
+    pub usage: Usage,
+    /// For a dry run, what it would have written.
+    pub planned: Option<Vec<Change>>,
+}
+
+impl Report {
+    pub fn unstarted(owner: &str, status: Status, error: &Error) -> Self {
+        let (run, cards, alert, receipt, result, remarks, usage, planned) = Default::default();
+        Self {
+            owner: owner.to_string(),
+            purpose: Purpose::Run,
+            run,
+            status,
+            error: Some(error.clone()),
+            cards,
+            alert,
+            receipt,
+            result,
+            remarks,
+            usage,
+            planned,
+        }
+    }
+}
+
+/// Records, ledger rows and cards, in the order in which they are written.
+#[derive(Default)]
+struct Publication {
+    changes: Vec<Change>,
+    cards: Vec<(String, String)>,
+}
+
+impl Run<'_> {
+    pub fn finish(mut self, outcome: Result<(), Stop>) -> Result<Report> {
+        let stop = outcome.err().map(|mut stop| {
+            stop.error.message = self.ready.redactor.clean(&stop.error.message);
+            stop
+        });
+        // What could not be published is a failure like any other, with a receipt and an alert.
+        let report = match self.conclude(stop.as_ref()) {
+            Err(error) if stop.is_none() => self.conclude(Some(&error.into())),
+            concluded => concluded,
+        };
+        if let Some(row) = self.row {
+            let (status, error) = report.as_ref().map_or_else(
+                |error| (Status::Failed, Some(error)),
+                |report| (report.status, report.error.as_ref()),
+            );
+            self.workspace.journal.end_run(row, status, error.map(Error::summary).as_deref())?;
+        }
+        report
+    }
+
+    fn conclude(&mut self, stop: Option<&Stop>) -> Result<Report> {
+        let (workspace, subject, status) =
+            (self.workspace, self.subject, stop.map_or(Status::Ok, |stop| stop.status));
+        let mut report = Report {
+            purpose: self.purpose,
+            error: stop.map(|stop| (*stop.error).clone()),
+            result: self.gathered.files.last().map(|(_, text)| text.clone()),
+            remarks: self.gathered.remarks.clone(),
+            usage: self.gathered.usage,
+            ..Report::unstarted(&subject.name, status, &Error::new(""))
+        };
+        if status == Status::Skipped && self.revision.is_none() {
+            return self.save_marks().map(|()| report);
+        }
+        let written = self.write_out(stop, &mut report);
+        if let Some(stop) =
+            stop.filter(|stop| matches!(stop.status, Status::Failed | Status::Blocked) && !self.is_dry())
+        {
+            let what = if self.purpose == Purpose::Action {
+                format!("An action of {}", subject.name)
+            } else {
+                subject.name.clone()
+            };
+            let title = format!("{what} {}", if status == Status::Failed { "failed" } else { "is blocked" });
+            let more = report.receipt.clone().map(|receipt| (receipt, "Receipt"));
+            report.alert =
+                Alert { owner: &subject.name, title, cause: stop.cause.clone(), error: &stop.error, more }
+                    .raise(workspace, &workspace.writer()?)?;
+        }
+        match written {
+            Err(error) if stop.is_none() => return Err(error),
+            Err(error) => report.remarks.push(format!("The receipt could not be written: {error}")),
+            Ok(()) if stop.is_none() && self.purpose == Purpose::Run && !self.is_dry() => {
+                self.save_marks()?;
+                alert::all_clear(workspace, &subject.name)?;
+            }
+            Ok(()) => {}
+        }
+        Ok(report)
+    }
+
+    /// Publishes, and writes the receipt, in one commit.
+    fn write_out(&mut self, stop: Option<&Stop>, report: &mut Report) -> Result<()> {
+        let (workspace, subject, id) = (self.workspace, self.subject, self.open_folder()?);
+        report.run = Some(id.clone());
+        let writer = self.row.map(|_| workspace.writer()).transpose()?;
+        let proposals = if stop.is_none() && self.purpose != Purpose::Action {
+            &self.gathered.proposals[..]
+        } else {
+            &[]
+        };
+        if !proposals.is_empty() {
+            // For a revision, which can also do without it.
+            let _ =
+                self.keep("json", false, &serde_json::to_string(&self.gathered).about(&id, "save the run")?);
+        }
+        let Publication { mut changes, cards } = self.publication(proposals, stop)?;
+        let concerned =
+            if self.purpose == Purpose::Action { &self.gathered.proposals[..] } else { proposals };
+        let links = concerned.iter().map(|proposal| {
+            format!(
+                "{} · {}",
+                proposal.title.line(),
+                inert::link(&Record::path(subject, &proposal.id), "Record")
+            )
+        });
+        let receipt = Receipt {
+            run: &id,
+            kind: self.purpose.name(),
+            prompt: &self.prompt.name,
+            slot: self.slot,
+            started: self.started,
+            status: report.status,
+            error: report.error.as_ref(),
+            gathered: &self.gathered,
+            records: links.collect(),
+        };
+        changes.push(receipt.write(subject));
+        match writer {
+            Some(writer) => {
+                writer.commit(&id, &changes)?;
+                (report.cards, report.receipt) = (cards, Some(receipt::path(subject, &id)));
+            }
+            None => report.planned = Some([std::mem::take(&mut self.planned), changes].concat()),
+        }
+        Ok(())
+    }
+
+    fn publication(&self, proposals: &[Proposal], stop: Option<&Stop>) -> Result<Publication> {
+        let (workspace, subject, mut out) = (self.workspace, self.subject, Publication::default());
+        if proposals.is_empty() && self.revision.is_none() {
+            return Ok(out);
+        }
+        // Read again, now that nobody else can write.
+        let mut ledger = Ledger::load(&workspace.vault, subject)?;
+        let earlier = self
+            .revision
+            .as_ref()
+            .map(|revision| Record::load(&workspace.vault, subject, &revision.record.proposal.id))
+            .transpose()?;
+        let replaces = self.revision.as_ref().map(|revision| revision.card.clone());
+        let card_id = || replaces.as_deref().map_or_else(inbox::new_id, inbox::derived_id);
+        out.changes.extend(ledger.start_table());
+        let mut issues = vec![];
+        for proposal in proposals {
+            let record = Record::draft(
+                subject,
+                proposal.clone(),
+                &cards::describe(subject, proposal, ""),
+                earlier.as_ref(),
+            );
+            let key = RowKey {
+                fingerprint: Some(proposal.fingerprint(&self.prompt.values)),
+                replaces: replaces.clone(),
+                ..RowKey::default()
+            };
+            let remark = if earlier.is_some() { "Revised after your reply." } else { "" };
+            issues.push(cards::issue(workspace, subject, &record, Kind::Proposal, card_id(), remark, key));
+            let (path, text) = (record.note.path, record.note.text);
+            out.changes.push(match &earlier {
+                Some(earlier) => Change::Replace { path, before: earlier.note.text.clone(), text },
+                None => Change::Create { path, text },
+            });
+        }
+        // A reply must not vanish: if it led to nothing, the card comes back and says why.
+        if let Some(earlier) = earlier.as_ref().filter(|_| proposals.is_empty()) {
+            let said = || self.gathered.files.last().map_or("", |(_, reply)| reply.raw());
+            let why = stop.map_or_else(
+                || format!("the model proposed nothing else, and said: {}", said()),
+                |stop| stop.error.summary(),
+            );
+            let remark =
+                format!("Your reply led to no revision, so this is unchanged: {}", text::clip(&why, 300));
+            issues.push(cards::issue(
+                workspace,
+                subject,
+                earlier,
+                Kind::Proposal,
+                card_id(),
+                &remark,
+                RowKey { replaces: replaces.clone(), ..RowKey::default() },
+            ));
+            out.changes.extend(earlier.set_status("proposed"));
+        }
+        out.changes.push(ledger.append(&issues.iter().map(|issue| issue.row.clone()).collect::<Vec<_>>()));
+        out.cards = issues.iter().map(|issue| (issue.id.clone(), issue.card.path().to_string())).collect();
+        out.changes.extend(issues.into_iter().map(|issue| issue.card));
+        Ok(out)
+    }
+
+    fn save_marks(&self) -> Result<()> {
+        let (journal, proposals) = (&self.workspace.journal, &self.gathered.proposals);
+        let quotes: Vec<_> = proposals
+            .iter()
+            .flat_map(|proposal| &proposal.evidence)
+            .map(|evidence| text::plain(evidence.quote.raw()))
+            .collect();
+        let is_quoted = |marked: &String| {
+            let marked = text::plain(marked);
+            quotes.iter().any(|quote| quote.contains(&marked) || marked.contains(quote))
+        };
+        let may_have_more = !quotes.is_empty() && proposals.len() >= self.most_cards();
+        let mut marks =
+            self.gathered.input.marks.iter().filter(|mark| {
+                !self.is_dry() && (!may_have_more || mark.text.as_ref().is_some_and(is_quoted))
+            });
+        journal.atomically(|| {
+            marks.try_for_each(|mark| journal.set_mark(&self.gate_scope(), &mark.key, &mark.value))
+        })
+    }
+}

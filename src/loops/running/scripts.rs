@@ -1,0 +1,146 @@
+//! The owner's scripts: gate, job, verify and action. They are trusted and not sandboxed, but get
+//! a clean environment, and a model's text only as data on their input.
+
+use serde_json::json;
+
+use super::{Input, Run, receipt, state};
+use crate::agent::Stop;
+use crate::loops::builtins::{self, Gating};
+use crate::loops::define::keys::Key;
+use crate::sys::process::{self, Finished};
+use crate::sys::{Context, Error, clock};
+use crate::tools::Origin;
+use crate::vault::{Untrusted, inert};
+
+const RESULT_FILE: &str = "01-result.md";
+
+impl Run<'_> {
+    /// Runs the script that `key` names, to its end or the run's timeout.
+    fn script(&mut self, key: Key, script: &str, input: String) -> Result<Finished, Stop> {
+        self.step(key.name());
+        let (vault, mut command) = (&self.workspace.vault, process::shell(script));
+        let since =
+            receipt::last_good(vault, self.subject, &self.prompt.name).map(clock::utc).unwrap_or_default();
+        let parameters = self.prompt.values.parameters.iter().map(|(name, value)| {
+            (
+                format!(
+                    "LOOPVAULT_PARAM_{}",
+                    name.to_uppercase().replace(|c: char| !c.is_ascii_alphanumeric(), "_")
+                ),
+                value,
+            )
+        });
+        process::clean_environment(&mut command, &self.ready.secrets);
+        command
+            .current_dir(vault.locate(&self.subject.folder))
+            .env("LOOPVAULT_VAULT", vault.root())
+            .env("LOOPVAULT_SINCE", since)
+            .envs(parameters);
+        let done = process::run(command, input.into_bytes(), self.time_left()?)
+            .about(&self.subject.folder, &format!("start `{}`", key.name()))?;
+        let clean = |text: &str| self.ready.redactor.clean(text);
+        Ok(Finished { stdout: clean(&done.stdout), stderr: clean(&done.stderr), ..done })
+    }
+
+    fn script_failed(&self, key: Key, done: &Finished) -> Stop {
+        let fix = if done.status.is_none() {
+            "Raise `timeout`, or make the script quicker."
+        } else {
+            "Try the script in the loop's folder."
+        };
+        let error = Error::new(format!("`{}` {}", key.name(), done.complaint())).fix(fix);
+        Stop::failed(format!("{} {:?}", key.name(), done.code()), self.subject.blame(key, error))
+    }
+
+    pub(super) fn gate_scope(&self) -> String {
+        format!("gate/{}/{}", self.subject.name, self.prompt.name)
+    }
+
+    pub(super) fn gate(&mut self) -> Result<(), Stop> {
+        let Some(script) = self.subject.values().text(Key::Gate) else { return Ok(()) };
+        let input = match builtins::find(self.workspace.builtins.gates, script)? {
+            Some((builtin, argument)) => {
+                self.step(Key::Gate.name());
+                let since = receipt::last_good(&self.workspace.vault, self.subject, &self.prompt.name);
+                let (scope, reach) = (self.gate_scope(), self.reach()?);
+                (builtin.run)(&Gating {
+                    workspace: self.workspace,
+                    argument,
+                    scope: &scope,
+                    reach: &reach,
+                    since,
+                    room: self.room(),
+                })?
+            }
+            None => self.gate_script(script)?,
+        };
+        let clean = |text: &str| self.ready.redactor.clean(text);
+        self.gathered.remarks.extend(input.remarks);
+        for (origin, text) in input.sources {
+            self.gathered.sources.observed(origin, &clean(&text));
+        }
+        self.gathered.input = Input { text: clean(&input.text), marks: input.marks, ..Input::default() };
+        if input.text.trim().is_empty() { Err(Stop::skipped("the gate found nothing to do")) } else { Ok(()) }
+    }
+
+    fn gate_script(&mut self, script: &str) -> Result<Input, Stop> {
+        let done = self.script(Key::Gate, script, String::new())?;
+        // `grep` says "nothing" with 1. A script that crashed says 1 too, but not in silence.
+        let is_silent = done.stdout.trim().is_empty() && done.stderr.trim().is_empty();
+        match done.code() {
+            _ if done.cut => Err(self
+                .subject
+                .blame(
+                    Key::Gate,
+                    Error::new("the gate printed more than 1 MB").fix("Have it print less at a time."),
+                )
+                .into()),
+            Some(0) => Ok(Input {
+                sources: vec![(Origin::Other("the gate's output".into()), done.stdout.clone())],
+                text: done.stdout,
+                ..Input::default()
+            }),
+            Some(1) if is_silent => Ok(Input::default()),
+            _ => Err(self.script_failed(Key::Gate, &done)),
+        }
+    }
+
+    pub(super) fn job_script(&mut self, script: &str) -> Result<(), Stop> {
+        if self.is_dry() {
+            self.gathered.remarks.push("A dry run does not run `script`.".into());
+            return Ok(());
+        }
+        self.working_script(Key::Script, script, self.gathered.input.text.clone()).map(drop)
+    }
+
+    /// Runs a script whose output is the run's result, and gives that output.
+    pub fn working_script(&mut self, key: Key, script: &str, input: String) -> Result<String, Stop> {
+        let done = self.script(key, script, input)?;
+        if done.cut {
+            self.gathered.remarks.push("The script's output was cut at 1 MB.".into());
+        }
+        if !done.stdout.trim().is_empty() {
+            // The work is done, and stays done even if its output cannot be kept.
+            let written = self.write_file(
+                RESULT_FILE,
+                Untrusted::new(&done.stdout),
+                inert::fence(done.stdout.trim_end()),
+            );
+            self.gathered.remarks.extend(written.err().map(|error| error.to_string()));
+        }
+        if done.code() == Some(0) { Ok(done.stdout) } else { Err(self.script_failed(key, &done)) }
+    }
+
+    pub(super) fn verify(&mut self) -> Result<(), Stop> {
+        let Some(script) = self.subject.values().text(Key::Verify) else { return Ok(()) };
+        if self.is_dry() {
+            self.gathered.remarks.push("A dry run does not run `verify`.".into());
+            return Ok(());
+        }
+        let id = self.open_folder()?;
+        let result = self.gathered.files.last().map_or("", |(_, text)| text.raw());
+        let input = json!({"run": id, "folder": state::folder(self.subject, &id), "result": result, "proposals": self.gathered.proposals});
+        let done = self.script(Key::Verify, script, format!("{input}\n"))?;
+        if done.code() == Some(0) { Ok(()) } else { Err(self.script_failed(Key::Verify, &done)) }
+    }
+}

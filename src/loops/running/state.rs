@@ -1,0 +1,257 @@
+//! A run in flight: who it is, what it has seen and spent, and what it will publish.
+
+use std::io::Write;
+use std::path::PathBuf;
+use std::time::{Duration, Instant};
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use super::Progress;
+use super::revision::Revision;
+use super::sources::Sources;
+use crate::agent::{Stop, Usage};
+use crate::loops::Workspace;
+use crate::loops::define::keys::Key;
+use crate::loops::define::{Loop, Prompt, Ready};
+use crate::loops::memory::Proposal;
+use crate::sys::{Context, Error, Result, clock, config};
+use crate::tools::Origin;
+use crate::vault::{Change, Untrusted, names};
+
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum Purpose {
+    Run,
+    Revision,
+    Action,
+}
+
+impl Purpose {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Run => "run",
+            Self::Revision => "revision",
+            Self::Action => "action",
+        }
+    }
+}
+
+/// What a gate gives a run.
+#[derive(Debug, Default, Serialize, Deserialize)]
+pub struct Input {
+    pub text: String,
+    /// The parts of it that may be quoted, each with where it came from.
+    pub sources: Vec<(Origin, String)>,
+    /// The gate's place, saved only if the run ends well.
+    pub marks: Vec<Mark>,
+    /// For the receipt.
+    pub remarks: Vec<String>,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Mark {
+    pub key: String,
+    pub value: String,
+    /// The text that this mark says has been dealt with. A run that stopped at `max_cards` may have
+    /// had more to say, so it saves only the marks whose text is in or around one of its quotes.
+    pub text: Option<String>,
+}
+
+#[derive(Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Gathered {
+    pub input: Input,
+    pub sources: Sources,
+    /// Each finished stage's file name and text.
+    pub files: Vec<(String, Untrusted)>,
+    pub proposals: Vec<Proposal>,
+    pub refusals: Vec<String>,
+    pub remarks: Vec<String>,
+    pub models: Vec<String>,
+    pub laps: usize,
+    pub usage: Usage,
+    /// Calls that looked at the world, and how many of them were errors.
+    pub looks: usize,
+    pub failed_looks: usize,
+}
+
+pub struct Run<'a> {
+    pub workspace: &'a Workspace,
+    pub subject: &'a Loop,
+    pub prompt: Prompt,
+    pub(super) purpose: Purpose,
+    /// In the journal. A dry run has none.
+    pub(super) row: Option<i64>,
+    pub(super) slot: Option<Timestamp>,
+    pub(super) revision: Option<Revision>,
+    /// `link-finder/2026-11-03`, once it has a folder.
+    pub(super) id: Option<String>,
+    pub(super) started: Timestamp,
+    /// Stops while the machine sleeps.
+    pub(super) awake: Instant,
+    pub ready: Ready,
+    pub gathered: Gathered,
+    /// What a dry run would have written.
+    pub(super) planned: Vec<Change>,
+    pub(super) progress: &'a mut dyn FnMut(Progress),
+}
+
+impl<'a> Run<'a> {
+    pub fn new(
+        workspace: &'a Workspace,
+        subject: &'a Loop,
+        prompt: Prompt,
+        purpose: Purpose,
+        row: Option<i64>,
+        progress: &'a mut dyn FnMut(Progress),
+    ) -> Self {
+        let (started, awake) = (clock::now(), Instant::now());
+        let (ready, gathered) = Default::default();
+        Self {
+            workspace,
+            subject,
+            prompt,
+            purpose,
+            row,
+            slot: None,
+            revision: None,
+            id: None,
+            started,
+            awake,
+            ready,
+            gathered,
+            planned: vec![],
+            progress,
+        }
+    }
+
+    pub(super) fn is_dry(&self) -> bool {
+        self.row.is_none()
+    }
+
+    pub fn step(&mut self, step: &str) {
+        (self.progress)(Progress::Step(step));
+    }
+
+    /// Resolves the model and the secrets that `secrets` names.
+    pub(super) fn prepare(&mut self, secrets: Key, needs_model: bool) -> Result<(), Stop> {
+        let ready = Ready::gather(self.workspace, self.subject, &self.prompt.values, secrets, needs_model);
+        self.ready = ready.map_err(|mut problems| Stop::blocked(problems.remove(0)))?;
+        Ok(())
+    }
+
+    pub(super) fn time_left(&self) -> Result<Duration, Stop> {
+        let timeout = self.prompt.values.duration(Key::Timeout);
+        let left = timeout.saturating_sub(self.awake.elapsed());
+        if left.is_zero() {
+            Err(self.over(
+                Key::Timeout,
+                &format!("the run reached its timeout of {}", clock::show_duration(timeout)),
+            ))
+        } else {
+            Ok(left)
+        }
+    }
+
+    pub(super) fn over(&self, limit: Key, message: &str) -> Stop {
+        Stop::failed(
+            limit.name(),
+            Error::new(message).fix(format!("Raise `{}`, or give the loop less to do.", limit.name())),
+        )
+    }
+
+    /// Counts every loop's use since midnight, those that are running now included.
+    pub(super) fn check_daily_budget(&self) -> Result<(), Stop> {
+        let settings = &self.workspace.settings.values;
+        let midnight = clock::now()
+            .to_zoned_datetime(settings.zone())
+            .start_of_day()
+            .map_or(Timestamp::MIN, |start| start.timestamp());
+        let (tokens, cost) = self.workspace.journal.usage_since(midnight)?;
+        for (limit, used, shown) in [
+            (Key::MaxDailyTokens, tokens as f64, format!("{tokens} tokens")),
+            (Key::MaxDailyCost, cost, format!("${cost:.2}")),
+        ] {
+            if settings.number(limit).is_some_and(|most| used >= most) {
+                return Err(self.over(
+                    limit,
+                    &format!("the loops have used {shown} today, which reaches {}", limit.name()),
+                ));
+            }
+        }
+        Ok(())
+    }
+
+    /// Takes the next free id of the day. Skips never get here, so they leave no folder.
+    pub fn open_folder(&mut self) -> Result<String> {
+        if let Some(id) = &self.id {
+            return Ok(id.clone());
+        }
+        let writer = self.row.map(|_| self.workspace.writer()).transpose()?;
+        let day = format!(
+            "{}/{}",
+            self.subject.name,
+            self.started.to_zoned_datetime(self.prompt.values.zone()).date()
+        );
+        let ids = (1..u32::MAX).map(|n| if n == 1 { day.clone() } else { format!("{day}-{n}") });
+        let id = ids
+            .into_iter()
+            .find(|id| !self.workspace.vault.exists(&folder(self.subject, id)))
+            .unwrap_or_default();
+        if let Some((row, writer)) = self.row.zip(writer) {
+            writer.make_folder(&folder(self.subject, &id))?;
+            self.workspace.journal.name_run(row, &id)?;
+        }
+        Ok(self.id.insert(id).clone())
+    }
+
+    /// Writes a stage's file. `markdown` is `text` made safe.
+    pub fn write_file(&mut self, name: &str, text: Untrusted, markdown: String) -> Result<()> {
+        let id = self.open_folder()?;
+        let change = Change::Create { path: names::join(&folder(self.subject, &id), name), text: markdown };
+        match self.is_dry() {
+            true => self.planned.push(change),
+            false => self.workspace.writer()?.commit(&id, &[change])?,
+        }
+        self.gathered.files.push((name.to_string(), text));
+        Ok(())
+    }
+
+    /// A file of the run's own in the state folder.
+    pub(super) fn state_file(&self, run: &str, ending: &str) -> PathBuf {
+        self.workspace
+            .journal
+            .folder
+            .join("runs")
+            .join(&self.subject.name)
+            .join(format!("{}.{ending}", names::file_name(run)))
+    }
+
+    /// Adds a line to the transcript. The state folder is a cache, so a failure stops nothing.
+    pub(super) fn transcribe(&self, entry: &serde_json::Value) {
+        let _ = self.keep("jsonl", true, &format!("{entry}\n"));
+    }
+
+    pub(super) fn keep(&self, ending: &str, append: bool, text: &str) -> Result<()> {
+        let Some(path) = self.id.as_ref().filter(|_| !self.is_dry()).map(|id| self.state_file(id, ending))
+        else {
+            return Ok(());
+        };
+        let write = || {
+            path.parent().map_or(Ok(()), config::private_folder)?;
+            std::fs::File::options()
+                .create(true)
+                .write(true)
+                .append(append)
+                .truncate(!append)
+                .open(&path)?
+                .write_all(text.as_bytes())
+        };
+        write().about(path.display(), "write it")
+    }
+}
+
+/// The folder of the run with this id.
+pub(super) fn folder(subject: &Loop, run: &str) -> String {
+    subject.path(&format!("runs/{}", names::file_name(run)))
+}

@@ -1,0 +1,123 @@
+//! What a look at the vault finds: work for a process of its own, and things to tell the owner.
+
+use std::time::Duration;
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use super::define::Loop;
+use super::define::keys::Key;
+use super::running::{self, Progress, Report, Start};
+use super::{Workspace, deciding};
+use crate::sys::{Error, Result};
+
+#[derive(Debug, Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Work {
+    /// The loop's name.
+    pub owner: String,
+    pub task: Task,
+    pub timeout: Duration,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub enum Task {
+    /// The journal's row for a slot that is due.
+    Slot(i64),
+    Revise {
+        record: String,
+    },
+    Execute {
+        card: String,
+    },
+}
+
+impl Work {
+    pub fn new(subject: &Loop, task: Task) -> Self {
+        let timeout =
+            subject.prompts().map(|prompt| prompt.values.duration(Key::Timeout)).max().unwrap_or_default();
+        Self { owner: subject.name.clone(), task, timeout }
+    }
+
+    pub fn is_action(&self) -> bool {
+        matches!(self.task, Task::Execute { .. })
+    }
+
+    /// `None` if another process has the work, or it is no longer there to do.
+    pub fn perform(
+        &self,
+        workspace: &Workspace,
+        progress: &mut dyn FnMut(Progress),
+    ) -> Result<Option<Report>> {
+        let subject = workspace.find_loop(&self.owner)?;
+        match &self.task {
+            Task::Slot(row) => running::run(workspace, &subject, Start::Slot(*row), progress),
+            Task::Revise { record } => running::run(workspace, &subject, Start::Revision(record), progress),
+            Task::Execute { card } => deciding::execute(workspace, &subject, card, progress),
+        }
+    }
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Happening {
+    /// An answer took effect.
+    Decided,
+    /// A card changed a moment ago.
+    Settling,
+    /// An answer waits for its loop.
+    Waiting,
+    /// Something was done to a card that is no decision.
+    Unclear,
+    /// A tick was void, or a card came back that had been dealt with.
+    Void,
+    Missed,
+    Skipped,
+    Interrupted,
+    Problem,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Hash, Serialize)]
+pub struct Notice {
+    pub kind: Happening,
+    #[serde(rename = "loop")]
+    pub owner: Option<String>,
+    pub card: Option<String>,
+    pub message: String,
+}
+
+#[derive(Default)]
+pub struct Found {
+    pub work: Vec<Work>,
+    pub notices: Vec<Notice>,
+    /// When it is next worth looking, if no file changes.
+    pub look_again: Option<Timestamp>,
+}
+
+impl Found {
+    pub fn tell(
+        &mut self,
+        kind: Happening,
+        owner: Option<&str>,
+        card: Option<&str>,
+        message: impl Into<String>,
+    ) {
+        let notice = Notice {
+            kind,
+            owner: owner.map(str::to_string),
+            card: card.map(str::to_string),
+            message: message.into(),
+        };
+        if !self.notices.contains(&notice) {
+            self.notices.push(notice);
+        }
+    }
+
+    /// Reports a failure and goes on: one bad file stops nothing else.
+    pub fn tolerate<T>(&mut self, owner: Option<&str>, result: Result<T>) -> Option<T> {
+        result.map_err(|error: Error| self.tell(Happening::Problem, owner, None, error.to_string())).ok()
+    }
+
+    pub fn look_again_at(&mut self, time: Timestamp) {
+        self.look_again = Some(self.look_again.map_or(time, |earlier| earlier.min(time)));
+    }
+}

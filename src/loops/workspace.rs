@@ -1,0 +1,112 @@
+//! One vault on this machine, with its settings, the config and the journal.
+
+use std::path::{Path, PathBuf};
+
+use super::builtins::Builtins;
+use super::define::keys::Key;
+use super::define::{Loop, Settings, settings};
+use crate::inbox::Inbox;
+use crate::sys::config::{self, Config};
+use crate::sys::journal::Journal;
+use crate::sys::{Error, Result, text};
+use crate::vault::{Vault, Writer, names};
+
+pub struct Workspace {
+    pub vault: Vault,
+    pub settings: Settings,
+    pub config: Config,
+    pub journal: Journal,
+    pub builtins: &'static Builtins,
+}
+
+impl Workspace {
+    /// The vault that was named, else the one around the working directory, else the config's.
+    pub fn find(named: Option<&Path>, config: &Config) -> Option<PathBuf> {
+        let here = std::env::current_dir().ok();
+        let around = here
+            .iter()
+            .flat_map(|here| here.ancestors())
+            .find(|folder| folder.join(settings::FILE).is_file());
+        named.or(around).map(Path::to_path_buf).or(config.vault.as_deref().map(config::expand))
+    }
+
+    pub fn open(named: Option<&Path>, builtins: &'static Builtins) -> Result<Self> {
+        let config = Config::load()?;
+        let root = Self::find(named, &config).ok_or_else(|| {
+            Error::usage("no vault is set up").fix("Run `loopvault init PATH`, or pass --vault.")
+        })?;
+        let vault =
+            Vault::at(&root).map_err(|error| error.fix("Check the path, or run `loopvault init PATH`."))?;
+        let settings = Settings::load(&vault)?;
+        let journal = Journal::open(&config.state, vault.root())?;
+        Ok(Self { vault, settings, config, journal, builtins })
+    }
+
+    pub fn writer(&self) -> Result<Writer<'_>> {
+        Writer::new(&self.vault, &self.journal)
+    }
+
+    pub fn inbox(&self) -> Inbox<'_> {
+        let folder = |key| self.settings.folder(key);
+        Inbox {
+            vault: &self.vault,
+            cards: folder(Key::CardsFolder),
+            tickets: folder(Key::TicketsFolder),
+            done: folder(Key::DoneFolder),
+        }
+    }
+
+    /// The folders that hold a loop, each with the loop's name.
+    pub fn loop_folders(&self) -> Result<Vec<(String, String)>> {
+        let folders = self
+            .vault
+            .list(self.settings.folder(Key::LoopsFolder))?
+            .into_iter()
+            .filter(|entry| entry.is_folder);
+        let loops = folders.filter(|entry| Loop::is_in(&self.vault, &entry.path));
+        Ok(loops.map(|entry| (text::nfc(names::unnumbered(entry.name())), entry.path)).collect())
+    }
+
+    /// Every loop, broken ones included.
+    pub fn loops(&self) -> Result<Vec<Loop>> {
+        let folders = self.loop_folders()?;
+        Ok(folders.iter().map(|(name, folder)| Loop::load(self, name, folder, &folders)).collect())
+    }
+
+    pub fn find_loop(&self, wanted: &str) -> Result<Loop> {
+        let folders = self.loop_folders()?;
+        let bare = text::nfc(names::unnumbered(names::file_name(wanted.trim_end_matches('/'))));
+        let found = folders
+            .iter()
+            .find(|(name, _)| *name == bare)
+            .or(folders.iter().find(|(name, _)| name.eq_ignore_ascii_case(&bare)));
+        let (name, folder) = found.ok_or_else(|| {
+            let fix = match text::closest(&bare, folders.iter().map(|(name, _)| name.as_str())) {
+                Some(near) => format!("Did you mean {near}?"),
+                None => "`loopvault check` lists the loops, and `loopvault new NAME` makes one.".to_string(),
+            };
+            Error::usage(format!("there is no loop named `{wanted}`")).fix(fix)
+        })?;
+        Ok(Loop::load(self, name, folder, &folders))
+    }
+
+    /// Whether a path is in loopvault's own folders, as against among the owner's notes.
+    pub fn is_runtime_path(&self, path: &str) -> bool {
+        self.settings.own_folders().any(|folder| names::is_within(path, folder)) || path == settings::FILE
+    }
+
+    /// Whether a file is one in which the runtime puts a model's words, so that it is no evidence.
+    pub fn may_be_model_written(&self, path: &str) -> bool {
+        let within = |key| names::is_within(path, self.settings.folder(key));
+        let depth = self.settings.folder(Key::LoopsFolder).split('/').count();
+        let in_loop = path
+            .split('/')
+            .nth(depth + 1)
+            .filter(|_| within(Key::LoopsFolder))
+            .unwrap_or_default()
+            .to_lowercase();
+        [Key::CardsFolder, Key::TicketsFolder, Key::DoneFolder, Key::CommandsFolder].into_iter().any(within)
+            || ["runs", "records"].contains(&in_loop.as_str())
+            || ["ledger", "next_thread"].iter().any(|start| in_loop.starts_with(start))
+    }
+}

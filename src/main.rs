@@ -1,0 +1,23 @@
+//! loopvault runs scheduled LLM agent loops whose state is Markdown in an Obsidian vault.
+//! `docs/architecture.md` is the map.
+
+mod agent;
+mod builtin;
+mod cli;
+mod daemon;
+mod inbox;
+mod loops;
+mod sys;
+mod tools;
+mod vault;
+
+fn main() -> std::process::ExitCode {
+    cli::main(&builtin::BUILTINS)
+}
+
+/// Property tests take the same path on every run.
+#[cfg(test)]
+fn seeded() -> proptest::test_runner::Config {
+    let rng_seed = proptest::test_runner::RngSeed::Fixed(1);
+    proptest::test_runner::Config { rng_seed, failure_persistence: None, ..Default::default() }
+}

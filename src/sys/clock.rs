@@ -1,0 +1,102 @@
+//! The wall clock, which `LOOPVAULT_NOW` can move, and durations as people write them.
+
+use std::sync::OnceLock;
+use std::time::Duration;
+
+use jiff::tz::TimeZone;
+use jiff::{SignedDuration, Timestamp};
+
+use super::{Error, Result};
+
+static OFFSET: OnceLock<SignedDuration> = OnceLock::new();
+
+/// No duration is longer, so that adding one to a time cannot overflow.
+const LONGEST: Duration = Duration::from_secs(100 * 365 * 86_400);
+
+pub const VARIABLE: &str = "LOOPVAULT_NOW";
+
+/// Reads `LOOPVAULT_NOW`. Call once, before anything asks the time.
+pub fn start() -> Result<()> {
+    let Some(text) = super::config::variable(VARIABLE) else { return Ok(()) };
+    let start: Timestamp = text.parse().map_err(|_| {
+        Error::usage(format!("{VARIABLE} is `{text}`, which is not an RFC 3339 time"))
+            .fix("Write it like 2027-03-01T09:00:00Z, or unset it.")
+    })?;
+    OFFSET.get_or_init(|| start.duration_since(Timestamp::now()));
+    Ok(())
+}
+
+pub fn now() -> Timestamp {
+    let real = Timestamp::now();
+    OFFSET.get().and_then(|offset| real.checked_add(*offset).ok()).unwrap_or(real)
+}
+
+/// Whether `LOOPVAULT_NOW` moved the clock, in which case a child process must be told.
+pub fn is_moved() -> bool {
+    OFFSET.get().is_some()
+}
+
+pub fn after(time: Timestamp, duration: Duration) -> Timestamp {
+    time.checked_add(duration).unwrap_or(Timestamp::MAX)
+}
+
+pub fn before(time: Timestamp, duration: Duration) -> Timestamp {
+    time.checked_sub(duration).unwrap_or(Timestamp::MIN)
+}
+
+/// Zero when `to` is not later than `from`.
+pub fn between(from: Timestamp, to: Timestamp) -> Duration {
+    to.duration_since(from).try_into().unwrap_or_default()
+}
+
+/// RFC 3339 in UTC, to the second.
+pub fn utc(time: Timestamp) -> String {
+    format!("{time:.0}")
+}
+
+/// RFC 3339 with the zone's offset, to the second.
+pub fn zoned(time: Timestamp, zone: &TimeZone) -> String {
+    format!("{:.0}", time.display_with_offset(zone.to_offset(time)))
+}
+
+/// For people: `Mon 2027-03-01 09:00`.
+pub fn local(time: Timestamp, zone: &TimeZone) -> String {
+    time.to_zoned_datetime(zone.clone()).strftime("%a %Y-%m-%d %H:%M").to_string()
+}
+
+/// Reads `5s`, `20m`, `1h 30m`, `90 days` and `0`. A day is 24 hours.
+pub fn parse_duration(text: &str) -> Option<Duration> {
+    if text.trim() == "0" {
+        return Some(Duration::ZERO);
+    }
+    let span = jiff::fmt::friendly::SpanParser::new().parse_span(text.trim().to_lowercase()).ok()?;
+    let signed = span.to_duration(jiff::SpanRelativeTo::days_are_24_hours()).ok()?;
+    Duration::try_from(signed).ok().filter(|duration| *duration <= LONGEST)
+}
+
+pub fn show_duration(duration: Duration) -> String {
+    match duration.as_secs() {
+        0 => format!("{}ms", duration.as_millis()),
+        s if s % 86_400 == 0 => format!("{}d", s / 86_400),
+        s if s % 3600 == 0 => format!("{}h", s / 3600),
+        s if s % 60 == 0 => format!("{}m", s / 60),
+        s if s > 60 => format!("{}m {}s", s / 60, s % 60),
+        s => format!("{s}s"),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn durations_are_read_as_people_write_them() {
+        let cases = [("5s", 5), ("20m", 1200), ("1h 30m", 5400), ("90 days", 7_776_000), ("2W", 1_209_600)];
+        for (text, seconds) in cases.into_iter().chain([("0", 0), ("1.5h", 5400)]) {
+            assert_eq!(parse_duration(text), Some(Duration::from_secs(seconds)), "{text}");
+        }
+        for text in ["", "20", "-5s", "soon", "1 month", "9999999d"] {
+            assert_eq!(parse_duration(text), None, "{text}");
+        }
+    }
+}

@@ -1,0 +1,157 @@
+//! This machine's `config.toml`, and where it and the state folder are.
+
+use std::collections::BTreeMap;
+use std::fs;
+use std::io::ErrorKind;
+use std::path::{Path, PathBuf};
+
+use serde::Deserialize;
+
+use super::secret::{Redactor, Source};
+use super::{Context, Error, Result, text};
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Config {
+    pub vault: Option<String>,
+    pub machine: Option<String>,
+    pub providers: BTreeMap<String, Provider>,
+    pub models: BTreeMap<String, ModelOptions>,
+    pub secrets: BTreeMap<String, Source>,
+    #[serde(skip)]
+    pub path: PathBuf,
+    #[serde(skip)]
+    pub state: PathBuf,
+}
+
+#[derive(Debug, Default, Clone, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Provider {
+    pub api: Option<Api>,
+    pub base_url: Option<String>,
+    pub key: Option<Source>,
+    /// Seconds of silence after which a reply is given up.
+    pub idle_timeout: Option<std::num::NonZeroU32>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Api {
+    OpenaiChat,
+    OpenaiResponses,
+    Anthropic,
+    Gemini,
+    Ollama,
+}
+
+#[derive(Debug, Default, Clone, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct ModelOptions {
+    pub context_window: Option<std::num::NonZeroU32>,
+    pub tool_calls: ToolCalls,
+    pub input_price: Option<f64>,
+    pub output_price: Option<f64>,
+    pub cached_price: Option<f64>,
+}
+
+#[derive(Debug, Default, Clone, Copy, PartialEq, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum ToolCalls {
+    #[default]
+    Native,
+    Schema,
+}
+
+impl Config {
+    /// A missing file is an empty config.
+    pub fn load() -> Result<Self> {
+        let (path, state) = match variable("LOOPVAULT_HOME").map(|home| expand(&home)) {
+            Some(home) => (home.join("config.toml"), home.join("state")),
+            None => (
+                xdg("XDG_CONFIG_HOME", ".config")?.join("config.toml"),
+                xdg("XDG_STATE_HOME", ".local/state")?,
+            ),
+        };
+        let absolute = |path: PathBuf| std::path::absolute(&path).about(path.display(), "find it");
+        let source = read(&path)?;
+        let config: Self = toml::from_str(&source).map_err(|cause| {
+            let line =
+                cause.span().map_or(1, |span| text::head(&source, span.start).matches('\n').count() + 1);
+            Error::new(cause.message().trim()).file(path.display()).line(line).fix("Correct that line.")
+        })?;
+        Ok(Self { path: absolute(path)?, state: absolute(state)?, ..config })
+    }
+
+    /// Changes the file in place, keeping its comments and layout, and reads it again.
+    pub fn edit(&self, change: impl FnOnce(&mut toml_edit::DocumentMut)) -> Result<Self> {
+        let before = read(&self.path)?;
+        let mut document = before.parse().about(self.path.display(), "parse it")?;
+        change(&mut document);
+        if document.to_string() != before {
+            // Through a link, since config files often live in a dotfiles repository.
+            let path = self.path.canonicalize().unwrap_or_else(|_| self.path.clone());
+            let draft = path.with_extension("toml.new");
+            let write = || {
+                path.parent().map_or(Ok(()), private_folder)?;
+                fs::write(&draft, document.to_string())?;
+                fs::metadata(&path).map_or(Ok(()), |old| fs::set_permissions(&draft, old.permissions()))?;
+                fs::File::open(&draft)?.sync_all()?;
+                fs::rename(&draft, &path)
+            };
+            write().about(path.display(), "write it")?;
+        }
+        Self::load()
+    }
+
+    /// The name that `runs_on` is compared with.
+    pub fn machine(&self) -> String {
+        self.machine.clone().unwrap_or_else(|| {
+            let host = rustix::system::uname().nodename().to_string_lossy().to_lowercase();
+            host.split('.').next().filter(|name| !name.is_empty()).unwrap_or("machine").to_string()
+        })
+    }
+
+    /// Knows every secret that can be read without running a command.
+    pub fn redactor(&self) -> Redactor {
+        let mut redactor = Redactor::default();
+        let keys = self.providers.values().filter_map(|provider| provider.key.as_ref());
+        for source in self.secrets.values().chain(keys).filter(|source| !matches!(source, Source::Command(_)))
+        {
+            source.read().iter().for_each(|secret| redactor.add(secret));
+        }
+        redactor
+    }
+}
+
+fn read(path: &Path) -> Result<String> {
+    match fs::read_to_string(path) {
+        Err(cause) if cause.kind() == ErrorKind::NotFound => Ok(String::new()),
+        read => read.about(path.display(), "read it"),
+    }
+}
+
+fn xdg(name: &str, fallback: &str) -> Result<PathBuf> {
+    let base = variable(name).map(PathBuf::from).filter(|path| path.is_absolute());
+    base.or_else(|| std::env::home_dir().map(|home| home.join(fallback)))
+        .map(|base| base.join("loopvault"))
+        .ok_or_else(|| Error::new("there is no home folder").fix("Set HOME or LOOPVAULT_HOME."))
+}
+
+/// An environment variable that is set and not blank.
+pub fn variable(name: &str) -> Option<String> {
+    std::env::var(name).ok().filter(|value| !value.trim().is_empty())
+}
+
+/// Expands a leading `~`.
+pub fn expand(path: &str) -> PathBuf {
+    match (Path::new(path).strip_prefix("~"), std::env::home_dir()) {
+        (Ok(rest), Some(home)) => home.join(rest),
+        _ => PathBuf::from(path),
+    }
+}
+
+/// Makes a folder that only its owner can enter: the state holds text from private notes.
+pub fn private_folder(path: &Path) -> std::io::Result<()> {
+    use std::os::unix::fs::DirBuilderExt;
+    fs::DirBuilder::new().recursive(true).mode(0o700).create(path)
+}

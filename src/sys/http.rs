@@ -1,0 +1,52 @@
+//! The HTTP client, and the runtime that lets blocking code use it.
+
+use std::time::Duration;
+
+use tokio::runtime::Runtime;
+use url::{Host, Url};
+
+use super::{Context, Result};
+
+pub fn runtime() -> Result<Runtime> {
+    tokio::runtime::Builder::new_current_thread().enable_all().build().about("network", "start")
+}
+
+/// A client for one server. It follows no redirect, which would carry a key elsewhere.
+pub fn client(server: &Url) -> Result<reqwest::Client> {
+    let mut builder = reqwest::Client::builder()
+        .user_agent(concat!("loopvault/", env!("CARGO_PKG_VERSION")))
+        .redirect(reqwest::redirect::Policy::none())
+        .connect_timeout(Duration::from_secs(20));
+    if is_loopback(server) {
+        builder = builder.no_proxy();
+        if server.scheme() == "http" {
+            // Loading the system's roots would be most of the cost of a run on a local model.
+            builder = builder.tls_certs_only([]);
+        }
+    }
+    builder.build().about(server, "make a client")
+}
+
+pub fn is_loopback(url: &Url) -> bool {
+    match url.host() {
+        Some(Host::Domain(name)) => name == "localhost",
+        Some(Host::Ipv4(address)) => address.is_loopback(),
+        Some(Host::Ipv6(address)) => address.is_loopback(),
+        None => false,
+    }
+}
+
+/// One quick JSON request: a GET, or a POST of `body`. `None` on any failure.
+pub fn probe(url: &Url, body: Option<&serde_json::Value>) -> Option<serde_json::Value> {
+    let client = client(url).ok()?;
+    let request = match body {
+        Some(body) => {
+            client.post(url.clone()).header("content-type", "application/json").body(body.to_string())
+        }
+        None => client.get(url.clone()),
+    };
+    runtime().ok()?.block_on(async {
+        let response = request.timeout(Duration::from_secs(5)).send().await.ok()?.error_for_status().ok()?;
+        serde_json::from_slice(&response.bytes().await.ok()?).ok()
+    })
+}

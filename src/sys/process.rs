@@ -1,0 +1,145 @@
+//! Runs a program with a deadline and bounded output, and leaves nothing of it behind.
+
+use std::io::{self, Read, Write};
+use std::os::unix::process::{CommandExt, ExitStatusExt};
+use std::process::{Child, Command, ExitStatus, Stdio};
+use std::sync::{Arc, Mutex, mpsc};
+use std::thread;
+use std::time::Duration;
+
+use rustix::process::{Pid, Signal, kill_process_group};
+
+use super::secret::Secret;
+use super::text;
+
+/// The most that is kept of each of a program's two outputs.
+pub const OUTPUT_LIMIT: usize = 1 << 20;
+
+pub struct Finished {
+    /// `None` when the deadline passed.
+    pub status: Option<ExitStatus>,
+    pub stdout: String,
+    pub stderr: String,
+    /// Standard output went past [`OUTPUT_LIMIT`].
+    pub cut: bool,
+}
+
+impl Finished {
+    pub fn code(&self) -> Option<i32> {
+        self.status.and_then(|status| status.code())
+    }
+
+    /// How it ended and its last words, to follow the program's name.
+    pub fn complaint(&self) -> String {
+        let ending = match (self.code(), self.status.and_then(|status| status.signal())) {
+            (Some(code), _) => format!("exited with {code}"),
+            (None, Some(signal)) => format!("was killed by signal {signal}"),
+            (None, None) => "ran out of time".to_string(),
+        };
+        let said = if self.stderr.trim().is_empty() { &self.stdout } else { &self.stderr }.trim();
+        let last = &said[said.ceil_char_boundary(said.len().saturating_sub(600))..];
+        if last.is_empty() { ending } else { format!("{ending}: {}", text::one_line(last)) }
+    }
+}
+
+pub fn shell(script: &str) -> Command {
+    let mut command = Command::new("/bin/sh");
+    command.arg("-c").arg(script);
+    command
+}
+
+/// Leaves a program only `PATH`, `HOME`, the locale and the secrets that it was granted.
+pub fn clean_environment(command: &mut Command, secrets: &[(String, Secret)]) {
+    let is_kept =
+        |name: &str| ["PATH", "HOME", "LANG", "LANGUAGE"].contains(&name) || name.starts_with("LC_");
+    command.env_clear().envs(std::env::vars_os().filter(|(name, _)| name.to_str().is_some_and(is_kept)));
+    command.envs(secrets.iter().map(|(name, secret)| (name, secret.expose())));
+}
+
+/// A process group whose leader kills it when our end of a pipe closes. That covers every way in
+/// which this process can end, `kill -9` included, on Linux and macOS alike.
+struct Group(Child);
+
+impl Group {
+    fn start() -> io::Result<Self> {
+        let mut leader = shell("trap '' HUP INT TERM; read _; kill -9 0");
+        leader.env_clear().process_group(0).stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null());
+        leader.spawn().map(Self)
+    }
+}
+
+impl Drop for Group {
+    fn drop(&mut self) {
+        let _ = kill_process_group(Pid::from_child(&self.0), Signal::KILL);
+        let _ = self.0.wait();
+    }
+}
+
+/// Runs `command` with `input` on its standard input. Whatever it started is killed when it ends.
+pub fn run(mut command: Command, input: Vec<u8>, timeout: Duration) -> io::Result<Finished> {
+    let group = Group::start()?;
+    command.process_group(Pid::from_child(&group.0).as_raw_nonzero().get());
+    let mut child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn()?;
+    if let Some(mut stdin) = child.stdin.take() {
+        // A program may end without reading its input.
+        thread::spawn(move || stdin.write_all(&input));
+    }
+    let stdout = Capture::start(child.stdout.take());
+    let stderr = Capture::start(child.stderr.take());
+    let (ended, ending) = mpsc::channel();
+    thread::spawn(move || ended.send(child.wait()));
+    let status = ending.recv_timeout(timeout).ok().transpose()?;
+    drop(group);
+    let (stdout, cut) = stdout.finish();
+    Ok(Finished { status, stdout, stderr: stderr.finish().0, cut })
+}
+
+struct Capture {
+    kept: Arc<Mutex<Vec<u8>>>,
+    closed: mpsc::Receiver<()>,
+}
+
+impl Capture {
+    fn start(pipe: Option<impl Read + Send + 'static>) -> Self {
+        let kept = Arc::new(Mutex::new(Vec::new()));
+        let (close, closed) = mpsc::channel();
+        let sink = Arc::clone(&kept);
+        thread::spawn(move || {
+            let (Some(mut pipe), mut buffer) = (pipe, [0; 16_384]) else { return };
+            while let Ok(n @ 1..) = pipe.read(&mut buffer) {
+                if let Ok(mut sink) = sink.lock()
+                    && sink.len() <= OUTPUT_LIMIT
+                {
+                    sink.extend_from_slice(&buffer[..n]);
+                }
+            }
+            drop(close);
+        });
+        Self { kept, closed }
+    }
+
+    fn finish(self) -> (String, bool) {
+        // A process that left the group may hold the pipe open for good.
+        let _ = self.closed.recv_timeout(Duration::from_secs(1));
+        let bytes = self.kept.lock().map(|mut kept| std::mem::take(&mut *kept)).unwrap_or_default();
+        let text = String::from_utf8_lossy(&bytes[..bytes.len().min(OUTPUT_LIMIT)]).into_owned();
+        (text, bytes.len() > OUTPUT_LIMIT)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_flood_of_output_is_cut_and_the_program_still_ends() {
+        let done = run(shell("head -c 5000000 /dev/zero"), vec![], Duration::from_secs(60)).unwrap();
+        assert_eq!((done.code(), done.stdout.len(), done.cut), (Some(0), OUTPUT_LIMIT, true));
+    }
+
+    #[test]
+    fn input_reaches_the_program_and_a_failure_keeps_its_last_words() {
+        let done = run(shell("cat >&2; exit 3"), b"no\nway".to_vec(), Duration::from_secs(60)).unwrap();
+        assert_eq!(done.complaint(), "exited with 3: no way");
+    }
+}

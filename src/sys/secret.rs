@@ -1,0 +1,85 @@
+//! Secrets: where they come from, and keeping their values out of everything that is shown.
+
+use std::time::Duration;
+
+use serde::Deserialize;
+
+use super::{Context, Error, Result, config, process};
+
+/// A value with no `Display` and no `Debug`.
+#[derive(Clone)]
+pub struct Secret(String);
+
+impl Secret {
+    pub fn expose(&self) -> &str {
+        &self.0
+    }
+}
+
+#[derive(Debug, Clone, Deserialize)]
+#[serde(try_from = "toml::Value")]
+pub enum Source {
+    Env(String),
+    File(String),
+    Command(String),
+}
+
+impl TryFrom<toml::Value> for Source {
+    type Error = &'static str;
+
+    // By hand, because the derived error would repeat a key that was pasted in as plain text.
+    fn try_from(value: toml::Value) -> Result<Self, Self::Error> {
+        let only = value.as_table().filter(|table| table.len() == 1).and_then(|table| table.iter().next());
+        match only.and_then(|(kind, text)| Some((kind.as_str(), text.as_str()?.to_string()))) {
+            Some(("env", name)) => Ok(Self::Env(name)),
+            Some(("file", path)) => Ok(Self::File(path)),
+            Some(("command", script)) => Ok(Self::Command(script)),
+            _ => Err(r#"a secret is { env = "NAME" }, { file = "PATH" } or { command = "COMMAND" }"#),
+        }
+    }
+}
+
+impl Source {
+    pub fn read(&self) -> Result<Secret> {
+        let value = match self {
+            Self::Env(name) => {
+                config::variable(name).ok_or_else(|| Error::new(format!("{name} is not set")))?
+            }
+            Self::File(path) => std::fs::read_to_string(config::expand(path)).about(path, "read it")?,
+            Self::Command(script) => {
+                let done = process::run(process::shell(script), vec![], Duration::from_secs(30));
+                let done = done.about(script, "run it")?;
+                if done.code() != Some(0) {
+                    let quiet = process::Finished { stdout: String::new(), ..done };
+                    return Err(Error::new(format!("`{script}` {}", quiet.complaint())));
+                }
+                done.stdout
+            }
+        };
+        match value.trim() {
+            "" => Err(Error::new("it is empty")),
+            value => Ok(Secret(value.to_string())),
+        }
+    }
+}
+
+/// Replaces the values of secrets in text.
+#[derive(Default, Clone)]
+pub struct Redactor(Vec<Secret>);
+
+impl Redactor {
+    /// Shorter values, such as the dummy key of a local server, would mangle ordinary words.
+    const SHORTEST: usize = 6;
+
+    pub fn add(&mut self, secret: &Secret) {
+        if secret.0.len() >= Self::SHORTEST {
+            self.0.push(secret.clone());
+            // Longest first, or a secret that contains another would be left half shown.
+            self.0.sort_by_key(|secret| std::cmp::Reverse(secret.0.len()));
+        }
+    }
+
+    pub fn clean(&self, text: &str) -> String {
+        self.0.iter().fold(text.to_string(), |text, secret| text.replace(&secret.0, "(redacted)"))
+    }
+}

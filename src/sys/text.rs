@@ -1,0 +1,114 @@
+//! Small operations on text that several modules share.
+
+use sha2::{Digest, Sha256};
+use unicode_normalization::UnicodeNormalization;
+
+/// The first `bytes` bytes at most, ending on a character boundary.
+pub fn head(text: &str, bytes: usize) -> &str {
+    &text[..text.floor_char_boundary(bytes)]
+}
+
+/// `text`, cut to about `bytes` with an ellipsis if it is longer.
+pub fn clip(text: &str, bytes: usize) -> String {
+    if text.len() <= bytes { text.to_string() } else { format!("{}…", head(text, bytes).trim_end()) }
+}
+
+/// Every run of white space as one space.
+pub fn one_line(text: &str) -> String {
+    text.split_whitespace().collect::<Vec<_>>().join(" ")
+}
+
+pub fn nfc(text: &str) -> String {
+    text.nfc().collect()
+}
+
+/// Characters that take no room on a screen or reorder their neighbours.
+pub fn is_invisible(c: char) -> bool {
+    (c.is_control() && c != '\n' && c != '\t')
+        || matches!(c,
+            '\u{AD}' | '\u{34F}' | '\u{61C}' | '\u{115F}' | '\u{1160}' | '\u{17B4}' | '\u{17B5}'
+            | '\u{180B}'..='\u{180F}' | '\u{200B}'..='\u{200F}' | '\u{2028}'..='\u{202E}'
+            | '\u{2060}'..='\u{206F}' | '\u{3164}' | '\u{FE00}'..='\u{FE0F}' | '\u{FEFF}' | '\u{FFA0}'
+            | '\u{FFF0}'..='\u{FFFB}' | '\u{1BCA0}'..='\u{1BCA3}' | '\u{1D173}'..='\u{1D17A}'
+            | '\u{E0000}'..='\u{E0FFF}')
+}
+
+/// Text with white space and typography evened out, so that what a keyboard, a formatter or a
+/// model does to quotes, dashes and line breaks does not make it a different text.
+pub fn plain(text: &str) -> String {
+    let mut out = String::with_capacity(text.len());
+    for c in text.nfkc() {
+        let c = match c {
+            '‘' | '’' | '‚' | '‛' | '′' | 'ʼ' => '\'',
+            '“' | '”' | '„' | '‟' | '«' | '»' => '"',
+            '‐'..='―' | '−' => '-',
+            c if c.is_whitespace() => ' ',
+            c if is_invisible(c) => continue,
+            c => c,
+        };
+        if !(matches!(c, ' ' | '-') && out.ends_with(c)) {
+            out.push(c);
+        }
+    }
+    out.trim().to_string()
+}
+
+/// `text` without one pair of straight or curly quotes around it.
+pub fn unquote(text: &str) -> &str {
+    let text = text.trim();
+    [&['"', '“', '”', '„'][..], &['\'', '‘', '’'][..]]
+        .into_iter()
+        .find_map(|marks| {
+            text.strip_prefix(marks)?.strip_suffix(marks).filter(|inner| !inner.contains(marks))
+        })
+        .map_or(text, str::trim)
+}
+
+/// 16 hex digits of SHA-256 over the parts, each preceded by its length. Stored in ledgers.
+pub fn digest<S: AsRef<[u8]>>(parts: impl IntoIterator<Item = S>) -> String {
+    let mut hash = Sha256::new();
+    for part in parts {
+        hash.update((part.as_ref().len() as u64).to_be_bytes());
+        hash.update(part.as_ref());
+    }
+    hash.finalize().iter().take(8).map(|byte| format!("{byte:02x}")).collect()
+}
+
+/// The candidate that `word` most likely misspells.
+pub fn closest<'a>(word: &str, candidates: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
+    let word = head(word, 200).to_lowercase();
+    candidates
+        .into_iter()
+        .map(|candidate| (strsim::damerau_levenshtein(&word, &candidate.to_lowercase()), candidate))
+        .filter(|(distance, candidate)| *distance <= 1 + candidate.len() / 9)
+        .min()
+        .map(|(_, candidate)| candidate)
+}
+
+/// `1 card`, `3 cards`.
+pub fn count(n: usize, noun: &str) -> String {
+    format!("{n} {noun}{}", if n == 1 { "" } else { "s" })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn plain_evens_out_typography_and_nothing_else() {
+        assert_eq!(plain(" “It’s\u{a0}ﬁne”\r\n — cafe\u{301}…\u{200b}"), "\"It's fine\" - café...");
+        assert_eq!(plain("a -- b"), plain("a – b"));
+        assert_ne!(plain("Pay 10"), plain("pay 10"));
+    }
+
+    #[test]
+    fn digest_keeps_parts_apart() {
+        assert_ne!(digest(["ab", "c"]), digest(["a", "bc"]));
+    }
+
+    #[test]
+    fn only_an_enclosing_pair_of_quotes_is_removed() {
+        assert_eq!(unquote("“0 9 * * *”"), "0 9 * * *");
+        assert_eq!(unquote("\"a\" and \"b\""), "\"a\" and \"b\"");
+    }
+}

@@ -1,0 +1,302 @@
+//! Changes to the vault. A commit journals its list first, so after a crash it rolls forward.
+
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+use super::{Note, Vault, disk};
+use crate::sys::journal::Journal;
+use crate::sys::lock::Lock;
+use crate::sys::{Context, Error, Result};
+
+/// There is no delete.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(tag = "change", rename_all = "lowercase")]
+pub enum Change {
+    Create {
+        path: String,
+        text: String,
+    },
+    /// `before` is what the file must still hold, and the journal's before-image of it.
+    Replace {
+        path: String,
+        before: String,
+        text: String,
+    },
+    /// Adds whole lines at the end, in the file's own line endings. Creates a missing file.
+    Append {
+        path: String,
+        text: String,
+    },
+    /// `before` is what the file must still hold.
+    Move {
+        from: String,
+        before: String,
+        path: String,
+    },
+}
+
+impl Change {
+    /// The file that the change leaves behind.
+    pub fn path(&self) -> &str {
+        match self {
+            Self::Create { path, .. }
+            | Self::Replace { path, .. }
+            | Self::Append { path, .. }
+            | Self::Move { path, .. } => path,
+        }
+    }
+}
+
+/// The right to write in the vault. One process has it at a time, and only briefly.
+pub struct Writer<'a> {
+    vault: &'a Vault,
+    journal: &'a Journal,
+    /// Earlier commits that still cannot be finished.
+    pub stuck: Vec<Error>,
+    _lock: Lock,
+}
+
+impl<'a> Writer<'a> {
+    /// Waits for its turn, then finishes whatever a crash left half done. Read what a change
+    /// depends on after this.
+    pub fn new(vault: &'a Vault, journal: &'a Journal) -> Result<Self> {
+        let lock = Lock::take(vault.root(), Duration::from_secs(60))?.ok_or_else(|| {
+            Error::new("another loopvault has been writing in the vault for a minute")
+                .fix("Stop it and try again.")
+        })?;
+        let mut writer = Self { vault, journal, stuck: vec![], _lock: lock };
+        for (id, list) in journal.open_commits()? {
+            let changes = serde_json::from_str::<Vec<Change>>(&list).about("journal", "read a commit");
+            match changes.and_then(|changes| changes.iter().try_for_each(|change| writer.redo(change))) {
+                Ok(()) => journal.end_commit(id)?,
+                Err(error) => writer.stuck.push(error),
+            }
+        }
+        Ok(writer)
+    }
+
+    /// Applies `changes` in order. If a file is not as a change expects, nothing is written. If one
+    /// changes in the moment after that check, the owner's version stays and the rest go ahead.
+    pub fn commit(&self, label: &str, changes: &[Change]) -> Result<()> {
+        let Some((first, rest)) = changes.split_first() else { return Ok(()) };
+        changes.iter().try_for_each(|change| self.check(change))?;
+        let id = self
+            .journal
+            .begin_commit(label, &serde_json::to_string(changes).about("journal", "write a commit")?)?;
+        if let Err(error) =
+            self.apply(first).and_then(|applied| if applied { Ok(()) } else { Err(changed(first.path())) })
+        {
+            self.journal.forget_commit(id)?;
+            return Err(error);
+        }
+        rest.iter().try_for_each(|change| self.apply(change).map(drop))?;
+        self.journal.end_commit(id)
+    }
+
+    pub fn make_folder(&self, path: &str) -> Result<()> {
+        disk::make_folder(&self.vault.locate(path)).about(path, "make the folder")
+    }
+
+    fn check(&self, change: &Change) -> Result<()> {
+        let holds = |path: &str, before: &str| match self.vault.text(path)? {
+            Some(now) if now == before => Ok(()),
+            _ => Err(changed(path)),
+        };
+        let free = |path: &str| match self.vault.exists(path) {
+            true => Err(Error::new("this file exists already, and is left as it is").file(path)),
+            false => Ok(()),
+        };
+        match change {
+            Change::Create { path, .. } => free(path),
+            Change::Replace { path, before, .. } => holds(path, before),
+            Change::Append { path, .. } => self.vault.text(path).map(drop),
+            Change::Move { from, before, path } => holds(from, before).and(free(path)),
+        }
+    }
+
+    /// False if the file is no longer as the change expects, in which case it is left alone.
+    fn apply(&self, change: &Change) -> Result<bool> {
+        let (path, file) = (change.path(), self.vault.locate(change.path()));
+        match change {
+            Change::Create { text, .. } => {
+                Ok(!self.vault.exists(path) && disk::create(&file, text).about(path, "write it")?)
+            }
+            Change::Replace { before, text, .. } => {
+                Ok(file.exists() && disk::replace(&file, before, text).about(path, "write it")?)
+            }
+            Change::Append { text, .. } => {
+                for _ in 0..5 {
+                    let written = match self.vault.note(path)? {
+                        Some(note) => disk::replace(&file, &note.text, &appended(&note, text)),
+                        None => disk::create(&file, text),
+                    };
+                    if written.about(path, "write it")? {
+                        return Ok(true);
+                    }
+                }
+                Err(changed(path))
+            }
+            Change::Move { from, before, .. } => Ok(self.vault.text(from)?.as_ref() == Some(before)
+                && !self.vault.exists(path)
+                && disk::rename(&self.vault.locate(from), &file).about(from, "move it")?),
+        }
+    }
+
+    /// Applies a change that may have been applied already.
+    fn redo(&self, change: &Change) -> Result<()> {
+        let path = change.path();
+        let tidy =
+            |known: &[&str]| disk::tidy(&self.vault.locate(path), known).about(path, "tidy up after a crash");
+        match change {
+            Change::Create { text, .. } => tidy(&[text])?,
+            Change::Replace { before, text, .. } => tidy(&[before, text])?,
+            Change::Append { text, .. } => {
+                let note = self.vault.note(path)?.unwrap_or_else(|| Note::parse(path, String::new()));
+                tidy(&[&appended(&note, text)])?;
+                if note.text.contains(&text.replace('\n', note.newline())) {
+                    return Ok(());
+                }
+            }
+            Change::Move { .. } => {}
+        }
+        self.apply(change).map(drop)
+    }
+}
+
+fn appended(note: &Note, lines: &str) -> String {
+    let gap = if note.text.is_empty() || note.text.ends_with('\n') { "" } else { note.newline() };
+    format!("{}{gap}{}", note.text, lines.replace('\n', note.newline()))
+}
+
+fn changed(path: &str) -> Error {
+    Error::new("this file changed while loopvault was working on it, and is left as it is").file(path)
+}
+
+#[cfg(test)]
+mod tests {
+    use std::fs;
+    use std::os::unix::fs::PermissionsExt;
+
+    use super::*;
+
+    struct Fixture(tempfile::TempDir, Vault, Journal);
+
+    impl Fixture {
+        fn new() -> Self {
+            let folder = tempfile::tempdir().unwrap();
+            fs::create_dir(folder.path().join("v")).unwrap();
+            let vault = Vault::at(&folder.path().join("v")).unwrap();
+            for (path, text) in [("a.md", "old"), ("log.md", "one\r\ntwo"), ("card.md", "card")] {
+                fs::write(vault.locate(path), text).unwrap();
+            }
+            let journal = Journal::open(&folder.path().join("state"), vault.root()).unwrap();
+            Self(folder, vault, journal)
+        }
+
+        fn writer(&self) -> Writer<'_> {
+            Writer::new(&self.1, &self.2).unwrap()
+        }
+
+        /// Journals the list and applies its first `steps`, as a process that then died would have.
+        fn crash_after(&self, steps: usize) {
+            let writer = self.writer();
+            self.2.begin_commit("test", &serde_json::to_string(&list()).unwrap()).unwrap();
+            list()[..steps].iter().for_each(|change| assert!(writer.apply(change).unwrap()));
+        }
+
+        fn files(&self) -> Vec<String> {
+            let mut notes = self.1.walk(|_| true).0;
+            notes.sort_by(|a, b| a.path.cmp(&b.path));
+            notes
+                .iter()
+                .map(|note| format!("{}={}", note.path, self.1.text(&note.path).unwrap().unwrap()))
+                .collect()
+        }
+    }
+
+    fn list() -> Vec<Change> {
+        vec![
+            Change::Create { path: "new/b.md".into(), text: "made".into() },
+            Change::Replace { path: "a.md".into(), before: "old".into(), text: "new".into() },
+            Change::Append { path: "log.md".into(), text: "three\n".into() },
+            Change::Move { from: "card.md".into(), before: "card".into(), path: "done/card.md".into() },
+        ]
+    }
+
+    const AFTER: [&str; 4] =
+        ["a.md=new", "done/card.md=card", "log.md=one\r\ntwo\r\nthree\r\n", "new/b.md=made"];
+
+    #[test]
+    fn a_crash_after_any_step_rolls_forward_once() {
+        for steps in 0..=list().len() {
+            let fixture = Fixture::new();
+            fixture.crash_after(steps);
+            assert!(fixture.writer().stuck.is_empty());
+            assert_eq!(fixture.files(), AFTER, "after {steps} steps");
+            assert!(fixture.2.open_commits().unwrap().is_empty());
+        }
+    }
+
+    #[test]
+    fn rolling_forward_keeps_what_the_owner_wrote_meanwhile() {
+        let fixture = Fixture::new();
+        fixture.crash_after(1);
+        fs::write(fixture.1.locate("a.md"), "mine").unwrap();
+        drop(fixture.writer());
+        assert_eq!(fixture.files(), ["a.md=mine", AFTER[1], AFTER[2], AFTER[3]]);
+    }
+
+    #[test]
+    fn a_draft_left_by_a_crash_is_removed_unless_it_holds_the_owners_text() {
+        let fixture = Fixture::new();
+        fixture.crash_after(2);
+        let draft = |path| disk::draft_path(&fixture.1.locate(path));
+        fs::write(draft("a.md"), "displaced edit").unwrap();
+        fs::write(draft("log.md"), "one\r\ntwo\r\nth").unwrap();
+        drop(fixture.writer());
+        let files = fixture.files();
+        assert!(
+            files[0].starts_with("a (Conflicted copy loopvault") && files[0].ends_with("=displaced edit")
+        );
+        assert_eq!(files[1..], AFTER);
+        assert!(!draft("a.md").exists() && !draft("log.md").exists());
+    }
+
+    #[test]
+    fn one_unexpected_file_stops_the_whole_commit() {
+        for (path, text) in
+            [("a.md", &b"mine"[..]), ("card.md", b"ticked"), ("log.md", b"\xff"), ("new/.b.md.icloud", b"")]
+        {
+            let fixture = Fixture::new();
+            fs::create_dir(fixture.1.locate("new")).unwrap();
+            fs::write(fixture.1.locate(path), text).unwrap();
+            assert!(fixture.writer().commit("test", &list()).is_err(), "{path}");
+            assert_eq!(fs::read(fixture.1.locate(path)).unwrap(), text);
+            assert!(!fixture.1.locate("new/b.md").exists() && fixture.2.open_commits().unwrap().is_empty());
+        }
+    }
+
+    #[test]
+    fn an_edit_keeps_the_mode_and_goes_through_a_link() {
+        let fixture = Fixture::new();
+        let real = fixture.0.path().join("real.md");
+        fs::rename(fixture.1.locate("a.md"), &real).unwrap();
+        fs::set_permissions(&real, fs::Permissions::from_mode(0o600)).unwrap();
+        std::os::unix::fs::symlink(&real, fixture.1.locate("a.md")).unwrap();
+        fixture.writer().commit("test", &list()).unwrap();
+        assert_eq!(fs::read_to_string(&real).unwrap(), "new");
+        assert_eq!(fs::metadata(&real).unwrap().permissions().mode() & 0o777, 0o600);
+    }
+
+    #[test]
+    fn a_decomposed_name_is_the_same_file() {
+        let fixture = Fixture::new();
+        fs::write(fixture.1.root().join("cafe\u{301}.md"), "a\n").unwrap();
+        fixture
+            .writer()
+            .commit("test", &[Change::Append { path: "café.md".into(), text: "b\n".into() }])
+            .unwrap();
+        assert_eq!(fs::read_to_string(fixture.1.root().join("cafe\u{301}.md")).unwrap(), "a\nb\n");
+    }
+}

@@ -1,0 +1,168 @@
+//! Finding and reading files in the vault.
+
+use std::fs;
+use std::io::{ErrorKind, Read};
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+
+use jiff::Timestamp;
+
+use super::{Note, names};
+use crate::sys::{Context, Error, Result, text};
+
+/// The largest note that is read whole. Obsidian Sync stops at the same size.
+pub const NOTE_LIMIT: u64 = 5 << 20;
+
+#[derive(Debug, Clone)]
+pub struct Vault {
+    root: PathBuf,
+}
+
+#[derive(Debug, Clone)]
+pub struct Entry {
+    pub path: String,
+    pub is_folder: bool,
+    /// Reached through a symbolic link.
+    pub is_link: bool,
+    pub size: u64,
+    pub modified: Timestamp,
+    /// When the file last changed on this machine. Sync tools copy `modified`, but cannot set this.
+    pub arrived: Timestamp,
+}
+
+impl Entry {
+    pub fn name(&self) -> &str {
+        names::file_name(&self.path)
+    }
+
+    pub fn is_note(&self) -> bool {
+        !self.is_folder && self.path.ends_with(".md")
+    }
+}
+
+impl Vault {
+    pub fn at(root: &Path) -> Result<Self> {
+        Ok(Self { root: root.canonicalize().about(root.display(), "open the vault")? })
+    }
+
+    pub fn root(&self) -> &Path {
+        &self.root
+    }
+
+    /// Where `path` is on disk, however its accents are composed there.
+    pub fn locate(&self, path: impl AsRef<Path>) -> PathBuf {
+        let direct = self.root.join(&path);
+        if path.as_ref().as_os_str().is_ascii() || direct.exists() {
+            return direct;
+        }
+        path.as_ref().iter().fold(self.root.clone(), |folder, part| {
+            let wanted = text::nfc(&part.to_string_lossy());
+            let siblings = fs::read_dir(&folder).into_iter().flatten().flatten();
+            let twin = siblings
+                .map(|entry| entry.file_name())
+                .find(|name| text::nfc(&name.to_string_lossy()) == wanted);
+            folder.join(twin.as_deref().unwrap_or(part))
+        })
+    }
+
+    /// Also true of a file that iCloud has yet to download.
+    pub fn exists(&self, path: &str) -> bool {
+        self.locate(path).symlink_metadata().is_ok() || self.is_placeholder(path)
+    }
+
+    fn is_placeholder(&self, path: &str) -> bool {
+        self.locate(names::join(names::parent(path), &format!(".{}.icloud", names::file_name(path)))).exists()
+    }
+
+    /// `None` only if there is no such file. Anything else that keeps it from being read is an error.
+    pub fn text(&self, path: &str) -> Result<Option<String>> {
+        let file = self.locate(path);
+        let size = match fs::metadata(&file) {
+            Err(_) if self.is_placeholder(path) => {
+                let error = Error::new("iCloud has not downloaded this file").file(path);
+                return Err(error.fix("In Finder, choose Keep Downloaded for the vault."));
+            }
+            Err(cause) if cause.kind() == ErrorKind::NotFound && !file.is_symlink() => return Ok(None),
+            Ok(meta) if !meta.is_file() => {
+                return Err(Error::new("this is not a file").file(path).fix("Rename it or move it away."));
+            }
+            meta => meta.about(path, "read it")?.len(),
+        };
+        if size > NOTE_LIMIT {
+            return Err(Error::new("the note is larger than 5 MB").file(path).fix("Split it."));
+        }
+        let mut bytes = Vec::with_capacity(size as usize);
+        fs::File::open(&file).and_then(|mut file| file.read_to_end(&mut bytes)).about(path, "read it")?;
+        let not_text = |bytes: &[u8], at: usize| {
+            let line = bytes[..at].iter().filter(|byte| **byte == b'\n').count() + 1;
+            Error::new("the note is not UTF-8 text").file(path).line(line).fix("Save it again as UTF-8.")
+        };
+        match bytes.iter().position(|byte| *byte == 0) {
+            Some(at) => Err(not_text(&bytes, at)),
+            None => String::from_utf8(bytes)
+                .map(Some)
+                .map_err(|bad| not_text(bad.as_bytes(), bad.utf8_error().valid_up_to())),
+        }
+    }
+
+    pub fn note(&self, path: &str) -> Result<Option<Note>> {
+        Ok(self.text(path)?.map(|text| Note::parse(path, text)))
+    }
+
+    /// A folder's entries by name, without dot files. A missing folder has none. A file that iCloud
+    /// has yet to download is listed under its own name, so that reading it says what is wrong.
+    pub fn list(&self, folder: &str) -> Result<Vec<Entry>> {
+        let children = match fs::read_dir(self.locate(folder)) {
+            Err(cause) if cause.kind() == ErrorKind::NotFound => return Ok(vec![]),
+            children => children.about(folder, "list it")?,
+        };
+        let mut entries = vec![];
+        for child in children {
+            let child = child.about(folder, "list it")?;
+            let name = child.file_name().to_string_lossy().into_owned();
+            let name = names::placeholder_for(&name).unwrap_or(&name);
+            if name.starts_with('.') {
+                continue;
+            }
+            // Gone since it was listed, which sync tools and editors cause all the time.
+            let Ok(own) = child.metadata() else { continue };
+            let is_link = own.is_symlink();
+            let meta = if is_link { fs::metadata(child.path()).unwrap_or(own) } else { own };
+            let time = |second, nanosecond| Timestamp::new(second, nanosecond as i32).unwrap_or_default();
+            entries.push(Entry {
+                path: names::join(folder, name),
+                is_folder: meta.is_dir(),
+                is_link,
+                size: meta.len(),
+                modified: time(meta.mtime(), meta.mtime_nsec()),
+                arrived: time(meta.ctime(), meta.ctime_nsec()),
+            });
+        }
+        entries.sort_by(|a, b| a.path.cmp(&b.path));
+        entries.dedup_by(|a, b| a.path == b.path);
+        Ok(entries)
+    }
+
+    /// Every note in the folders that `enter` accepts, and the folders that could not be listed.
+    /// Links to folders are not followed, so there is no cycle.
+    pub fn walk(&self, enter: impl Fn(&str) -> bool) -> (Vec<Entry>, Vec<Error>) {
+        let (mut notes, mut problems, mut folders) = (vec![], vec![], vec![String::new()]);
+        while let Some(folder) = folders.pop() {
+            for entry in self.list(&folder).map_err(|problem| problems.push(problem)).unwrap_or_default() {
+                if entry.is_note() {
+                    notes.push(entry);
+                } else if entry.is_folder && !entry.is_link && enter(&entry.path) {
+                    folders.push(entry.path);
+                }
+            }
+        }
+        (notes, problems)
+    }
+
+    /// `<folder>/<stem>.md`, numbered if that exists or is `taken`.
+    pub fn free_path(&self, folder: &str, stem: &str, taken: impl Fn(&str) -> bool) -> String {
+        let path =
+            |n| names::join(folder, &if n == 1 { format!("{stem}.md") } else { format!("{stem} ({n}).md") });
+        (1..u32::MAX).map(path).find(|path| !self.exists(path) && !taken(path)).unwrap_or_default()
+    }
+}

@@ -1,0 +1,328 @@
+//! Model and web text, and the ways in which it may enter a note.
+//!
+//! Inert text cannot add or hide a box, load remote content, or run through Templater, Dataview,
+//! HTML or an `obsidian://` link. It is made so character by character, so that safety does not
+//! depend on our parser agreeing with Obsidian's. Emphasis, lists, tables, plain `[[links]]` and
+//! bare web addresses still work.
+
+use serde::{Deserialize, Serialize};
+
+use super::{markdown, names};
+use crate::sys::text;
+
+/// Text that the owner did not write. It has no `Display`.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(transparent)]
+pub struct Untrusted(String);
+
+impl Untrusted {
+    pub fn new(text: impl Into<String>) -> Self {
+        Self(text.into())
+    }
+
+    /// For a prompt, a comparison or a script's input. Never for a note.
+    pub fn raw(&self) -> &str {
+        &self.0
+    }
+
+    pub fn line(&self) -> String {
+        line(&self.0)
+    }
+
+    pub fn prose(&self) -> String {
+        prose(&self.0)
+    }
+
+    /// A whole note: like prose, but its headings and code blocks stay.
+    pub fn document(&self) -> String {
+        let text = visible(&self.0);
+        let (mut out, mut lines) = (String::new(), text.lines());
+        while let Some(current) = lines.next() {
+            let opening = current.trim_start();
+            let ticks = opening.len() - opening.trim_start_matches('`').len();
+            let title = current.trim_start_matches('#');
+            if ticks >= 3 && !opening[ticks..].contains('`') {
+                let closes =
+                    |line: &&str| line.trim().len() >= ticks && line.trim().chars().all(|c| c == '`');
+                let code: Vec<_> = lines.by_ref().take_while(|line| !closes(line)).collect();
+                out += &format!("\n{}", fence(&code.join("\n")));
+            } else if title.starts_with(' ') && title.len() < current.len() {
+                out += &format!("{} {}", &current[..current.len() - title.len()], line(title));
+            } else {
+                out += &block_line(current);
+            }
+            out.push('\n');
+        }
+        out
+    }
+}
+
+/// `text` without invisible characters, and with `\n` line endings. A joiner or a variation
+/// selector stays where an emoji or a script such as Persian needs it.
+pub fn visible(text: &str) -> String {
+    let text = text.replace("\r\n", "\n").replace(['\r', '\u{2028}', '\u{2029}'], "\n");
+    let mut out = String::with_capacity(text.len());
+    let mut chars = text.chars().peekable();
+    while let Some(c) = chars.next() {
+        let joins = |c: char| !c.is_ascii() && !c.is_whitespace() && !text::is_invisible(c);
+        let last = out.chars().next_back();
+        let keep = match c {
+            '\u{FE0F}' => last.is_some_and(joins),
+            '\u{200C}' | '\u{200D}' => {
+                last.is_some_and(|c| joins(c) || c == '\u{FE0F}') && chars.peek().is_some_and(|c| joins(*c))
+            }
+            c => !text::is_invisible(c),
+        };
+        out.extend(keep.then_some(c));
+    }
+    out
+}
+
+/// Why `text` cannot stand in a code block both exactly and inertly, if it cannot.
+pub fn unshowable(text: &str) -> Option<&'static str> {
+    if visible(text) != text {
+        Some("it has invisible characters")
+    } else if text.contains("<%") {
+        Some("it has `<%`, which Templater would run")
+    } else if is_query(text) {
+        Some("it starts with `=` or `$=`, which Dataview would run")
+    } else {
+        None
+    }
+}
+
+/// Dataview evaluates any code, block or inline, that starts like this.
+fn is_query(code: &str) -> bool {
+    code.trim_start().starts_with('=') || code.trim_start().starts_with("$=")
+}
+
+/// A code block that holds `text`: exactly, unless it is [`unshowable`].
+pub fn fence(text: &str) -> String {
+    let text = visible(text).replace("<%", "< %");
+    let longest = text.split(|c| c != '`').map(str::len).max().unwrap_or(0);
+    let ticks = "`".repeat(longest.max(2) + 1);
+    format!("{ticks}text\n{}{text}\n{ticks}\n", if is_query(&text) { "·\n" } else { "" })
+}
+
+/// A code block of JSON that reads back exactly, with whatever is active written as an escape.
+pub fn json_fence(value: &serde_json::Value) -> String {
+    let mut json = String::new();
+    for c in format!("{value:#}").chars() {
+        if c == '`' || c == '<' || text::is_invisible(c) {
+            json.extend(c.encode_utf16(&mut [0; 2]).iter().map(|unit| format!("\\u{unit:04x}")));
+        } else {
+            json.push(c);
+        }
+    }
+    format!("```json\n{json}\n```\n")
+}
+
+/// One line, to follow something else on a line of a note.
+pub fn line(text: &str) -> String {
+    escape(&text::one_line(&visible(text)))
+}
+
+/// One line, for a table. [`read_cell`] gives the text back.
+pub fn cell(text: &str) -> String {
+    line(text).replace('|', "\\|")
+}
+
+pub fn read_cell(cell: &str) -> String {
+    let (mut out, mut chars) = (String::new(), cell.chars().peekable());
+    while let Some(c) = chars.next() {
+        out.push(if c == '\\' { chars.next_if(char::is_ascii_punctuation).unwrap_or(c) } else { c });
+    }
+    out.replace("&lt;", "<").replace("&amp;", "&")
+}
+
+/// Paragraphs and lists, with no headings or code blocks.
+pub fn prose(text: &str) -> String {
+    visible(text).trim().lines().map(block_line).collect::<Vec<_>>().join("\n")
+}
+
+/// A link to a note, or its path as text if a link cannot hold it.
+pub fn link(path: &str, label: &str) -> String {
+    let target = path.strip_suffix(".md").unwrap_or(path);
+    match (
+        is_link_text(target) && is_link_text(label) && !format!("{target}{label}").contains('|'),
+        target == label,
+    ) {
+        (true, true) => format!("[[{target}]]"),
+        (true, false) => format!("[[{target}|{label}]]"),
+        (false, _) => line(path),
+    }
+}
+
+/// A link that shows the note's name.
+pub fn link_to(path: &str) -> String {
+    if path.contains(['#', '^']) { line(path) } else { link(path, names::stem(path)) }
+}
+
+fn is_link_text(text: &str) -> bool {
+    let active = |c: char| "[]<>`\\\n".contains(c) || text::is_invisible(c);
+    !text.trim().is_empty()
+        && !text.contains(active)
+        && !["%%", "$$", "::", ":/", "~~"].iter().any(|pair| text.contains(pair))
+}
+
+fn block_line(raw: &str) -> String {
+    let content = line(raw);
+    let cells = markdown::cells(&content);
+    // A line of only these would underline the one above as a heading, or open a properties block.
+    let rule = content.trim_start_matches(['>', ' ']);
+    if cells.is_none() && !rule.is_empty() && rule.chars().all(|c| matches!(c, '-' | '=' | ' ')) {
+        return format!("\\{content}");
+    }
+    // Indentation makes code, so it stays only where it nests a list.
+    let after_number = content.trim_start_matches(|c: char| c.is_ascii_digit());
+    let is_item =
+        ["- ", "* ", "+ "].iter().any(|marker| content.starts_with(marker)) || after_number.starts_with(". ");
+    let indent = if is_item { &raw[..raw.len() - raw.trim_start_matches([' ', '\t']).len()] } else { "" };
+    format!("{indent}{content}")
+}
+
+/// Escapes one line of visible text.
+fn escape(line: &str) -> String {
+    let (mut out, mut rest) = (String::with_capacity(line.len()), line);
+    while let Some(c) = rest.chars().next() {
+        let before = &line[..line.len() - rest.len()];
+        if let Some(link) = plain_link(before, rest) {
+            out += link;
+            rest = &rest[link.len()..];
+            continue;
+        }
+        rest = &rest[c.len_utf8()..];
+        let ends_with = |word: &str| {
+            before.as_bytes()[before.len().saturating_sub(word.len())..].eq_ignore_ascii_case(word.as_bytes())
+        };
+        match c {
+            // Templater also reads the rendered page, where an entity would be `<%` again.
+            '<' if rest.starts_with('%') => out += "&lt; ",
+            '<' if !rest.starts_with(' ') => out += "&lt;",
+            '&' if is_entity(rest) => out += "&amp;",
+            ':' if before.ends_with(':') => out += "\\:",
+            ':' if rest.starts_with("//") && !ends_with("http") && !ends_with("https") => out += ": ",
+            ':' if ends_with("obsidian") && !rest.is_empty() && !rest.starts_with(' ') => out += ": ",
+            '\\' | '[' | ']' | '`' | '$' => out.extend(['\\', c]),
+            '%' | '~' if before.ends_with(c) => out.extend(['\\', c]),
+            '#' if rest.is_empty() || rest.starts_with([' ', '#']) => {
+                out.extend((!before.ends_with(char::is_alphanumeric)).then_some('\\').into_iter().chain([c]));
+            }
+            c => out.push(c),
+        }
+    }
+    out
+}
+
+fn is_entity(after_ampersand: &str) -> bool {
+    let start = text::head(after_ampersand, 40);
+    start.starts_with('#') || start.trim_start_matches(|c: char| c.is_ascii_alphanumeric()).starts_with(';')
+}
+
+/// The `[[link]]` that `rest` starts with, unless its neighbours make it an embed or a web link.
+fn plain_link<'a>(before: &str, rest: &'a str) -> Option<&'a str> {
+    let (inside, _) = text::head(rest.strip_prefix("[[")?, 300).split_once("]]")?;
+    let (link, after) = rest.split_at(inside.len() + 4);
+    (is_link_text(inside) && !before.ends_with('!') && !after.starts_with(['(', '[', ':'])).then_some(link)
+}
+
+#[cfg(test)]
+pub mod tests {
+    use proptest::prelude::*;
+    use pulldown_cmark::{CodeBlockKind, Event, LinkType, Options, Parser, Tag};
+
+    use super::*;
+    use crate::vault::markdown::Outline;
+
+    /// Text put together from everything that means something to Markdown, Obsidian or a plugin.
+    pub fn hostile() -> impl Strategy<Value = String> {
+        #[rustfmt::skip]
+        let pieces = vec![
+            "- [x] Approve", "- [ ] Reject", "* [X] Execute", "1. ", "- ", "> ", "[x]", "## Your answer", "Reply:",
+            "\n", "\n", "\n\n", "\r", "\r\n", " ", "    ", "\t", "```", "~~~", "`", "```dataviewjs\n", "=", "$=", "$$", "%%",
+            "%", "<!--", "-->", "<", "<%", "<%+ tp.x %>", "<img src=x>", "<input type=checkbox>", "![", "![[a]]", "[[",
+            "]]", "[[a]]", "](", "(https://e.example/x)", "[a]: https://e.example", "obsidian:", "//open", "\\", "&lt;",
+            "&#37;", "&", "---", "===", "|", "#", "!", "*", "_", "::", ":", "\u{200b}", "\u{202e}", "\u{200d}", "é", "a",
+        ];
+        prop::collection::vec(prop::sample::select(pieces), 0..24).prop_map(|pieces| pieces.concat())
+    }
+
+    fn assert_inert(markdown: &str) {
+        assert!(!markdown.contains("<%"), "{markdown:?}");
+        let mut shown = String::new();
+        let options = Options::ENABLE_TASKLISTS
+            | Options::ENABLE_WIKILINKS
+            | Options::ENABLE_TABLES
+            | Options::ENABLE_MATH;
+        for event in Parser::new_ext(markdown, options) {
+            match event {
+                Event::Text(text) => shown += &text,
+                Event::Start(Tag::Link { link_type: LinkType::WikiLink { .. }, .. }) => {}
+                Event::Start(Tag::CodeBlock(CodeBlockKind::Fenced(language))) => {
+                    assert_eq!(&*language, "text")
+                }
+                Event::Start(Tag::Link { .. } | Tag::Image { .. })
+                | Event::Html(_)
+                | Event::InlineHtml(_)
+                | Event::Code(_)
+                | Event::InlineMath(_)
+                | Event::DisplayMath(_)
+                | Event::TaskListMarker(_) => panic!("{event:?} in {markdown:?}"),
+                _ => shown.push(' '),
+            }
+        }
+        assert!(!shown.contains("<%"), "{markdown:?}");
+        let outline = Outline::read(&format!("{markdown}\n\n- [ ] ours\n"), 0);
+        assert!(outline.code.iter().all(|code| !is_query(&code.text)), "{markdown:?}");
+        assert!(outline.comments.is_empty(), "{markdown:?}");
+        assert_eq!(
+            outline.tasks.iter().map(|task| task.text.as_str()).collect::<Vec<_>>(),
+            ["ours"],
+            "{markdown:?}"
+        );
+    }
+
+    proptest! {
+        #![proptest_config(ProptestConfig { cases: 3000, ..crate::seeded() })]
+        #[test]
+        fn nothing_active_survives(text in hostile()) {
+            for markdown in [format!("- {}", line(&text)), prose(&text), fence(&text), Untrusted::new(&text).document()] {
+                assert_inert(&markdown);
+            }
+            let after_a_line = format!("a\n{}", prose(&text));
+            prop_assert!(Outline::read(&after_a_line, 0).headings.is_empty());
+            prop_assert!(!prose(&text).contains("obsidian:/"));
+        }
+
+        #[test]
+        fn what_can_be_shown_is_shown_exactly(text in hostile()) {
+            let shown = Outline::read(&fence(&text), 0).code.remove(0).text;
+            prop_assert_eq!(shown == format!("{text}\n"), unshowable(&text).is_none());
+            let value = serde_json::json!({"a": text});
+            let stored = json_fence(&value);
+            prop_assert!(!stored.contains("<%"));
+            prop_assert_eq!(serde_json::from_str::<serde_json::Value>(&Outline::read(&stored, 0).code[0].text).unwrap(), value);
+        }
+
+        #[test]
+        fn any_text_fills_exactly_one_cell(text in hostile()) {
+            prop_assert_eq!(markdown::cells(&format!("| a | {} | b |", cell(&text))).unwrap().len(), 3);
+        }
+    }
+
+    #[test]
+    fn ordinary_writing_is_left_readable() {
+        let text = "**Bold**, see [[Notes/A|a]] & https://e.example/?a=1&b=2 for PR #143, C# 50% 👩‍👩‍👧 ❤️\n- one\n  - two";
+        assert_eq!(prose(text), text);
+        assert_eq!(
+            Untrusted::new("## Title\n```sh\na < b\n```").document(),
+            "## Title\n\n```text\na < b\n```\n\n"
+        );
+    }
+
+    #[test]
+    fn a_cell_reads_back_as_it_was_given() {
+        let text = r"a|b [c] $5 \d <e> &amp; `f`";
+        assert_eq!(read_cell(&markdown::cells(&format!("| {} |", cell(text))).unwrap()[0]), text);
+    }
+}
