@@ -210,6 +210,14 @@ impl Client {
                 encoded.max_tokens(8192)
             }
             Api::OpenaiChat if self.model.provider == "openrouter" => encoded.cache(CacheRetention::Short),
+            // The library passes on only what it knows a server to take, and it knows nothing of this one.
+            Api::OpenaiChat if self.model.provider != "openai" => match thinking {
+                Some(Thinking::Off) => encoded.additional_params(json!({"reasoning_effort": "none"})),
+                Some(level) => {
+                    encoded.additional_params(json!({"reasoning_effort": Thinking::NAMES[level as usize]}))
+                }
+                None => encoded,
+            },
             _ => encoded,
         }
     }

@@ -64,6 +64,8 @@ fn tasks_properties_headings_and_links_agree_with_obsidian() {
             .iter()
             .map(|l| l["link"].as_str().unwrap().to_string())
             .collect();
+        // A link with no target at all, `[[|alias]]`, is text to us.
+        theirs.retain(|link| !link.starts_with('|'));
         ours.sort();
         theirs.sort();
         assert_eq!(ours, theirs, "links of {path}");

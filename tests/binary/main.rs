@@ -1,0 +1,16 @@
+//! Tests of the built binary, against servers that they start on loopback.
+#![allow(clippy::unwrap_used, clippy::expect_used, clippy::panic)]
+
+mod actions;
+mod answers;
+mod bad_input;
+mod follow_ups;
+mod layers;
+mod proposals;
+mod providers;
+mod reading;
+mod runs;
+mod scripts;
+mod serving;
+mod setup;
+mod support;

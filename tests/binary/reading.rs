@@ -1,0 +1,111 @@
+//! `read` and `ls`, under `allow_read`.
+
+use std::os::unix::fs::symlink;
+
+use crate::support::*;
+
+#[test]
+fn nothing_outside_the_grant_can_be_read_by_any_path() {
+    let world = World::with_loop("", "Job.");
+    for path in ["Private/diary.md", "Notes-private/diary.md", "Notes/.trash/diary.md", "../diary.md"] {
+        world.write(path, "dear diary");
+    }
+    symlink(world.path("Private"), world.path("Notes/door")).unwrap();
+    let absolute = world.path("Private/diary.md");
+    let paths = [
+        "Private/diary.md",
+        "Notes/../Private/diary.md",
+        "Notes/door/diary.md",
+        "Notes/none/../door/diary",
+        "Notes-private/diary.md",
+    ];
+    for path in paths.into_iter().chain([
+        "Notes/.trash/diary.md",
+        "../diary.md",
+        "Private/none.md",
+        absolute.to_str().unwrap(),
+    ]) {
+        assert_has(world.try_tool("read", json!({"path": path})), "is not granted. You may read: Notes");
+    }
+    assert_has(world.try_tool("ls", json!({})), "is not granted");
+    let listing = world.try_tool("ls", json!({"path": "Notes"}));
+    assert!(listing.starts_with("a.md\t47\t20") && listing.lines().count() == 1, "{listing}");
+}
+
+#[test]
+fn the_whole_vault_stops_short_of_dot_folders_the_config_and_the_state() {
+    let world = World::with_loop("allow_read: [., ~/papers]", "Job.");
+    world.write(".obsidian/data.json", "token");
+    world.write("../home/papers/p.txt", "a paper");
+    symlink(world.outside("lv/config.toml"), world.path("config.md")).unwrap();
+    assert_eq!(world.try_tool("read", json!({"path": "~/papers/p.txt"})), "a paper");
+    for path in [".obsidian/data.json", "config.md", "../lv/config.toml"] {
+        assert_has(world.try_tool("read", json!({"path": path})), "not granted");
+    }
+    for grant in ["/", "..", "../lv", "../lv/state/x", ".obsidian"] {
+        world.add_loop("l", &format!("allow_read: [\"{grant}\"]"), "Job.");
+        assert_ends(&world.run([]), "blocked", "Loops/l/LOOP.md:2");
+    }
+}
+
+#[test]
+fn a_long_file_is_read_in_pieces_that_leave_nothing_out() {
+    let world = World::with_loop("", "Job.");
+    let whole: String = (1..=4000).map(|n| format!("línea número {n}\n")).collect();
+    world.write("Notes/long.md", &whole);
+    let (mut seen, mut offset) = (String::new(), 1);
+    loop {
+        let piece = world.try_tool("read", json!({"path": "Notes/long", "offset": offset}));
+        let Some((text, notice)) = piece.split_once("[Lines") else { break seen += &piece };
+        seen += text;
+        offset = notice.rsplit('=').next().unwrap().trim_end_matches(".]").parse().unwrap();
+    }
+    assert!(offset > 1 && seen == whole);
+    let part = world.try_tool("read", json!({"path": "Notes/long.md", "offset": 2, "limit": 1}));
+    assert_eq!(part, "línea número 2\n[Lines 2 to 2 shown. Continue with offset=3.]");
+}
+
+#[test]
+fn odd_files_give_results_and_never_hang() {
+    let world = World::with_loop("", "Job.");
+    world.write("Notes/latin.md", b"caf\xe9");
+    world.write("Notes/cafe\u{301}.md", "decomposed");
+    world.write("Notes/empty.md", "");
+    assert!(
+        std::process::Command::new("mkfifo").arg(world.path("Notes/pipe.md")).status().unwrap().success()
+    );
+    for (path, told) in [
+        ("latin.md", "not UTF-8"),
+        ("café.md", "decomposed"),
+        ("empty.md", "no output"),
+        ("pipe.md", "not a file"),
+        ("a\0", "cannot read"),
+    ] {
+        assert_has(world.try_tool("read", json!({"path": format!("Notes/{path}")})), told);
+    }
+    assert_has(world.try_tool("read", json!({"path": 7})), "wrong arguments");
+}
+
+#[test]
+fn a_tool_that_is_not_offered_does_not_run() {
+    let world = World::with_loop("deny_tools: [read, fail]", "Job.");
+    assert_has(
+        world.try_tool("read", json!({"path": "Notes/a.md"})),
+        "no such tool here. You have: ls, propose, fail",
+    );
+    let before = world.read("Loops/l/LOOP.md");
+    assert_has(world.try_tool("write", json!({"path": "Loops/l/LOOP.md", "content": "x"})), "no such tool");
+    assert_eq!(world.read("Loops/l/LOOP.md"), before);
+}
+
+#[test]
+fn a_secret_in_a_note_reaches_neither_the_model_nor_the_vault_nor_the_state() {
+    let world = World::with_loop("", "Job.");
+    world.export("TOKEN", "invented-token-42");
+    world.configure("[secrets]\nTOKEN = { env = \"TOKEN\" }");
+    world.write("Notes/a.md", "the token is invented-token-42");
+    assert_eq!(world.try_tool("read", json!({"path": "Notes/a.md"})), "the token is (redacted)");
+    for file in [files_under(&world.outside("lv/state")), files_under(&world.path("Loops"))].concat() {
+        assert_lacks(String::from_utf8_lossy(&std::fs::read(file).unwrap()), "invented-token-42");
+    }
+}

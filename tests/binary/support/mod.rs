@@ -1,0 +1,325 @@
+//! A vault, a home and a mock model for one test, with a cleared environment.
+
+mod mock;
+mod wires;
+
+use std::cell::RefCell;
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::process::{Child, Command, Stdio};
+use std::time::{Duration, Instant};
+
+pub use mock::{Mock, Step, call, calls, http, say};
+pub use serde_json::{Value, json};
+
+pub const PROMISE: &str = "I promised Dana the budget by Friday.";
+
+pub struct World {
+    folder: tempfile::TempDir,
+    pub mock: Mock,
+    now: RefCell<Option<String>>,
+    variables: RefCell<Vec<(String, String)>>,
+}
+
+#[derive(Debug)]
+pub struct Ran {
+    pub code: i32,
+    pub out: String,
+    pub err: String,
+}
+
+/// Killed when dropped.
+pub struct Background(pub Child);
+
+impl Drop for Background {
+    fn drop(&mut self) {
+        let _ = self.0.kill();
+        let _ = self.0.wait();
+    }
+}
+
+impl World {
+    /// An empty vault folder and no config.
+    pub fn bare() -> Self {
+        let world = Self {
+            folder: tempfile::tempdir().unwrap(),
+            mock: Mock::start(),
+            now: None.into(),
+            variables: vec![].into(),
+        };
+        fs::create_dir(world.path("")).unwrap();
+        fs::create_dir(world.outside("home")).unwrap();
+        world
+    }
+
+    /// A vault with settings and one note, and `mock/m` as its model.
+    pub fn new() -> Self {
+        let world = Self::bare();
+        world.configure(&format!(
+            "machine = \"here\"\n[providers.mock]\napi = \"openai-chat\"\nbase_url = \"{}/v1\"",
+            world.mock.url
+        ));
+        world.write(
+            "loopvault.md",
+            "---\nformat: 1\nsettle: 0s\ntimezone: UTC\nruns_on: here\nmodel: mock/m\n---\n",
+        );
+        world.write("Notes/a.md", &format!("# Monday\n{PROMISE}\n"));
+        world
+    }
+
+    /// With a loop named `l` that may read `Notes`.
+    pub fn with_loop(properties: &str, body: &str) -> Self {
+        let world = Self::new();
+        world.add_loop("l", properties, body);
+        world
+    }
+
+    pub fn add_loop(&self, name: &str, properties: &str, body: &str) {
+        let read = if properties.contains("allow_read") { "" } else { "allow_read: [Notes]\n" };
+        self.write(&format!("Loops/{name}/LOOP.md"), &format!("---\n{read}{properties}\n---\n{body}\n"));
+    }
+
+    pub fn configure(&self, toml: &str) {
+        let path = self.outside("lv/config.toml");
+        fs::create_dir_all(path.parent().unwrap()).unwrap();
+        fs::write(&path, format!("{}{toml}\n", fs::read_to_string(&path).unwrap_or_default())).unwrap();
+    }
+
+    pub fn setting(&self, line: &str) {
+        let key = format!("{}:", line.split(':').next().unwrap());
+        let kept: Vec<_> = self
+            .read("loopvault.md")
+            .lines()
+            .skip(1)
+            .filter(|old| !old.starts_with(&key))
+            .map(str::to_string)
+            .collect();
+        self.write("loopvault.md", &format!("---\n{line}\n{}\n", kept.join("\n")));
+    }
+
+    pub fn at(&self, time: &str) -> &Self {
+        self.now.replace(Some(time.to_string()));
+        self
+    }
+
+    pub fn export(&self, name: &str, value: &str) {
+        self.variables.borrow_mut().push((name.to_string(), value.to_string()));
+    }
+
+    pub fn outside(&self, path: &str) -> PathBuf {
+        self.folder.path().canonicalize().unwrap().join(path)
+    }
+
+    pub fn path(&self, path: &str) -> PathBuf {
+        self.outside("my vault").join(path)
+    }
+
+    pub fn write(&self, path: &str, content: impl AsRef<[u8]>) {
+        fs::create_dir_all(self.path(path).parent().unwrap()).unwrap();
+        fs::write(self.path(path), content).unwrap();
+    }
+
+    pub fn read(&self, path: &str) -> String {
+        fs::read_to_string(self.path(path)).unwrap_or_else(|cause| panic!("{path}: {cause}"))
+    }
+
+    pub fn edit(&self, path: &str, from: &str, to: &str) {
+        let text = self.read(path);
+        assert!(text.contains(from), "{from:?} is not in {path}:\n{text}");
+        self.write(path, text.replace(from, to));
+    }
+
+    /// Every file under a folder of the vault, sorted.
+    pub fn files(&self, folder: &str) -> Vec<String> {
+        let mut files = files_under(&self.path(folder));
+        files.sort();
+        files
+            .iter()
+            .map(|file| file.strip_prefix(self.path("")).unwrap().to_string_lossy().into_owned())
+            .collect()
+    }
+
+    pub fn snapshot(&self) -> Vec<(String, Vec<u8>)> {
+        self.files("").into_iter().map(|path| (path.clone(), fs::read(self.path(&path)).unwrap())).collect()
+    }
+
+    pub fn lose_state(&self) {
+        fs::remove_dir_all(self.outside("lv/state")).unwrap();
+    }
+
+    pub fn command(&self, arguments: &[&str]) -> Command {
+        let mut command = Command::new(env!("CARGO_BIN_EXE_loopvault"));
+        command.args(arguments).current_dir(self.path("")).stdin(Stdio::null()).env_clear();
+        command
+            .env("PATH", std::env::var("PATH").unwrap())
+            .env("HOME", self.outside("home"))
+            .env("TZ", "UTC");
+        command.env("LOOPVAULT_HOME", self.outside("lv")).env("OLLAMA_HOST", &self.mock.url);
+        command
+            .envs(self.now.borrow().iter().map(|now| ("LOOPVAULT_NOW", now)))
+            .envs(self.variables.borrow().iter().cloned());
+        command
+    }
+
+    pub fn cli(&self, arguments: &[&str]) -> Ran {
+        finish(self.command(arguments))
+    }
+
+    pub fn json(&self, arguments: &[&str]) -> Value {
+        let ran = self.cli(&[arguments, &["--json"]].concat());
+        serde_json::from_str(&ran.out).unwrap_or_else(|_| panic!("not one JSON object: {ran:?}"))
+    }
+
+    pub fn background(&self, arguments: &[&str]) -> Background {
+        let log = fs::File::options().create(true).append(true).open(self.outside("log")).unwrap();
+        Background(self.command(arguments).stdout(log.try_clone().unwrap()).stderr(log).spawn().unwrap())
+    }
+
+    pub fn log(&self) -> String {
+        fs::read_to_string(self.outside("log")).unwrap_or_default()
+    }
+
+    /// Runs `l` against exactly these replies.
+    pub fn run(&self, steps: impl IntoIterator<Item = Step>) -> Value {
+        self.run_with(&["l"], steps)
+    }
+
+    pub fn run_with(&self, arguments: &[&str], steps: impl IntoIterator<Item = Step>) -> Value {
+        self.mock.script(steps);
+        let ran = self.cli(&[&["run", "--json"], arguments].concat());
+        let report: Value = serde_json::from_str(&ran.out).unwrap_or_else(|_| panic!("{ran:?}"));
+        assert_eq!(ran.code, i32::from(!["ok", "skipped"].contains(&text(&report["status"]))), "{ran:?}");
+        self.mock.assert_played(&report);
+        report
+    }
+
+    /// Runs `l` with one call, and gives what the model was told of it.
+    pub fn try_tool(&self, name: &str, arguments: Value) -> String {
+        self.run([call(name, arguments), say("Done.")]);
+        self.mock.last_result()
+    }
+
+    /// Runs `l` to one card, and gives its path.
+    pub fn propose(&self, title: &str) -> String {
+        let report = self.run([
+            call("propose", json!({"title": title, "summary": "Why.", "action": format!("Do {title}")})),
+            say("Done."),
+        ]);
+        let cards = self.json(&["inbox"]);
+        let card = cards["cards"].as_array().unwrap().iter().find(|card| card["id"] == report["cards"][0]);
+        text(&card.unwrap_or_else(|| panic!("no card: {report}"))["path"]).to_string()
+    }
+
+    /// The paths of the waiting cards of one kind.
+    pub fn cards(&self, kind: &str) -> Vec<String> {
+        let inbox = self.json(&["inbox"]);
+        inbox["cards"]
+            .as_array()
+            .unwrap()
+            .iter()
+            .filter(|card| card["kind"] == kind)
+            .map(|card| text(&card["path"]).to_string())
+            .collect()
+    }
+
+    pub fn only(&self, kind: &str) -> String {
+        let cards = self.cards(kind);
+        assert_eq!(cards.len(), 1, "{kind}: {cards:?}");
+        cards[0].clone()
+    }
+
+    pub fn tick(&self, card: &str, label: &str) {
+        self.edit(card, &format!("- [ ] {label}"), &format!("- [x] {label}"));
+    }
+
+    pub fn sweep(&self) -> String {
+        self.cli(&["sweep"]).out
+    }
+
+    /// Approves a card, and gives its ticket's path.
+    pub fn approve(&self, card: &str) -> String {
+        self.tick(card, "Approve");
+        self.sweep();
+        self.only("ticket")
+    }
+
+    /// The Event column of the ledger of `l`.
+    pub fn events(&self) -> Vec<String> {
+        let ledger = fs::read_to_string(self.path("Loops/l/ledger.md")).unwrap_or_default();
+        ledger
+            .lines()
+            .filter(|line| line.contains("| r-"))
+            .map(|line| line.split('|').nth(3).unwrap().trim().to_string())
+            .collect()
+    }
+
+    pub fn receipt(&self, report: &Value) -> String {
+        self.read(text(&report["receipt"]))
+    }
+}
+
+pub fn finish(mut command: Command) -> Ran {
+    let output = command.output().unwrap();
+    let (out, err) = (String::from_utf8(output.stdout).unwrap(), String::from_utf8(output.stderr).unwrap());
+    assert!(!err.contains("panicked"), "{err}");
+    Ran { code: output.status.code().unwrap(), out, err }
+}
+
+pub fn files_under(folder: &Path) -> Vec<PathBuf> {
+    let entries = fs::read_dir(folder).into_iter().flatten().flatten();
+    entries
+        .flat_map(|entry| {
+            if entry.file_type().unwrap().is_dir() { files_under(&entry.path()) } else { vec![entry.path()] }
+        })
+        .collect()
+}
+
+pub fn text(value: &Value) -> &str {
+    value.as_str().unwrap_or_else(|| panic!("not text: {value}"))
+}
+
+/// The id in a card's file name.
+pub fn id(card: &str) -> &str {
+    card.rsplit(" - ").next().unwrap().trim_end_matches(".md")
+}
+
+#[track_caller]
+pub fn assert_has(text: impl ToString, wanted: &str) {
+    assert!(text.to_string().contains(wanted), "{wanted:?} is not in:\n{}", text.to_string());
+}
+
+#[track_caller]
+pub fn assert_lacks(text: impl ToString, unwanted: &str) {
+    assert!(!text.to_string().contains(unwanted), "{unwanted:?} is in:\n{}", text.to_string());
+}
+
+#[track_caller]
+pub fn assert_ends(report: &Value, status: &str, reason: &str) {
+    assert_eq!(report["status"], status, "{report}");
+    assert_has(report["reason"].as_str().unwrap_or_default(), reason);
+}
+
+/// The limit only keeps a broken test from hanging; it is under the daemon's timer, so what
+/// passes was caused by an event.
+#[track_caller]
+pub fn eventually(what: &str, mut holds: impl FnMut() -> bool) {
+    let start = Instant::now();
+    while !holds() {
+        assert!(start.elapsed() < Duration::from_secs(120), "never happened: {what}");
+        std::thread::sleep(Duration::from_millis(20));
+    }
+}
+
+pub fn is_alive(pid: &str) -> bool {
+    let state = Command::new("ps").args(["-o", "stat=", "-p", pid.trim()]).output().unwrap().stdout;
+    String::from_utf8_lossy(&state).trim().starts_with(|state| state != 'Z')
+}
+
+/// A file or folder of the data beside the checkout, or a line that says it is not there.
+pub fn shared(path: &str) -> Option<PathBuf> {
+    let path = Path::new(env!("CARGO_MANIFEST_DIR")).join("../shared/data").join(path);
+    if !path.exists() {
+        eprintln!("skipped: {} is not there", path.display());
+    }
+    path.exists().then_some(path)
+}
