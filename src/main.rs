@@ -7,6 +7,7 @@ mod cli;
 mod daemon;
 mod inbox;
 mod loops;
+mod mcp;
 mod sys;
 mod tools;
 mod vault;

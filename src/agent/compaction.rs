@@ -1,6 +1,6 @@
 //! Making room in a conversation by summarising its older laps.
 
-use super::{Lap, schema_calls};
+use super::conversation::{Conversation, Lap};
 use crate::sys::text;
 
 pub(super) const SYSTEM: &str = "Summarise the work below for the agent that will continue it: what was done, \
@@ -14,23 +14,31 @@ pub(super) fn laps_to_fold(laps: &[Lap], room_bytes: usize) -> usize {
     }
 }
 
-/// The task and its laps as text of about `budget` bytes at most.
-pub(super) fn transcript(task: &str, summary: &str, laps: &[Lap], budget: usize) -> String {
-    let mut out =
-        format!("# Task\n{}\n\n# Work\n{}\n", text::clip(task, budget / 6), text::clip(summary, budget / 4));
-    let mut pieces = vec![];
-    for lap in laps {
-        pieces.push(lap.reply.text.clone());
-        for (call, result) in lap.reply.calls.iter().zip(&lap.results) {
-            pieces.push(schema_calls::write(call));
-            pieces.push(result.clone().unwrap_or_else(|error| format!("Error: {error}")));
-        }
-    }
+/// The task and its first `count` laps as text of about `budget` bytes at most.
+pub(super) fn transcript(
+    Conversation { prompt, summary, laps }: &Conversation,
+    count: usize,
+    budget: usize,
+) -> String {
+    let mut out = format!(
+        "# Task\n{}\n\n# Work\n{}\n",
+        text::clip(prompt, budget / 6),
+        text::clip(summary, budget / 4)
+    );
+    let pieces: Vec<_> = laps[..count].iter().flat_map(Lap::pieces).collect();
     let each = fair_share(pieces.iter().map(String::len).collect(), budget.saturating_sub(out.len()));
-    for piece in pieces.iter().filter(|piece| !piece.is_empty()) {
+    for piece in &pieces {
         out += &(text::clip(piece, each) + "\n");
     }
     out
+}
+
+/// Puts `summary` in place of the first `count` laps. What the owner said last stays word for word.
+pub(super) fn fold(conversation: &mut Conversation, count: usize, summary: String) {
+    if let Some(lap) = conversation.laps.drain(..count).rfind(|lap| !lap.then.is_empty()) {
+        conversation.prompt = lap.then;
+    }
+    conversation.summary = summary;
 }
 
 /// The largest length to which all pieces can be cut so that together they fit.

@@ -3,7 +3,8 @@
 use serde_json::json;
 use url::Url;
 
-use super::model::HOSTED;
+use super::claude_code;
+use super::model::{CLAUDE_CODE, HOSTED};
 use crate::sys::config::{self, Config};
 use crate::sys::http;
 
@@ -17,7 +18,8 @@ pub struct Found {
     pub wants_schema: bool,
 }
 
-/// A model from the config, else from the usual key variables, else from a running Ollama.
+/// A model from the config, else from the usual key variables, else from a running Ollama,
+/// else Claude Code.
 pub fn find(config: &Config) -> Option<Found> {
     let found = |model: String, because: String| Found { model, because, wants_schema: false };
     let configured =
@@ -30,7 +32,11 @@ pub fn find(config: &Config) -> Option<Found> {
             .or(in_config.then(|| "its key is in the config".into()))?;
         Some(found(format!("{}/{}", hosted.name, hosted.default_model), because))
     });
-    configured.or(keyed).or_else(|| in_ollama(config, None))
+    let subscription = || {
+        claude_code::is_signed_in()
+            .then(|| found(format!("{CLAUDE_CODE}/sonnet"), "Claude Code is signed in".into()))
+    };
+    configured.or(keyed).or_else(|| in_ollama(config, None)).or_else(subscription)
 }
 
 /// The named model in Ollama, else the best that it has: able to call tools, then the newest.

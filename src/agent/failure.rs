@@ -84,6 +84,9 @@ impl Failure {
 
     pub fn stop(&self, model: &Model) -> Stop {
         let fix = match (self.kind, self.status) {
+            _ if model.is_claude_code() => {
+                "Run `claude` in a terminal, and check that it is signed in and has this model."
+            }
             (Kind::Unreachable, _) if model.provider == "ollama" => "Start Ollama with `ollama serve`.",
             (Kind::Unreachable, _) => "Check the network, and that the server is running.",
             (Kind::Overflow, _) => "Give the loop less input, or use a model with a larger context_window.",

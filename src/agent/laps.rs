@@ -2,111 +2,142 @@
 
 use std::time::{Duration, Instant};
 
+use super::conversation::{Conversation, Lap, Reply};
 use super::failure::{Failure, Kind};
-use super::provider::{Client, Reply, Request};
-use super::{Event, Lap, Model, Stop, Task, Thinking, ToolSpec, Toolbox, compaction, estimate_tokens};
-use crate::sys::{Error, clock};
+use super::provider::{Client, Request};
+use super::{Event, Model, Stop, Thinking, Toolbox, claude_code, compaction, estimate_tokens};
+use crate::sys::{Error, Result, clock, interrupt};
 
 /// The share of a known window at which older laps are summarised.
 const FULL: f64 = 0.8;
 
 pub struct Agent {
-    client: Client,
+    backend: Backend,
     fallbacks: std::vec::IntoIter<Model>,
     thinking: Option<Thinking>,
     /// How long a provider may be silent, unless its config says.
     idle: Duration,
 }
 
-struct Conversation<'a> {
-    task: &'a Task,
-    tools: Vec<ToolSpec>,
-    /// Stands for the laps that were folded away.
-    summary: String,
-    laps: Vec<Lap>,
+enum Backend {
+    Provider(Box<Client>),
+    ClaudeCode(Box<Model>),
+}
+
+/// The outer error ends the run; after the inner one, another model may carry on.
+type Attempt = Result<Result<Reply, Failure>, Stop>;
+
+impl Backend {
+    fn new(model: Model) -> Result<Self> {
+        Ok(if model.is_claude_code() {
+            Self::ClaudeCode(model.into())
+        } else {
+            Self::Provider(Client::new(model)?.into())
+        })
+    }
+
+    fn model(&self) -> &Model {
+        match self {
+            Self::Provider(client) => &client.model,
+            Self::ClaudeCode(model) => model,
+        }
+    }
 }
 
 impl Agent {
     /// `models` is the model to use, and then its fallbacks.
-    pub fn new(models: Vec<Model>, thinking: Option<Thinking>, timeout: Duration) -> Result<Self, Error> {
+    pub fn new(models: Vec<Model>, thinking: Option<Thinking>, timeout: Duration) -> Result<Self> {
         let mut fallbacks = models.into_iter();
         let model = fallbacks.next().ok_or_else(|| Error::new("there is no model"))?;
         // Two silences still leave a fallback half of the time.
-        Ok(Self { client: Client::new(model)?, fallbacks, thinking, idle: timeout / 4 })
+        Ok(Self { backend: Backend::new(model)?, fallbacks, thinking, idle: timeout / 4 })
     }
 
-    /// Works on `task` in a fresh context, and gives the final reply.
-    pub fn run(&mut self, task: &Task, toolbox: &mut dyn Toolbox) -> Result<String, Stop> {
-        let mut conversation =
-            Conversation { task, tools: toolbox.specs(), summary: String::new(), laps: vec![] };
+    /// Carries `conversation` on to a final reply, and gives that.
+    pub fn run(
+        &mut self,
+        system: &str,
+        conversation: &mut Conversation,
+        toolbox: &mut dyn Toolbox,
+    ) -> Result<String, Stop> {
         loop {
-            let reply = self.next_reply(&mut conversation, toolbox)?;
-            if reply.calls.is_empty() {
-                return final_text(reply);
+            let attempt = match &self.backend {
+                Backend::Provider(client) => self.next_reply(client, system, conversation, toolbox)?,
+                Backend::ClaudeCode(model) => {
+                    claude_code::run(model, self.thinking, system, conversation, toolbox)?
+                }
+            };
+            match attempt {
+                Err(failure) => self.fall_back(&failure, toolbox)?,
+                Ok(reply) if reply.calls.is_empty() => {
+                    let text = final_text(&reply)?;
+                    conversation.laps.push(Lap { reply, ..Lap::default() });
+                    return Ok(text);
+                }
+                Ok(reply) => {
+                    let mut results = vec![];
+                    let ran = reply
+                        .calls
+                        .iter()
+                        .try_for_each(|call| toolbox.call(call).map(|result| results.push(result)));
+                    results.resize(reply.calls.len(), Err("the turn was stopped".to_string()));
+                    conversation.laps.push(Lap { reply, results, then: String::new() });
+                    ran?;
+                }
             }
-            let results = reply.calls.iter().map(|call| toolbox.call(call)).collect::<Result<_, _>>()?;
-            conversation.laps.push(Lap { reply, results });
         }
     }
 
     fn next_reply(
-        &mut self,
+        &self,
+        client: &Client,
+        system: &str,
         conversation: &mut Conversation,
         toolbox: &mut dyn Toolbox,
-    ) -> Result<Reply, Stop> {
-        let mut may_compact_early = true;
+    ) -> Attempt {
+        let (tools, mut may_compact_early) = (toolbox.specs(), true);
         loop {
-            let Conversation { task, tools, summary, laps } = &*conversation;
-            let prompt = match summary.as_str() {
-                "" => task.prompt.clone(),
-                summary => format!("{}\n\n# Your work so far, summarised\n{summary}", task.prompt),
-            };
-            let request =
-                Request { system: &task.system, prompt: &prompt, laps, tools, thinking: self.thinking };
-            let (size, window) = (size_in_tokens(&request), self.client.model.window.unwrap_or(u64::MAX));
+            let (prompt, laps) = (conversation.opening(), &conversation.laps);
+            let request = Request { system, prompt: &prompt, laps, tools: &tools, thinking: self.thinking };
+            let (size, window) = (size_in_tokens(&request), client.model.window.unwrap_or(u64::MAX));
             let failure = if laps.is_empty() && size > window {
                 Failure::new(Kind::Overflow, format!("its window is {window} tokens"))
             } else if may_compact_early && !laps.is_empty() && size as f64 > window as f64 * FULL {
                 Failure::new(Kind::Overflow, "its window is nearly full")
             } else {
-                match self.ask(&request, toolbox)? {
-                    Ok(reply) => return Ok(reply),
-                    Err(failure) => failure,
+                match self.ask(client, &request, false, toolbox)? {
+                    Err(failure) if failure.kind == Kind::Overflow => failure,
+                    answered => return Ok(answered),
                 }
             };
-            if failure.kind != Kind::Overflow {
-                self.fall_back(&failure, toolbox)?;
-            } else if laps.is_empty() {
+            if laps.is_empty() {
                 let detail = format!(
                     "the prompt alone is {} bytes, about {size} tokens, and does not fit: {}",
                     request.bytes(),
                     failure.detail
                 );
-                return Err(Failure { detail, ..failure }.stop(&self.client.model));
-            } else {
-                self.compact(conversation, size, toolbox)?;
-                may_compact_early = false;
+                return Err(Failure { detail, ..failure }.stop(&client.model));
             }
+            self.compact(client, conversation, size, toolbox)?;
+            may_compact_early = false;
         }
     }
 
     /// One request, asked again for as long as that is worth it. No tool runs twice for it.
-    fn ask(&self, request: &Request, toolbox: &mut dyn Toolbox) -> Result<Result<Reply, Failure>, Stop> {
-        let model = &self.client.model;
-        let mut attempts = 0;
+    fn ask(&self, client: &Client, request: &Request, is_aside: bool, toolbox: &mut dyn Toolbox) -> Attempt {
+        let (model, mut attempts) = (&client.model, 0);
         loop {
             let deadline = Instant::now() + toolbox.before_request()?;
             toolbox.event(Event::Asking { model: &model.name });
             let idle = model.idle_timeout.unwrap_or(self.idle);
-            let failure = match self
-                .client
-                .ask(request, idle, deadline, &mut |text| toolbox.event(Event::Text(text)))
-            {
+            let failure = match client.ask(request, idle, deadline, &mut |text| {
+                toolbox.event(Event::Text(if is_aside { "" } else { text }))
+            }) {
                 Ok(reply) => return toolbox.spent(&model.name, &reply.usage).map(|()| Ok(reply)),
                 Err(failure) => failure,
             };
             attempts += 1;
-            // If the time ran out, that is the cause, and the toolbox says so.
+            // If the time ran out or the owner stopped it, that is the cause, and the toolbox says so.
             let left = toolbox.before_request()?;
             let Some(wait) = failure.wait(attempts).filter(|wait| *wait < left) else {
                 return Ok(Err(failure));
@@ -116,51 +147,45 @@ impl Agent {
                 clock::show_duration(wait),
                 failure.describe(model)
             )));
-            std::thread::sleep(wait);
+            interrupt::sleep(wait);
         }
     }
 
     fn fall_back(&mut self, failure: &Failure, toolbox: &mut dyn Toolbox) -> Result<(), Stop> {
-        let next = self.fallbacks.next().ok_or_else(|| failure.stop(&self.client.model))?;
+        let next = self.fallbacks.next().ok_or_else(|| failure.stop(self.backend.model()))?;
         toolbox.event(Event::Note(&format!(
             "Fell back to {}: {}",
             next.name,
-            failure.describe(&self.client.model)
+            failure.describe(self.backend.model())
         )));
-        self.client = Client::new(next)?;
+        self.backend = Backend::new(next)?;
         Ok(())
     }
 
     /// Each call folds at least one lap, so retrying after it comes to an end.
     fn compact(
         &self,
+        client: &Client,
         conversation: &mut Conversation,
         size: u64,
         toolbox: &mut dyn Toolbox,
     ) -> Result<(), Stop> {
-        let model = &self.client.model;
-        let room_bytes = model.room().min(size as usize) * 3;
-        let folded: Vec<_> =
-            conversation.laps.drain(..compaction::laps_to_fold(&conversation.laps, room_bytes)).collect();
-        let prompt = compaction::transcript(
-            &conversation.task.prompt,
-            &conversation.summary,
-            &folded,
-            room_bytes * 2 / 3,
-        );
+        let room_bytes = client.model.room().min(size as usize) * 3;
+        let count = compaction::laps_to_fold(&conversation.laps, room_bytes);
+        let prompt = compaction::transcript(conversation, count, room_bytes * 2 / 3);
         let request =
             Request { system: compaction::SYSTEM, prompt: &prompt, laps: &[], tools: &[], thinking: None };
-        let why = match self.ask(&request, toolbox)? {
+        let why = match self.ask(client, &request, true, toolbox)? {
             Ok(reply) if !reply.text.is_empty() => {
                 toolbox.event(Event::Note(&format!("Summarised the conversation at about {size} tokens.")));
-                conversation.summary = reply.text;
+                compaction::fold(conversation, count, reply.text);
                 return Ok(());
             }
             Ok(_) => "the summary was empty".to_string(),
-            Err(failure) => failure.describe(model),
+            Err(failure) => failure.describe(&client.model),
         };
         let window =
-            model.window.map_or("of unknown size".to_string(), |window| format!("of {window} tokens"));
+            client.model.window.map_or("of unknown size".to_string(), |window| format!("of {window} tokens"));
         let error = Error::new(format!(
             "the conversation is about {size} tokens, in a window {window}, and summarising it failed: {why}"
         ));
@@ -180,7 +205,7 @@ fn size_in_tokens(request: &Request) -> u64 {
     counted.max(estimate_tokens(request.bytes()))
 }
 
-fn final_text(reply: Reply) -> Result<String, Stop> {
+fn final_text(reply: &Reply) -> Result<String, Stop> {
     match reply.cut {
         Some(why) => Err(Stop::failed(
             why,
@@ -189,6 +214,6 @@ fn final_text(reply: Reply) -> Result<String, Stop> {
         None if reply.text.is_empty() => Err(Error::new("the model's last reply was empty")
             .fix("Say in the job what the reply should hold.")
             .into()),
-        None => Ok(reply.text),
+        None => Ok(reply.text.clone()),
     }
 }

@@ -1,7 +1,9 @@
 //! One task to one reply: laps, retries and compaction, over any provider.
 //! Knows nothing of files, grants or cards; a [`Toolbox`] stands for all of them.
 
+mod claude_code;
 mod compaction;
+mod conversation;
 pub mod discover;
 mod failure;
 mod laps;
@@ -14,43 +16,22 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
+pub use conversation::Conversation;
 pub use laps::Agent;
 pub use model::{Model, Thinking};
 
+pub use crate::mcp::{ToolResult, ToolSpec};
 use crate::sys::Error;
 use crate::sys::status::Status;
 
-pub struct Task {
-    pub system: String,
-    pub prompt: String,
-}
-
-#[derive(Debug, Clone)]
-pub struct ToolSpec {
-    pub name: String,
-    pub description: String,
-    /// A JSON Schema for an object.
-    pub parameters: Value,
-}
-
-impl ToolSpec {
-    pub fn new(name: &str, description: &str, properties: Value, required: &[&str]) -> Self {
-        let parameters =
-            serde_json::json!({"type": "object", "properties": properties, "required": required});
-        Self { name: name.to_string(), description: description.to_string(), parameters }
-    }
-}
-
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Call {
     pub name: String,
     pub arguments: Map<String, Value>,
     /// Why the call must not run: its arguments were cut off or were not JSON.
+    #[serde(skip)]
     pub defect: Option<&'static str>,
 }
-
-/// What the model is told of a call. An error is a result like any other.
-pub type ToolResult = Result<String, String>;
 
 #[derive(Debug, Clone, Copy, Default, Serialize, Deserialize)]
 pub struct Usage {
@@ -94,7 +75,11 @@ impl Stop {
     }
 
     pub fn blocked(error: Error) -> Self {
-        Self::new(Status::Blocked, format!("{:?} {}", error.file, error.message), error)
+        Self::new(
+            Status::Blocked,
+            format!("{} {:?} {}", Status::Blocked.name(), error.file, error.message),
+            error,
+        )
     }
 
     pub fn skipped(reason: impl Into<String>) -> Self {
@@ -133,12 +118,6 @@ pub trait Toolbox {
     fn call(&mut self, call: &Call) -> Result<ToolResult, Stop>;
 
     fn event(&mut self, event: Event);
-}
-
-/// One reply that asked for tools, with the result of each call: they are never apart.
-struct Lap {
-    reply: provider::Reply,
-    results: Vec<ToolResult>,
 }
 
 /// A rough count, for text whose tokens no provider has counted yet.

@@ -4,10 +4,10 @@ use std::time::Duration;
 
 use url::Url;
 
-use super::{Usage, discover, provider};
+use super::{Usage, claude_code, discover, provider};
 use crate::sys::config::{self, Api, Config, ModelOptions, ToolCalls};
 use crate::sys::secret::{Secret, Source};
-use crate::sys::{Error, Result, http, text};
+use crate::sys::{Error, Result, http, process, text};
 
 pub(super) struct Hosted {
     pub name: &'static str,
@@ -49,6 +49,8 @@ pub(super) const HOSTED: [Hosted; 4] = [
     },
 ];
 
+pub(super) const CLAUDE_CODE: &str = "claude-code";
+
 /// Ollama's own default is smaller, and it drops what does not fit without a word.
 const OLLAMA_WINDOW: u64 = 8192;
 /// For sizing tool output when nothing says how large the window is.
@@ -81,6 +83,7 @@ pub struct Model {
     pub(super) id: String,
     pub(super) api: Api,
     pub(super) url: Url,
+    pub(super) has_own_address: bool,
     pub key: Option<Secret>,
     pub(super) idle_timeout: Option<Duration>,
     /// In tokens, where it is known.
@@ -104,13 +107,14 @@ impl Model {
         let hosted = HOSTED.iter().find(|hosted| hosted.name == provider);
         let built_in = match hosted {
             Some(hosted) => Some((hosted.api, hosted.url.to_string())),
+            None if provider == CLAUDE_CODE => Some((Api::ClaudeCode, HOSTED[0].url.to_string())),
             None => (provider == "ollama").then(|| (Api::Ollama, discover::ollama_address())),
         };
         if built_in.is_none() && !config.providers.contains_key(provider) {
             let known = HOSTED
                 .iter()
                 .map(|hosted| hosted.name)
-                .chain(["ollama"])
+                .chain(["ollama", CLAUDE_CODE])
                 .chain(config.providers.keys().map(String::as_str));
             let known = known.collect::<Vec<_>>().join(", ");
             let error =
@@ -133,8 +137,16 @@ impl Model {
             })?;
 
         let listed = hosted.and_then(|_| provider::listing(provider, id));
+        if api == Api::ClaudeCode && !process::is_installed(claude_code::PROGRAM) {
+            return Err(Error::new("Claude Code is not installed, or `claude` is not on the PATH")
+                .fix("Install it and sign in, or choose another model."));
+        }
         // A server of the owner's own has names of its own, and an entry in the config vouches for any.
-        if own.base_url.is_none() && listed.is_none() && !config.models.contains_key(name) {
+        if api != Api::ClaudeCode
+            && own.base_url.is_none()
+            && listed.is_none()
+            && !config.models.contains_key(name)
+        {
             confirm(name, provider, id, &url, config)?;
         }
         let options = config.models.get(name).cloned().unwrap_or_default();
@@ -146,6 +158,7 @@ impl Model {
             name: name.to_string(),
             provider: provider.to_string(),
             id: id.to_string(),
+            has_own_address: own.base_url.is_some(),
             key: key(provider, &own, hosted, config)?,
             idle_timeout: own.idle_timeout.map(|seconds| Duration::from_secs(seconds.get().into())),
             window: window.or((api == Api::Ollama).then_some(OLLAMA_WINDOW)),
@@ -176,6 +189,10 @@ impl Model {
         self.listed_price
             || self.provider == "openrouter"
             || self.options.input_price.or(self.options.output_price).is_some()
+    }
+
+    pub(super) fn is_claude_code(&self) -> bool {
+        self.api == Api::ClaudeCode
     }
 
     pub(super) fn calls_by_schema(&self) -> bool {

@@ -18,10 +18,11 @@ use rig_core::{DynModel, ProviderError};
 use serde_json::json;
 use tokio::runtime::Runtime;
 
+use super::conversation::{Lap, Reply};
 use super::failure::{Failure, Kind};
-use super::{Call, Lap, Model, Thinking, ToolSpec, Usage, estimate_tokens, schema_calls};
+use super::{Call, Model, Thinking, ToolSpec, Usage, estimate_tokens, schema_calls};
 use crate::sys::config::Api;
-use crate::sys::{Result, clock, http};
+use crate::sys::{Result, clock, http, interrupt};
 
 /// A reply longer than this is a server that has run away.
 const REPLY_LIMIT: usize = 4 << 20;
@@ -42,22 +43,10 @@ impl Request<'_> {
     }
 }
 
-pub(super) struct Reply {
-    pub text: String,
-    pub calls: Vec<Call>,
-    /// Why the reply is not whole, if it is not.
-    pub cut: Option<&'static str>,
-    pub usage: Usage,
-    /// As it came, with its reasoning and signatures, which only the same model may be sent.
-    original: Option<(String, AssistantMessage)>,
-}
-
-impl Lap {
-    pub(super) fn bytes(&self) -> usize {
-        let calls = self.reply.calls.iter().map(|call| schema_calls::write(call).len());
-        let results = self.results.iter().map(|(Ok(text) | Err(text))| text.len());
-        self.reply.text.len() + calls.chain(results).sum::<usize>()
-    }
+/// A reply as it came, with its reasoning and signatures, which only the same model may be sent.
+pub(super) struct Original {
+    model: String,
+    message: AssistantMessage,
 }
 
 #[derive(Clone, Copy)]
@@ -115,7 +104,7 @@ impl Client {
             (Api::OpenaiResponses, _) => open_ai(&wire::OPENAI).connect(http).responses(id).erase(),
             (Api::OpenaiChat, "openai") => open_ai(&wire::OPENAI).connect(http).chat(id).erase(),
             (Api::OpenaiChat, "openrouter") => open_ai(&wire::OPENROUTER).connect(http).chat(id).erase(),
-            (Api::OpenaiChat, _) => open_ai(&COMPATIBLE).connect(http).chat(id).erase(),
+            (Api::OpenaiChat | Api::ClaudeCode, _) => open_ai(&COMPATIBLE).connect(http).chat(id).erase(),
         };
         Ok(Self { model, wire, runtime: http::runtime()? })
     }
@@ -134,8 +123,7 @@ impl Client {
             let mut received = 0;
             loop {
                 let patience = idle.min(deadline.saturating_duration_since(Instant::now()));
-                let item =
-                    tokio::time::timeout(patience, stream.next()).await.ok().filter(|_| !patience.is_zero());
+                let item = interrupt::within(patience, stream.next()).await;
                 let silent = || {
                     Failure::new(
                         Kind::Silent,
@@ -172,6 +160,7 @@ impl Client {
         let mut history = vec![Message::user(request.prompt)];
         for lap in request.laps {
             history.extend(if by_schema { as_text(lap) } else { self.as_calls(lap, history.len()) });
+            history.extend((!lap.then.is_empty()).then(|| Message::user(&lap.then)));
         }
         let mut encoded = CompletionRequest::from(history).on_unsupported(OnUnsupported::Ignore);
         let mut thinking = request.thinking;
@@ -224,7 +213,7 @@ impl Client {
 
     fn as_calls(&self, lap: &Lap, position: usize) -> Vec<Message> {
         let message = match &lap.reply.original {
-            Some((model, message)) if *model == self.model.name => message.clone(),
+            Some(Original { model, message }) if *model == self.model.name => message.clone(),
             _ => {
                 let calls = lap.reply.calls.iter().enumerate().filter_map(|(index, call)| {
                     let function =
@@ -242,8 +231,8 @@ impl Client {
             Ok(text) => call.result(vec![ToolResultContent::text(text)]),
             Err(text) => call.error_result(vec![ToolResultContent::text(format!("Error: {text}"))]),
         });
-        let results = Message::tool_results(results.collect());
-        vec![Message::Assistant(message), results]
+        let results = (!lap.results.is_empty()).then(|| Message::tool_results(results.collect()));
+        [Message::Assistant(message)].into_iter().chain(results).collect()
     }
 
     fn decode(
@@ -282,8 +271,10 @@ impl Client {
             cost: None,
         };
         usage.cost = self.model.price(&usage).or(response.usage.cost.as_ref().map(|cost| cost.total));
-        let original = (!by_schema && cut.is_none())
-            .then(|| (self.model.name.clone(), response.continued(response.choice.clone())));
+        let original = (!by_schema && cut.is_none()).then(|| Original {
+            model: self.model.name.clone(),
+            message: response.continued(response.choice.clone()),
+        });
         if by_schema && calls.is_empty() {
             text = schema_calls::read(&text).unwrap_or_else(|call| {
                 calls.push(Call { defect: cut.or(call.defect), ..call });
@@ -302,7 +293,9 @@ fn as_text(lap: &Lap) -> Vec<Message> {
         };
         [Message::assistant(schema_calls::write(call)), Message::user(told)]
     });
-    pairs.flatten().collect()
+    let last =
+        lap.reply.calls.is_empty().then(|| Message::assistant(schema_calls::write_final(&lap.reply.text)));
+    pairs.flatten().chain(last).collect()
 }
 
 /// Some servers leave a model's reasoning at the start of its reply.
@@ -320,19 +313,25 @@ fn classify(error: ProviderError) -> Failure {
             header.and_then(retry_after),
         );
     }
-    let mut innermost: &dyn std::error::Error = &error;
-    let mut unreachable = false;
-    while let Some(cause) = innermost.source() {
-        unreachable |= cause.downcast_ref::<reqwest::Error>().is_some_and(reqwest::Error::is_connect);
-        innermost = cause;
+    let transport = match &error {
+        ProviderError::Http(cause) => match &**cause {
+            rig_core::http_client::Error::Instance(cause) => cause.downcast_ref::<reqwest::Error>(),
+            _ => None,
+        },
+        _ => None,
+    };
+    if let Some(cause) = transport {
+        return Failure::new(
+            if cause.is_connect() { Kind::Unreachable } else { Kind::Broken },
+            http::explain(cause),
+        );
     }
     match error {
-        ProviderError::Http(_) if unreachable => Failure::new(Kind::Unreachable, innermost.to_string()),
         ProviderError::Truncated => Failure::new(Kind::Broken, "its reply ended early"),
         ProviderError::Request(_) | ProviderError::Url(_) | ProviderError::UnsupportedOption(_) => {
             Failure::new(Kind::Refused, error.to_string())
         }
-        _ => Failure::from_response(None, &innermost.to_string(), None),
+        _ => Failure::from_response(None, &http::explain(&error), None),
     }
 }
 

@@ -59,6 +59,10 @@ pub(super) fn write(call: &Call) -> String {
     json!({"call": {"tool": call.name, "arguments": call.arguments}}).to_string()
 }
 
+pub(super) fn write_final(reply: &str) -> String {
+    json!({"call": {"tool": FINISH, "arguments": {"reply": reply}}}).to_string()
+}
+
 /// The final reply, or the call. Text that is no attempt at JSON is taken as the final reply.
 pub(super) fn read(text: &str) -> Result<String, Call> {
     let bare = text.trim().trim_start_matches("```json").trim_matches('`').trim();

@@ -3,7 +3,7 @@
 use crate::loops::Workspace;
 use crate::loops::memory::Proposal;
 use crate::sys::{Error, Result};
-use crate::vault::{Change, inert, names};
+use crate::vault::{Change, Note, inert, names};
 
 fn note(workspace: &Workspace, argument: &str) -> Result<String> {
     let name = argument.trim_start_matches("[[").trim_end_matches("]]").trim_end_matches(".md");
@@ -24,16 +24,33 @@ pub fn add(workspace: &Workspace, argument: &str, proposal: &Proposal) -> Result
     // Models like to supply the box themselves.
     let task =
         ["- [ ] ", "[ ] ", "- "].iter().find_map(|marker| action.strip_prefix(marker)).unwrap_or(action);
+    // A note that has been moved since is still found by its name.
+    let link = |path: &str| {
+        if workspace.vault.exists(path) {
+            inert::link_to(path)
+        } else {
+            inert::link_to(names::file_name(path))
+        }
+    };
     let source = proposal
         .evidence
         .iter()
         .find(|evidence| evidence.in_vault)
-        .map(|evidence| format!(" ({})", inert::link_to(&evidence.source)));
+        .map(|evidence| format!(" ({})", link(&evidence.source)));
     let mut text = format!("- [ ] {}{}\n", inert::line(task), source.unwrap_or_default());
     if let Some(note) = workspace.vault.note(&path)? {
         let ends_in_list = note.outline().tasks.last().is_some_and(|task| task.line.end == note.text.len());
         if !ends_in_list && note.body().lines().last().is_some_and(|line| !line.trim().is_empty()) {
             text.insert(0, '\n');
+        }
+        if Note::parse(&path, format!("{}\n{text}", note.text)).outline().tasks.len()
+            <= note.outline().tasks.len()
+        {
+            return Err(Error::new(
+                "the note ends inside a comment or a code block, where a task would not show",
+            )
+            .file(&path)
+            .fix("Close it."));
         }
     }
     Ok((vec![Change::Append { path: path.clone(), text }], format!("added to {path}")))

@@ -119,7 +119,8 @@ impl Portion {
         let (mut body, mut fits, mut keys) = (String::new(), true, HashSet::new());
         let mut last: Option<(usize, &passages::Passage)> = None;
         for (index, passage) in prose.passages.iter().enumerate() {
-            let key = text::digest([text::nfc(&entry.path), text::plain(&passage.text)]);
+            // By name and not by path, so that filing a note elsewhere does not make it new.
+            let key = text::digest([text::nfc(entry.name()), text::plain(&passage.text)]);
             if !keys.insert(key.clone()) || gating.workspace.journal.mark(gating.scope, &key)?.is_some() {
                 continue;
             }
@@ -140,6 +141,12 @@ impl Portion {
             }
             body += &passage.text;
             last = Some((index, passage));
+            // A quote may be short only if it is a whole result.
+            let sentence = passage.text.trim_start_matches(['-', '*', '>', ' ']);
+            self.input.sources.extend(
+                (sentence.chars().count() <= 24)
+                    .then(|| (Origin::Note(entry.path.clone()), sentence.to_string())),
+            );
             self.input.marks.push(Mark { key, value: String::new(), text: Some(passage.text.clone()) });
         }
         if !body.is_empty() {

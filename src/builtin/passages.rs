@@ -20,9 +20,13 @@ pub struct Prose {
     pub open_tasks: Vec<String>,
 }
 
-/// Leaves out properties, code, comments, headings and tasks.
+/// Leaves out properties, code, comments and tasks.
 pub fn read(note: &Note) -> Prose {
-    let outline = note.outline();
+    let mut outline = note.outline();
+    // A heading as long as a sentence is read as one, and so is a paragraph that a `---` underlines.
+    outline.headings.retain(|heading| {
+        note.text[heading.span.clone()].starts_with('#') && heading.text.split_whitespace().count() < 6
+    });
     let spans = outline.code.iter().map(|code| &code.span).chain(&outline.comments);
     let spans = spans
         .chain(outline.headings.iter().map(|heading| &heading.span))

@@ -32,14 +32,6 @@ pub fn run(session: &Session, Arguments { id, choice, reply }: Arguments) -> Out
     let loops = workspace.loops()?;
     deciding::sweep(&workspace, &loops, &mut found)?;
     let subject = loops.iter().find(|subject| subject.name == owner);
-    if let Some(machine) = subject.and_then(|subject| subject.runs_elsewhere(&workspace)) {
-        found.tell(
-            Happening::Waiting,
-            Some(&owner),
-            Some(&id),
-            format!("ticked; {machine} acts on it once the vault has synced"),
-        );
-    }
     let say = |text: String| {
         if !session.json {
             output::line(&text);

@@ -7,10 +7,10 @@ use serde_json::json;
 use super::output::{self, GOOD, WARN};
 use super::{Outcome, Session};
 use crate::agent::Model;
-use crate::loops::Workspace;
 use crate::loops::define::keys::Key;
 use crate::loops::define::settings;
 use crate::loops::setup::{self, Setup};
+use crate::loops::{Workspace, templates};
 use crate::sys::Error;
 use crate::sys::config::Config;
 
@@ -28,13 +28,18 @@ pub fn run(session: &Session, Arguments { path, model }: Arguments) -> Outcome {
     // The config's vault is no candidate: `init` in a new folder means that folder.
     let path = Workspace::find(path.as_deref().or(session.vault.as_deref()), &Config::default())
         .unwrap_or_else(|| ".".into());
-    let Setup { vault, settings, config, created, adopted, because, former } =
+    let Setup { vault, settings, config, mut created, adopted, because, former } =
         setup::init(&path, model.as_deref())?;
+    let workspace = Workspace::open(Some(vault.root()), session.builtins)?;
+    if workspace.find_loop(templates::ASSISTANT).is_err() {
+        created.extend(templates::create(&workspace, templates::ASSISTANT, None)?);
+    }
     let name = settings.values.text(Key::Model);
     let missing = || {
         let keys = "ANTHROPIC_API_KEY, OPENAI_API_KEY, GEMINI_API_KEY or OPENROUTER_API_KEY";
-        Error::new("no model was found")
-            .fix(format!("Export {keys}, or start Ollama; then run `loopvault init` again."))
+        Error::new("no model was found").fix(format!(
+            "Export {keys}, start Ollama, or sign in to Claude Code; then run `loopvault init` again."
+        ))
     };
     let resolved = name.ok_or_else(missing).and_then(|name| {
         Model::resolve(name, &config)

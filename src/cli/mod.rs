@@ -1,6 +1,7 @@
 //! The command line: a file for each command, and the only code that prints.
 
 mod answer;
+mod chat;
 mod check;
 mod inbox;
 mod init;
@@ -13,6 +14,7 @@ mod report;
 mod run;
 mod serve;
 mod show;
+mod skills;
 
 use std::path::PathBuf;
 use std::process::ExitCode;
@@ -22,7 +24,8 @@ use clap::{CommandFactory, Parser, Subcommand};
 use crate::daemon;
 use crate::loops::Workspace;
 use crate::loops::builtins::Builtins;
-use crate::sys::{Result, clock, config};
+use crate::mcp;
+use crate::sys::{Result, clock, config, sandbox};
 
 /// Scheduled LLM agent loops whose state is Markdown in an Obsidian vault.
 #[derive(Parser)]
@@ -58,6 +61,10 @@ enum Command {
     Sweep,
     /// Run loops on their schedules, and act on ticks as they arrive
     Serve(serve::Arguments),
+    /// Talk with a loop, under its grants
+    Chat(chat::Arguments),
+    /// List the skills, and say why any cannot be used
+    Skills,
     /// Print a completion script for a shell
     Completions {
         /// The shell
@@ -65,6 +72,10 @@ enum Command {
     },
     #[command(name = daemon::WORKER_COMMAND, hide = true)]
     Worker { work: String },
+    #[command(name = sandbox::HELPER_COMMAND, hide = true)]
+    Sandbox,
+    #[command(name = mcp::BRIDGE_COMMAND, hide = true)]
+    Bridge { socket: PathBuf },
 }
 
 /// What every command is given.
@@ -101,6 +112,10 @@ pub fn main(builtins: &'static Builtins) -> ExitCode {
         Command::Answer(arguments) => answer::run(&session, arguments),
         Command::Sweep => serve::once(&session, false),
         Command::Serve(arguments) => serve::run(&session, arguments),
+        Command::Chat(arguments) => chat::run(&session, arguments),
+        Command::Skills => skills::run(&session),
+        Command::Sandbox => Err(sandbox::enter()),
+        Command::Bridge { socket } => mcp::bridge(&socket).map(|()| true),
         Command::Worker { work } => serve::worker(&session, &work),
         Command::Completions { shell } => {
             let mut script = vec![];

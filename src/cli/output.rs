@@ -28,6 +28,12 @@ pub fn line(text: &str) {
     let _ = writeln!(anstream::stdout(), "{text}");
 }
 
+/// Part of a line, at once.
+pub fn piece(text: &str) {
+    let mut out = anstream::stdout();
+    let _ = write!(out, "{text}").and_then(|()| out.flush());
+}
+
 /// To standard error.
 pub fn aside(text: &str) {
     let _ = writeln!(anstream::stderr(), "{text}");

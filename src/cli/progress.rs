@@ -17,6 +17,8 @@ pub struct Display {
     model: String,
     /// The end of the reply that is streaming in.
     tail: String,
+    /// Replies go to standard output as they come, and whether one is in the middle of a line.
+    streaming: Option<bool>,
 }
 
 impl Display {
@@ -28,10 +30,45 @@ impl Display {
             spinner.enable_steady_tick(Duration::from_millis(100));
             spinner
         });
-        Self { spinner, is_quiet, step: String::new(), model: String::new(), tail: String::new() }
+        Self {
+            spinner,
+            is_quiet,
+            step: String::new(),
+            model: String::new(),
+            tail: String::new(),
+            streaming: None,
+        }
+    }
+
+    pub fn streaming() -> Self {
+        let mut display = Self::new(false);
+        display.streaming = Some(false);
+        display
     }
 
     pub fn show(&mut self, progress: Progress) {
+        if let Some(is_mid_line) = &mut self.streaming {
+            match &progress {
+                Progress::Agent(Event::Text("")) if *is_mid_line => return,
+                Progress::Agent(Event::Text(piece)) if !piece.is_empty() => {
+                    self.spinner.take().iter().for_each(ProgressBar::finish_and_clear);
+                    *is_mid_line = true;
+                    return output::piece(&output::safe(piece));
+                }
+                _ if std::mem::take(is_mid_line) => output::line(""),
+                _ => {}
+            }
+        }
+        // A call may ask the owner something, and the spinner would write over the question.
+        match (&progress, self.streaming) {
+            (Progress::Agent(Event::Calling(_)), Some(_)) => {
+                self.spinner.take().iter().for_each(ProgressBar::finish_and_clear)
+            }
+            (Progress::Agent(Event::Asking { .. }), Some(_)) if self.spinner.is_none() => {
+                self.spinner = Self::new(false).spinner.take()
+            }
+            _ => {}
+        }
         match progress {
             Progress::Step(step) => {
                 self.step = if step == "result" { String::new() } else { format!("{step}: ") };
@@ -77,6 +114,9 @@ impl Display {
 
 impl Drop for Display {
     fn drop(&mut self) {
+        if self.streaming == Some(true) {
+            output::line("");
+        }
         self.spinner.iter().for_each(ProgressBar::finish_and_clear);
     }
 }

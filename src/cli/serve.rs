@@ -78,7 +78,11 @@ pub fn run(session: &Session, arguments: Arguments) -> Outcome {
         vault.display(),
         workspace.config.machine()
     ));
-    drop(workspace);
+    for subject in workspace.loops()? {
+        subject.runs_elsewhere(&workspace).iter().for_each(|machine| {
+            output::aside(&output::safe(&format!("{} runs on {machine}, and not here.", subject.name)))
+        });
+    }
     let tell = &mut |news| {
         let mut log = Log::default();
         let text = log.add(news);
@@ -89,7 +93,7 @@ pub fn run(session: &Session, arguments: Arguments) -> Outcome {
             }
         }
     };
-    Daemon { vault, builtins: session.builtins, tell }.serve().map(|()| true)
+    Daemon { vault, builtins: session.builtins, tell }.serve(workspace).map(|()| true)
 }
 
 pub fn once(session: &Session, with_schedules: bool) -> Outcome {

@@ -12,6 +12,7 @@ use jiff::Timestamp;
 
 pub use pool::{WORKER_COMMAND, die_with_parent};
 
+use crate::loops::alert::{self, Alert};
 use crate::loops::builtins::Builtins;
 use crate::loops::work::{Found, Happening, Notice, Work};
 use crate::loops::{Workspace, deciding, slots};
@@ -27,6 +28,9 @@ const PULSE: Duration = Duration::from_secs(1);
 const REAP: Duration = Duration::from_millis(10);
 /// How long a loop may be broken before its alert, while somebody may be typing in it.
 const PATIENCE: Duration = Duration::from_secs(120);
+
+/// Stands for a loop's name on an alert that is about all of them.
+const WHOLE: &str = "loopvault";
 
 pub enum News {
     Notice(Notice),
@@ -60,15 +64,33 @@ impl Daemon<'_> {
     }
 
     /// Runs until it is killed, and its workers die with it. Everything is read afresh at each look.
-    pub fn serve(&mut self) -> Result<()> {
+    pub fn serve(&mut self, mut last_good: Workspace) -> Result<()> {
+        let mut broken_since = None;
         let (mut pool, mut watch, mut told) =
             (Pool::new(&self.vault)?, Watch::new(&self.vault), HashSet::new());
         loop {
             let mut found = Found::default();
-            let looked = Workspace::open(Some(&self.vault), self.builtins).and_then(|workspace| {
+            let opened =
+                Workspace::open(Some(&self.vault), self.builtins).map(|workspace| last_good = workspace);
+            broken_since = opened.as_ref().err().map(|_| broken_since.unwrap_or_else(Instant::now));
+            // Nothing runs on the old settings, but they still say where an alert will be seen.
+            if let Some(problem) = opened
+                .as_ref()
+                .err()
+                .filter(|_| broken_since.is_some_and(|since| since.elapsed() >= PATIENCE))
+            {
+                found.tolerate(
+                    None,
+                    last_good
+                        .writer()
+                        .and_then(|writer| Alert::blocked(WHOLE, problem).raise(&last_good, &writer)),
+                );
+            }
+            let looked = opened.and_then(|()| {
                 // Before the look, so that nothing can change unseen between the two.
-                found.tolerate(None, watch.follow(&workspace));
-                look(&workspace, Some(PATIENCE))
+                found.tolerate(None, watch.follow(&last_good));
+                alert::unblocked(&last_good, WHOLE)?;
+                look(&last_good, Some(PATIENCE))
             });
             if let Some(looked) = found.tolerate(None, looked) {
                 found = Found { notices: [found.notices, looked.notices].concat(), ..looked };

@@ -11,7 +11,7 @@ use jiff::Timestamp;
 
 use super::{BACKSTOP, News};
 use crate::loops::work::{Happening, Notice, Work};
-use crate::sys::{Context, Result, clock};
+use crate::sys::{Context, Result, clock, process};
 
 /// The hidden command that does one piece of work.
 pub const WORKER_COMMAND: &str = "worker";
@@ -45,7 +45,7 @@ pub fn die_with_parent() {
 
 impl Pool {
     pub fn new(vault: &Path) -> Result<Self> {
-        let program = std::env::current_exe().about("loopvault", "find its own program")?;
+        let program = process::own_program()?;
         Ok(Self { program, vault: vault.to_path_buf(), workers: vec![], tried: HashMap::new() })
     }
 

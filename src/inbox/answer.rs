@@ -56,6 +56,10 @@ impl Card {
         Reading::Answered(Answer { choice: first.choice, reply })
     }
 
+    pub fn has_reply(&self) -> bool {
+        !self.reply(&self.boxes()).is_empty() && self.answer_heading().is_some()
+    }
+
     pub fn ticked(&self) -> Vec<Choice> {
         self.boxes().iter().filter(|b| b.is_ticked()).map(|b| b.choice).collect()
     }

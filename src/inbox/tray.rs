@@ -113,7 +113,7 @@ impl Inbox<'_> {
             let path = self
                 .vault
                 .free_path(self.done, &stem, |path| moves.iter().any(|earlier| earlier.path() == path));
-            moves.push(Change::Move { from: entry.path.clone(), before: card.note.text.clone(), path });
+            moves.push(Change::Move { from: entry.path.clone(), before: Some(card.note.text.clone()), path });
         }
         moves
     }

@@ -3,6 +3,7 @@
 use super::Workspace;
 use crate::agent::Stop;
 use crate::inbox::{self, Draft, Kind};
+use crate::sys::status::Status;
 use crate::sys::{Error, Result, text};
 use crate::vault::{Writer, inert};
 
@@ -32,7 +33,8 @@ impl<'a> Alert<'a> {
     /// For a fault that can last. Nothing is raised while its alert waits, nor after that is closed
     /// until the loop has had a good run. Gives the new card's id.
     pub fn raise(&self, workspace: &Workspace, writer: &Writer) -> Result<Option<String>> {
-        let (scope, cause) = (scope(self.owner), self.digest());
+        let (scope, cause) =
+            (scope(self.owner, self.cause.starts_with(Status::Blocked.name())), self.digest());
         if workspace.journal.mark(&scope, &cause)?.is_some() {
             return Ok(None);
         }
@@ -90,9 +92,14 @@ impl<'a> Alert<'a> {
 
 /// After a good run, a fault that comes back is news again.
 pub fn all_clear(workspace: &Workspace, owner: &str) -> Result<()> {
-    workspace.journal.clear_marks(&scope(owner))
+    workspace.journal.clear_marks(&scope(owner, false)).and(unblocked(workspace, owner))
 }
 
-fn scope(owner: &str) -> String {
-    format!("alert/{owner}")
+/// So is a block, once the loop has got past its checks: a gated loop may have no good run for weeks.
+pub fn unblocked(workspace: &Workspace, owner: &str) -> Result<()> {
+    workspace.journal.clear_marks(&scope(owner, true))
+}
+
+fn scope(owner: &str, is_block: bool) -> String {
+    format!("{}/{owner}", if is_block { "blocked" } else { "failed" })
 }

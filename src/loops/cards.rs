@@ -1,7 +1,7 @@
 //! A proposal as the owner sees it, and the seal that ties a tick to what was seen.
 
 use super::define::Loop;
-use super::define::keys::{Key, TABLE, Type};
+use super::define::keys::{FOR_ACTION, Key, TABLE, Type};
 use super::memory::{Event, Proposal, Record, Row, RowKey};
 use super::running::receipt;
 use super::{Workspace, builtins};
@@ -72,8 +72,8 @@ pub fn describe(subject: &Loop, proposal: &Proposal, preface: &str) -> String {
             .unwrap_or_default();
         blocks.push(format!("> “{}”\n> — {source}{judged}", evidence.quote.line()));
     }
-    if let Some(action) = &proposal.action {
-        blocks.push(format!("**Action**\n{}", inert::fence(action.raw())));
+    for (label, exact) in [("Action", &proposal.action), ("Command", &proposal.command)] {
+        blocks.extend(exact.iter().map(|exact| format!("**{label}**\n{}", inert::fence(exact.raw()))));
     }
     blocks
         .iter()
@@ -85,23 +85,39 @@ pub fn describe(subject: &Loop, proposal: &Proposal, preface: &str) -> String {
 
 /// Whether approving this proposal leads to anything being run.
 pub fn leads_to_action(subject: &Loop, proposal: &Proposal) -> bool {
-    proposal.action.is_some() || subject.values().text(Key::ActionScript).is_some()
+    proposal.action.is_some()
+        || proposal.command.is_some()
+        || subject.values().text(Key::ActionScript).is_some()
 }
 
 /// What the first box does, in words.
 fn consequence(workspace: &Workspace, subject: &Loop, proposal: &Proposal, kind: Kind) -> String {
-    let does = match subject.values().text(Key::ActionScript) {
+    let (script, grants) = (
+        subject.values().text(Key::ActionScript).filter(|_| proposal.command.is_none()),
+        subject.grants(FOR_ACTION),
+    );
+    let does = match script {
         Some(script) => inert::line(
             &builtins::describe(workspace, workspace.builtins.actions, script).unwrap_or_default(),
         ),
-        None => "carries out the action".to_string(),
+        None if proposal.command.is_some() => "runs the command exactly as shown, with no model.".to_string(),
+        None => format!(
+            "hands the action to an agent, whose instructions are:\n> {}\n",
+            inert::line(subject.contract.action.as_deref().unwrap_or_default())
+        ),
     };
-    let secrets = subject.action_grants().secrets.join(", ");
-    let terms = if secrets.is_empty() {
-        String::new()
-    } else {
-        format!("\nIt gets the secrets {}.", inert::line(&secrets))
-    };
+    // A script is the owner's own, and of the grants only its secrets apply.
+    let mut granted: Vec<_> =
+        grants.describe().into_iter().filter(|(label, _)| script.is_none() || *label == "Secrets").collect();
+    granted.extend(
+        grants
+            .tools
+            .iter()
+            .filter(|_| script.is_none() && proposal.command.is_none())
+            .map(|tools| ("Tools", tools.join(", "))),
+    );
+    let terms: String =
+        granted.iter().map(|(label, text)| format!("\n- {label}: {}", inert::line(text))).collect();
     match kind {
         _ if !leads_to_action(subject, proposal) => "**Approve** records your yes. Nothing runs.".to_string(),
         Kind::Ticket => format!("**Execute** {does}{terms}"),

@@ -6,7 +6,7 @@ use jiff::Timestamp;
 use jiff::tz::TimeZone;
 
 use super::Workspace;
-use super::alert::Alert;
+use super::alert::{self, Alert};
 use super::define::keys::Key;
 use super::define::{Loop, Prompt};
 use super::running::receipt;
@@ -36,6 +36,10 @@ pub fn plan(workspace: &Workspace, loops: &[Loop], patience: Duration, found: &m
     })?;
     found.work.extend(due);
     Ok(())
+}
+
+pub fn is_known(workspace: &Workspace, name: &str) -> bool {
+    workspace.journal.time_mark(CURSORS, &format!("{name}/")).is_ok_and(|cursor| cursor.is_some())
 }
 
 fn add_slots(
@@ -126,7 +130,9 @@ fn watch_for_breakage(
     let (journal, now) = (&workspace.journal, clock::now());
     let since = journal.time_mark(BROKEN, &subject.name)?;
     let Some(problem) = subject.problems.first() else {
-        return since.map_or(Ok(()), |_| journal.set_mark(BROKEN, &subject.name, ""));
+        return since.map_or(Ok(()), |_| {
+            journal.set_mark(BROKEN, &subject.name, "").and(alert::unblocked(workspace, &subject.name))
+        });
     };
     found.tell(Happening::Problem, Some(&subject.name), None, format!("blocked: {problem}"));
     if since.is_none() {

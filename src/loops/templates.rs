@@ -1,6 +1,7 @@
 //! `new`: a loop's folder from a template that is built into the binary.
 
 use super::Workspace;
+use super::define::keys::Key;
 use crate::sys::{Error, Result};
 use crate::vault::{Change, names};
 
@@ -24,7 +25,32 @@ pub const TEMPLATES: &[Template] = &[
         "prompt.md",
         "LOOP.md"
     ),
+    template!(
+        "digest",
+        "A morning note from yesterday's notes and some feeds, with nothing to approve",
+        "prompt.md",
+        "LOOP.md"
+    ),
+    template!(
+        "link-finder",
+        "Finds lists that would welcome one of your articles, and opens a pull request from a ticket",
+        "excluded.md",
+        "prompt.md",
+        "prompt-tier2.md",
+        "LOOP.md"
+    ),
+    template!(
+        "tidy-downloads",
+        "A skill and a loop that archive downloads older than 30 days, and never delete",
+        "skill/archive.sh",
+        "skill/SKILL.md",
+        "prompt.md",
+        "LOOP.md"
+    ),
+    template!("assistant", "Whom `chat` talks to; `init` makes it", "LOOP.md"),
 ];
+
+pub const ASSISTANT: &str = "assistant";
 
 /// Gives the paths that it made. With no template named, one of the loop's own name is used, else the blank.
 pub fn create(workspace: &Workspace, name: &str, template: Option<&str>) -> Result<Vec<String>> {
@@ -47,11 +73,17 @@ pub fn create(workspace: &Workspace, name: &str, template: Option<&str>) -> Resu
     }
     let folder = workspace.settings.loop_folder(name);
     // `LOOP.md` is last in each template, so a daemon never sees half of a loop.
-    let changes: Vec<_> = chosen
+    let place = |file: &str| match file.strip_prefix("skill/") {
+        Some(file) => format!("{}/{}/{file}", workspace.settings.folder(Key::SkillsFolder), chosen.name),
+        None => names::join(&folder, file),
+    };
+    // A skill that is there already may have been made the owner's own.
+    let files = chosen
         .files
         .iter()
-        .map(|(file, text)| Change::Create { path: names::join(&folder, file), text: text.to_string() })
-        .collect();
+        .filter(|(file, _)| !file.starts_with("skill/") || !workspace.vault.exists(&place(file)));
+    let changes: Vec<_> =
+        files.map(|(file, text)| Change::Create { path: place(file), text: text.to_string() }).collect();
     writer.commit("new", &changes)?;
     Ok(changes.iter().rev().map(|change| change.path().to_string()).collect())
 }

@@ -5,11 +5,15 @@ use std::path::{Path, PathBuf};
 use super::builtins::Builtins;
 use super::define::keys::Key;
 use super::define::{Loop, Settings, settings};
+use super::slots;
 use crate::inbox::Inbox;
 use crate::sys::config::{self, Config};
 use crate::sys::journal::Journal;
 use crate::sys::{Error, Result, text};
 use crate::vault::{Vault, Writer, names};
+
+/// The journal's marks for notes that a model created.
+const MODEL_WROTE: &str = "model-wrote";
 
 pub struct Workspace {
     pub vault: Vault,
@@ -63,7 +67,12 @@ impl Workspace {
             .list(self.settings.folder(Key::LoopsFolder))?
             .into_iter()
             .filter(|entry| entry.is_folder);
-        let loops = folders.filter(|entry| Loop::is_in(&self.vault, &entry.path));
+        // One that has been served stays a loop when its contract vanishes, so that this is noticed.
+        let was_served = |folder: &str| {
+            slots::is_known(self, &text::nfc(names::unnumbered(folder)))
+                && self.vault.list(&self.settings.loop_folder(folder)).is_ok_and(|left| !left.is_empty())
+        };
+        let loops = folders.filter(|entry| Loop::is_in(&self.vault, &entry.path) || was_served(entry.name()));
         Ok(loops.map(|entry| (text::nfc(names::unnumbered(entry.name())), entry.path)).collect())
     }
 
@@ -108,5 +117,10 @@ impl Workspace {
         [Key::CardsFolder, Key::TicketsFolder, Key::DoneFolder, Key::CommandsFolder].into_iter().any(within)
             || ["runs", "records"].contains(&in_loop.as_str())
             || ["ledger", "next_thread"].iter().any(|start| in_loop.starts_with(start))
+            || self.journal.mark(MODEL_WROTE, path).is_ok_and(|mark| mark.is_some())
+    }
+
+    pub fn note_model_written(&self, path: &str) -> Result<()> {
+        self.journal.set_mark(MODEL_WROTE, path, "")
     }
 }

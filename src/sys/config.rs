@@ -18,6 +18,9 @@ pub struct Config {
     pub providers: BTreeMap<String, Provider>,
     pub models: BTreeMap<String, ModelOptions>,
     pub secrets: BTreeMap<String, Source>,
+    pub skill_paths: Vec<String>,
+    pub search: Search,
+    pub mcp: BTreeMap<String, McpServer>,
     #[serde(skip)]
     pub path: PathBuf,
     #[serde(skip)]
@@ -42,6 +45,8 @@ pub enum Api {
     Anthropic,
     Gemini,
     Ollama,
+    #[serde(skip)]
+    ClaudeCode,
 }
 
 #[derive(Debug, Default, Clone, Deserialize)]
@@ -60,6 +65,33 @@ pub enum ToolCalls {
     #[default]
     Native,
     Schema,
+}
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Search {
+    pub searxng: Option<String>,
+    pub brave: Option<Source>,
+    pub tavily: Option<Source>,
+    /// In place of Brave's or Tavily's own address.
+    pub base_url: Option<String>,
+}
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct McpServer {
+    pub command: Vec<String>,
+    pub env: BTreeMap<String, Source>,
+    pub url: Option<String>,
+    pub token: Option<Source>,
+    /// Seconds, to start and for each call.
+    timeout: Option<std::num::NonZeroU32>,
+}
+
+impl McpServer {
+    pub fn timeout(&self) -> std::time::Duration {
+        std::time::Duration::from_secs(self.timeout.map_or(60, |seconds| seconds.get().into()))
+    }
 }
 
 impl Config {
@@ -111,15 +143,25 @@ impl Config {
         })
     }
 
+    fn sources(&self) -> impl Iterator<Item = &Source> {
+        let keys = self.providers.values().filter_map(|provider| provider.key.as_ref());
+        let servers = self.mcp.values().flat_map(|server| server.env.values().chain(&server.token));
+        self.secrets.values().chain(keys).chain(servers).chain(&self.search.brave).chain(&self.search.tavily)
+    }
+
     /// Knows every secret that can be read without running a command.
     pub fn redactor(&self) -> Redactor {
         let mut redactor = Redactor::default();
-        let keys = self.providers.values().filter_map(|provider| provider.key.as_ref());
-        for source in self.secrets.values().chain(keys).filter(|source| !matches!(source, Source::Command(_)))
-        {
+        for source in self.sources().filter(|source| !matches!(source, Source::Command(_))) {
             source.read().iter().for_each(|secret| redactor.add(secret));
         }
         redactor
+    }
+
+    pub fn secret_files(&self) -> impl Iterator<Item = PathBuf> {
+        self.sources().filter_map(|source| {
+            if let Source::File(path) = source { std::path::absolute(expand(path)).ok() } else { None }
+        })
     }
 }
 

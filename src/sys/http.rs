@@ -11,8 +11,12 @@ pub fn runtime() -> Result<Runtime> {
     tokio::runtime::Builder::new_current_thread().enable_all().build().about("network", "start")
 }
 
-/// A client for one server. It follows no redirect, which would carry a key elsewhere.
 pub fn client(server: &Url) -> Result<reqwest::Client> {
+    builder(server).build().about(server, "make a client")
+}
+
+/// For one server. It follows no redirect, which would carry a key elsewhere.
+pub fn builder(server: &Url) -> reqwest::ClientBuilder {
     let mut builder = reqwest::Client::builder()
         .user_agent(concat!("loopvault/", env!("CARGO_PKG_VERSION")))
         .redirect(reqwest::redirect::Policy::none())
@@ -24,7 +28,12 @@ pub fn client(server: &Url) -> Result<reqwest::Client> {
             builder = builder.tls_certs_only([]);
         }
     }
-    builder.build().about(server, "make a client")
+    builder
+}
+
+/// The innermost cause, which is the one that says what happened.
+pub fn explain(error: &(dyn std::error::Error + 'static)) -> String {
+    std::iter::successors(Some(error), |error| error.source()).last().unwrap_or(error).to_string()
 }
 
 pub fn is_loopback(url: &Url) -> bool {

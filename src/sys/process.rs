@@ -2,6 +2,7 @@
 
 use std::io::{self, Read, Write};
 use std::os::unix::process::{CommandExt, ExitStatusExt};
+use std::path::PathBuf;
 use std::process::{Child, Command, ExitStatus, Stdio};
 use std::sync::{Arc, Mutex, mpsc};
 use std::thread;
@@ -10,13 +11,13 @@ use std::time::Duration;
 use rustix::process::{Pid, Signal, kill_process_group};
 
 use super::secret::Secret;
-use super::text;
+use super::{Context, Result, interrupt, text};
 
 /// The most that is kept of each of a program's two outputs.
 pub const OUTPUT_LIMIT: usize = 1 << 20;
 
 pub struct Finished {
-    /// `None` when the deadline passed.
+    /// `None` when the deadline passed, or on Ctrl-C.
     pub status: Option<ExitStatus>,
     pub stdout: String,
     pub stderr: String,
@@ -36,10 +37,31 @@ impl Finished {
             (None, Some(signal)) => format!("was killed by signal {signal}"),
             (None, None) => "ran out of time".to_string(),
         };
-        let said = if self.stderr.trim().is_empty() { &self.stdout } else { &self.stderr }.trim();
-        let last = &said[said.ceil_char_boundary(said.len().saturating_sub(600))..];
-        if last.is_empty() { ending } else { format!("{ending}: {}", text::one_line(last)) }
+        let said = last_words(if self.stderr.trim().is_empty() { &self.stdout } else { &self.stderr });
+        said.map_or(ending.clone(), |said| format!("{ending}: {said}"))
     }
+}
+
+fn last_words(output: &str) -> Option<String> {
+    let last = &output[output.ceil_char_boundary(output.trim_end().len().saturating_sub(600))..];
+    Some(text::one_line(last)).filter(|said| !said.is_empty())
+}
+
+pub fn own_program() -> Result<PathBuf> {
+    let path = std::env::current_exe().about("loopvault", "find its own program")?;
+    // What Linux says once an upgrade has replaced the file.
+    Ok(path.to_str().and_then(|path| path.strip_suffix(" (deleted)")).map_or(path.clone(), PathBuf::from))
+}
+
+/// The absolute folders of `PATH`.
+pub fn search_path() -> Vec<PathBuf> {
+    std::env::split_paths(&std::env::var_os("PATH").unwrap_or_default())
+        .filter(|folder| folder.is_absolute())
+        .collect()
+}
+
+pub fn is_installed(program: &str) -> bool {
+    search_path().iter().any(|folder| folder.join(program).is_file())
 }
 
 pub fn shell(script: &str) -> Command {
@@ -66,6 +88,11 @@ impl Group {
         leader.env_clear().process_group(0).stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null());
         leader.spawn().map(Self)
     }
+
+    fn spawn(&self, command: &mut Command) -> io::Result<Child> {
+        command.process_group(Pid::from_child(&self.0).as_raw_nonzero().get());
+        command.stdin(Stdio::piped()).stderr(Stdio::piped()).spawn()
+    }
 }
 
 impl Drop for Group {
@@ -78,8 +105,7 @@ impl Drop for Group {
 /// Runs `command` with `input` on its standard input. Whatever it started is killed when it ends.
 pub fn run(mut command: Command, input: Vec<u8>, timeout: Duration) -> io::Result<Finished> {
     let group = Group::start()?;
-    command.process_group(Pid::from_child(&group.0).as_raw_nonzero().get());
-    let mut child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn()?;
+    let mut child = group.spawn(command.stdout(Stdio::piped()))?;
     if let Some(mut stdin) = child.stdin.take() {
         // A program may end without reading its input.
         thread::spawn(move || stdin.write_all(&input));
@@ -88,10 +114,38 @@ pub fn run(mut command: Command, input: Vec<u8>, timeout: Duration) -> io::Resul
     let stderr = Capture::start(child.stderr.take());
     let (ended, ending) = mpsc::channel();
     thread::spawn(move || ended.send(child.wait()));
-    let status = ending.recv_timeout(timeout).ok().transpose()?;
+    let status = interrupt::receive(&ending, timeout).transpose()?;
     drop(group);
     let (stdout, cut) = stdout.finish();
     Ok(Finished { status, stdout, stderr: stderr.finish().0, cut })
+}
+
+/// A program to talk with over its pipes. It and all that it started are killed when this is dropped.
+pub struct Running {
+    pub child: Child,
+    stderr: Option<Capture>,
+    group: Option<Group>,
+}
+
+impl Running {
+    pub fn start(mut command: Command) -> io::Result<Self> {
+        let group = Group::start()?;
+        let mut child = group.spawn(&mut command)?;
+        Ok(Self { stderr: Some(Capture::start(child.stderr.take())), child, group: Some(group) })
+    }
+
+    /// Ends it, and gives the end of what it wrote to standard error.
+    pub fn last_words(mut self) -> Option<String> {
+        self.group.take();
+        last_words(&self.stderr.take()?.finish().0)
+    }
+}
+
+impl Drop for Running {
+    fn drop(&mut self) {
+        self.group.take();
+        let _ = self.child.kill().and_then(|()| self.child.wait());
+    }
 }
 
 struct Capture {

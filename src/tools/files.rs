@@ -6,8 +6,9 @@ use std::io::{BufRead, BufReader, ErrorKind, Read};
 use serde::Deserialize;
 use serde_json::json;
 
-use super::{Observation, Origin, Place, Tools};
+use super::{Origin, Outcome, Place, Tools};
 use crate::agent::ToolSpec;
+use crate::sys::text;
 
 pub fn specs() -> Vec<ToolSpec> {
     let lines = json!({"path": {"type": "string"}, "offset": {"type": "integer", "description": "first line, from 1"}, "limit": {"type": "integer"}});
@@ -16,7 +17,7 @@ pub fn specs() -> Vec<ToolSpec> {
         ToolSpec::new(
             "ls",
             "List a folder, with sizes in bytes and dates.",
-            json!({"path": {"type": "string"}}),
+            json!({"path": {"type": "string"}, "offset": {"type": "integer"}}),
             &["path"],
         ),
     ]
@@ -31,10 +32,10 @@ pub struct ReadArguments {
 }
 
 pub fn read(
-    tools: &Tools,
+    tools: &mut Tools,
     ReadArguments { path, offset, limit }: ReadArguments,
-) -> Result<Observation, String> {
-    let mut place = tools.reach.for_reading(&path)?;
+) -> Result<Outcome, String> {
+    let mut place = tools.place(&path, false)?;
     if !place.real.exists() {
         // Links name notes without their ending, and models follow suit.
         place = tools
@@ -48,6 +49,8 @@ pub fn read(
     if !fs::metadata(&place.real).map_err(failed)?.is_file() {
         return Err(format!("`{path}` is not a file; use ls for a folder"));
     }
+    // Taken first: if the file changes from here on, a later write is refused.
+    let stamp = stamp(&place.real);
     let mut reader = BufReader::new(fs::File::open(&place.real).map_err(failed)?);
     let first = offset.unwrap_or(1).max(1);
     for skipped in 1..first {
@@ -79,35 +82,41 @@ pub fn read(
         true => format!("Line {first} is too long to show whole. Continue with offset={next}."),
         false => format!("Lines {first} to {} shown. Continue with offset={next}.", next - 1),
     });
-    Ok(Observation {
-        text: lines.concat().trim_start_matches('\u{FEFF}').to_string(),
-        notice,
-        origin: place.origin(),
-    })
+    let origin = tools.memory.spilled.get(&place.real).cloned().unwrap_or_else(|| place.origin());
+    tools.memory.read.extend(stamp.map(|stamp| (place.real, stamp)));
+    Ok(Outcome::seen(origin, lines.concat().trim_start_matches('\u{FEFF}').to_string()).with_notice(notice))
+}
+
+/// A digest of a file that is small enough to be edited.
+pub(super) fn stamp(path: &std::path::Path) -> Option<String> {
+    fs::metadata(path).ok().filter(|meta| meta.len() <= crate::vault::NOTE_LIMIT)?;
+    Some(text::digest([fs::read(path).ok()?]))
 }
 
 #[derive(Deserialize)]
 pub struct LsArguments {
     #[serde(default)]
     path: String,
+    #[serde(default)]
+    offset: usize,
 }
 
-pub fn ls(tools: &Tools, LsArguments { path }: LsArguments) -> Result<Observation, String> {
+pub fn ls(tools: &mut Tools, LsArguments { path, offset }: LsArguments) -> Result<Outcome, String> {
     let path = if path.trim().is_empty() { "." } else { &path };
-    let place = tools.reach.for_reading(path)?;
+    let place = tools.place(path, false)?;
     let children = fs::read_dir(&place.real).map_err(|cause| describe(path, &cause))?;
     let mut names: Vec<_> = children.flatten().map(|child| child.file_name()).collect();
     names.sort();
     let (mut text, mut notice) = (String::new(), None);
-    for (shown, name) in names.iter().enumerate() {
+    for (shown, name) in names.iter().enumerate().skip(offset) {
         if text.len() > tools.budget {
-            notice = Some(format!("{} more entries are not shown.", names.len() - shown));
+            notice = Some(format!("{} more entries. Continue with offset={shown}.", names.len() - shown));
             break;
         }
         let child = tools.reach.for_reading(&place.real.join(name).to_string_lossy());
         text += &child.ok().and_then(|child| entry(&name.to_string_lossy(), &child)).unwrap_or_default();
     }
-    Ok(Observation { text, notice, origin: Origin::Other(format!("the listing of {path}")) })
+    Ok(Outcome::seen(Origin::Other(format!("the listing of {path}")), text).with_notice(notice))
 }
 
 fn entry(name: &str, place: &Place) -> Option<String> {

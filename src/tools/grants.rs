@@ -2,28 +2,88 @@
 
 use wildmatch::WildMatch;
 
-/// Offered unless `allow_tools` says otherwise.
-const USUAL: [&str; 3] = ["read", "ls", "propose"];
-
 #[derive(Debug, Clone, Default)]
 pub struct Grants {
     pub read: Vec<String>,
+    pub write: Vec<String>,
+    pub hosts: Vec<String>,
+    pub commands: Vec<String>,
     pub secrets: Vec<String>,
+    pub network: bool,
     /// Given, it is the whole list.
     pub tools: Option<Vec<String>>,
     pub denied: Vec<String>,
 }
 
 impl Grants {
-    pub const TOOLS: [&str; 4] = ["read", "ls", "propose", "fail"];
+    /// Every tool that a grant can offer or withhold, but for those of MCP servers.
+    pub const TOOLS: [&str; 10] =
+        ["read", "ls", "search_notes", "write", "edit", "move", "exec", "web_fetch", "web_search", "propose"];
 
     pub fn offers(&self, tool: &str) -> bool {
         let listed = |patterns: &[String]| patterns.iter().any(|pattern| Self::matches(pattern, tool));
-        !listed(&self.denied) && self.tools.as_deref().map_or(USUAL.contains(&tool), listed)
+        let is_brought = match tool {
+            "read" | "ls" | "propose" => true,
+            "search_notes" => !self.read.is_empty() || !self.write.is_empty(),
+            "write" | "edit" | "move" => !self.write.is_empty(),
+            "web_fetch" => !self.hosts.is_empty(),
+            "exec" => !self.commands.is_empty(),
+            _ => false,
+        };
+        !listed(&self.denied) && self.tools.as_deref().map_or(is_brought, listed)
+    }
+
+    /// Whether `exec` takes any command line, and not only the listed commands.
+    pub fn opens_shell(&self) -> bool {
+        self.tools.is_some() && self.offers("exec")
     }
 
     pub fn matches(pattern: &str, tool: &str) -> bool {
         WildMatch::new_case_insensitive(pattern).matches(tool)
+    }
+
+    /// Whether what the model knows could be sent to a host of its own choosing.
+    pub fn reaches_any_host(&self) -> bool {
+        (self.offers("web_fetch") && self.hosts.iter().any(|host| host == "*"))
+            || (self.opens_shell() && self.network)
+    }
+
+    /// Each grant that has an effect, as a label and plain words.
+    pub fn describe(&self) -> Vec<(&'static str, String)> {
+        let list = |items: &[String], all: (&str, &str)| {
+            items.iter().map(|item| if item == all.0 { all.1 } else { item }).collect::<Vec<_>>().join(", ")
+        };
+        let (vault, if_offered) =
+            (
+                (".", "the whole vault"),
+                |tool: &str, text: String| if self.offers(tool) { text } else { String::new() },
+            );
+        let shell = if self.network {
+            "any command, in the sandbox, with the network"
+        } else {
+            "any command, in the sandbox, with no network"
+        };
+        let commands =
+            self.commands.iter().map(|command| format!("{command} …")).collect::<Vec<_>>().join(", ");
+        let facts = [
+            ("May read", list(&self.read, vault)),
+            ("May write", list(&self.write, vault)),
+            ("May fetch", if_offered("web_fetch", list(&self.hosts, ("*", "any public host")))),
+            (
+                "May run",
+                if_offered(
+                    "exec",
+                    if commands.is_empty() {
+                        commands
+                    } else {
+                        format!("{commands} (in the sandbox, with the network)")
+                    },
+                ),
+            ),
+            ("Shell", if self.opens_shell() { shell.to_string() } else { String::new() }),
+            ("Secrets", self.secrets.join(", ")),
+        ];
+        facts.into_iter().filter(|(_, text)| !text.is_empty()).collect()
     }
 }
 
@@ -32,17 +92,24 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_list_is_the_whole_list_and_deny_wins() {
-        let offered = |tools: Option<&str>, denied: &str| {
-            let grants = Grants {
-                tools: tools.map(|name| vec![name.into()]),
-                denied: vec![denied.into()],
-                ..Grants::default()
-            };
-            USUAL.into_iter().filter(|tool| grants.offers(tool)).collect::<Vec<_>>()
+    fn grants_bring_tools_a_list_is_the_whole_list_and_deny_wins() {
+        let offered = |grants: &Grants| {
+            Grants::TOOLS.into_iter().filter(|tool| grants.offers(tool)).collect::<Vec<_>>().join(" ")
         };
-        assert_eq!(offered(None, "none"), ["read", "ls", "propose"]);
-        assert_eq!(offered(Some("read"), "none"), ["read"]);
-        assert_eq!(offered(Some("*"), "r*"), ["ls", "propose"]);
+        let one = |item: &str| vec![item.to_string()];
+        assert_eq!(offered(&Grants::default()), "read ls propose");
+        let mut grants = Grants {
+            write: one("a"),
+            hosts: one("h"),
+            commands: one("c"),
+            denied: one("mo*"),
+            ..Grants::default()
+        };
+        assert_eq!(
+            (offered(&grants).as_str(), grants.opens_shell()),
+            ("read ls search_notes write edit exec web_fetch propose", false)
+        );
+        grants.tools = Some(["exec", "web_*", "move"].map(String::from).into());
+        assert_eq!((offered(&grants).as_str(), grants.opens_shell()), ("exec web_fetch web_search", true));
     }
 }

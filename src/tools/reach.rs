@@ -1,20 +1,27 @@
-//! Which files a run may touch. Every path from a model goes through here.
+//! Which files a run may touch. Every path from a model goes through here, and the shell's policy
+//! comes from here.
 
 use std::path::{Component, Path, PathBuf};
 
 use super::{Grants, Origin};
 use crate::sys::config::{self, Config};
+use crate::sys::sandbox::Policy;
 use crate::sys::{Error, Result};
-use crate::vault::Vault;
+use crate::vault::{Vault, names};
 
 #[derive(Clone)]
 pub struct Reach {
-    vault: Vault,
+    pub(super) vault: Vault,
     readable: Vec<PathBuf>,
-    /// The config and the state folder, which no grant opens.
+    writable: Vec<PathBuf>,
+    /// The config, the state folder and the files of secrets, which no grant opens.
     private: Vec<PathBuf>,
-    /// For telling the model where it may go.
-    described: String,
+    /// What steers loops, and so is never written, whatever is granted.
+    protected: Vec<PathBuf>,
+    /// The run's own, to read and write. Empty until there is one.
+    pub scratch: PathBuf,
+    /// For telling the model where it may go: to read, and to write.
+    described: [String; 2],
 }
 
 /// A path that has been checked, with its links resolved.
@@ -25,8 +32,13 @@ pub struct Place {
 }
 
 impl Place {
+    /// As a [`Change`](crate::vault::Change) names it.
+    pub fn path(&self) -> String {
+        self.inside.clone().unwrap_or_else(|| self.real.display().to_string())
+    }
+
     pub fn origin(&self) -> Origin {
-        self.inside.clone().map_or_else(|| Origin::Other(self.real.display().to_string()), Origin::Note)
+        self.inside.clone().map_or_else(|| Origin::Other(self.path()), Origin::Note)
     }
 }
 
@@ -34,25 +46,53 @@ impl Reach {
     /// `own` is the loop's folder, which is always readable.
     pub fn new(vault: &Vault, config: &Config, own: &str, grants: &Grants) -> Result<Self> {
         let mut reach = Self::bare(vault, config);
-        let granted = || grants.read.iter().map(String::as_str).chain([own]);
-        reach.readable =
-            granted().map(|grant| reach.granted(grant).map(|place| place.real)).collect::<Result<_>>()?;
-        let shown = granted().map(|grant| if grant == "." { "the whole vault" } else { grant });
-        reach.described = shown.collect::<Vec<_>>().join(", ");
+        let read: Vec<_> = grants.read.iter().chain(&grants.write).map(String::as_str).chain([own]).collect();
+        let write: Vec<_> = grants.write.iter().map(String::as_str).collect();
+        let resolve = |grants: &[&str]| {
+            grants.iter().map(|grant| reach.granted(grant).map(|place| place.real)).collect::<Result<_>>()
+        };
+        (reach.readable, reach.writable) = (resolve(&read)?, resolve(&write)?);
+        reach.described = [read, write].map(|grants| {
+            grants
+                .iter()
+                .map(|grant| if *grant == "." { "the whole vault" } else { grant })
+                .collect::<Vec<_>>()
+                .join(", ")
+        });
         Ok(reach)
     }
 
     /// Reaches nothing, but can judge a grant.
     pub fn bare(vault: &Vault, config: &Config) -> Self {
-        let private =
-            [config.path.parent().unwrap_or(&config.path), &config.path, &config.state].map(real).to_vec();
-        Self { vault: vault.clone(), readable: vec![], private, described: String::new() }
+        let own = [config.path.parent().unwrap_or(&config.path), &config.path, &config.state]
+            .map(Path::to_path_buf);
+        // `LOOPVAULT_HOME` may be a folder that also holds the vault.
+        let private = own
+            .into_iter()
+            .chain(config.secret_files())
+            .map(|path| real(&path))
+            .filter(|path| !vault.root().starts_with(path));
+        let (readable, writable, protected, scratch, described) = Default::default();
+        Self {
+            vault: vault.clone(),
+            private: private.collect(),
+            readable,
+            writable,
+            protected,
+            scratch,
+            described,
+        }
     }
 
     /// Where a grant leads, or why it cannot be given.
     pub fn granted(&self, grant: &str) -> Result<Place> {
         let place = self.place(grant);
-        let mut guarded = self.private.iter().map(PathBuf::as_path).chain([self.vault.root()]);
+        let mut guarded = self
+            .private
+            .iter()
+            .filter(|path| !path.is_file())
+            .map(PathBuf::as_path)
+            .chain([self.vault.root()]);
         if place.inside.is_none() && guarded.any(|path| path.starts_with(&place.real)) {
             let error = Error::new(format!("`{grant}` encloses the vault, the config or the state folder"));
             return Err(error.fix(
@@ -66,14 +106,74 @@ impl Reach {
         Ok(place)
     }
 
-    pub fn described(&self) -> &str {
-        &self.described
+    pub fn protect(&mut self, path: &Path) {
+        self.protected.push(real(&self.vault.locate(path)));
+    }
+
+    /// Makes a skill's folder readable, unless it is where no grant could reach.
+    pub fn lend(&mut self, folder: &Path) {
+        self.readable.extend(self.granted(&folder.to_string_lossy()).ok().map(|place| place.real));
+    }
+
+    pub fn widen(&mut self, path: &str, to_write: bool) {
+        let real = self.place(path).real;
+        self.writable.extend(to_write.then(|| real.clone()));
+        self.readable.push(real);
+    }
+
+    /// The shell writes only outside the vault, and with no `may_write` only in its scratch folder.
+    pub(super) fn policy(&self, network: bool, may_write: bool) -> Policy {
+        let steers = |path: &PathBuf| {
+            self.protected.iter().any(|protected| protected.starts_with(path) || path.starts_with(protected))
+        };
+        let outside = self.writable.iter().filter(|path| {
+            may_write
+                && !path.starts_with(self.vault.root())
+                && !self.vault.root().starts_with(path)
+                && !steers(path)
+        });
+        let write = outside.cloned().chain([self.scratch.clone()]).collect();
+        Policy {
+            read: self.readable.clone(),
+            write,
+            closed: self.private.clone(),
+            vault: self.vault.root().to_path_buf(),
+            network,
+        }
+    }
+
+    pub fn described(&self, to_write: bool) -> &str {
+        &self.described[usize::from(to_write)]
     }
 
     pub fn for_reading(&self, path: &str) -> Result<Place, String> {
         let place = self.place(path);
-        if self.is_off_limits(&place) || !self.readable.iter().any(|root| place.real.starts_with(root)) {
-            return Err(format!("`{path}` is not granted. You may read: {}", self.described));
+        if self.is_scratch(&place)
+            || (!self.is_off_limits(&place) && self.readable.iter().any(|root| place.real.starts_with(root)))
+        {
+            return Ok(place);
+        }
+        Err(format!("`{path}` is not granted. You may read: {}", self.described(false)))
+    }
+
+    pub fn for_writing(&self, path: &str) -> Result<Place, String> {
+        let place = self.place(path);
+        // A link that leads nowhere yet could be made to lead anywhere.
+        if place.real.ancestors().any(Path::is_symlink) {
+            return Err(format!("`{path}` is a broken link"));
+        }
+        if self.is_scratch(&place) {
+            return Ok(place);
+        }
+        if self.is_protected(&place) {
+            return Err(format!("`{path}` steers loops, and no tool may write it"));
+        }
+        if self.is_off_limits(&place) || !self.writable.iter().any(|root| place.real.starts_with(root)) {
+            let granted = [self.described(true), &self.scratch.to_string_lossy()].join(", ");
+            return Err(format!(
+                "`{path}` is not granted. You may write: {}",
+                granted.trim_start_matches(", ")
+            ));
         }
         Ok(place)
     }
@@ -82,6 +182,22 @@ impl Reach {
     pub fn enters(&self, folder: &str) -> bool {
         let folder = self.vault.root().join(folder);
         self.readable.iter().any(|root| root.starts_with(&folder) || folder.starts_with(root))
+    }
+
+    pub fn is_scratch(&self, place: &Place) -> bool {
+        self.scratch.is_absolute() && place.real.starts_with(&self.scratch)
+    }
+
+    /// Whatever the case, since the disk may ignore it. A name that sync would give a copy counts too.
+    fn is_protected(&self, place: &Place) -> bool {
+        let path = place.real.to_string_lossy();
+        self.protected.iter().map(|protected| protected.to_string_lossy()).any(|protected| {
+            let is_beside = names::parent(&path) == names::parent(&protected);
+            names::is_within(&path, &protected)
+                || (is_beside
+                    && protected.ends_with(".md")
+                    && names::is_conflict_copy(names::file_name(&path), names::stem(&protected)))
+        })
     }
 
     fn place(&self, path: &str) -> Place {
@@ -94,12 +210,9 @@ impl Reach {
     fn is_off_limits(&self, place: &Place) -> bool {
         let hidden =
             place.inside.as_ref().is_some_and(|inside| inside.split('/').any(|part| part.starts_with('.')));
-        // `LOOPVAULT_HOME` may be a folder that also holds the vault.
-        let mut private = self
-            .private
-            .iter()
-            .filter(|private| !(place.inside.is_some() && self.vault.root().starts_with(private)));
-        hidden || private.any(|private| place.real.starts_with(private)) || place.real.starts_with("/proc")
+        hidden
+            || self.private.iter().any(|private| place.real.starts_with(private))
+            || place.real.starts_with("/proc")
     }
 }
 

@@ -9,7 +9,7 @@ use crate::sys::journal::Journal;
 use crate::sys::lock::Lock;
 use crate::sys::{Context, Error, Result};
 
-/// There is no delete.
+/// There is no delete. A path is from the root of the vault, or absolute for a granted file outside it.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(tag = "change", rename_all = "lowercase")]
 pub enum Change {
@@ -28,10 +28,10 @@ pub enum Change {
         path: String,
         text: String,
     },
-    /// `before` is what the file must still hold.
+    /// `before`, if given, is what the file must still hold.
     Move {
         from: String,
-        before: String,
+        before: Option<String>,
         path: String,
     },
 }
@@ -79,7 +79,13 @@ impl<'a> Writer<'a> {
     /// Applies `changes` in order. If a file is not as a change expects, nothing is written. If one
     /// changes in the moment after that check, the owner's version stays and the rest go ahead.
     pub fn commit(&self, label: &str, changes: &[Change]) -> Result<()> {
-        let Some((first, rest)) = changes.split_first() else { return Ok(()) };
+        self.begin(label, changes)?.map_or(Ok(()), Err)
+    }
+
+    /// Like [`Self::commit`], for a caller to whom it matters that an error means nothing was written.
+    /// Once the first change is made, the rest will roll forward, and what holds them up is given as a value.
+    pub fn begin(&self, label: &str, changes: &[Change]) -> Result<Option<Error>> {
+        let Some((first, rest)) = changes.split_first() else { return Ok(None) };
         changes.iter().try_for_each(|change| self.check(change))?;
         let id = self
             .journal
@@ -90,8 +96,10 @@ impl<'a> Writer<'a> {
             self.journal.forget_commit(id)?;
             return Err(error);
         }
-        rest.iter().try_for_each(|change| self.apply(change).map(drop))?;
-        self.journal.end_commit(id)
+        rest.iter()
+            .try_for_each(|change| self.apply(change).map(drop))
+            .and_then(|()| self.journal.end_commit(id))
+            .map_or_else(|error| Ok(Some(error)), |()| Ok(None))
     }
 
     pub fn make_folder(&self, path: &str) -> Result<()> {
@@ -107,11 +115,14 @@ impl<'a> Writer<'a> {
             true => Err(Error::new("this file exists already, and is left as it is").file(path)),
             false => Ok(()),
         };
+        disk::check_writable(&self.vault.locate(change.path())).about(change.path(), "write it")?;
         match change {
             Change::Create { path, .. } => free(path),
             Change::Replace { path, before, .. } => holds(path, before),
             Change::Append { path, .. } => self.vault.text(path).map(drop),
-            Change::Move { from, before, path } => holds(from, before).and(free(path)),
+            Change::Move { from, before, path } => {
+                before.as_ref().map_or(Ok(()), |before| holds(from, before)).and(free(path))
+            }
         }
     }
 
@@ -137,7 +148,8 @@ impl<'a> Writer<'a> {
                 }
                 Err(changed(path))
             }
-            Change::Move { from, before, .. } => Ok(self.vault.text(from)?.as_ref() == Some(before)
+            Change::Move { from, before, .. } => Ok(self.vault.locate(from).is_file()
+                && (before.is_none() || self.vault.text(from)? == *before)
                 && !self.vault.exists(path)
                 && disk::rename(&self.vault.locate(from), &file).about(from, "move it")?),
         }
@@ -220,7 +232,7 @@ mod tests {
             Change::Create { path: "new/b.md".into(), text: "made".into() },
             Change::Replace { path: "a.md".into(), before: "old".into(), text: "new".into() },
             Change::Append { path: "log.md".into(), text: "three\n".into() },
-            Change::Move { from: "card.md".into(), before: "card".into(), path: "done/card.md".into() },
+            Change::Move { from: "card.md".into(), before: Some("card".into()), path: "done/card.md".into() },
         ]
     }
 

@@ -74,6 +74,14 @@ pub fn tidy(path: &Path, known: &[&str]) -> io::Result<()> {
     fs::rename(draft, path.with_file_name(name))
 }
 
+/// Whether a file could be put at `path`, as far as can be told without trying.
+pub fn check_writable(path: &Path) -> io::Result<()> {
+    match path.ancestors().skip(1).find(|folder| folder.exists()) {
+        Some(folder) if folder.is_dir() => Ok(rustix::fs::access(folder, rustix::fs::Access::WRITE_OK)?),
+        _ => Err(ErrorKind::NotADirectory.into()),
+    }
+}
+
 pub fn make_folder(path: &Path) -> io::Result<()> {
     if path.is_dir() {
         return Ok(());

@@ -92,7 +92,7 @@ pub fn unshowable(text: &str) -> Option<&'static str> {
 }
 
 /// Dataview evaluates any code, block or inline, that starts like this.
-fn is_query(code: &str) -> bool {
+pub(super) fn is_query(code: &str) -> bool {
     code.trim_start().starts_with('=') || code.trim_start().starts_with("$=")
 }
 

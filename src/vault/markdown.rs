@@ -143,15 +143,14 @@ fn task(text: &str, item: usize, quoted: bool) -> Option<Task> {
     // An item that is indented with a tab may be said to start at the end of the line before.
     let marker = text.get(item..)?.trim_start_matches([' ', '\t', '\r', '\n', '>']);
     let at = text.len() - marker.len();
-    let end = marker.find('\n').map_or(text.len(), |newline| at + newline + 1);
-    let after_marker = text[at..end]
-        .trim_start_matches(|c: char| c.is_ascii_digit())
-        .strip_prefix(['-', '*', '+', '.', ')'])?;
+    let after_marker =
+        marker.trim_start_matches(|c: char| c.is_ascii_digit()).strip_prefix(['-', '*', '+', '.', ')'])?;
     let inside = after_marker.trim_start_matches([' ', '\t']).strip_prefix('[')?;
-    let status = inside.chars().next()?;
+    let status = inside.chars().next().filter(|status| *status != '\n')?;
     let rest = inside[status.len_utf8()..].strip_prefix(']').filter(|rest| rest.starts_with([' ', '\t']))?;
-    let line = text[..at].rfind('\n').map_or(0, |newline| newline + 1)..end;
-    Some(Task { status, mark: end - inside.len(), text: rest.trim().to_string(), line, quoted })
+    let own = rest.split_inclusive('\n').next().unwrap_or(rest);
+    let line = text[..at].rfind('\n').map_or(0, |newline| newline + 1)..text.len() - rest.len() + own.len();
+    Some(Task { status, mark: text.len() - inside.len(), text: own.trim().to_string(), line, quoted })
 }
 
 /// Pairs of `%%` outside code. One that starts a line and is never closed runs to the end.
@@ -197,10 +196,11 @@ pub fn is_rule(cells: &[String]) -> bool {
     cells.iter().all(|cell| cell.contains('-') && cell.chars().all(|c| matches!(c, '-' | ':')))
 }
 
-/// What a reader sees of Markdown outside its code blocks, with the targets of its links.
+/// What a reader sees of Markdown outside its code blocks, with the targets of its web links. Those
+/// of its links to notes are left out, since Obsidian rewrites them when a note moves.
 pub fn reading(markdown: &str) -> String {
     let (mut seen, mut in_code) = (String::new(), false);
-    for event in Parser::new(markdown) {
+    for event in Parser::new_ext(markdown, Options::ENABLE_WIKILINKS) {
         match event {
             Event::Start(Tag::CodeBlock(_)) => in_code = true,
             Event::End(TagEnd::CodeBlock) => in_code = false,
@@ -208,7 +208,10 @@ pub fn reading(markdown: &str) -> String {
             Event::Text(text) | Event::Code(text) | Event::Html(text) | Event::InlineHtml(text) => {
                 seen += &text
             }
-            Event::Start(Tag::Link { link_type: LinkType::Autolink | LinkType::Email, .. }) => {}
+            Event::Start(Tag::Link {
+                link_type: LinkType::Autolink | LinkType::Email | LinkType::WikiLink { .. },
+                ..
+            }) => {}
             Event::Start(Tag::Link { dest_url, .. } | Tag::Image { dest_url, .. }) => seen += &dest_url,
             Event::End(TagEnd::Emphasis | TagEnd::Strong | TagEnd::Link) => {}
             Event::SoftBreak | Event::HardBreak | Event::End(_) => seen.push(' '),

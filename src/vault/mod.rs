@@ -1,6 +1,7 @@
 //! Notes: reading them as Obsidian does, and the only code that writes in the vault.
 //! Knows nothing of models, loops or cards.
 
+pub mod active;
 mod change;
 mod disk;
 mod files;
@@ -9,11 +10,12 @@ pub mod markdown;
 pub mod names;
 mod note;
 pub mod properties;
+pub mod search;
 
 #[cfg(test)]
 mod oracle;
 
 pub use change::{Change, Writer};
-pub use files::{Entry, Vault};
+pub use files::{Entry, NOTE_LIMIT, Vault};
 pub use inert::Untrusted;
 pub use note::Note;

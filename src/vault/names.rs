@@ -56,6 +56,18 @@ pub fn legal(title: &str) -> String {
     }
 }
 
+/// Whether a name that somebody chose can be used as it is.
+pub fn is_legal(name: &str) -> bool {
+    let is_bad = |c: char| UNSAFE.contains(c) && !"%$".contains(c) || c.is_control() || text::is_invisible(c);
+    let is_device = legal(name).starts_with('_') && !name.starts_with('_');
+    name.len() <= 200
+        && !name.contains(is_bad)
+        && !name.ends_with(['.', ' '])
+        && !name.starts_with(['.', ' '])
+        && !is_device
+        && text::nfc(name) == name
+}
+
 /// A folder's name without a leading number: `06.12 - link-finder` is `link-finder`.
 pub fn unnumbered(name: &str) -> &str {
     let rest = name.trim_start_matches(|c: char| c.is_ascii_digit() || c == '.');

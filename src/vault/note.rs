@@ -43,6 +43,14 @@ impl Note {
         Outline::read(&self.text, self.body_start)
     }
 
+    /// The body as a model is given it: comments are the owner's notes to self.
+    pub fn instructions(&self) -> String {
+        self.outline()
+            .without_comments(&self.text, self.body_start..self.text.len())
+            .trim()
+            .replace("\r\n", "\n")
+    }
+
     pub fn get(&self, key: &str) -> Option<&Value> {
         self.properties.iter().find(|property| property.key == key).map(|property| &property.value)
     }

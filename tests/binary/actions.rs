@@ -140,3 +140,28 @@ fn with_execute_on_approve_the_card_says_so_and_one_tick_runs_it() {
     assert_eq!((world.events().join(" ").as_str(), times_run(&world)), ("proposed approved started done", 1));
     assert!(world.files("Inbox/Tickets").is_empty());
 }
+
+#[test]
+fn the_action_gets_the_parameters_of_the_run_that_proposed_it() {
+    let world =
+        World::with_loop("param_env: production\naction_script: echo $LOOPVAULT_PARAM_ENV > env", "Job.");
+    world.run_with(
+        &["l", "--set", "param_env=staging"],
+        [call("propose", json!({"title": "Deploy"})), say("Done.")],
+    );
+    world.tick(&world.approve(&world.only("proposal")), "Execute");
+    world.sweep();
+    assert_eq!(world.read("Loops/l/env"), "staging\n");
+}
+
+#[test]
+fn a_ticket_that_cannot_be_filed_keeps_its_tick() {
+    let (world, ticket) = ticket(COUNTING);
+    world.tick(&ticket, "Execute");
+    std::fs::remove_dir_all(world.path("Inbox/Done")).unwrap();
+    world.write("Inbox/Done", "in the way");
+    world.sweep();
+    std::fs::remove_file(world.path("Inbox/Done")).unwrap();
+    world.sweep();
+    assert_eq!((world.events().pop().unwrap(), times_run(&world)), ("done".into(), 1));
+}

@@ -39,6 +39,7 @@ fn what_is_no_decision_changes_nothing_and_is_explained() {
         ),
         (issued.replace("[ ] App", "[x] App").replace("loop: l", "loop: gone"), "no loop named gone"),
         (issued.replace("[ ] App", "[/] App"), "Nothing to do"),
+        (issued.replace("Reply: ", "Reply: yes"), "no box is ticked"),
     ] {
         world.write(&card, text);
         let before = world.snapshot();
@@ -97,7 +98,7 @@ fn conflict_copies_are_matched_by_id_and_must_not_disagree() {
         let (world, card) = world();
         let copy = card.replace(".md", ending);
         world.write(&copy, world.read(&card));
-        assert_eq!(world.cards("proposal"), [card.clone()]);
+        assert_eq!(world.cards("proposal"), [card.as_str()]);
         world.tick(&copy, "Approve");
         world.tick(&card, "Reject");
         assert_has(world.sweep(), "copies disagree");
@@ -233,6 +234,37 @@ fn another_machines_cards_and_the_owners_own_notes_are_left_alone() {
     world.setting("runs_on: server");
     world.tick(&card, "Approve");
     let before = world.snapshot();
-    assert_eq!(world.sweep(), "Nothing to do.\n");
+    assert_eq!(
+        world.sweep(),
+        "waiting l: “it”: the answer is for the machine server (runs_on), and this is here\n"
+    );
     assert_eq!(world.snapshot(), before);
+}
+
+#[test]
+fn a_reply_is_carried_to_the_card_that_follows_and_a_moved_note_voids_nothing() {
+    let world = World::with_loop("action_script: cat", "Job.");
+    let propose = call("propose", json!({"title": "T", "summary": "Why.", "evidence": [{"quote": PROMISE}]}));
+    world.run([call("read", json!({"path": "Notes/a.md"})), propose, say("Done.")]);
+    let card = world.only("proposal");
+    world.edit(&card, "Why.\n", "Edited.\n");
+    world.cli(&["answer", id(&card), "reject", "--reply", "make it Thursday"]);
+    let fresh = world.only("proposal");
+    assert_has(world.read(&fresh), "Your reply was: “make it Thursday”");
+    world.edit(&fresh, "[[Notes/a|a]]", "[[Archive/a|a]]");
+    world.edit(&fresh, "Reply: ", "Reply: but later");
+    assert_has(world.read(&world.approve(&fresh)), "“but later”, is logged. It does not change the action.");
+}
+
+#[test]
+fn a_tick_whose_record_is_gone_raises_an_alert_and_counts_when_it_is_back() {
+    let (world, card) = world();
+    let record = world.files("Loops/l/records").remove(0);
+    std::fs::rename(world.path(&record), world.outside("kept")).unwrap();
+    world.tick(&card, "Approve");
+    world.sweep();
+    assert_has(world.read(&world.only("alert")), "the record is missing");
+    std::fs::rename(world.outside("kept"), world.path(&record)).unwrap();
+    world.sweep();
+    assert_eq!(world.events(), ["proposed", "approved"]);
 }

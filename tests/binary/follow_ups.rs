@@ -147,3 +147,33 @@ fn a_task_note_that_cannot_be_read_is_never_written_over() {
     world.sweep();
     assert_eq!(world.read("Follow-ups.md").lines().count(), 1);
 }
+
+#[test]
+fn short_sentences_long_headings_and_text_above_a_rule_can_all_be_quoted() {
+    let world = world();
+    let quotes = ["Call the bank.", "I will return the drill.", "I must renew the passport before June"];
+    world.write("Notes/a.md", format!("- {}\n\n{}\n---\n## {}", quotes[0], quotes[1], quotes[2]));
+    let report = world.run(quotes.map(propose).into_iter().chain([say("Three.")]));
+    assert_eq!(report["cards"].as_array().unwrap().len(), 3, "{}", world.receipt(&report));
+}
+
+#[test]
+fn a_misquoted_portion_gets_one_more_run_and_a_moved_note_none() {
+    let world = world();
+    for _ in 0..2 {
+        world.run([propose("I promised Dana the budget on Friday."), say("One.")]);
+        assert_has(world.mock.told(0), PROMISE);
+    }
+    std::fs::rename(world.path("Notes"), world.path("Archive")).unwrap();
+    assert_ends(&world.run([]), "skipped", "nothing to do");
+}
+
+#[test]
+fn a_task_is_never_added_where_it_would_not_show() {
+    let world = world();
+    world.write("Follow-ups.md", "%%\nnever closed\n");
+    world.run([propose(PROMISE), say("One.")]);
+    world.tick(&world.approve(&world.only("proposal")), "Execute");
+    assert_has(world.sweep(), "would not show");
+    assert_eq!(world.events().last().unwrap(), "approved");
+}

@@ -8,13 +8,14 @@ use crate::support::files_under;
 const LAYERS: &[(&str, &[&str])] = &[
     ("sys", &[]),
     ("vault", &[]),
-    ("agent", &[]),
+    ("mcp", &[]),
+    ("agent", &["mcp"]),
     ("inbox", &["vault"]),
-    ("tools", &["agent", "vault"]),
+    ("tools", &["mcp", "agent", "vault"]),
     ("loops", &["tools", "agent", "inbox", "vault"]),
     ("builtin", &["loops", "tools", "agent", "inbox", "vault"]),
     ("daemon", &["builtin", "loops", "tools", "agent", "inbox", "vault"]),
-    ("cli", &["daemon", "builtin", "loops", "tools", "agent", "inbox", "vault"]),
+    ("cli", &["mcp", "daemon", "builtin", "loops", "tools", "agent", "inbox", "vault"]),
 ];
 
 #[test]

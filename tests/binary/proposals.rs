@@ -57,7 +57,7 @@ fn the_schema_has_only_what_the_loop_uses() {
     let members = |properties, body| {
         let world = World::with_loop(properties, body);
         world.run([say("Done.")]);
-        let schema = &world.mock.requests()[0].body["tools"][2]["function"]["parameters"];
+        let schema = &world.mock.requests()[0].body["tools"][3]["function"]["parameters"];
         let keys = |object: &Value| {
             object["properties"].as_object().unwrap().keys().cloned().collect::<Vec<_>>().join(" ")
         };

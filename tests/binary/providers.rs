@@ -116,12 +116,13 @@ fn llama_servers_cut_off_call_does_not_run() {
     let Some(path) = shared("llama-server/chat-toolcall-truncated.txt") else { return };
     let capture = std::fs::read_to_string(path).unwrap().replace("read_file", "ls");
     // It was captured whole, and we stream, so its message becomes one delta.
-    let chunk = capture
-        .lines()
-        .find(|line| line.starts_with("{\"choices"))
-        .unwrap()
-        .replace("\"message\"", "\"delta\"")
-        .replace("{\"type\":\"function\"", "{\"index\":0,\"type\":\"function\"");
+    let body = capture.split_once("\n{\"choices").map(|(_, rest)| format!("{{\"choices{rest}")).unwrap();
+    let mut chunk = serde_json::Deserializer::from_str(&body).into_iter::<Value>().next().unwrap().unwrap();
+    chunk["object"] = json!("chat.completion.chunk");
+    let choice = chunk["choices"][0].as_object_mut().unwrap();
+    let mut delta = choice.remove("message").unwrap();
+    delta["tool_calls"][0]["index"] = json!(0);
+    choice.insert("delta".into(), delta);
     let world = World::with_loop("allow_read: [.]", "Job.");
     world.run([
         Step::Http(
@@ -255,4 +256,29 @@ fn thinking_is_asked_for_and_never_saved() {
     let report = world.run([say("<think>private musing</think>\nThe answer.")]);
     assert_eq!(world.mock.requests()[0].body["reasoning_effort"], "low");
     assert_eq!(world.read(&text(&report["receipt"]).replace("receipt", "01-result")), "The answer.\n");
+}
+
+#[test]
+fn a_server_that_is_not_there_is_said_to_be_unreachable() {
+    let world = World::with_loop("model: lab/m", "Job.");
+    world.configure(&format!("[providers.lab]\nbase_url = \"http://127.0.0.1:{}\"", free_port()));
+    assert_ends(&world.run([]), "failed", "lab/m cannot be reached: Connection refused");
+}
+
+#[test]
+fn cost_comes_from_the_configs_prices_or_else_the_provider() {
+    let world = world_with("openrouter", "", "m");
+    let chunk = json!({"choices": [{"index": 0, "delta": {"content": "Done."}, "finish_reason": "stop"}], "usage": {"prompt_tokens": 1_000_000, "completion_tokens": 100_000, "cost": 0.25, "prompt_tokens_details": {"cached_tokens": 500_000}}});
+    let reply = || {
+        Step::Http(
+            200,
+            "content-type: text/event-stream\r\n".into(),
+            format!("data: {chunk}\n\ndata: [DONE]\n\n"),
+        )
+    };
+    assert_eq!(world.run([reply()])["cost"], 0.25);
+    world.configure("[models.\"openrouter/m\"]\ninput_price = 2.0\ncached_price = 1.0\noutput_price = 10.0");
+    assert_eq!(world.run([reply()])["cost"], 2.5);
+    world.setting("max_daily_cost: 2.75");
+    assert_ends(&world.run([]), "blocked", "$2.75 today");
 }

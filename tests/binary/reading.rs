@@ -91,7 +91,7 @@ fn a_tool_that_is_not_offered_does_not_run() {
     let world = World::with_loop("deny_tools: [read, fail]", "Job.");
     assert_has(
         world.try_tool("read", json!({"path": "Notes/a.md"})),
-        "no such tool here. You have: ls, propose, fail",
+        "no such tool here. You have: ls, search_notes, propose, fail",
     );
     let before = world.read("Loops/l/LOOP.md");
     assert_has(world.try_tool("write", json!({"path": "Loops/l/LOOP.md", "content": "x"})), "no such tool");
@@ -108,4 +108,42 @@ fn a_secret_in_a_note_reaches_neither_the_model_nor_the_vault_nor_the_state() {
     for file in [files_under(&world.outside("lv/state")), files_under(&world.path("Loops"))].concat() {
         assert_lacks(String::from_utf8_lossy(&std::fs::read(file).unwrap()), "invented-token-42");
     }
+}
+
+#[test]
+fn search_ranks_only_readable_notes_in_any_script_and_its_excerpts_can_be_quoted() {
+    let world = World::with_loop("", "Job.");
+    world.write("Notes/Café plans.md", "The cafe\u{301} opens in May.");
+    world.write("Notes/long.md", format!("{} A CAFE was there.", "Other words. ".repeat(300)));
+    world.write("Notes/zh.md", "今天天气很好。我答应下周把预算报告发给王经理。");
+    world.write("Private/diary.md", "café 预算");
+    let found = |query: &str| {
+        let told = world.try_tool("search_notes", json!({"query": query}));
+        told.lines()
+            .filter_map(|line| {
+                Some(
+                    line.strip_prefix("Notes/")
+                        .or(line.strip_prefix("Private/"))?
+                        .split_once(".md")?
+                        .0
+                        .to_string(),
+                )
+            })
+            .collect::<Vec<_>>()
+    };
+    assert_eq!(found("cafe"), ["Café plans", "long"]);
+    assert_eq!(found("预算报告"), ["zh"]);
+    assert_eq!(found("\"budg* OR (NEAR"), ["a"]);
+    assert_eq!(found("udget"), [""; 0]);
+    assert_eq!(
+        world.try_tool("search_notes", json!({"query": "", "changed_since": "2999-01-01"})),
+        "no output"
+    );
+    assert_eq!(
+        world.try_tool("search_notes", json!({"query": "", "changed_since": "1d"})).matches("Notes/").count(),
+        4
+    );
+    let propose = call("propose", json!({"title": "T", "evidence": [{"quote": PROMISE}]}));
+    world.run([call("search_notes", json!({"query": "dana"})), propose, say("Done.")]);
+    assert_has(world.read(&world.only("proposal")), "[[Notes/a|a]]");
 }

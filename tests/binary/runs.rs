@@ -21,7 +21,7 @@ fn a_run_with_no_cards_is_ok_and_leaves_its_result_and_receipt() {
             (&json!(run), &json!("ok"), &Value::Null, &json!([]))
         );
     }
-    assert_eq!(world.mock.tools(0), ["read", "ls", "propose", "fail"]);
+    assert_eq!(world.mock.tools(0), ["read", "ls", "search_notes", "propose", "fail"]);
     assert_eq!(
         world.files("Loops/l/runs/2027-03-01"),
         ["Loops/l/runs/2027-03-01/01-result.md", "Loops/l/runs/2027-03-01/receipt.md"]
@@ -249,4 +249,38 @@ fn output_has_no_colour_in_a_pipe_and_no_escape_from_a_model() {
             "{command:?}"
         );
     }
+}
+
+#[test]
+fn the_daily_budget_stops_a_run_when_another_process_uses_it_up() {
+    let world = World::with_loop("", "Job.");
+    world.add_loop("other", "", "Job.");
+    world.setting("max_daily_tokens: 1000");
+    let other = world.command(&["run", "other"]);
+    let report =
+        world.run([read("Notes/a.md").after(|| assert_eq!(finish(other).code, 0)), say("Done.").using(1000)]);
+    assert_ends(&report, "failed", "max_daily_tokens");
+}
+
+#[test]
+fn a_block_is_news_again_once_the_loop_has_got_past_its_checks() {
+    let world = World::with_loop("gate: exit 0", "Job.");
+    for _ in 0..2 {
+        world.write("Loops/l/prompt.md", "");
+        world.run([]);
+        world.cli(&["answer", id(&world.only("alert")), "close"]);
+        world.write("Loops/l/prompt.md", "Mended.");
+        assert_ends(&world.run([]), "skipped", "gate");
+    }
+}
+
+#[test]
+fn a_card_that_cannot_be_written_fails_the_run_and_never_appears_later() {
+    let world = World::with_loop("", "Job.");
+    let cards = world.path("Inbox");
+    world.mock.script([proposal(), say("Done.").after(|| std::fs::write(cards, "in the way").unwrap())]);
+    assert_eq!(world.cli(&["run", "l"]).code, 1);
+    std::fs::remove_file(world.path("Inbox")).unwrap();
+    world.sweep();
+    assert!(world.events().is_empty() && world.cards("proposal").is_empty());
 }

@@ -170,3 +170,29 @@ fn workers_die_with_the_daemon_and_the_run_is_marked_interrupted() {
     assert_has(world.read("Loops/l/runs/2027-03-01/receipt.md"), "status: interrupted");
     assert_eq!((times_run(&world, "l"), world.cards("alert").len()), (1, 1));
 }
+
+#[test]
+fn daemons_with_journals_of_their_own_give_one_run_for_the_slot() {
+    let world = World::with_loop(&format!("schedule: daily 9am\n{COUNT}"), "");
+    let start = |home: usize| {
+        let config = format!("../lv{home}/config.toml");
+        world.write(&config, "machine = \"here\"");
+        world.export("LOOPVAULT_HOME", world.outside(&format!("lv{home}")).to_str().unwrap());
+        world.background(&["serve", "--once"])
+    };
+    for time in ["2027-03-01T08:00:00Z", "2027-03-01T09:01:00Z"] {
+        world.at(time);
+        (0..4).map(start).collect::<Vec<_>>().into_iter().for_each(|mut daemon| drop(daemon.0.wait()));
+    }
+    assert_eq!(times_run(&world, "l"), 1);
+}
+
+#[test]
+fn a_contract_that_vanishes_from_a_served_loop_is_noticed() {
+    let world = World::with_loop(&format!("schedule: daily 9am\n{COUNT}"), "");
+    look(&world, "01T08:00");
+    look(&world, "01T09:01");
+    std::fs::remove_file(world.path("Loops/l/LOOP.md")).unwrap();
+    look(&world, "02T09:01");
+    assert_has(world.read(&world.only("alert")), "the contract is gone");
+}

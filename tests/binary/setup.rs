@@ -39,7 +39,11 @@ fn init_adopts_a_lived_in_vaults_shelves_and_changes_no_note() {
     let before = world.snapshot();
     world.cli(&["init"]);
     assert_eq!(
-        world.snapshot().into_iter().filter(|(path, _)| path != "loopvault.md").collect::<Vec<_>>(),
+        world
+            .snapshot()
+            .into_iter()
+            .filter(|(path, _)| path != "loopvault.md" && path != "06 - LOOPS/assistant/LOOP.md")
+            .collect::<Vec<_>>(),
         before
     );
     for line in [
@@ -98,7 +102,9 @@ fn init_picks_a_local_model_from_ollama_and_gives_a_small_one_a_schema() {
 #[test]
 fn every_template_checks_clean_and_new_overwrites_nothing() {
     let world = World::new();
-    for template in ["blank", "follow-ups"] {
+    world.configure("[secrets]\nGITHUB_TOKEN = { command = \"echo invented\" }");
+    world.write("Blog/Published/a.md", "An article.");
+    for template in ["blank", "follow-ups", "digest", "link-finder", "tidy-downloads", "assistant"] {
         assert_eq!(world.cli(&["new", &format!("my {template}"), "--template", template]).code, 0);
     }
     let checked = world.json(&["check"]);

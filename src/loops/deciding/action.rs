@@ -7,15 +7,16 @@ use super::sweep::Sweep;
 use crate::agent::Stop;
 use crate::inbox::{Answer, Choice, Pile};
 use crate::loops::alert::Alert;
-use crate::loops::define::keys::Key;
+use crate::loops::define::keys::{FOR_ACTION, Key};
 use crate::loops::define::{Loop, Ready};
+use crate::loops::kit::Kit;
 use crate::loops::memory::{Event, Ledger, Record, Row, RowKey};
-use crate::loops::running::{self, Progress, Purpose, Report, Run};
+use crate::loops::running::{self, Carried, Progress, Purpose, Report, Run, budget};
 use crate::loops::work::Happening;
 use crate::loops::{Workspace, builtins, cards};
 use crate::sys::lock::Lock;
 use crate::sys::status::Status;
-use crate::sys::{Error, Result, clock, text};
+use crate::sys::{Error, Result, clock};
 use crate::vault::{Change, Writer};
 
 /// Proof that `started` is durable. There is one for each action, and carrying it out uses it up.
@@ -25,6 +26,8 @@ enum Action<'a> {
     Script(&'a str),
     /// With the outcome in a few words.
     Changes(Vec<Change>, String),
+    Command(Box<Kit>),
+    Agent(Box<Kit>),
 }
 
 /// Whether this tick is the one that starts the action.
@@ -82,8 +85,10 @@ pub fn execute(
             }));
         }
     };
-    let Some(claim) = claim(workspace, &workspace.writer()?, subject, card)? else { return Ok(None) };
-    let prompt = subject.prompt(&record.proposal.prompt).unwrap_or(&subject.main).clone();
+    let Some(claim) = claim(workspace, &workspace.writer()?, subject, card, &record)? else {
+        return Ok(None);
+    };
+    let prompt = subject.prompt_of(&record.proposal);
     let row = workspace.journal.begin_run(&subject.name, &prompt.name, Purpose::Action.name())?;
     let mut run = Run::new(workspace, subject, prompt, Purpose::Action, Some(row), progress);
     run.ready = ready;
@@ -91,26 +96,59 @@ pub fn execute(
     run.finish(outcome).map(Some)
 }
 
-fn prepare<'a>(workspace: &Workspace, subject: &'a Loop, record: &Record) -> Result<(Action<'a>, Ready)> {
-    let script = subject.values().text(Key::ActionScript).ok_or_else(|| {
-        subject.blame(
-            Key::ActionScript,
-            Error::new("nothing can carry out this loop's actions").fix("Give it an `action_script`."),
-        )
-    })?;
-    let action = match builtins::find(workspace.builtins.actions, script)? {
-        Some((builtin, argument)) => (builtin.run)(workspace, argument, &record.proposal)
-            .map(|(changes, outcome)| Action::Changes(changes, outcome))?,
-        None => Action::Script(script),
+fn prepare<'a>(
+    workspace: &Workspace,
+    subject: &'a Loop,
+    Record { proposal, .. }: &Record,
+) -> Result<(Action<'a>, Ready)> {
+    let (script, values) = (
+        subject.values().text(Key::ActionScript).filter(|_| proposal.command.is_none()),
+        subject.prompt_of(proposal).values,
+    );
+    let needs_model = script.is_none() && proposal.command.is_none();
+    let mut ready = Ready::gather(workspace, subject, &values, Key::ActionSecrets, needs_model)
+        .map_err(|mut problems| problems.remove(0))?;
+    let action = match script {
+        Some(script) => match builtins::find(workspace.builtins.actions, script)? {
+            Some((builtin, argument)) => (builtin.run)(workspace, argument, proposal)
+                .map(|(changes, outcome)| Action::Changes(changes, outcome))?,
+            None => Action::Script(script),
+        },
+        None => {
+            let kit = Box::new(Kit::new(
+                workspace,
+                subject,
+                &values,
+                FOR_ACTION,
+                &mut ready,
+                Purpose::Action.name(),
+            )?);
+            kit.tools.lend_git_identity();
+            match needs_model {
+                true => budget::check_daily(workspace).map(|()| Action::Agent(kit)).map_err(|stop| {
+                    Error::new("the daily budget is used up").fix(stop.error.fix.unwrap_or_default())
+                })?,
+                false => Action::Command(kit),
+            }
+        }
     };
-    let ready = Ready::gather(workspace, subject, subject.values(), Key::ActionSecrets, false);
-    Ok((action, ready.map_err(|mut problems| problems.remove(0))?))
+    Ok((action, ready))
 }
 
 /// Judges the card again while nobody else can write, and makes the start durable in both places.
-fn claim(workspace: &Workspace, writer: &Writer, subject: &Loop, card: &str) -> Result<Option<Claim>> {
+fn claim(
+    workspace: &Workspace,
+    writer: &Writer,
+    subject: &Loop,
+    card: &str,
+    prepared: &Record,
+) -> Result<Option<Claim>> {
     let ledger = Ledger::load(&workspace.vault, subject)?;
-    let Some((pile, record, answer)) = ticked(workspace, subject, &ledger, card)? else { return Ok(None) };
+    let Some((pile, record, answer)) =
+        ticked(workspace, subject, &ledger, card)?.filter(|(_, record, _)| record.data == prepared.data)
+    else {
+        return Ok(None);
+    };
     let answers = RowKey { answers: Some(card.to_string()), ..RowKey::default() };
     let row = |event, note: &str, key| Row::new(event, &record.proposal, note, key);
     let rows = match answer.choice {
@@ -124,7 +162,8 @@ fn claim(workspace: &Workspace, writer: &Writer, subject: &Loop, card: &str) -> 
         .chain(workspace.inbox().file_away(&pile))
         .chain(record.set_status("started"))
         .collect();
-    writer.commit("execute", &changes)?;
+    // Once the row is written the tick is spent, so the action goes ahead even if the filing has to wait.
+    writer.begin("execute", &changes)?;
     workspace.journal.set_mark(STARTED, &record.proposal.id, &clock::utc(clock::now()))?;
     Ok(Some(Claim(record)))
 }
@@ -133,25 +172,19 @@ fn carry_out(run: &mut Run, Claim(record): Claim, action: Action) -> Result<(), 
     let (workspace, subject, proposal) = (run.workspace, run.subject, &record.proposal);
     run.gathered.proposals.push(proposal.clone());
     let id = run.open_folder()?;
-    let outcome = match action {
-        Action::Script(script) => {
-            run.working_script(Key::ActionScript, script, format!("{}\n", record.data)).map(|output| {
-                output
-                    .lines()
-                    .rfind(|line| !line.trim().is_empty())
-                    .map_or(String::new(), |last| text::clip(last.trim(), 300))
-            })
-        }
+    let Carried { event, outcome } = match action {
+        Action::Script(script) => run.carry_out_by_script(script, &record),
         Action::Changes(changes, outcome) => workspace
             .writer()
             .and_then(|writer| writer.commit(&id, &changes))
             .map(|()| outcome)
-            .map_err(Stop::from),
+            .map_err(Stop::from)
+            .into(),
+        Action::Command(kit) => run.carry_out_command(&kit, proposal),
+        Action::Agent(mut kit) => run.carry_out_by_agent(&mut kit, proposal),
     };
-    let (event, note) = match &outcome {
-        Ok(said) => (Event::Done, said.clone()),
-        Err(stop) => (Event::Failed, stop.error.message.clone()),
-    };
+    let note =
+        outcome.as_ref().map_or_else(|stop| run.ready.redactor.clean(&stop.error.message), String::clone);
     let writer = workspace.writer()?;
     let status = Record::load(&workspace.vault, subject, &proposal.id)
         .ok()

@@ -46,6 +46,19 @@ pub fn sweep(workspace: &Workspace, loops: &[Loop], found: &mut Found) -> Result
         {
             let closed = close_alert(workspace, &writer, pile, found);
             found.tolerate(Some(&card.owner), closed);
+        } else if let Some(machine) = subject
+            .and_then(|subject| subject.runs_elsewhere(workspace))
+            .filter(|_| pile.reading() != Reading::Blank)
+        {
+            tell(
+                found,
+                Happening::Waiting,
+                pile,
+                &format!(
+                    "the answer is for the machine {machine} (runs_on), and this is {}",
+                    workspace.config.machine()
+                ),
+            );
         } else if subject.is_none() && pile.reading() != Reading::Blank {
             tell(
                 found,
@@ -129,7 +142,17 @@ impl Sweep<'_> {
     }
 
     fn card(&mut self, pile: &Pile) -> Result<()> {
-        match judge(self.workspace, self.subject, &self.ledger, pile)? {
+        let verdict = judge(self.workspace, self.subject, &self.ledger, pile).inspect_err(|problem| {
+            let title = format!("Your answer to {} cannot be acted on", pile.card().title());
+            drop(
+                Alert { title, ..Alert::blocked(&self.subject.name, problem) }
+                    .raise(self.workspace, self.writer),
+            );
+        });
+        match verdict? {
+            Verdict::Unanswered if pile.copies().any(|(card, _)| card.has_reply()) => {
+                tell(self.found, Happening::Waiting, pile, "it has a reply, and no box is ticked")
+            }
             Verdict::Unanswered => {}
             Verdict::Settling(time) => settling(self.found, pile, time),
             Verdict::Unclear(why) => tell(self.found, Happening::Unclear, pile, &why),
@@ -139,7 +162,15 @@ impl Sweep<'_> {
                 tell(self.found, Happening::Void, pile, "it had been dealt with already, and is filed");
             }
             Verdict::Void(record, kind) => {
-                let remark = "The earlier card, its record or the loop's action changed before your tick counted. Please answer again.";
+                let reply = match pile.reading() {
+                    Reading::Answered(answer) if !answer.reply.is_empty() => {
+                        format!(" Your reply was: “{}”", answer.reply)
+                    }
+                    _ => String::new(),
+                };
+                let remark = &format!(
+                    "The earlier card, its record or the loop's action changed before your tick counted. Please answer again.{reply}"
+                );
                 let key = RowKey { replaces: Some(pile.card().id.clone()), ..RowKey::default() };
                 let (fresh, row) = self.follow(pile, &record, kind, remark, key);
                 self.commit(fresh, &[row], self.workspace.inbox().file_away(pile))?;
@@ -168,7 +199,17 @@ impl Sweep<'_> {
         };
         let has_ticket = event == Event::Approved && cards::leads_to_action(self.subject, &record.proposal);
         let (ticket, row) = match has_ticket {
-            true => self.follow(pile, record, Kind::Ticket, "", key),
+            true if reply.is_empty() => self.follow(pile, record, Kind::Ticket, "", key),
+            true => self.follow(
+                pile,
+                record,
+                Kind::Ticket,
+                &format!(
+                    "Your reply, “{}”, is logged. It does not change the action.",
+                    text::clip(reply, 300)
+                ),
+                key,
+            ),
             false => (None, Row::new(event, &record.proposal, "", key)),
         };
         let before = record.set_status(event.name()).into_iter().chain(ticket);

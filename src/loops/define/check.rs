@@ -3,8 +3,9 @@
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
 
-use super::keys::Key;
+use super::keys::{FOR_ACTION, FOR_RUN, GrantKeys, Key};
 use super::{Loop, Prompt, Ready};
+use crate::loops::kit::Kit;
 use crate::loops::memory::Ledger;
 use crate::loops::{Workspace, builtins};
 use crate::sys::{Error, clock, text};
@@ -59,7 +60,8 @@ impl Explanation {
     }
 
     fn warn(&mut self, subject: &Loop, key: Key, message: String, fix: &str) {
-        self.warnings.push(subject.blame(key, Error::new(message).fix(fix)));
+        let warning = subject.blame(key, Error::new(message).fix(fix));
+        self.warnings.extend((!self.warnings.contains(&warning)).then_some(warning));
     }
 
     fn schedule(&mut self, subject: &Loop, prompt: &Prompt) {
@@ -161,49 +163,23 @@ impl Explanation {
     }
 
     fn grants(&mut self, workspace: &Workspace, subject: &Loop) {
-        let (grants, values) = (subject.grants(), subject.values());
-        self.fact("Secrets", grants.secrets.join(", "));
+        let (grants, values) = (subject.grants(FOR_RUN), subject.values());
         if !subject.uses_model() {
-            return;
+            return self.fact("Secrets", grants.secrets.join(", "));
         }
-        let reach = Reach::bare(&workspace.vault, &workspace.config);
-        let mut readable = vec![];
-        for grant in &grants.read {
-            let place = reach.granted(grant).ok();
-            if place.as_ref().is_some_and(|place| !place.real.exists()) {
-                self.warn(
-                    subject,
-                    Key::AllowRead,
-                    format!("`{grant}` does not exist"),
-                    "Correct it. Several go in a list: [One, Two].",
-                );
-            }
-            readable.push(if place.is_some_and(|place| place.inside.as_deref() == Some("")) {
-                "the whole vault"
-            } else {
-                grant
-            });
-        }
-        readable.push("its own folder");
-        self.fact("May read", readable.join(", "));
-        self.fact("May write", "nothing; the runtime writes its runs, records and cards".into());
-        let offered: Vec<_> =
-            Grants::TOOLS.into_iter().filter(|tool| *tool == "fail" || grants.offers(tool)).collect();
-        self.fact("Tools", offered.join(", "));
-        for key in [Key::AllowTools, Key::DenyTools] {
-            for pattern in values
-                .list(key)
-                .iter()
-                .filter(|pattern| !Grants::TOOLS.iter().any(|tool| Grants::matches(pattern, tool)))
-            {
-                self.warn(
-                    subject,
-                    key,
-                    format!("`{pattern}` matches no tool"),
-                    &format!("The tools are {}.", Grants::TOOLS.join(", ")),
-                );
-            }
-        }
+        let mut shown = grants.clone();
+        shown
+            .read
+            .extend((!grants.read.iter().any(|grant| grant == ".")).then(|| "its own folder".to_string()));
+        shown.write.extend(grants.write.is_empty().then(|| "nothing".to_string()));
+        shown.describe().into_iter().for_each(|(label, text)| self.fact(label, text));
+        self.fact("Context", values.list(Key::Context).join(", "));
+        self.fact("Skills", values.list(Key::Skills).join(", "));
+        let tools = self
+            .try_grants(workspace, subject, FOR_RUN)
+            .into_iter()
+            .chain(grants.offers("propose").then(|| "propose".to_string()));
+        self.fact("Tools", tools.chain(["fail".to_string()]).collect::<Vec<_>>().join(", "));
         if grants.offers("propose") {
             let cards = text::count(values.count(Key::MaxCards), "card");
             self.fact(
@@ -213,25 +189,120 @@ impl Explanation {
         }
     }
 
-    fn action(&mut self, workspace: &Workspace, subject: &Loop) {
-        let label = if subject.values().is_on(Key::ExecuteOnApprove) { "On Approve" } else { "On Execute" };
-        match subject.values().text(Key::ActionScript) {
-            Some(script) => {
-                let secrets = subject.action_grants().secrets.join(", ");
-                let with = if secrets.is_empty() { secrets } else { format!("\nwith the secrets {secrets}") };
-                self.fact(
-                    label,
-                    builtins::describe(workspace, workspace.builtins.actions, script).unwrap_or_default()
-                        + &with,
+    /// Sets the tools up as a run would, which tests the sandbox and starts MCP servers. Gives their names.
+    fn try_grants(&mut self, workspace: &Workspace, subject: &Loop, keys: &GrantKeys) -> Vec<String> {
+        let (grants, values) = (subject.grants(keys), subject.values());
+        let mut names: Vec<_> = Grants::TOOLS
+            .iter()
+            .filter(|tool| **tool != "propose" && grants.offers(tool))
+            .map(|tool| tool.to_string())
+            .collect();
+        let ready = Ready::gather(workspace, subject, values, keys.secrets, false).ok();
+        if let Some(mut ready) =
+            ready.filter(|_| subject.problems.is_empty() && subject.runs_elsewhere(workspace).is_none())
+        {
+            match Kit::new(
+                workspace,
+                subject,
+                values,
+                keys,
+                &mut ready,
+                &format!("check-{}", std::process::id()),
+            ) {
+                Ok(kit) => names = kit.tools.specs().into_iter().map(|spec| spec.name).collect(),
+                Err(problem) if self.problems.contains(&problem) => {}
+                Err(problem) => self.problems.push(problem),
+            }
+            self.fact(
+                "Sandbox",
+                if grants.offers("exec") && self.problems.is_empty() {
+                    "tested, and it holds".into()
+                } else {
+                    String::new()
+                },
+            );
+        }
+        let known =
+            || Grants::TOOLS.into_iter().chain(["fail", "done"]).chain(names.iter().map(String::as_str));
+        for (key, pattern) in [keys.tools, Key::DenyTools]
+            .into_iter()
+            .flat_map(|key| values.list(key).iter().map(move |pattern| (key, pattern)))
+        {
+            let is_servers = pattern.contains("__")
+                && (key == Key::DenyTools
+                    || !self.problems.is_empty()
+                    || subject.runs_elsewhere(workspace).is_some());
+            if !is_servers && !known().any(|tool| Grants::matches(pattern, tool)) {
+                self.warn(
+                    subject,
+                    key,
+                    format!("`{pattern}` matches no tool"),
+                    &format!("The tools are {}, and SERVER__TOOL.", Grants::TOOLS.join(", ")),
                 );
             }
-            None if subject.has_action() => self.warn(
-                subject,
-                Key::ActionScript,
-                "nothing can carry out the `## Action` section".into(),
-                "Give the loop an `action_script`.",
-            ),
-            None => {}
         }
+        self.doubt_grants(workspace, subject, keys, &grants);
+        names
+    }
+
+    fn doubt_grants(&mut self, workspace: &Workspace, subject: &Loop, keys: &GrantKeys, grants: &Grants) {
+        let reach = Reach::bare(&workspace.vault, &workspace.config);
+        for grant in
+            grants.read.iter().filter(|grant| reach.granted(grant).is_ok_and(|place| !place.real.exists()))
+        {
+            self.warn(
+                subject,
+                keys.read,
+                format!("`{grant}` does not exist"),
+                "Correct it. Several go in a list: [One, Two].",
+            );
+        }
+        if grants.offers("web_fetch") && grants.hosts.is_empty() {
+            self.warn(
+                subject,
+                keys.tools,
+                "`web_fetch` has no host to fetch from".into(),
+                &format!("List some in `{}`.", keys.hosts.name()),
+            );
+        }
+        if grants.reaches_any_host()
+            && ![&grants.read, &grants.write, subject.values().list(Key::Context)]
+                .iter()
+                .all(|notes| notes.is_empty())
+        {
+            let key = if grants.opens_shell() && grants.network { keys.network } else { keys.hosts };
+            let message = "the loop can both read private notes and reach any host, so a web page could talk it into sending them out";
+            self.warn(
+                subject,
+                key,
+                message.into(),
+                "List the hosts or the commands that it needs, or let it read less.",
+            );
+        }
+    }
+
+    fn action(&mut self, workspace: &Workspace, subject: &Loop) {
+        let script = subject.values().text(Key::ActionScript);
+        let mut lines = vec![];
+        lines.extend(script.map(|script| {
+            builtins::describe(workspace, workspace.builtins.actions, script).unwrap_or_default()
+        }));
+        lines
+            .extend(subject.has_command().then(|| "runs a command exactly as its card shows it".to_string()));
+        let has_agent = subject.has_action() && script.is_none();
+        if has_agent || subject.has_command() {
+            let tools = self.try_grants(workspace, subject, FOR_ACTION).join(", ");
+            lines.extend(has_agent.then(|| format!("hands an action to an agent, with {tools}")));
+        }
+        let granted = subject
+            .grants(FOR_ACTION)
+            .describe()
+            .into_iter()
+            .filter(|(label, _)| has_agent || subject.has_command() || *label == "Secrets");
+        lines.extend(granted.map(|(label, text)| format!("{}: {text}", label.to_lowercase())));
+        self.fact(
+            if subject.values().is_on(Key::ExecuteOnApprove) { "On Approve" } else { "On Execute" },
+            lines.join("\n"),
+        );
     }
 }

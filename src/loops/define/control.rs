@@ -7,7 +7,7 @@ use crate::vault::{Entry, Note, Vault, names};
 const SIZE_LIMIT: usize = 1 << 20;
 
 /// `None` if there is no such file. `siblings` is the listing of its folder.
-pub(super) fn read(vault: &Vault, path: &str, siblings: &[Entry]) -> Result<Option<Note>> {
+pub fn read(vault: &Vault, path: &str, siblings: &[Entry]) -> Result<Option<Note>> {
     let note = vault.note(path)?;
     for copy in siblings.iter().filter(|entry| names::is_conflict_copy(entry.name(), names::stem(path))) {
         if vault.text(&copy.path).ok().flatten().as_ref() != note.as_ref().map(|note| &note.text) {

@@ -12,8 +12,7 @@ pub struct Excluded {
 
 impl Excluded {
     pub fn read(note: &Note) -> Self {
-        let body =
-            note.outline().without_comments(&note.text, note.text.len() - note.body().len()..note.text.len());
+        let body = note.instructions();
         let mut excluded = Self::default();
         for line in body
             .lines()

@@ -62,7 +62,7 @@ keys! {
         DoneFolder "done_folder" Folder, "Inbox/Done", "Where answered cards are filed";
         CommandsFolder "commands_folder" Folder, "Inbox/Commands", "Set aside for commands that agents leave for you";
         ReportsFolder "reports_folder" Folder, "Reports", "Set aside for agents' reports";
-        SkillsFolder "skills_folder" Folder, "Skills", "Set aside for skills";
+        SkillsFolder "skills_folder" Folder, "Skills", "Holds one folder for each skill";
         PrunedFolder "pruned_folder" Folder, "Pruned", "Set aside for notes that are pruned";
         Settle "settle" Duration, "5s", "How long a card must be still before its tick counts";
         MaxDailyTokens "max_daily_tokens" Count, "10M", "Tokens a day, for all loops on one machine";
@@ -77,6 +77,7 @@ keys! {
         Model "model" Text, "", "`provider/model`, split at the first slash";
         Fallbacks "fallbacks" List, "", "Models to try, in order, when the one before fails";
         Thinking "thinking" OneOf(&Thinking::NAMES), "", "How much the model reasons, where it can be told";
+        Context "context" List, "", "Notes to put in the system prompt, such as `AGENTS.md`";
         Timeout "timeout" Duration, "20m", "Awake time for a whole run, scripts included";
         MaxLaps "max_laps" Count, "40", "Model calls in one stage";
         MaxRunTokens "max_run_tokens" Count, "1M", "Tokens in one run";
@@ -88,10 +89,21 @@ keys! {
     }
     Contract {
         AllowRead "allow_read" List, "", "Folders or files that may be read besides the loop's own: from the vault's root (`.` is all of it), absolute, or from `~`";
-        AllowSecrets "allow_secrets" List, "", "Secrets from the config that the gate, script and verify get as variables";
-        AllowTools "allow_tools" List, "", "Names or globs. Given, it is the whole list of tools";
-        DenyTools "deny_tools" List, "", "Names or globs of tools to withhold; wins over `allow_tools`";
-        ActionSecrets "action_secrets" List, "", "Secrets from the config that the action gets";
+        AllowWrite "allow_write" List, "", "The same forms, to write and read. Brings `write`, `edit` and `move`";
+        AllowHosts "allow_hosts" List, "", "Hosts for `web_fetch`: names, `*.name`, or `*` for any public one. A private address must be listed itself";
+        AllowCommands "allow_commands" List, "", "Starts of commands that `exec` runs with no shell, but with the network and secrets";
+        AllowSecrets "allow_secrets" List, "", "Secrets from the config that scripts, commands and MCP servers get as variables";
+        AllowNetwork "allow_network" Checkbox, "false", "Gives the whole shell the network";
+        AllowTools "allow_tools" List, "", "Names or globs. Given, it is the whole list of tools, and `exec` in it opens the shell";
+        DenyTools "deny_tools" List, "", "Names or globs of tools to withhold; wins over `allow_tools` and `action_tools`";
+        ActionRead "action_read" List, "", "As `allow_read`, for the action";
+        ActionWrite "action_write" List, "", "As `allow_write`, for the action";
+        ActionHosts "action_hosts" List, "", "As `allow_hosts`, for the action";
+        ActionCommands "action_commands" List, "", "As `allow_commands`, for the action";
+        ActionSecrets "action_secrets" List, "", "As `allow_secrets`, for the action";
+        ActionNetwork "action_network" Checkbox, "false", "As `allow_network`, for the action";
+        ActionTools "action_tools" List, "", "As `allow_tools`, for the action. With `exec`, a proposal may carry a `command`";
+        Skills "skills" List, "", "Skills to put in the prompt whole; `all` adds a catalogue of the rest";
         Fields "fields" List, "", "Facts that every proposal carries";
         Fingerprint "fingerprint" List, "", "The fields that identify a proposal, or `title` or `quote`; otherwise all fields, else the title";
         TargetField "target_field" Text, "", "The field that names a proposal's target";
@@ -104,29 +116,39 @@ keys! {
 }
 
 /// Names that are kept for later versions. Setting one has no effect, and `check` says so.
-pub const RESERVED: &[&str] = &[
-    "git",
-    "grace",
-    "context",
-    "notify",
-    "notify_on",
-    "ping",
-    "keep_runs",
-    "allow_write",
-    "allow_hosts",
-    "allow_commands",
-    "allow_network",
-    "action_read",
-    "action_write",
-    "action_hosts",
-    "action_commands",
-    "action_network",
-    "action_tools",
-    "skills",
-    "builtin",
-    "project",
-    "allow_loops",
-];
+pub const RESERVED: &[&str] =
+    &["git", "grace", "notify", "notify_on", "ping", "keep_runs", "builtin", "project", "allow_loops"];
+
+/// The keys of the seven grants, for a run or for an action.
+pub struct GrantKeys {
+    pub read: Key,
+    pub write: Key,
+    pub hosts: Key,
+    pub commands: Key,
+    pub secrets: Key,
+    pub network: Key,
+    pub tools: Key,
+}
+
+pub const FOR_RUN: &GrantKeys = &GrantKeys {
+    read: Key::AllowRead,
+    write: Key::AllowWrite,
+    hosts: Key::AllowHosts,
+    commands: Key::AllowCommands,
+    secrets: Key::AllowSecrets,
+    network: Key::AllowNetwork,
+    tools: Key::AllowTools,
+};
+
+pub const FOR_ACTION: &GrantKeys = &GrantKeys {
+    read: Key::ActionRead,
+    write: Key::ActionWrite,
+    hosts: Key::ActionHosts,
+    commands: Key::ActionCommands,
+    secrets: Key::ActionSecrets,
+    network: Key::ActionNetwork,
+    tools: Key::ActionTools,
+};
 
 pub const PARAMETER_PREFIX: &str = "param_";
 
@@ -146,8 +168,10 @@ impl Key {
     /// The key that an unknown property is probably a slip for.
     pub fn near(name: &str) -> Option<Self> {
         // Ordinary properties of ordinary notes that happen to be one letter from a key.
-        const INNOCENT: [&str; 10] =
-            ["date", "rate", "game", "mode", "models", "field", "scripts", "formats", "caused", "thanking"];
+        const INNOCENT: [&str; 12] = [
+            "date", "rate", "game", "mode", "models", "field", "scripts", "formats", "caused", "thanking",
+            "content", "contest",
+        ];
         let squeeze = |name: &str| name.to_lowercase().replace(['-', '_', ' '], "");
         let name = squeeze(crate::sys::text::head(name, 64));
         let distance = |row: &Row| strsim::damerau_levenshtein(&name, &squeeze(row.name));

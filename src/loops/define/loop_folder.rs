@@ -1,12 +1,13 @@
 //! A loop's folder, read: its contract, its prompt notes, and whatever is wrong with them.
 
 use super::excluded::Excluded;
-use super::keys::{Key, Place};
+use super::keys::{FOR_ACTION, FOR_RUN, GrantKeys, Key, Place};
 use super::values::Findings;
 use super::{Contract, Values, control};
+use crate::loops::memory::Proposal;
 use crate::loops::{Workspace, builtins};
 use crate::sys::{Error, Result};
-use crate::tools::{Grants, Reach};
+use crate::tools::{self, Grants, Reach};
 use crate::vault::{Entry, Note, Vault, names};
 
 pub struct Loop {
@@ -86,6 +87,13 @@ impl Loop {
             self.contract = contract;
             self.problems.extend(problems);
         }
+        if !vault.exists(&self.path(Self::FILE)) && self.problems.is_empty() {
+            self.problems.push(
+                Error::new("the contract is gone")
+                    .file(self.path(Self::FILE))
+                    .fix("Restore it, or move the loop's folder out of the loops folder."),
+            );
+        }
         let contract_values = self.main.values.clone();
         if let Some(note) = self.control(vault, "prompt.md", entries) {
             self.main = self.overlay(self.main.clone(), &note);
@@ -119,11 +127,7 @@ impl Loop {
 
     fn overlay(&mut self, mut prompt: Prompt, note: &Note) -> Prompt {
         self.take(prompt.values.read(note, Place::Knob));
-        let body =
-            note.outline().without_comments(&note.text, note.text.len() - note.body().len()..note.text.len());
-        if !body.trim().is_empty() {
-            prompt.text = body.trim().replace("\r\n", "\n");
-        }
+        prompt.text = Some(note.instructions()).filter(|text| !text.is_empty()).unwrap_or(prompt.text);
         prompt
     }
 
@@ -152,12 +156,27 @@ impl Loop {
             ));
         }
         let reach = Reach::bare(&workspace.vault, &workspace.config);
-        found.extend(
-            values
-                .list(Key::AllowRead)
-                .iter()
-                .filter_map(|grant| Some((Key::AllowRead, reach.granted(grant).err()?))),
-        );
+        for keys in [FOR_RUN, FOR_ACTION] {
+            for key in [keys.read, keys.write] {
+                found.extend(
+                    values.list(key).iter().filter_map(|grant| Some((key, reach.granted(grant).err()?))),
+                );
+            }
+            for host in values.list(keys.hosts).iter().filter(|host| !tools::is_host_pattern(host)) {
+                found.push((
+                    keys.hosts,
+                    Error::new(format!("`{host}` is not a host"))
+                        .fix("Write it like example.com, *.example.com or 192.168.1.5:8080, with no path."),
+                ));
+            }
+            for command in values.list(keys.commands).iter().filter(|command| shlex::split(command).is_none())
+            {
+                found.push((
+                    keys.commands,
+                    Error::new(format!("`{command}` has a quote that is not closed")).fix("Close it."),
+                ));
+            }
+        }
         let builtin = workspace.builtins;
         let gate = values
             .text(Key::Gate)
@@ -210,6 +229,13 @@ impl Loop {
         })
     }
 
+    /// The knobs for more work on a proposal: those of its prompt note, with its run's parameters.
+    pub fn prompt_of(&self, proposal: &Proposal) -> Prompt {
+        let mut prompt = self.prompt(&proposal.prompt).unwrap_or(&self.main).clone();
+        prompt.values.parameters = proposal.parameters.clone();
+        prompt
+    }
+
     pub fn uses_model(&self) -> bool {
         self.values().text(Key::Script).is_none()
     }
@@ -221,18 +247,23 @@ impl Loop {
             .filter(|machine| !machine.eq_ignore_ascii_case(&workspace.config.machine()))
     }
 
-    pub fn grants(&self) -> Grants {
+    pub fn grants(&self, keys: &GrantKeys) -> Grants {
         let list = |key| self.values().list(key).to_vec();
         Grants {
-            read: list(Key::AllowRead),
-            secrets: list(Key::AllowSecrets),
-            tools: self.values().given_list(Key::AllowTools).map(<[_]>::to_vec),
+            read: list(keys.read),
+            write: list(keys.write),
+            hosts: list(keys.hosts),
+            commands: list(keys.commands),
+            secrets: list(keys.secrets),
+            network: self.values().is_on(keys.network),
+            tools: self.values().given_list(keys.tools).map(<[_]>::to_vec),
             denied: list(Key::DenyTools),
         }
     }
 
-    pub fn action_grants(&self) -> Grants {
-        Grants { secrets: self.values().list(Key::ActionSecrets).to_vec(), ..Grants::default() }
+    /// Whether proposals may carry a `command`.
+    pub fn has_command(&self) -> bool {
+        self.grants(FOR_ACTION).opens_shell()
     }
 
     /// Whether proposals carry an `action`.

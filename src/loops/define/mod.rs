@@ -2,7 +2,7 @@
 
 pub mod check;
 mod contract;
-mod control;
+pub(super) mod control;
 mod excluded;
 pub mod keys;
 mod loop_folder;

@@ -7,7 +7,7 @@ use crate::loops::Workspace;
 use crate::sys::secret::{Redactor, Secret};
 use crate::sys::{Error, Result};
 
-#[derive(Default)]
+#[derive(Default, Clone)]
 pub struct Ready {
     /// The loop's model, then its fallbacks. Empty when no model is needed.
     pub models: Vec<Model>,
@@ -59,6 +59,11 @@ impl Ready {
             .chain(keys)
             .for_each(|secret| ready.redactor.add(secret));
         if problems.is_empty() { Ok(ready) } else { Err(problems) }
+    }
+
+    /// The smallest context window among the models, in tokens.
+    pub fn room(&self) -> Option<usize> {
+        self.models.iter().map(Model::room).min()
     }
 }
 

@@ -72,7 +72,8 @@ impl Values {
                     findings.warnings.push(here(
                         Error::new(format!("`{name}` has no effect here")).fix(format!("Move it to {home}.")),
                     ));
-                } else if property.value != Value::Empty || key == Key::AllowTools {
+                } else if property.value != Value::Empty || [Key::AllowTools, Key::ActionTools].contains(&key)
+                {
                     // Obsidian leaves a property empty when its value is cleared; an empty list of tools is none.
                     match parse(key, &property.value) {
                         Ok(value) => {

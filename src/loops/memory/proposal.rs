@@ -1,5 +1,7 @@
 //! A proposal, and what makes two of them the same.
 
+use std::collections::BTreeMap;
+
 use serde::{Deserialize, Serialize};
 
 use crate::loops::define::Values;
@@ -28,6 +30,11 @@ pub struct Proposal {
     pub score: Option<u8>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub action: Option<Untrusted>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub command: Option<Untrusted>,
+    /// The run's, which the action gets too, whatever the notes say by then.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub parameters: BTreeMap<String, String>,
 }
 
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]

@@ -11,6 +11,8 @@ use crate::sys::status::Status;
 use crate::sys::{Context, Error, Result, text};
 use crate::vault::{Change, Untrusted, inert};
 
+const SECOND_LOOK: &str = "second-look";
+
 pub struct Report {
     pub owner: String,
     pub purpose: Purpose,
@@ -158,7 +160,12 @@ impl Run<'_> {
         changes.push(receipt.write(subject));
         match writer {
             Some(writer) => {
-                writer.commit(&id, &changes)?;
+                let delay = writer.begin(&id, &changes)?;
+                report.remarks.extend(
+                    delay.map(|error| {
+                        format!("Not all of it is written yet; the next sweep goes on: {error}")
+                    }),
+                );
                 (report.cards, report.receipt) = (cards, Some(receipt::path(subject, &id)));
             }
             None => report.planned = Some([std::mem::take(&mut self.planned), changes].concat()),
@@ -194,7 +201,11 @@ impl Run<'_> {
                 replaces: replaces.clone(),
                 ..RowKey::default()
             };
-            let remark = if earlier.is_some() { "Revised after your reply." } else { "" };
+            let remark = &self
+                .revision
+                .as_ref()
+                .map(|revision| format!("Revised after your reply: “{}”", text::clip(&revision.reply, 300)))
+                .unwrap_or_default();
             issues.push(cards::issue(workspace, subject, &record, Kind::Proposal, card_id(), remark, key));
             let (path, text) = (record.note.path, record.note.text);
             out.changes.push(match &earlier {
@@ -237,9 +248,15 @@ impl Run<'_> {
             .collect();
         let is_quoted = |marked: &String| {
             let marked = text::plain(marked);
-            quotes.iter().any(|quote| quote.contains(&marked) || marked.contains(quote))
+            marked.is_empty() || quotes.iter().any(|quote| quote.contains(&marked) || marked.contains(quote))
         };
-        let may_have_more = !quotes.is_empty() && proposals.len() >= self.most_cards();
+        // What was misquoted gets one more run, and no more, or a weak model would never get past it.
+        let again = self.gathered.misquoted
+            && journal.mark(&self.gate_scope(), SECOND_LOOK)?.as_deref() != Some("true");
+        if !self.is_dry() && !self.gathered.input.marks.is_empty() {
+            journal.set_mark(&self.gate_scope(), SECOND_LOOK, &again.to_string())?;
+        }
+        let may_have_more = again || (!quotes.is_empty() && proposals.len() >= self.most_cards());
         let mut marks =
             self.gathered.input.marks.iter().filter(|mark| {
                 !self.is_dry() && (!may_have_more || mark.text.as_ref().is_some_and(is_quoted))

@@ -1,5 +1,8 @@
 //! A run: checks, gate, stages, verify, publication and receipt.
 
+pub mod budget;
+mod carrying;
+mod chat;
 mod digest;
 mod finish;
 mod interrupted;
@@ -15,6 +18,8 @@ mod toolbox;
 
 use std::time::Duration;
 
+pub use carrying::Carried;
+pub use chat::Chat;
 pub use finish::Report;
 pub use interrupted::close_interrupted;
 pub use state::{Input, Mark, Purpose, Run};
@@ -87,6 +92,12 @@ pub fn run(
             let Some(due) = journal.due_slots()?.into_iter().find(|due| due.id == row) else {
                 return Ok(None);
             };
+            // Asked again under the lock: a daemon with another journal may have run it meanwhile.
+            if due.slot.is_some_and(|slot| receipt::covers(&workspace.vault, subject, &due.prompt, slot)) {
+                return journal
+                    .drop_slot(row, Status::Skipped, "the vault shows that it has run")
+                    .map(|_| None);
+            }
             if !journal.claim_slot(row)? {
                 return Ok(None);
             }
@@ -96,7 +107,7 @@ pub fn run(
         }
         Start::Revision(record) => {
             let Some(revision) = Revision::owed(workspace, subject, record)? else { return Ok(None) };
-            let prompt = named(&revision.record.proposal.prompt);
+            let prompt = subject.prompt_of(&revision.record.proposal);
             let row = journal.begin_run(&subject.name, &prompt.name, Purpose::Revision.name())?;
             let mut run = Run::new(workspace, subject, prompt, Purpose::Revision, Some(row), progress);
             run.revision = Some(revision);
@@ -119,7 +130,7 @@ fn work(run: &mut Run) -> Result<(), Stop> {
     run.prepare(Key::AllowSecrets, subject.uses_model())?;
     let waiting = deciding::waiting_for(run.workspace, subject, &ledger)?;
     if subject.uses_model() {
-        run.check_daily_budget().map_err(|stop| Stop { status: Status::Blocked, ..stop })?;
+        budget::check_daily(run.workspace).map_err(|stop| Stop { status: Status::Blocked, ..stop })?;
         if run.revision.is_none()
             && !waiting.is_empty()
             && waiting.len() >= run.prompt.values.count(Key::MaxPending)

@@ -14,6 +14,8 @@ use crate::tools::{self, Origin};
 use crate::vault::{Untrusted, inert};
 
 pub const NAME: &str = "propose";
+/// How the refusal of a quote starts.
+pub const MISQUOTE: &str = "the quote";
 const MOST_QUOTES: usize = 40;
 
 /// Only what this loop uses. Evidence comes first, so that a model quotes before it concludes.
@@ -43,7 +45,14 @@ pub fn spec(subject: &Loop) -> ToolSpec {
     }
     if subject.has_action() {
         members["action"] = described("the exact text to carry out");
-        required.push("action");
+        required.extend((!subject.has_command()).then_some("action"));
+    }
+    if subject.has_command() {
+        members["command"] = described(if subject.has_action() {
+            "a shell command to run as it stands, instead of an action"
+        } else {
+            "a shell command to run as it stands"
+        });
     }
     ToolSpec::new(
         NAME,
@@ -68,6 +77,7 @@ struct Arguments {
     #[serde(default)]
     evidence: Vec<Quoted>,
     action: Option<String>,
+    command: Option<String>,
 }
 
 #[derive(Deserialize)]
@@ -87,6 +97,18 @@ fn shown(what: &str, text: &str, most: usize) -> Result<String, String> {
     }
 }
 
+/// Text that is carried out, and so must be shown as it is.
+fn exact(what: &str, given: Option<String>) -> Result<Option<Untrusted>, String> {
+    let Some(text) = given.map(|text| text.replace("\r\n", "\n")).filter(|text| !text.trim().is_empty())
+    else {
+        return Ok(None);
+    };
+    match inert::unshowable(&text) {
+        Some(why) => Err(format!("the {what} cannot be shown to the owner exactly: {why}")),
+        None => shown(&format!("the {what}"), &text, 32_000).map(|text| Some(Untrusted::new(text))),
+    }
+}
+
 impl Run<'_> {
     pub(super) fn most_cards(&self) -> usize {
         if self.revision.is_some() { 1 } else { self.prompt.values.count(Key::MaxCards) }
@@ -101,7 +123,7 @@ impl Run<'_> {
         if self.gathered.proposals.len() >= self.most_cards() {
             return Err(format!("max_cards is reached ({}); propose nothing more", self.most_cards()));
         }
-        let Arguments { title, summary, fields, evidence, action } = tools::arguments(arguments)?;
+        let Arguments { title, summary, fields, evidence, action, command } = tools::arguments(arguments)?;
         let title = text::one_line(&shown("the title", &title, 300)?);
         if title.is_empty() {
             return Err("the title is empty".into());
@@ -119,8 +141,19 @@ impl Run<'_> {
             fields: self.fields(&fields)?,
             evidence: self.evidence(&evidence)?,
             score: None,
-            action: self.action(action)?,
+            action: exact("action", action.filter(|_| self.subject.has_action()))?,
+            command: exact("command", command.filter(|_| self.subject.has_command()))?,
+            parameters: self.prompt.values.parameters.clone(),
         };
+        match (&proposal.action, &proposal.command) {
+            (Some(_), Some(_)) => return Err("give an action or a command, and not both".into()),
+            (None, None)
+                if self.subject.has_action() && self.subject.values().text(Key::ActionScript).is_none() =>
+            {
+                return Err("`action` is missing".into());
+            }
+            _ => {}
+        }
         proposal.score = self.score(&proposal.evidence)?;
         self.check_history(&proposal, ledger)?;
         Ok(proposal)
@@ -154,7 +187,7 @@ impl Run<'_> {
             let quote = if sources.find(&quote).is_ok() { &quote } else { text::unquote(&quote) };
             let origin = sources
                 .find(quote)
-                .map_err(|why| format!("the quote “{}” does not count: {why}", text::clip(quote, 80)))?;
+                .map_err(|why| format!("{MISQUOTE} “{}” does not count: {why}", text::clip(quote, 80)))?;
             let (Origin::Note(source) | Origin::Other(source)) = origin;
             let mut evidence = Evidence {
                 quote: Untrusted::new(quote),
@@ -201,21 +234,6 @@ impl Run<'_> {
                 Err(format!("its score is {score}, under the min_score of {least}"))
             }
             score => Ok(score.map(|score| score as u8)),
-        }
-    }
-
-    fn action(&self, given: Option<String>) -> Result<Option<Untrusted>, String> {
-        let given = given
-            .map(|action| action.replace("\r\n", "\n"))
-            .filter(|action| self.subject.has_action() && !action.trim().is_empty());
-        let Some(action) = given else {
-            let is_needed =
-                self.subject.has_action() && self.subject.values().text(Key::ActionScript).is_none();
-            return if is_needed { Err("`action` is missing".into()) } else { Ok(None) };
-        };
-        match inert::unshowable(&action) {
-            Some(why) => Err(format!("the action cannot be shown to the owner exactly: {why}")),
-            None => shown("the action", &action, 32_000).map(|action| Some(Untrusted::new(action))),
         }
     }
 

@@ -30,7 +30,7 @@ pub fn path(subject: &Loop, run: &str) -> String {
 
 impl Receipt<'_> {
     pub fn write(&self, subject: &Loop) -> Change {
-        let Gathered { files, refusals, remarks, models, laps, usage, .. } = self.gathered;
+        let Gathered { files, changed, refusals, remarks, models, laps, usage, .. } = self.gathered;
         let facts = [
             ("run", self.run.to_string()),
             ("kind", self.kind.to_string()),
@@ -55,6 +55,13 @@ impl Receipt<'_> {
         for (heading, items) in [
             ("Proposals", self.records.clone()),
             ("Files", files.iter().map(|(name, _)| inert::link_to(&names::join(&folder, name))).collect()),
+            (
+                "Changed",
+                changed
+                    .iter()
+                    .map(|path| if path.starts_with('/') { inert::line(path) } else { inert::link_to(path) })
+                    .collect(),
+            ),
             ("Refusals", as_text(refusals)),
             ("Remarks", as_text(remarks)),
         ] {

@@ -18,7 +18,7 @@ pub(super) struct Revision {
     pub record: Record,
     /// The card that asked for it.
     pub card: String,
-    reply: String,
+    pub reply: String,
 }
 
 impl Revision {
@@ -38,7 +38,9 @@ impl Revision {
     pub fn brief(&self) -> String {
         let mut shown = self.record.data.clone();
         shown.as_object_mut().into_iter().for_each(|members| {
-            members.retain(|key, _| !["id", "loop", "run", "prompt", "score"].contains(&key.as_str()))
+            members.retain(|key, _| {
+                !["id", "loop", "run", "prompt", "score", "parameters"].contains(&key.as_str())
+            })
         });
         format!("You proposed:\n{shown}\n\nThe owner wants something else, and replied:\n{}", self.reply)
     }

@@ -5,14 +5,15 @@ use serde_json::json;
 
 use super::{Input, Run, receipt, state};
 use crate::agent::Stop;
+use crate::loops::alert;
 use crate::loops::builtins::{self, Gating};
-use crate::loops::define::keys::Key;
+use crate::loops::define::keys::{FOR_RUN, Key};
 use crate::sys::process::{self, Finished};
 use crate::sys::{Context, Error, clock};
-use crate::tools::Origin;
+use crate::tools::{Origin, Reach};
 use crate::vault::{Untrusted, inert};
 
-const RESULT_FILE: &str = "01-result.md";
+pub(super) const RESULT_FILE: &str = "01-result.md";
 
 impl Run<'_> {
     /// Runs the script that `key` names, to its end or the run's timeout.
@@ -62,14 +63,23 @@ impl Run<'_> {
             Some((builtin, argument)) => {
                 self.step(Key::Gate.name());
                 let since = receipt::last_good(&self.workspace.vault, self.subject, &self.prompt.name);
-                let (scope, reach) = (self.gate_scope(), self.reach()?);
+                let (scope, reach) = (
+                    self.gate_scope(),
+                    Reach::new(
+                        &self.workspace.vault,
+                        &self.workspace.config,
+                        &self.subject.folder,
+                        &self.subject.grants(FOR_RUN),
+                    )
+                    .map_err(Stop::blocked)?,
+                );
                 (builtin.run)(&Gating {
                     workspace: self.workspace,
                     argument,
                     scope: &scope,
                     reach: &reach,
                     since,
-                    room: self.room(),
+                    room: self.ready.room().unwrap_or(usize::MAX),
                 })?
             }
             None => self.gate_script(script)?,
@@ -80,7 +90,11 @@ impl Run<'_> {
             self.gathered.sources.observed(origin, &clean(&text));
         }
         self.gathered.input = Input { text: clean(&input.text), marks: input.marks, ..Input::default() };
-        if input.text.trim().is_empty() { Err(Stop::skipped("the gate found nothing to do")) } else { Ok(()) }
+        if !input.text.trim().is_empty() {
+            return Ok(());
+        }
+        alert::unblocked(self.workspace, &self.subject.name)?;
+        Err(Stop::skipped("the gate found nothing to do"))
     }
 
     fn gate_script(&mut self, script: &str) -> Result<Input, Stop> {
@@ -114,11 +128,14 @@ impl Run<'_> {
     }
 
     /// Runs a script whose output is the run's result, and gives that output.
-    pub fn working_script(&mut self, key: Key, script: &str, input: String) -> Result<String, Stop> {
+    pub(super) fn working_script(&mut self, key: Key, script: &str, input: String) -> Result<String, Stop> {
         let done = self.script(key, script, input)?;
-        if done.cut {
-            self.gathered.remarks.push("The script's output was cut at 1 MB.".into());
-        }
+        self.keep_output(&done);
+        if done.code() == Some(0) { Ok(done.stdout) } else { Err(self.script_failed(key, &done)) }
+    }
+
+    pub(super) fn keep_output(&mut self, done: &Finished) {
+        self.gathered.remarks.extend(done.cut.then(|| "The output was cut at 1 MB.".to_string()));
         if !done.stdout.trim().is_empty() {
             // The work is done, and stays done even if its output cannot be kept.
             let written = self.write_file(
@@ -128,7 +145,6 @@ impl Run<'_> {
             );
             self.gathered.remarks.extend(written.err().map(|error| error.to_string()));
         }
-        if done.code() == Some(0) { Ok(done.stdout) } else { Err(self.script_failed(key, &done)) }
     }
 
     pub(super) fn verify(&mut self) -> Result<(), Stop> {

@@ -36,6 +36,20 @@ impl Sources {
         }
     }
 
+    /// Whether this very address was fetched, or came back from the world before the model typed it.
+    pub fn has_address(&self, url: &str) -> bool {
+        let url = url.trim_end_matches('/');
+        let ends_there = |rest: &str| {
+            !rest
+                .trim_start_matches(['/', '.', ',', ';', ':', '!', '?'])
+                .starts_with(|c: char| c.is_alphanumeric() || "-_%=&#".contains(c))
+        };
+        let names = |text: &str| text.match_indices(url).any(|(at, _)| ends_there(&text[at + url.len()..]));
+        let was_fetched = |item: &Item| matches!(item, Item::Observed(Origin::Other(page), _) if page.trim_end_matches('/') == url);
+        let first = self.0.iter().find(|(Item::Observed(_, text) | Item::Typed(text))| names(text));
+        self.0.iter().any(was_fetched) || matches!(first, Some(Item::Observed(..)))
+    }
+
     /// Where `quote` was observed, or why it does not count.
     pub fn find(&self, quote: &str) -> Result<&Origin, &'static str> {
         let quote = text::plain(quote);

@@ -2,63 +2,74 @@
 
 use serde_json::json;
 
-use super::toolbox::StageTools;
-use super::{Run, prompt};
-use crate::agent::{Agent, Stop, Thinking};
-use crate::loops::define::keys::Key;
+use super::toolbox::{Goal, StageTools};
+use super::{Run, prompt, propose};
+use crate::agent::{Agent, Conversation, Stop, Thinking};
+use crate::loops::define::keys::{FOR_RUN, Key};
+use crate::loops::kit::Kit;
 use crate::loops::memory::Ledger;
-use crate::sys::Error;
-use crate::tools::{Reach, Tools};
+use crate::sys::{Error, Result};
 use crate::vault::Untrusted;
-
-/// The most that one tool result adds to a request, however large the window.
-const RESULT_LIMIT: usize = 50_000;
 
 impl Run<'_> {
     pub(super) fn stages(&mut self, ledger: &Ledger, digest: &str) -> Result<(), Stop> {
-        let (subject, values) = (self.subject, &self.prompt.values);
-        let thinking = values.text(Key::Thinking).and_then(Thinking::parse);
-        let mut agent = Agent::new(self.ready.models.clone(), thinking, values.duration(Key::Timeout))?;
-        // One byte for each token of the window is about a quarter of it.
-        let tools =
-            Tools { grants: subject.grants(), reach: self.reach()?, budget: self.room().min(RESULT_LIMIT) };
-        let stages = &subject.contract.stages;
+        let subject = self.subject;
+        let mut kit = Kit::new(self.workspace, subject, &self.prompt.values, FOR_RUN, &mut self.ready, "run")
+            .map_err(Stop::blocked)?;
+        kit.tools.is_dry = self.is_dry();
+        let (mut agent, stages) = (self.agent()?, &subject.contract.stages);
         let first = if self.revision.is_some() { stages.len() - 1 } else { 0 };
         for (index, stage) in stages.iter().enumerate().skip(first) {
             self.step(&stage.name);
-            let is_last = index + 1 == stages.len();
-            let task = prompt::task(self, &tools, digest, index);
-            self.transcribe(&json!({"stage": stage.name, "system": task.system, "prompt": task.prompt}));
-            let reply = agent.run(&task, &mut StageTools::new(self, &tools, is_last.then_some(ledger)))?;
-            let reply = Untrusted::new(self.ready.redactor.clean(&reply));
-            self.transcribe(&json!({"reply": reply}));
+            let goal = if index + 1 == stages.len() && kit.tools.grants.offers(propose::NAME) {
+                Goal::Propose(ledger)
+            } else {
+                Goal::Reply
+            };
+            let task = prompt::task(self, &kit, digest, index);
+            let reply = self.converse(&mut agent, &mut kit, goal, task)?;
+            // Or a later stage could quote it from the output of a command that reads this file.
+            self.gathered.sources.typed(&json!(reply));
             let markdown = reply.document();
             self.write_file(&stage.file, reply, markdown)?;
         }
         self.check_observations()
     }
 
-    pub(super) fn reach(&self) -> Result<Reach, Stop> {
-        Reach::new(
-            &self.workspace.vault,
-            &self.workspace.config,
-            &self.subject.folder,
-            &self.subject.grants(),
+    pub(super) fn agent(&self) -> Result<Agent> {
+        let values = &self.prompt.values;
+        Agent::new(
+            self.ready.models.clone(),
+            values.text(Key::Thinking).and_then(Thinking::parse),
+            values.duration(Key::Timeout),
         )
-        .map_err(Stop::blocked)
     }
 
-    /// The smallest context window among the run's models, in tokens.
-    pub(super) fn room(&self) -> usize {
-        self.ready.models.iter().map(|model| model.room()).min().unwrap_or(RESULT_LIMIT)
+    /// One system prompt and first message, to a final reply.
+    pub(super) fn converse(
+        &mut self,
+        agent: &mut Agent,
+        kit: &mut Kit,
+        goal: Goal,
+        (system, prompt): (String, String),
+    ) -> Result<Untrusted, Stop> {
+        self.transcribe(&json!({"system": system, "prompt": prompt}));
+        let reply = agent.run(
+            &system,
+            &mut Conversation::new(prompt),
+            &mut StageTools::new(self, &mut kit.tools, goal),
+        )?;
+        let reply = Untrusted::new(self.ready.redactor.clean(&reply));
+        self.transcribe(&json!({"reply": reply}));
+        Ok(reply)
     }
 
-    /// A run that saw only errors has done nothing, whatever its reply says. The gate's output
-    /// counts as something seen once a proposal has quoted it.
+    /// A run that saw only errors has done nothing, whatever its reply says or it wrote. The gate's
+    /// output counts as something seen once a proposal has quoted it.
     fn check_observations(&self) -> Result<(), Stop> {
-        let gathered = &self.gathered;
+        let (gathered, looks, writes) = (&self.gathered, self.gathered.looks, self.gathered.writes);
         let has_quoted = gathered.proposals.iter().any(|proposal| !proposal.evidence.is_empty());
-        if gathered.looks == 0 || gathered.failed_looks < gathered.looks || has_quoted {
+        if looks.good > 0 || has_quoted || (looks.errors == 0 && (writes.errors == 0 || writes.good > 0)) {
             return Ok(());
         }
         let error = Error::new(format!(

@@ -7,15 +7,16 @@ use std::time::{Duration, Instant};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::Progress;
 use super::revision::Revision;
 use super::sources::Sources;
+use super::{Progress, budget};
 use crate::agent::{Stop, Usage};
 use crate::loops::Workspace;
 use crate::loops::define::keys::Key;
 use crate::loops::define::{Loop, Prompt, Ready};
 use crate::loops::memory::Proposal;
-use crate::sys::{Context, Error, Result, clock, config};
+use crate::sys::status::Status;
+use crate::sys::{Context, Error, Result, clock, config, interrupt};
 use crate::tools::Origin;
 use crate::vault::{Change, Untrusted, names};
 
@@ -24,6 +25,8 @@ pub enum Purpose {
     Run,
     Revision,
     Action,
+    /// One turn of a chat. It has no folder and no receipt.
+    Chat,
 }
 
 impl Purpose {
@@ -32,6 +35,7 @@ impl Purpose {
             Self::Run => "run",
             Self::Revision => "revision",
             Self::Action => "action",
+            Self::Chat => "chat",
         }
     }
 }
@@ -70,9 +74,19 @@ pub struct Gathered {
     pub models: Vec<String>,
     pub laps: usize,
     pub usage: Usage,
-    /// Calls that looked at the world, and how many of them were errors.
-    pub looks: usize,
-    pub failed_looks: usize,
+    /// The files that its tools changed.
+    pub changed: Vec<String>,
+    /// Calls that look at the world, and calls that change files.
+    pub looks: Tally,
+    pub writes: Tally,
+    /// A proposal was refused for its quote, and none has been accepted since.
+    pub misquoted: bool,
+}
+
+#[derive(Debug, Default, Clone, Copy, Serialize, Deserialize)]
+pub struct Tally {
+    pub good: usize,
+    pub errors: usize,
 }
 
 pub struct Run<'a> {
@@ -126,7 +140,7 @@ impl<'a> Run<'a> {
     }
 
     pub(super) fn is_dry(&self) -> bool {
-        self.row.is_none()
+        self.row.is_none() && self.purpose != Purpose::Chat
     }
 
     pub fn step(&mut self, step: &str) {
@@ -140,46 +154,20 @@ impl<'a> Run<'a> {
         Ok(())
     }
 
-    pub(super) fn time_left(&self) -> Result<Duration, Stop> {
+    pub fn time_left(&self) -> Result<Duration, Stop> {
+        if interrupt::is_raised() {
+            return Err(Stop::new(Status::Interrupted, "stopped", Error::new("you stopped it")));
+        }
         let timeout = self.prompt.values.duration(Key::Timeout);
         let left = timeout.saturating_sub(self.awake.elapsed());
         if left.is_zero() {
-            Err(self.over(
+            Err(budget::over(
                 Key::Timeout,
                 &format!("the run reached its timeout of {}", clock::show_duration(timeout)),
             ))
         } else {
             Ok(left)
         }
-    }
-
-    pub(super) fn over(&self, limit: Key, message: &str) -> Stop {
-        Stop::failed(
-            limit.name(),
-            Error::new(message).fix(format!("Raise `{}`, or give the loop less to do.", limit.name())),
-        )
-    }
-
-    /// Counts every loop's use since midnight, those that are running now included.
-    pub(super) fn check_daily_budget(&self) -> Result<(), Stop> {
-        let settings = &self.workspace.settings.values;
-        let midnight = clock::now()
-            .to_zoned_datetime(settings.zone())
-            .start_of_day()
-            .map_or(Timestamp::MIN, |start| start.timestamp());
-        let (tokens, cost) = self.workspace.journal.usage_since(midnight)?;
-        for (limit, used, shown) in [
-            (Key::MaxDailyTokens, tokens as f64, format!("{tokens} tokens")),
-            (Key::MaxDailyCost, cost, format!("${cost:.2}")),
-        ] {
-            if settings.number(limit).is_some_and(|most| used >= most) {
-                return Err(self.over(
-                    limit,
-                    &format!("the loops have used {shown} today, which reaches {}", limit.name()),
-                ));
-            }
-        }
-        Ok(())
     }
 
     /// Takes the next free id of the day. Skips never get here, so they leave no folder.
@@ -209,12 +197,18 @@ impl<'a> Run<'a> {
     pub fn write_file(&mut self, name: &str, text: Untrusted, markdown: String) -> Result<()> {
         let id = self.open_folder()?;
         let change = Change::Create { path: names::join(&folder(self.subject, &id), name), text: markdown };
-        match self.is_dry() {
-            true => self.planned.push(change),
-            false => self.workspace.writer()?.commit(&id, &[change])?,
-        }
+        self.commit(change)?;
         self.gathered.files.push((name.to_string(), text));
         Ok(())
+    }
+
+    /// Makes one change, under this run's name in the journal; a dry run only notes it.
+    pub(super) fn commit(&mut self, change: Change) -> Result<()> {
+        if self.is_dry() {
+            self.planned.push(change);
+            return Ok(());
+        }
+        self.workspace.writer()?.commit(self.id.as_deref().unwrap_or(self.purpose.name()), &[change])
     }
 
     /// A file of the run's own in the state folder.

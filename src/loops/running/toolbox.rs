@@ -2,53 +2,58 @@
 //! they hold for any way of driving a model.
 
 use std::collections::HashMap;
+use std::path::Path;
 use std::time::Duration;
 
 use serde_json::{Value, json};
 
 use super::sources::NO_OUTPUT;
-use super::{Progress, Run, propose};
+use super::{Progress, Purpose, Run, budget, carrying, propose};
 use crate::agent::{Call, Event, Stop, ToolResult, ToolSpec, Toolbox, Usage};
 use crate::loops::define::keys::Key;
 use crate::loops::memory::Ledger;
 use crate::sys::status::Status;
 use crate::sys::{Error, text};
-use crate::tools::{Observation, Origin, Tools};
+use crate::tools::{CHANGING, Origin, Outcome, Tools};
+use crate::vault::Change;
 
-const FAIL: &str = "fail";
+pub(super) const FAIL: &str = "fail";
 const MOST_REPEATS: usize = 3;
 
 pub struct StageTools<'r, 'a> {
     run: &'r mut Run<'a>,
-    tools: &'r Tools,
-    /// Given where `propose` is offered.
-    ledger: Option<&'r Ledger>,
+    tools: &'r mut Tools,
+    goal: Goal<'r>,
     laps: usize,
     /// For each call with its result: the lap that last had it, and how many times running.
     streaks: HashMap<String, (usize, usize)>,
 }
 
+/// What a stage may do besides use its tools and reply.
+#[derive(Clone, Copy)]
+pub enum Goal<'r> {
+    Reply,
+    Propose(&'r Ledger),
+    /// It carries out an action, and ends by calling `done`.
+    Done,
+}
+
 impl<'r, 'a> StageTools<'r, 'a> {
-    pub fn new(run: &'r mut Run<'a>, tools: &'r Tools, ledger: Option<&'r Ledger>) -> Self {
-        Self {
-            run,
-            tools,
-            ledger: ledger.filter(|_| tools.grants.offers(propose::NAME)),
-            laps: 0,
-            streaks: HashMap::new(),
-        }
+    pub fn new(run: &'r mut Run<'a>, tools: &'r mut Tools, goal: Goal<'r>) -> Self {
+        Self { run, tools, goal, laps: 0, streaks: HashMap::new() }
     }
 
     fn propose(&mut self, call: &Call) -> ToolResult {
-        let considered = match (call.defect, self.ledger) {
+        let considered = match (call.defect, self.goal) {
             (Some(defect), _) => Err(format!("the call did not run: {defect}")),
-            (None, Some(ledger)) => self.run.consider(&call.arguments, ledger),
-            (None, None) => Err("propose is not offered in this stage".to_string()),
+            (None, Goal::Propose(ledger)) => self.run.consider(&call.arguments, ledger),
+            (None, _) => Err("propose is not offered here".to_string()),
         };
         let (most, gathered) = (self.run.most_cards(), &mut self.run.gathered);
         match considered {
             Ok(proposal) => {
                 gathered.proposals.push(proposal);
+                gathered.misquoted = false;
                 let next = if gathered.proposals.len() < most {
                     "Propose a different one if there is one; otherwise give"
                 } else {
@@ -59,33 +64,66 @@ impl<'r, 'a> StageTools<'r, 'a> {
             Err(why) => {
                 let title = call.arguments.get("title").and_then(Value::as_str).unwrap_or_default();
                 gathered.refusals.push(format!("propose “{}”: {why}", text::clip(title, 120)));
+                gathered.misquoted |= why.starts_with(propose::MISQUOTE);
                 Err(format!("Refused: {why}."))
             }
         }
     }
 
-    fn look(&mut self, call: &Call) -> ToolResult {
+    /// Any call that touches the world.
+    fn reach_out(&mut self, call: &Call) -> Result<ToolResult, Stop> {
         self.run.gathered.sources.typed(&Value::Object(call.arguments.clone()));
         let offered: Vec<_> = self.specs().into_iter().map(|spec| spec.name).collect();
-        let seen = match call.defect {
+        let outcome = match call.defect {
             Some(defect) => Err(format!("the call did not run: {defect}")),
-            None if offered.contains(&call.name) => self.tools.call(call),
+            None if offered.contains(&call.name) => self.tools.call(call, self.run.time_left()?),
             None => Err(format!("there is no such tool here. You have: {}", offered.join(", "))),
         };
-        let Run { gathered, ready, workspace, .. } = &mut *self.run;
-        gathered.looks += 1;
-        let Observation { text, notice, origin } = seen.map_err(|why| {
-            let why = ready.redactor.clean(&why);
-            gathered.failed_looks += 1;
-            gathered.refusals.push(format!("{}: {}", text::clip(&call.name, 80), text::clip(&why, 400)));
-            why
-        })?;
-        let text = ready.redactor.clean(&text);
-        if !matches!(&origin, Origin::Note(path) if workspace.may_be_model_written(path)) {
-            gathered.sources.observed(origin, &text);
+        let result = outcome.and_then(|outcome| self.take(outcome));
+        let gathered = &mut self.run.gathered;
+        let tally =
+            if CHANGING.contains(&call.name.as_str()) { &mut gathered.writes } else { &mut gathered.looks };
+        match &result {
+            Ok(_) => tally.good += 1,
+            Err(why) => {
+                tally.errors += 1;
+                gathered.refusals.push(format!("{}: {}", text::clip(&call.name, 80), text::clip(why, 400)));
+            }
+        }
+        Ok(result)
+    }
+
+    /// Commits what a tool changed, records what it saw, and words it for the model.
+    fn take(&mut self, Outcome { text, mut notice, seen, is_error, change }: Outcome) -> ToolResult {
+        let workspace = self.run.workspace;
+        if let Some(change) = change {
+            let (path, is_new) = (change.path().to_string(), matches!(change, Change::Create { .. }));
+            if Path::new(&path).starts_with(&self.tools.reach.scratch) {
+                workspace
+                    .writer()
+                    .and_then(|writer| writer.commit("scratch", &[change]))
+                    .map_err(|error| error.summary())?;
+            } else {
+                self.run.commit(change).map_err(|error| error.summary())?;
+                match self.run.is_dry() {
+                    true => notice = Some("This is a dry run, so nothing was changed.".into()),
+                    false if is_new => {
+                        workspace.note_model_written(&path).map_err(|error| error.summary())?
+                    }
+                    false => {}
+                }
+                self.run.gathered.changed.retain(|earlier| *earlier != path);
+                self.run.gathered.changed.push(path);
+            }
+        }
+        for (origin, text) in seen.into_iter().filter(
+            |(origin, _)| !matches!(origin, Origin::Note(path) if workspace.may_be_model_written(path)),
+        ) {
+            self.run.gathered.sources.observed(origin, &text);
         }
         let text = if text.trim().is_empty() { NO_OUTPUT.to_string() } else { text };
-        Ok(notice.map_or(text.clone(), |notice| format!("{}\n[{notice}]", text.trim_end())))
+        let told = notice.map_or(text.clone(), |notice| format!("{}\n[{notice}]", text.trim_end()));
+        if is_error { Err(told) } else { Ok(told) }
     }
 
     fn watch_for_repeats(&mut self, call: &Call, result: &ToolResult) -> Result<(), Stop> {
@@ -112,7 +150,10 @@ impl<'r, 'a> StageTools<'r, 'a> {
         let paused = |subject: &crate::loops::define::Loop| {
             subject.prompt(&prompt.name).is_ok_and(|prompt| prompt.values.is_on(Key::Paused))
         };
-        self.run.gathered.laps > 0 && !paused(subject) && paused(&subject.reload(workspace))
+        self.run.purpose != Purpose::Chat
+            && self.run.gathered.laps > 0
+            && !paused(subject)
+            && paused(&subject.reload(workspace))
     }
 }
 
@@ -124,12 +165,12 @@ impl Toolbox for StageTools<'_, '_> {
             json!({"reason": {"type": "string"}}),
             &["reason"],
         );
-        self.tools
-            .specs()
-            .into_iter()
-            .chain(self.ledger.map(|_| propose::spec(self.run.subject)))
-            .chain([fail])
-            .collect()
+        let own = match self.goal {
+            Goal::Reply => None,
+            Goal::Propose(_) => Some(propose::spec(self.run.subject)),
+            Goal::Done => Some(carrying::done_spec()),
+        };
+        self.tools.specs().into_iter().chain(own).chain([fail]).collect()
     }
 
     fn before_request(&mut self) -> Result<Duration, Stop> {
@@ -148,10 +189,10 @@ impl Toolbox for StageTools<'_, '_> {
             (Key::MaxCost, cost, format!("the run cost ${cost:.2}")),
         ] {
             if run.prompt.values.number(limit).is_some_and(|most| used >= most) {
-                return Err(run.over(limit, &format!("{shown}, which reaches {}", limit.name())));
+                return Err(budget::over(limit, &format!("{shown}, which reaches {}", limit.name())));
             }
         }
-        run.check_daily_budget()?;
+        budget::check_daily(run.workspace)?;
         run.time_left()
     }
 
@@ -182,7 +223,10 @@ impl Toolbox for StageTools<'_, '_> {
                 ));
             }
             propose::NAME => self.propose(call),
-            _ => self.look(call),
+            carrying::DONE if matches!(self.goal, Goal::Done) && call.defect.is_none() => {
+                Err(self.run.done(&call.arguments)?)
+            }
+            _ => self.reach_out(call)?,
         };
         self.event(Event::Called(call, &result));
         self.watch_for_repeats(call, &result).map(|()| result)

@@ -87,6 +87,7 @@ struct State {
     steps: VecDeque<Step>,
     pages: HashMap<String, (u16, String, Vec<u8>)>,
     requests: Vec<Request>,
+    visits: Vec<Request>,
     faults: Vec<String>,
 }
 
@@ -115,9 +116,14 @@ impl Mock {
         (state.steps, state.requests) = (steps.into_iter().collect(), vec![]);
     }
 
-    /// Serves something that is not a model.
+    /// Serves something that is not a model. `/endless` is always there, and is 1 GB.
     pub fn page(&self, path: &str, status: u16, headers: &str, body: impl Into<Vec<u8>>) {
         self.state.lock().unwrap().pages.insert(path.into(), (status, headers.into(), body.into()));
+    }
+
+    /// The requests for pages.
+    pub fn visits(&self) -> Vec<Request> {
+        self.state.lock().unwrap().visits.clone()
     }
 
     pub fn requests(&self) -> Vec<Request> {
@@ -174,12 +180,22 @@ fn serve(mut stream: &TcpStream, state: &Mutex<State>) -> std::io::Result<()> {
             &[format!("HTTP/1.1 {status} X\r\nconnection: close\r\n{headers}\r\n").as_bytes(), body].concat(),
         )
     };
+    let request = Request {
+        path: path.clone(),
+        headers,
+        size: body.len(),
+        body: serde_json::from_slice(&body).unwrap_or_default(),
+    };
+    if path == "/endless" {
+        respond(200, "content-type: text/plain\r\n", b"")?;
+        return (0..1024).try_for_each(|_| stream.write_all(&b"endless\n".repeat(131_072)));
+    }
     if !wires::is_model(&path) {
+        state.lock().unwrap().visits.push(request);
         let page = state.lock().unwrap().pages.get(path.split('?').next().unwrap()).cloned();
         let (status, headers, body) = page.unwrap_or((404, String::new(), vec![]));
         return respond(status, &headers, &body);
     }
-    let request = Request { path, headers, size: body.len(), body: serde_json::from_slice(&body).unwrap() };
     let mut step = {
         let mut state = state.lock().unwrap();
         state.requests.push(request.clone());

@@ -49,6 +49,8 @@ impl World {
         };
         fs::create_dir(world.path("")).unwrap();
         fs::create_dir(world.outside("home")).unwrap();
+        // In front of any real one, which could be signed in.
+        world.install("claude", "#!/bin/sh\nexit 1\n");
         world
     }
 
@@ -63,7 +65,7 @@ impl World {
             "loopvault.md",
             "---\nformat: 1\nsettle: 0s\ntimezone: UTC\nruns_on: here\nmodel: mock/m\n---\n",
         );
-        world.write("Notes/a.md", &format!("# Monday\n{PROMISE}\n"));
+        world.write("Notes/a.md", format!("# Monday\n{PROMISE}\n"));
         world
     }
 
@@ -76,7 +78,7 @@ impl World {
 
     pub fn add_loop(&self, name: &str, properties: &str, body: &str) {
         let read = if properties.contains("allow_read") { "" } else { "allow_read: [Notes]\n" };
-        self.write(&format!("Loops/{name}/LOOP.md"), &format!("---\n{read}{properties}\n---\n{body}\n"));
+        self.write(&format!("Loops/{name}/LOOP.md"), format!("---\n{read}{properties}\n---\n{body}\n"));
     }
 
     pub fn configure(&self, toml: &str) {
@@ -94,7 +96,7 @@ impl World {
             .filter(|old| !old.starts_with(&key))
             .map(str::to_string)
             .collect();
-        self.write("loopvault.md", &format!("---\n{line}\n{}\n", kept.join("\n")));
+        self.write("loopvault.md", format!("---\n{line}\n{}\n", kept.join("\n")));
     }
 
     pub fn at(&self, time: &str) -> &Self {
@@ -104,6 +106,17 @@ impl World {
 
     pub fn export(&self, name: &str, value: &str) {
         self.variables.borrow_mut().push((name.to_string(), value.to_string()));
+    }
+
+    /// Puts a program on the PATH.
+    pub fn install(&self, name: &str, script: &str) {
+        self.write(&format!("../bin/{name}"), script);
+        fs::set_permissions(
+            self.outside("bin").join(name),
+            std::os::unix::fs::PermissionsExt::from_mode(0o755),
+        )
+        .unwrap();
+        self.export("PATH", &format!("{}:{}", self.outside("bin").display(), std::env::var("PATH").unwrap()));
     }
 
     pub fn outside(&self, path: &str) -> PathBuf {
@@ -197,6 +210,10 @@ impl World {
     pub fn try_tool(&self, name: &str, arguments: Value) -> String {
         self.run([call(name, arguments), say("Done.")]);
         self.mock.last_result()
+    }
+
+    pub fn exec(&self, command: &str) -> String {
+        self.try_tool("exec", json!({"command": command}))
     }
 
     /// Runs `l` to one card, and gives its path.
@@ -322,4 +339,18 @@ pub fn shared(path: &str) -> Option<PathBuf> {
         eprintln!("skipped: {} is not there", path.display());
     }
     path.exists().then_some(path)
+}
+
+/// A real program from the folder that `.ci/run` installs them in, or a line that says it is not there.
+pub fn real_program(name: &str) -> Option<PathBuf> {
+    let path = std::env::var_os("LOOPVAULT_TEST_PROGRAMS").map(|folder| Path::new(&folder).join(name));
+    if path.is_none() {
+        eprintln!("skipped: LOOPVAULT_TEST_PROGRAMS does not name a folder with {name}");
+    }
+    path
+}
+
+/// A port on loopback that was free a moment ago.
+pub fn free_port() -> u16 {
+    std::net::TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port()
 }

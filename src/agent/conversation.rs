@@ -1,0 +1,76 @@
+//! A conversation in a form that any back end can take up, and that a chat can store.
+
+use serde::{Deserialize, Serialize};
+
+use super::{Call, ToolResult, Usage, provider, schema_calls};
+
+#[derive(Default, Serialize, Deserialize)]
+pub struct Conversation {
+    pub(super) prompt: String,
+    /// Stands for the laps that were folded away.
+    pub(super) summary: String,
+    pub(super) laps: Vec<Lap>,
+}
+
+/// One reply, with the result of each of its calls: they are never apart.
+#[derive(Default, Serialize, Deserialize)]
+pub(super) struct Lap {
+    pub reply: Reply,
+    pub results: Vec<ToolResult>,
+    /// What the owner said next, in a chat.
+    pub then: String,
+}
+
+#[derive(Default, Serialize, Deserialize)]
+pub(super) struct Reply {
+    pub text: String,
+    pub calls: Vec<Call>,
+    /// Why the reply is not whole, if it is not.
+    #[serde(skip)]
+    pub cut: Option<&'static str>,
+    #[serde(skip)]
+    pub usage: Usage,
+    #[serde(skip)]
+    pub original: Option<provider::Original>,
+}
+
+impl Conversation {
+    pub fn new(prompt: String) -> Self {
+        Self { prompt, ..Self::default() }
+    }
+
+    /// Adds a message from the owner.
+    pub fn say(&mut self, message: &str) {
+        let last = self.laps.last_mut().map_or(&mut self.prompt, |lap| &mut lap.then);
+        *last = format!("{last}\n\n{message}").trim().to_string();
+    }
+
+    /// The first message, as it is sent.
+    pub(super) fn opening(&self) -> String {
+        match self.summary.as_str() {
+            "" => self.prompt.clone(),
+            summary => format!("{}\n\n# Your work so far, summarised\n{summary}", self.prompt),
+        }
+    }
+}
+
+impl Lap {
+    /// Everything in the lap, in order, as text.
+    pub fn pieces(&self) -> Vec<String> {
+        let calls = self.reply.calls.iter().zip(&self.results);
+        let calls = calls.flat_map(|(call, result)| {
+            [schema_calls::write(call), result.clone().unwrap_or_else(|error| format!("Error: {error}"))]
+        });
+        let then = (!self.then.is_empty()).then(|| format!("The owner: {}", self.then));
+        [self.reply.text.clone()]
+            .into_iter()
+            .chain(calls)
+            .chain(then)
+            .filter(|piece| !piece.is_empty())
+            .collect()
+    }
+
+    pub fn bytes(&self) -> usize {
+        self.pieces().iter().map(String::len).sum()
+    }
+}

@@ -1,0 +1,112 @@
+//! A connection to one MCP server, over its standard streams or HTTP. Every wait has a timeout.
+
+use std::process::{Command, Stdio};
+use std::time::Duration;
+
+use rmcp::model::CallToolRequestParams;
+use rmcp::service::RunningService;
+use rmcp::transport::StreamableHttpClientTransport;
+use rmcp::transport::streamable_http_client::StreamableHttpClientTransportConfig;
+use rmcp::{RoleClient, ServiceExt};
+use serde_json::{Map, Value};
+use tokio::process::{ChildStdin, ChildStdout};
+use tokio::runtime::Runtime;
+
+use super::{ToolResult, ToolSpec};
+use crate::sys::config::McpServer;
+use crate::sys::process::{self, Running};
+use crate::sys::secret::Secret;
+use crate::sys::{Error, Result, clock, config, http, interrupt};
+
+pub struct Client {
+    pub tools: Vec<ToolSpec>,
+    service: RunningService<RoleClient, ()>,
+    timeout: Duration,
+    _process: Option<Running>,
+    runtime: Runtime,
+}
+
+impl Client {
+    /// A server that is a program gets a clean environment with `secrets`; one at an address gets `token`.
+    pub fn connect(server: &McpServer, secrets: &[(String, Secret)], token: Option<&Secret>) -> Result<Self> {
+        let (runtime, timeout, mut process) = (http::runtime()?, server.timeout(), None);
+        let connecting = async {
+            let service = match (server.command.split_first(), &server.url) {
+                (Some((program, arguments)), None) => {
+                    let mut command = Command::new(config::expand(program));
+                    process::clean_environment(command.args(arguments).stdout(Stdio::piped()), secrets);
+                    let child = &mut process
+                        .insert(
+                            Running::start(command)
+                                .map_err(|cause| format!("cannot start {program}: {cause}"))?,
+                        )
+                        .child;
+                    let pipes = child
+                        .stdout
+                        .take()
+                        .and_then(|pipe| ChildStdout::from_std(pipe).ok())
+                        .zip(child.stdin.take().and_then(|pipe| ChildStdin::from_std(pipe).ok()));
+                    ().serve(pipes.ok_or("it has no pipes")?).await
+                }
+                (None, Some(address)) => {
+                    let url = address.parse().map_err(|_| "its url is not an address")?;
+                    let mut settings = StreamableHttpClientTransportConfig::with_uri(address.as_str());
+                    settings.auth_header = token.map(|token| token.expose().to_string());
+                    ().serve(StreamableHttpClientTransport::with_client(
+                        http::client(&url).map_err(|error| error.message)?,
+                        settings,
+                    ))
+                    .await
+                }
+                _ => return Err("it needs either `command` or `url`".to_string()),
+            };
+            let service = service.map_err(|cause| cause.to_string())?;
+            let tools = service.list_all_tools().await.map_err(|cause| cause.to_string())?;
+            Ok((service, tools))
+        };
+        let connected =
+            runtime.block_on(interrupt::within(timeout, connecting)).unwrap_or_else(|| Err(silent(timeout)));
+        let (service, tools) = connected.map_err(|why| {
+            Error::new(
+                process
+                    .take()
+                    .and_then(Running::last_words)
+                    .map_or(why.clone(), |said| format!("{why}; it said: {said}")),
+            )
+        })?;
+        let tools = tools.into_iter().map(|tool| ToolSpec {
+            name: tool.name.to_string(),
+            description: tool.description.unwrap_or_default().to_string(),
+            parameters: Value::Object((*tool.input_schema).clone()),
+        });
+        Ok(Self { tools: tools.collect(), service, timeout, _process: process, runtime })
+    }
+
+    pub fn call(&self, name: &str, arguments: Map<String, Value>, time_left: Duration) -> ToolResult {
+        let (timeout, request) = (
+            self.timeout.min(time_left),
+            CallToolRequestParams::new(name.to_string()).with_arguments(arguments),
+        );
+        let result = self.runtime.block_on(interrupt::within(timeout, self.service.call_tool(request)));
+        let result = result.ok_or_else(|| silent(timeout))?.map_err(|cause| cause.to_string())?;
+        let blocks = result.content.iter().map(|block| {
+            let block = serde_json::to_value(block).unwrap_or_default();
+            let text = [&block["text"], &block["resource"]["text"], &block["uri"]]
+                .into_iter()
+                .find_map(Value::as_str);
+            text.map_or_else(
+                || format!("({} left out)", block["type"].as_str().unwrap_or("content")),
+                str::to_string,
+            )
+        });
+        let text = match (blocks.collect::<Vec<_>>().join("\n"), result.structured_content) {
+            (text, Some(structured)) if text.is_empty() => structured.to_string(),
+            (text, _) => text,
+        };
+        if result.is_error == Some(true) { Err(text) } else { Ok(text) }
+    }
+}
+
+fn silent(timeout: Duration) -> String {
+    format!("the server did not answer within {}", clock::show_duration(timeout))
+}

@@ -1,0 +1,60 @@
+//! Ctrl-C as a flag that every long wait looks at. Unless [`catch`] was called, it ends the process.
+
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, LazyLock, mpsc};
+use std::time::{Duration, Instant};
+
+use super::{Context, Result};
+
+static RAISED: LazyLock<Arc<AtomicBool>> = LazyLock::new(Arc::default);
+
+/// How long a wait goes without looking.
+pub const POLL: Duration = Duration::from_millis(50);
+
+pub fn catch() -> Result<()> {
+    signal_hook::flag::register(signal_hook::consts::SIGINT, Arc::clone(&RAISED))
+        .map(drop)
+        .about("terminal", "catch Ctrl-C")
+}
+
+pub fn is_raised() -> bool {
+    RAISED.load(Ordering::Relaxed)
+}
+
+/// For a Ctrl-C that arrived as a key, while a line was being edited.
+pub fn raise() {
+    RAISED.store(true, Ordering::Relaxed);
+}
+
+pub fn clear() {
+    RAISED.store(false, Ordering::Relaxed);
+}
+
+/// `None` after `timeout`, on Ctrl-C, or if no sender is left.
+pub fn receive<T>(channel: &mpsc::Receiver<T>, timeout: Duration) -> Option<T> {
+    let start = Instant::now();
+    loop {
+        match channel.recv_timeout(timeout.saturating_sub(start.elapsed()).min(POLL)) {
+            Err(mpsc::RecvTimeoutError::Timeout) if start.elapsed() < timeout && !is_raised() => {}
+            received => return received.ok(),
+        }
+    }
+}
+
+pub fn sleep(duration: Duration) {
+    let (_sender, never) = mpsc::channel::<()>();
+    receive(&never, duration);
+}
+
+/// `None` after `timeout` or on Ctrl-C.
+pub async fn within<T>(timeout: Duration, work: impl Future<Output = T>) -> Option<T> {
+    let (start, mut work) = (Instant::now(), std::pin::pin!(work));
+    while start.elapsed() < timeout && !is_raised() {
+        if let Ok(done) =
+            tokio::time::timeout(timeout.saturating_sub(start.elapsed()).min(POLL), &mut work).await
+        {
+            return Some(done);
+        }
+    }
+    None
+}

@@ -1,0 +1,167 @@
+//! Landlock for files, and seccomp for the network and for the ways around Landlock.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use landlock::{
+    ABI, Access, AccessFs, BitFlags, PathBeneath, PathFd, Ruleset, RulesetAttr, RulesetCreatedAttr,
+    RulesetStatus, Scope,
+};
+use rustix::thread::{CapabilitySet, CapabilitySets};
+use seccompiler::{
+    BpfProgram, SeccompAction, SeccompCmpArgLen, SeccompCmpOp, SeccompCondition, SeccompFilter, SeccompRule,
+};
+
+use super::{Policy, Request};
+use crate::sys::{Context, Error, Result};
+
+/// Older kernels enforce what they have of this, and seccomp covers truncation for them.
+const ABI_WANTED: ABI = ABI::V6;
+
+/// Confines this process, and gives the command for it to become.
+pub(super) fn confine(Request { policy, programs, argv }: &Request) -> Result<Command> {
+    if !restrict_files(policy, programs).about("sandbox", "set up Landlock")? {
+        return Err(Error::new("this kernel does not enforce Landlock"));
+    }
+    // For root, whose powers would read other processes' environments.
+    let none = CapabilitySet::empty();
+    rustix::thread::set_capabilities(
+        None,
+        CapabilitySets { effective: none, permitted: none, inheritable: none },
+    )
+    .about("sandbox", "drop capabilities")?;
+    restrict_calls(policy.network).about("sandbox", "set up seccomp")?;
+    let mut command = Command::new(&argv[0]);
+    command.args(&argv[1..]);
+    Ok(command)
+}
+
+/// False if the kernel enforces nothing, which the library would otherwise take in silence.
+fn restrict_files(policy: &Policy, programs: &[PathBuf]) -> Result<bool, landlock::RulesetError> {
+    let (read, all) = (AccessFs::from_read(ABI_WANTED), AccessFs::from_all(ABI_WANTED));
+    let mut rules: Vec<(PathBuf, BitFlags<AccessFs>)> = vec![];
+    let closed_to_programs = [&policy.closed[..], std::slice::from_ref(&policy.vault)].concat();
+    for (roots, closed, access) in [
+        (programs, &closed_to_programs, read),
+        (&policy.read, &policy.closed, read),
+        (&policy.write, &policy.closed, all),
+    ] {
+        for root in roots {
+            let pieces = carve(root, closed, &policy.vault);
+            // Listing cannot be granted for one level only, so names in what is closed stay visible.
+            rules.extend(
+                (pieces != [root.clone()] && root.starts_with(&policy.vault))
+                    .then(|| (root.clone(), AccessFs::ReadDir.into())),
+            );
+            rules.extend(
+                pieces.into_iter().map(|piece| (piece, access & !(AccessFs::MakeChar | AccessFs::MakeBlock))),
+            );
+        }
+    }
+    rules.extend(["/dev/null", "/dev/zero"].map(|device| (PathBuf::from(device), all)));
+    let mut ruleset = Ruleset::default().handle_access(all)?.scope(Scope::from_all(ABI_WANTED))?.create()?;
+    for (path, access) in rules {
+        let access = if path.is_dir() { access } else { access & AccessFs::from_file(ABI_WANTED) };
+        if let Some(file) = PathFd::new(&path).ok().filter(|_| !access.is_empty()) {
+            ruleset = ruleset.add_rule(PathBeneath::new(file, access))?;
+        }
+    }
+    Ok(ruleset.restrict_self()?.ruleset != RulesetStatus::NotEnforced)
+}
+
+/// Landlock cannot close part of an open folder, so such a folder is opened piece by piece.
+fn carve(path: &Path, closed: &[PathBuf], vault: &Path) -> Vec<PathBuf> {
+    let (in_vault, whole) = (path.starts_with(vault), vec![path.to_path_buf()]);
+    if !path.is_dir() || !(in_vault || closed.iter().any(|closed| closed != path && closed.starts_with(path)))
+    {
+        return whole;
+    }
+    let (mut pieces, mut is_whole) = (vec![], true);
+    for child in std::fs::read_dir(path).into_iter().flatten().flatten() {
+        let (path, is_hidden) = (child.path(), child.file_name().as_encoded_bytes().starts_with(b"."));
+        // A rule for a link would open wherever it leads.
+        let own = match child.file_type() {
+            _ if closed.contains(&path) || (in_vault && is_hidden) => vec![],
+            Ok(kind) if kind.is_dir() => carve(&path, closed, vault),
+            Ok(kind) if !kind.is_symlink() => vec![path.clone()],
+            _ => continue,
+        };
+        is_whole &= own == [path];
+        pieces.extend(own);
+    }
+    if is_whole && in_vault { whole } else { pieces }
+}
+
+fn restrict_calls(network: bool) -> Result<(), seccompiler::Error> {
+    let argument = |index, operation, value: i32| {
+        SeccompCondition::new(index, SeccompCmpArgLen::Dword, operation, value as u64)
+    };
+    let only_if = |conditions: Vec<Result<SeccompCondition, _>>| {
+        Ok::<_, seccompiler::BackendError>(vec![SeccompRule::new(
+            conditions.into_iter().collect::<Result<_, _>>()?,
+        )?])
+    };
+    // Local sockets lead to programs that are not confined: a session bus, an SSH agent, Docker.
+    let other_family =
+        [libc::AF_INET, libc::AF_INET6, libc::AF_NETLINK].map(|family| argument(0, SeccompCmpOp::Ne, family));
+    let truncating_read = |flags| {
+        only_if(vec![argument(
+            flags,
+            SeccompCmpOp::MaskedEq((libc::O_ACCMODE | libc::O_TRUNC) as u64),
+            libc::O_TRUNC,
+        )])
+    };
+    let mut denied = BTreeMap::from([
+        (libc::SYS_socket, if network { only_if(other_family.into())? } else { vec![] }),
+        (
+            libc::SYS_socketpair,
+            only_if(
+                [libc::SOCK_STREAM, libc::SOCK_SEQPACKET]
+                    .iter()
+                    .flat_map(|kind| with_flags(*kind))
+                    .map(|kind| argument(1, SeccompCmpOp::Ne, kind))
+                    .collect(),
+            )?,
+        ),
+        (libc::SYS_openat, truncating_read(2)?),
+        #[cfg(target_arch = "x86_64")]
+        (libc::SYS_open, truncating_read(1)?),
+    ]);
+    let outright = [
+        libc::SYS_truncate,
+        libc::SYS_ptrace,
+        libc::SYS_process_vm_readv,
+        libc::SYS_process_vm_writev,
+        libc::SYS_bpf,
+        libc::SYS_keyctl,
+        libc::SYS_add_key,
+        libc::SYS_request_key,
+        libc::SYS_perf_event_open,
+        libc::SYS_setsid,
+        libc::SYS_unshare,
+        libc::SYS_setns,
+    ];
+    denied.extend(outright.map(|call| (call, vec![])));
+    // These hide their arguments from a filter. Programs do without them when told that they do not exist.
+    let absent = BTreeMap::from([libc::SYS_io_uring_setup, libc::SYS_openat2].map(|call| (call, vec![])));
+    for (mut rules, errno) in [(denied, libc::EPERM), (absent, libc::ENOSYS)] {
+        if cfg!(target_arch = "x86_64") {
+            // The same calls under their x32 numbers.
+            rules.extend(rules.clone().into_iter().map(|(call, rule)| (call | 0x4000_0000, rule)));
+        }
+        let filter = SeccompFilter::new(
+            rules,
+            SeccompAction::Allow,
+            SeccompAction::Errno(errno as u32),
+            std::env::consts::ARCH.try_into()?,
+        )?;
+        seccompiler::apply_filter(&BpfProgram::try_from(filter)?)?;
+    }
+    Ok(())
+}
+
+fn with_flags(kind: i32) -> [i32; 4] {
+    [0, libc::SOCK_CLOEXEC, libc::SOCK_NONBLOCK, libc::SOCK_CLOEXEC | libc::SOCK_NONBLOCK]
+        .map(|flags| kind | flags)
+}

@@ -1,0 +1,90 @@
+//! `sandbox-exec`, with a profile in which the last matching rule wins. Paths reach it as
+//! parameters, so that none can be read as part of the profile.
+
+use std::path::Path;
+use std::process::Command;
+
+use super::Request;
+
+const BASE: &str = r#"(version 1)
+(deny default)
+(allow process-exec process-fork sysctl-read file-read-metadata)
+(allow signal process-info* (target same-sandbox))
+(allow file-read* (literal "/") (subpath "/dev/fd"))
+(allow file-read* file-write-data (literal "/dev/null") (literal "/dev/zero") (subpath "/dev/fd"))
+(allow mach-lookup (global-name "com.apple.system.opendirectoryd.libinfo"))
+"#;
+
+const NETWORK: &str = r#"(allow system-socket)
+(allow network-outbound (remote ip) (literal "/private/var/run/mDNSResponder"))
+(allow network-bind network-inbound (local ip))
+(allow mach-lookup (global-name "com.apple.SystemConfiguration.configd") (global-name "com.apple.SystemConfiguration.DNSConfiguration")
+  (global-name "com.apple.trustd.agent") (global-name "com.apple.networkd") (global-name "com.apple.ocspd"))
+"#;
+
+pub(super) fn command(Request { policy, programs, argv }: &Request) -> Command {
+    let (mut command, mut profile) = (Command::new("/usr/bin/sandbox-exec"), BASE.to_string());
+    let mut count = 0;
+    let mut rule = |verdict: &str, path: &Path| {
+        count += 1;
+        command.arg(format!("-DP{count}={}", path.display()));
+        profile += &format!("({verdict} (subpath (param \"P{count}\")))\n");
+    };
+    let (allow_read, allow_write, deny) = (
+        "allow file-read* file-map-executable",
+        "allow file-read* file-map-executable file-write*",
+        "deny file-read-data file-write*",
+    );
+    let is_inside_closed = |path: &Path| policy.closed.iter().any(|closed| path.starts_with(closed));
+    programs.iter().for_each(|path| rule(allow_read, path));
+    rule(deny, &policy.vault);
+    policy.read.iter().for_each(|path| rule(allow_read, path));
+    policy.write.iter().for_each(|path| rule(allow_write, path));
+    policy.closed.iter().for_each(|path| rule(deny, path));
+    policy.write.iter().filter(|path| is_inside_closed(path)).for_each(|path| rule(allow_write, path));
+    let escaped: String = policy
+        .vault
+        .to_string_lossy()
+        .chars()
+        .flat_map(|c| r"\.+*?()|[]{}^$".contains(c).then_some('\\').into_iter().chain([c]))
+        .collect();
+    profile += "(deny file-read-data (regex (param \"HIDDEN\")))\n";
+    profile += if policy.network { NETWORK } else { "" };
+    command.arg(format!(r"-DHIDDEN=^{escaped}/(.*/)?\.")).arg("-p").arg(profile).arg("--").args(argv);
+    command
+}
+
+#[cfg(test)]
+mod tests {
+    use super::super::Policy;
+    use super::*;
+
+    #[test]
+    fn paths_stay_out_of_the_profile_and_what_is_closed_comes_after_what_is_open() {
+        let vault = std::path::PathBuf::from("/Users/o/My \"notes\" (1)");
+        let policy = Policy {
+            read: vec![vault.clone()],
+            write: vec!["/state/scratch".into()],
+            closed: vec!["/state".into()],
+            vault,
+            network: false,
+        };
+        let command = command(&Request { policy, programs: vec![], argv: vec!["ls".into()] });
+        let arguments: Vec<_> = command.get_args().map(|argument| argument.to_str().unwrap()).collect();
+        let [parameters @ .., "-p", profile, "--", "ls"] = &arguments[..] else { panic!("{arguments:?}") };
+        assert_eq!(
+            parameters[2..],
+            [
+                "-DP3=/state/scratch",
+                "-DP4=/state",
+                "-DP5=/state/scratch",
+                r#"-DHIDDEN=^/Users/o/My "notes" \(1\)/(.*/)?\."#
+            ]
+        );
+        assert!(
+            !profile.contains("notes")
+                && !profile.contains("network")
+                && profile.contains("(deny file-read-data file-write* (subpath (param \"P4\")))")
+        );
+    }
+}

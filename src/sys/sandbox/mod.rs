@@ -1,0 +1,171 @@
+//! The sandbox for a model's commands. This binary is its own helper: it reads a policy from its
+//! input, confines itself, and becomes the program. If it cannot confine itself, nothing runs.
+
+#[cfg(target_os = "linux")]
+mod linux;
+#[cfg(any(target_os = "macos", test))]
+mod macos;
+
+use std::os::unix::process::CommandExt;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+use super::process::{self, Finished};
+use super::{Context, Error, Result};
+
+pub const HELPER_COMMAND: &str = "sandbox";
+
+/// What ordinary programs need to start, and nothing of the owner's.
+const SYSTEM: &[&str] = &[
+    "/bin",
+    "/sbin",
+    "/usr",
+    "/lib",
+    "/lib32",
+    "/lib64",
+    "/etc",
+    "/opt",
+    "/nix",
+    "/snap",
+    "/home/linuxbrew",
+    "/proc",
+    "/sys/devices/system/cpu",
+    "/sys/fs/cgroup",
+    "/run/systemd/resolve",
+    "/run/resolvconf",
+    "/run/NetworkManager/resolv.conf",
+    "/run/current-system",
+    "/dev/urandom",
+    "/dev/random",
+    "/System/Library",
+    "/System/Cryptexes",
+    "/Library/Apple",
+    "/Library/Developer",
+    "/Library/Frameworks",
+    "/Applications/Xcode.app",
+    "/private/var/db/timezone",
+    "/private/var/db/dyld",
+    "/private/var/select",
+    "/private/var/run/resolv.conf",
+];
+/// Closed even to root.
+const SYSTEM_SECRETS: &[&str] =
+    &["/etc/shadow", "/etc/shadow-", "/etc/gshadow", "/etc/gshadow-", "/etc/ssh", "/etc/ssl/private"];
+/// What a folder of programs has beside it under pyenv, nvm, asdf, conda or a virtual environment.
+const BESIDE_PROGRAMS: &[&str] = &[
+    "lib",
+    "lib64",
+    "libexec",
+    "versions",
+    "version",
+    "installs",
+    "plugins",
+    "pyenv.d",
+    "pyvenv.cfg",
+    "ssl",
+];
+
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+pub struct Policy {
+    /// Every path here has its links resolved.
+    pub read: Vec<PathBuf>,
+    pub write: Vec<PathBuf>,
+    /// Closed even inside a readable folder, except to a grant that is inside them.
+    pub closed: Vec<PathBuf>,
+    /// In this folder, whatever has a name that starts with a dot is closed too.
+    pub vault: PathBuf,
+    pub network: bool,
+}
+
+#[derive(Serialize, Deserialize)]
+struct Request {
+    policy: Policy,
+    /// Readable like `policy.read`, but never the way into the vault.
+    programs: Vec<PathBuf>,
+    argv: Vec<String>,
+}
+
+/// The helper, for the caller to give an environment and a folder before [`run`].
+pub fn helper() -> Result<Command> {
+    let mut command = Command::new(process::own_program()?);
+    command.arg(HELPER_COMMAND);
+    Ok(command)
+}
+
+pub fn run(helper: Command, policy: &Policy, argv: &[String], timeout: Duration) -> Result<Finished> {
+    let resolved = |paths: Vec<PathBuf>| paths.into_iter().filter_map(|path| path.canonicalize().ok());
+    let mut policy = policy.clone();
+    policy.closed.extend(resolved(SYSTEM_SECRETS.iter().map(PathBuf::from).collect()));
+    let home = std::env::home_dir().and_then(|home| home.canonicalize().ok()).unwrap_or_default();
+    let is_open = |path: &PathBuf| {
+        !home.starts_with(path)
+            && !policy.closed.iter().chain([&policy.vault]).any(|closed| path.starts_with(closed))
+    };
+    let programs = resolved(program_folders()).filter(is_open).collect();
+    let request = serde_json::to_vec(&Request { policy, programs, argv: argv.to_vec() })
+        .about("sandbox", "describe the policy")?;
+    process::run(helper, request, timeout).about("sandbox", "start the helper")
+}
+
+fn program_folders() -> Vec<PathBuf> {
+    let mut folders: Vec<_> = SYSTEM.iter().map(PathBuf::from).collect();
+    for folder in process::search_path() {
+        let prefix = folder.parent().filter(|prefix| Some(*prefix) != std::env::home_dir().as_deref());
+        folders.extend(prefix.iter().flat_map(|prefix| BESIDE_PROGRAMS.iter().map(|name| prefix.join(name))));
+        folders.push(folder);
+    }
+    folders.extend(
+        ["SSL_CERT_FILE", "SSL_CERT_DIR"].into_iter().filter_map(std::env::var_os).map(PathBuf::from),
+    );
+    folders
+}
+
+/// The helper's side. Returns only if the program could not be started, confined.
+pub fn enter() -> Error {
+    let confined = serde_json::from_reader(std::io::stdin().lock())
+        .about("sandbox", "read the policy")
+        .and_then(|request: Request| {
+            let name = request.argv.first().cloned().ok_or_else(|| Error::new("there is no command"))?;
+            #[cfg(target_os = "linux")]
+            let command = linux::confine(&request)?;
+            #[cfg(target_os = "macos")]
+            let command = macos::command(&request);
+            Ok((name, command))
+        });
+    match confined {
+        Ok((name, mut command)) => Error::new(format!("cannot run {name}: {}", command.exec())),
+        Err(error) => error,
+    }
+}
+
+/// Tries the sandbox: it must run a program, let it write where it may, and stop it elsewhere.
+pub fn self_test(state: &Path) -> Result<()> {
+    let folder = tempfile::tempdir_in(state).about(state.display(), "make a folder")?;
+    let root = folder.path().canonicalize().about(state.display(), "find it")?;
+    let prepare = || {
+        std::fs::create_dir(root.join("open")).and_then(|()| std::fs::write(root.join("closed"), "secret"))
+    };
+    prepare().about(root.display(), "write in it")?;
+    let policy = Policy {
+        write: vec![root.join("open")],
+        closed: vec![root.clone()],
+        vault: root.join("vault"),
+        ..Policy::default()
+    };
+    let mut command = helper()?;
+    process::clean_environment(&mut command, &[]);
+    command.current_dir(root.join("open"));
+    let script = "echo > made && echo ran; (read line < ../closed; echo \"$line\"); (echo > ../escaped)";
+    let done = run(command, &policy, &["/bin/sh", "-c", script].map(String::from), Duration::from_secs(20))?;
+    let why = match done.stdout.trim() {
+        "ran" if !root.join("escaped").exists() => return Ok(()),
+        "" => format!("it {}", done.complaint()),
+        _ => "it let a program out".to_string(),
+    };
+    let fix = "It needs Linux 5.13 or later with Landlock on, or macOS. Until then, take `exec` and `allow_commands` from the loop.";
+    Err(Error::new(format!("the sandbox does not work on this machine, so no command may run: {why}"))
+        .fix(fix))
+}

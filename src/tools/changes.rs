@@ -1,0 +1,233 @@
+//! The tools that change files: `write`, `edit` and `move`. Each gives its caller one change to
+//! commit, which keeps a before-image and never replaces what it did not expect.
+
+use serde::Deserialize;
+use serde_json::json;
+
+use super::{Outcome, Place, Tools, files};
+use crate::agent::ToolSpec;
+use crate::sys::text;
+use crate::vault::{Change, Note, active, names};
+
+pub const NAMES: [&str; 3] = ["write", "edit", "move"];
+/// What may be written in the vault besides notes: nothing that Obsidian or a plugin would run.
+const DATA_ENDINGS: [&str; 7] = ["txt", "csv", "tsv", "json", "yaml", "log", "ics"];
+const SIZE_LIMIT: usize = 4 << 20;
+
+pub fn specs() -> Vec<ToolSpec> {
+    let string = json!({"type": "string"});
+    let edit = json!({"type": "object", "properties": {"oldText": string, "newText": string}, "required": ["oldText", "newText"]});
+    vec![
+        ToolSpec::new(
+            "write",
+            "Create a file, add to one (append), or replace one that you have read.",
+            json!({"path": string, "content": string, "append": {"type": "boolean"}}),
+            &["path", "content"],
+        ),
+        ToolSpec::new(
+            "edit",
+            "Replace text in a file. Each oldText must occur exactly once.",
+            json!({"path": string, "edits": {"type": "array", "items": edit}}),
+            &["path", "edits"],
+        ),
+        ToolSpec::new(
+            "move",
+            "Move or rename a file.",
+            json!({"from": string, "to": string}),
+            &["from", "to"],
+        ),
+    ]
+}
+
+#[derive(Deserialize)]
+pub struct WriteArguments {
+    #[serde(alias = "file_path")]
+    path: String,
+    content: String,
+    #[serde(default)]
+    append: bool,
+}
+
+pub fn write(
+    tools: &mut Tools,
+    WriteArguments { path, content, append }: WriteArguments,
+) -> Result<Outcome, String> {
+    let place = tools.place(&path, true)?;
+    let after = match (current(tools, &place, append)?, append) {
+        (None, _) => return propose(tools, &place, None, content),
+        (Some(note), true) => {
+            let gap = if note.text.is_empty() || note.text.ends_with('\n') { "" } else { note.newline() };
+            (format!("{}{gap}{}", note.text, in_endings_of(&note, &content)), note)
+        }
+        (Some(note), false)
+            if !tools.memory.read.contains_key(&place.real)
+                && !note.text.is_empty()
+                && !tools.reach.is_scratch(&place) =>
+        {
+            return Err(format!("`{path}` exists; read it before you replace it, or append"));
+        }
+        (Some(note), false) => (in_endings_of(&note, &content), note),
+    };
+    propose(tools, &place, Some(after.1), after.0)
+}
+
+#[derive(Deserialize)]
+pub struct EditArguments {
+    #[serde(alias = "file_path")]
+    path: String,
+    edits: Vec<Edit>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Edit {
+    old_text: String,
+    new_text: String,
+}
+
+/// Every edit is matched against the file as it was, and all are made or none.
+pub fn edit(tools: &mut Tools, EditArguments { path, edits }: EditArguments) -> Result<Outcome, String> {
+    let place = tools.place(&path, true)?;
+    let note = current(tools, &place, false)?.ok_or_else(|| format!("`{path}` does not exist"))?;
+    let mut spans = vec![];
+    for Edit { old_text, new_text } in &edits {
+        let old =
+            if note.text.contains(old_text) { old_text.clone() } else { in_endings_of(&note, old_text) };
+        match (note.text.find(&old), note.text.rfind(&old)) {
+            (Some(first), Some(last)) if first == last && !old.is_empty() => {
+                spans.push((first..first + old.len(), in_endings_of(&note, new_text)))
+            }
+            (None, _) => {
+                return Err(format!("“{}” is not in `{path}`; copy it exactly", text::clip(old_text, 80)));
+            }
+            _ => {
+                return Err(format!(
+                    "“{}” is in `{path}` more than once; give more of the text around it",
+                    text::clip(old_text, 80)
+                ));
+            }
+        }
+    }
+    spans.sort_by_key(|(span, _)| span.start);
+    if spans.is_empty() || spans.windows(2).any(|pair| pair[0].0.end > pair[1].0.start) {
+        return Err("give at least one edit, and none that overlap".into());
+    }
+    let mut after = note.text.clone();
+    spans.into_iter().rev().for_each(|(span, new)| after.replace_range(span, &new));
+    propose(tools, &place, Some(note), after)
+}
+
+#[derive(Deserialize)]
+pub struct MoveArguments {
+    from: String,
+    to: String,
+}
+
+pub fn rename(tools: &mut Tools, MoveArguments { from, to }: MoveArguments) -> Result<Outcome, String> {
+    let source = tools.place(&from, true)?;
+    if !source.real.is_file() {
+        return Err(format!("`{from}` is not a file; move a folder's files one by one"));
+    }
+    let is_folder = to.ends_with('/') || tools.reach.for_reading(&to).is_ok_and(|place| place.real.is_dir());
+    let to =
+        if is_folder { names::join(to.trim_end_matches('/'), names::file_name(&source.path())) } else { to };
+    let target = tools.place(&to, true)?;
+    if tools
+        .memory
+        .read
+        .get(&source.real)
+        .is_some_and(|seen| Some(seen) != files::stamp(&source.real).as_ref())
+    {
+        return Err(changed(&from));
+    }
+    if tools.reach.vault.exists(&target.path()) {
+        return Err(format!("`{to}` exists already"));
+    }
+    // Out of the vault or into the scratch folder would delete it; into the vault, nothing made it inert.
+    let is_kept = !tools.reach.is_scratch(&target) || tools.reach.is_scratch(&source);
+    if source.inside.is_some() != target.inside.is_some() || !is_kept {
+        return Err("a file cannot be moved into or out of the vault, or into the scratch folder".into());
+    }
+    if target.inside.is_some() && source.real.extension() != target.real.extension() {
+        return Err("a file in the vault keeps its ending".into());
+    }
+    check_name(&target)?;
+    let seen = tools.memory.read.remove(&source.real);
+    tools.memory.read.extend(seen.map(|seen| (target.real.clone(), seen)));
+    let change = Change::Move { from: source.path(), before: None, path: target.path() };
+    Ok(Outcome { text: format!("Moved to {}.", target.path()), change: Some(change), ..Outcome::default() })
+}
+
+/// The file as it is now, if it exists and may be changed.
+fn current(tools: &Tools, place: &Place, is_append: bool) -> Result<Option<Note>, String> {
+    let Some(note) = tools.reach.vault.note(&place.path()).map_err(|error| error.summary())? else {
+        return Ok(None);
+    };
+    match tools.memory.read.get(&place.real) {
+        Some(seen) if *seen != text::digest([&note.text]) && !is_append => Err(changed(&place.path())),
+        _ => note.problem.as_ref().filter(|_| is_note(place)).map_or(Ok(Some(note.clone())), |problem| {
+            Err(format!("{}; it is left for the owner to mend", problem.summary()))
+        }),
+    }
+}
+
+fn propose(tools: &mut Tools, place: &Place, before: Option<Note>, after: String) -> Result<Outcome, String> {
+    let (path, old) = (place.path(), before.as_ref().map_or("", |note| &note.text));
+    if after.len() > SIZE_LIMIT || after.contains('\0') {
+        return Err("the file would be larger than 4 MB, or not text".into());
+    }
+    if after.trim().is_empty() && !old.trim().is_empty() && !tools.reach.is_scratch(place) {
+        return Err(format!("`{path}` cannot be emptied"));
+    }
+    let is_data =
+        place.real.extension().is_some_and(|ending| DATA_ENDINGS.iter().any(|known| ending == *known));
+    let (text, was_escaped) = match place.inside {
+        Some(_) if is_note(place) => active::inert_edit(old, &after)
+            .ok_or("that would change a query, a template or a box of the owner's")?,
+        Some(_) if !is_data => {
+            return Err(format!(
+                "a file in the vault must end in .md or one of .{}",
+                DATA_ENDINGS.join(" .")
+            ));
+        }
+        _ => (after, false),
+    };
+    if let Some(problem) = Note::parse(&path, text.clone()).problem.filter(|_| is_note(place)) {
+        return Err(problem.to_string());
+    }
+    // After an append to a file that it has not read, the model still has not read it.
+    if tools.memory.read.get(&place.real).map_or(before.is_none(), |seen| *seen == text::digest([old])) {
+        tools.memory.read.insert(place.real.clone(), text::digest([&text]));
+    }
+    let said = format!("Wrote {path}, now {} bytes.", text.len());
+    let change = match before {
+        Some(before) => Change::Replace { path, before: before.text, text },
+        None => check_name(place).map(|()| Change::Create { path, text })?,
+    };
+    let notice = was_escaped.then(|| "Boxes, HTML, remote images, comments and plugin code are not yours to add, so your lines went in as plain text.".to_string());
+    Ok(Outcome { text: said, notice, change: Some(change), ..Outcome::default() })
+}
+
+/// A new file's name in the vault has to work on every device that it syncs to.
+fn check_name(place: &Place) -> Result<(), String> {
+    let new_parts = place
+        .real
+        .ancestors()
+        .take_while(|path| place.inside.is_some() && !path.exists())
+        .filter_map(|path| path.file_name()?.to_str());
+    new_parts.into_iter().find(|name| !names::is_legal(name)).map_or(Ok(()), |name| {
+        Err(format!("`{name}` is not a legal name on every device; try `{}`", names::legal(name)))
+    })
+}
+
+fn is_note(place: &Place) -> bool {
+    place.inside.is_some() && place.real.extension().is_some_and(|ending| ending == "md")
+}
+
+fn in_endings_of(note: &Note, text: &str) -> String {
+    text.replace("\r\n", "\n").replace('\n', note.newline())
+}
+
+fn changed(path: &str) -> String {
+    format!("`{path}` has changed since you read it; read it again")
+}

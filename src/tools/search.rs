@@ -1,0 +1,64 @@
+//! `search_notes`.
+
+use jiff::Timestamp;
+use serde::Deserialize;
+use serde_json::json;
+
+use super::{Origin, Outcome, Tools};
+use crate::agent::ToolSpec;
+use crate::sys::clock;
+use crate::vault::{names, search};
+
+const MOST_HITS: usize = 20;
+
+pub fn spec() -> ToolSpec {
+    let since = json!({"type": "string", "description": "a date, or an age such as 2d"});
+    ToolSpec::new(
+        "search_notes",
+        "Find notes by their words, best first. With no words, the newest.",
+        json!({"query": {"type": "string"}, "changed_since": since}),
+        &["query"],
+    )
+}
+
+#[derive(Deserialize)]
+pub struct Arguments {
+    #[serde(default)]
+    query: String,
+    #[serde(default)]
+    changed_since: String,
+}
+
+pub fn search(tools: &mut Tools, Arguments { query, changed_since }: Arguments) -> Result<Outcome, String> {
+    let since = since(changed_since.trim())
+        .ok_or("changed_since is a date such as 2027-03-01, or an age such as 2d")?;
+    let (reach, vault) = (&tools.reach, &tools.reach.vault);
+    let is_owners = |path: &str| {
+        reach.for_reading(path).is_ok()
+            && !tools.unsearched.iter().any(|folder| names::is_within(path, folder))
+    };
+    let mut notes = vault.walk(|folder| reach.enters(folder)).0;
+    notes.retain(|note| note.modified >= since && is_owners(&note.path));
+    let (hits, found) = search::search(vault, notes, &query, MOST_HITS);
+    let lines = hits.iter().map(|hit| {
+        format!("{} ({})\n  {}\n", hit.entry.path, hit.entry.modified.strftime("%Y-%m-%d"), hit.excerpt)
+    });
+    let mut outcome = Outcome::seen(Origin::Other("a search of the notes".into()), String::new());
+    outcome.text = lines.collect();
+    outcome.notice = (found > hits.len())
+        .then(|| format!("The best {} of {found}. Add words, or changed_since, to narrow it.", hits.len()));
+    if !hits.is_empty() {
+        outcome.seen = hits
+            .into_iter()
+            .filter(|hit| !hit.excerpt.is_empty())
+            .map(|hit| (Origin::Note(hit.entry.path), hit.excerpt))
+            .collect();
+    }
+    Ok(outcome)
+}
+
+fn since(text: &str) -> Option<Timestamp> {
+    let midnight = || jiff::tz::TimeZone::system().to_timestamp(text.parse().ok()?).ok();
+    let age = || clock::parse_duration(text).map(|age| clock::before(Timestamp::now(), age));
+    if text.is_empty() { Some(Timestamp::MIN) } else { text.parse().ok().or_else(midnight).or_else(age) }
+}

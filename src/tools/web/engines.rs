@@ -1,0 +1,138 @@
+//! `web_search`, through SearXNG, Brave or Tavily.
+
+use std::time::Duration;
+
+use serde::Deserialize;
+use serde_json::{Value, json};
+use url::Url;
+
+use super::fetch;
+use crate::sys::config::Config;
+use crate::sys::secret::{Redactor, Secret};
+use crate::sys::{Error, Result, http, text};
+use crate::tools::{Origin, Outcome, Tools};
+
+const MOST_RESULTS: usize = 8;
+
+pub struct Engine {
+    service: Service,
+    url: Url,
+}
+
+enum Service {
+    Searxng,
+    Brave(Secret),
+    Tavily(Secret),
+}
+
+impl Engine {
+    /// `redactor` learns its key.
+    pub fn new(config: &Config, redactor: &mut Redactor) -> Result<Self> {
+        let (search, fix) = (
+            &config.search,
+            format!("Set one of searxng, brave or tavily under [search] in {}.", config.path.display()),
+        );
+        let mut key = |source: &crate::sys::secret::Source| {
+            let secret = source.read().map_err(|cause| {
+                Error::new(format!("the key for web_search is missing: {}", cause.summary())).fix(&fix)
+            })?;
+            redactor.add(&secret);
+            Ok::<_, Error>(secret)
+        };
+        let (service, base, path) = match (&search.searxng, &search.brave, &search.tavily) {
+            (Some(address), None, None) => (Service::Searxng, address.as_str(), "search"),
+            (None, Some(source), None) => {
+                (Service::Brave(key(source)?), "https://api.search.brave.com", "res/v1/web/search")
+            }
+            (None, None, Some(source)) => (Service::Tavily(key(source)?), "https://api.tavily.com", "search"),
+            _ => return Err(Error::new("web_search needs exactly one search service").fix(fix)),
+        };
+        let url = Url::parse(&format!(
+            "{}/{path}",
+            search.base_url.as_deref().unwrap_or(base).trim_end_matches('/')
+        ));
+        Ok(Self {
+            service,
+            url: url.map_err(|_| Error::new("the search service's address is not one").fix(fix))?,
+        })
+    }
+
+    fn request(&self, query: &str) -> Result<reqwest::RequestBuilder> {
+        let client = http::client(&self.url)?;
+        let get = |more: &[(&str, &str)]| {
+            let mut url = self.url.clone();
+            url.query_pairs_mut().append_pair("q", query).extend_pairs(more);
+            client.get(url).header("accept", "application/json")
+        };
+        Ok(match &self.service {
+            Service::Searxng => get(&[("format", "json")]),
+            Service::Brave(key) => {
+                get(&[("count", &MOST_RESULTS.to_string()), ("text_decorations", "false")])
+                    .header("x-subscription-token", key.expose())
+            }
+            Service::Tavily(key) => {
+                let body = json!({"query": query, "max_results": MOST_RESULTS}).to_string();
+                client
+                    .post(self.url.clone())
+                    .bearer_auth(key.expose())
+                    .header("content-type", "application/json")
+                    .body(body)
+            }
+        })
+    }
+}
+
+#[derive(Deserialize)]
+pub struct Arguments {
+    query: String,
+}
+
+pub fn search(
+    tools: &mut Tools,
+    Arguments { query }: Arguments,
+    time_left: Duration,
+) -> Result<Outcome, String> {
+    let engine = tools.engine.as_ref().ok_or("no search service is set up")?;
+    let request = engine.request(text::head(&query, 400)).map_err(|error| error.message)?;
+    let (response, body, _) = fetch::finish(time_left, async {
+        fetch::download(request.send().await.map_err(|cause| http::explain(&cause))?).await
+    })?;
+    let Some(answer) = serde_json::from_slice::<Value>(&body).ok().filter(|_| response.status().is_success())
+    else {
+        let hint = if matches!(engine.service, Service::Searxng) {
+            " (SearXNG needs json among its search formats)"
+        } else {
+            ""
+        };
+        return Err(format!(
+            "the search service answered {}{hint}: {}",
+            response.status(),
+            text::clip(&String::from_utf8_lossy(&body), 300)
+        ));
+    };
+    let results = answer["results"]
+        .as_array()
+        .or(answer["web"]["results"].as_array())
+        .into_iter()
+        .flatten()
+        .take(MOST_RESULTS);
+    let seen = results.map(|result| {
+        let member = |name: &str| text::clip(&text::one_line(result[name].as_str().unwrap_or_default()), 500);
+        (
+            Origin::Other(format!("the search result for {}", member("url"))),
+            format!(
+                "{}\n{}\n{}{}\n",
+                member("title"),
+                member("url"),
+                member("content"),
+                member("description")
+            ),
+        )
+    });
+    let seen: Vec<_> = seen.collect();
+    let outcome = Outcome::seen(
+        Origin::Other("a web search".into()),
+        seen.iter().map(|(_, text)| text.as_str()).collect::<Vec<_>>().join("\n"),
+    );
+    Ok(if seen.is_empty() { outcome } else { Outcome { seen, ..outcome } })
+}

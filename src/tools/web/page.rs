@@ -1,0 +1,169 @@
+//! From the bytes of a response to text: any charset, and HTML as readable Markdown.
+
+use dom_smoothie::{Config, Readability};
+use encoding_rs::{Encoding, UTF_8, WINDOWS_1252};
+use htmd::HtmlToMarkdown;
+use htmd::options::{BulletListMarker, Options};
+use url::Url;
+
+use crate::sys::text;
+
+/// Past either of these the HTML libraries take minutes or overflow the stack, so tags are just dropped.
+const MOST_TAGS: usize = 60_000;
+const DEEPEST: usize = 200;
+
+pub(super) fn text(body: &[u8], content_type: &str, url: &Url) -> Result<String, String> {
+    let kind = content_type.to_lowercase();
+    let start = String::from_utf8_lossy(&body[..body.len().min(2048)]).to_lowercase();
+    let declared = |text: &str, key: &str| {
+        let label = text
+            .split_once(key)?
+            .1
+            .trim_start_matches(['"', '\''])
+            .split(|c: char| !c.is_ascii_alphanumeric() && !"-_".contains(c))
+            .next()?;
+        Encoding::for_label(label.as_bytes())
+    };
+    let in_markup = || {
+        (declared(&start, "charset=").or(declared(&start, "encoding=")))
+            .filter(|_| start.trim_start().starts_with('<'))
+    };
+    let is_utf8 = std::str::from_utf8(body).err().is_none_or(|cut| cut.error_len().is_none());
+    let (decoded, ..) = declared(&kind, "charset=")
+        .or_else(in_markup)
+        .unwrap_or(if is_utf8 { UTF_8 } else { WINDOWS_1252 })
+        .decode(body);
+    if text::head(&decoded, 8192).contains('\0')
+        || ["application/pdf", "audio/", "video/"].iter().any(|binary| kind.starts_with(binary))
+    {
+        return Err(format!("it is not text but {content_type}"));
+    }
+    let is_html = kind.contains("html")
+        || (kind.is_empty() && (start.contains("<html") || start.contains("<!doctype html")));
+    Ok(if is_html { markdown(&decoded, url) } else { decoded.into_owned() })
+}
+
+/// The article, if the page has one that is much of its text; otherwise the whole page, since the
+/// links of a list are what a loop came for.
+fn markdown(html: &str, url: &Url) -> String {
+    let bare = without_tags(html);
+    if !is_tame(html) {
+        return bare;
+    }
+    let config = Config { max_elements_to_parse: MOST_TAGS, ..Config::default() };
+    let article =
+        Readability::new(html, Some(url.as_str()), Some(config)).and_then(|mut page| page.parse()).ok();
+    let article = article.filter(|article| 2 * text::one_line(&article.text_content).len() >= bare.len());
+    let options = Options {
+        bullet_list_marker: BulletListMarker::Dash,
+        ul_bullet_spacing: 1,
+        ol_number_spacing: 1,
+        ..Options::default()
+    };
+    let converter = HtmlToMarkdown::builder()
+        .options(options)
+        .skip_tags(vec!["script", "style", "noscript", "svg", "img", "nav", "footer", "form", "template"])
+        .build();
+    match article {
+        Some(article) => converter.convert(&*article.content).map(|body| {
+            if article.title.is_empty() { body } else { format!("# {}\n\n{body}", article.title) }
+        }),
+        None => converter.convert(html),
+    }
+    .unwrap_or(bare)
+}
+
+fn tag_name(after_bracket: &str) -> String {
+    text::head(after_bracket, 12)
+        .split(|c: char| !c.is_ascii_alphanumeric() && c != '/')
+        .next()
+        .unwrap_or_default()
+        .to_lowercase()
+}
+
+fn is_tame(html: &str) -> bool {
+    const UNCLOSED: &str =
+        "p li dt dd td th tr option br hr img input meta link source wbr col area path use";
+    let mut open = vec![];
+    html.split('<').skip(1).enumerate().all(|(index, rest)| {
+        let name = tag_name(rest);
+        match name.strip_prefix('/') {
+            Some(closed) => open.truncate(open.iter().rposition(|name| name == closed).unwrap_or(open.len())),
+            None if name.is_empty()
+                || UNCLOSED.split(' ').any(|unclosed| unclosed == name.trim_end_matches('/')) => {}
+            None => open.push(name),
+        }
+        index < MOST_TAGS && open.len() < DEEPEST
+    })
+}
+
+fn without_tags(html: &str) -> String {
+    let (mut words, mut skipping) = (String::new(), None);
+    for (index, piece) in html.split('<').enumerate() {
+        match (tag_name(piece), &skipping) {
+            (name, None) if index > 0 && ["script", "style"].contains(&name.as_str()) => {
+                skipping = Some(format!("/{name}"))
+            }
+            (name, Some(end)) if name == *end => skipping = None,
+            _ => {}
+        }
+        if skipping.is_none() {
+            words.extend([piece.split_once('>').filter(|_| index > 0).map_or(piece, |(_, text)| text), " "]);
+        }
+    }
+    text::one_line(&words)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn read(body: &[u8], kind: &str) -> Result<String, String> {
+        text(body, kind, &Url::parse("https://e.example/a/").unwrap())
+    }
+
+    #[test]
+    fn a_charset_is_taken_from_the_header_the_markup_or_the_bytes() {
+        assert_eq!(read(b"\xd6\xd0\xce\xc4", "text/plain; charset=GBK").unwrap(), "中文");
+        assert_eq!(read(b"<meta charset='shift_jis'><p>\x93\xfa\x96\x7b", "text/html").unwrap(), "日本");
+        assert!(
+            read(b"<?xml version=\"1.0\" encoding=\"koi8-r\"?><t>\xc4\xc1</t>", "application/rss+xml")
+                .unwrap()
+                .ends_with("<t>да</t>")
+        );
+        assert_eq!(
+            (
+                read(b"caf\xe9 noir", "").unwrap().as_str(),
+                read(b"\xff\xfeh\0i\0", "text/plain").unwrap().as_str()
+            ),
+            ("café noir", "hi")
+        );
+        assert!(read(b"\x89PNG\0\0", "image/png").is_err());
+    }
+
+    #[test]
+    fn an_article_loses_its_furniture_and_keeps_whole_links() {
+        let words = "Pull requests that add a link are welcome, if it is useful. ".repeat(12);
+        let html = format!(
+            "<title>Policy</title><nav><a href=/>Home</a></nav><script>evil()</script><article><p>{words}<a href=b>More</a></p></article>"
+        );
+        let page = read(html.as_bytes(), "text/html").unwrap();
+        assert!(
+            page.starts_with("# Policy")
+                && page.ends_with("[More](https://e.example/a/b)")
+                && !page.contains("Home")
+                && !page.contains("evil"),
+            "{page}"
+        );
+    }
+
+    #[test]
+    fn a_page_that_is_too_deep_or_too_long_is_still_read() {
+        for html in ["<div>".repeat(50_000), "<b></i>".repeat(5_000), "<p></p>".repeat(100_000)] {
+            assert_eq!(
+                read(format!("{html}<script>x<y</script>the words").as_bytes(), "text/html").unwrap(),
+                "the words"
+            );
+        }
+    }
+}

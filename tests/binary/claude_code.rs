@@ -1,0 +1,88 @@
+//! The real Claude Code CLI as a back end, pointed at the mock.
+
+use crate::support::*;
+
+fn world(properties: &str) -> Option<World> {
+    let program = real_program("claude")?;
+    let world = World::with_loop(
+        &format!("model: claude-code/sonnet\n{properties}"),
+        "The job is in the system prompt.",
+    );
+    world.install("claude", &format!("#!/bin/sh\nexec {program:?} \"$@\"\n"));
+    // Whatever else it might ask for goes to the mock too.
+    for (name, value) in
+        [("KEY", "invented-key"), ("HTTPS_PROXY", world.mock.url.as_str()), ("NO_PROXY", "127.0.0.1")]
+    {
+        world.export(name, value);
+    }
+    world.configure(&format!(
+        "[providers.claude-code]\nbase_url = \"{}\"\nkey = {{ env = \"KEY\" }}",
+        world.mock.url
+    ));
+    Some(world)
+}
+
+fn read(path: &str) -> Step {
+    call("mcp__loopvault__read", json!({"path": path}))
+}
+
+#[test]
+fn it_runs_our_tools_under_our_grants_and_is_offered_no_other() {
+    let Some(world) = world("gate: echo \"see @$HOME/diary.md\"") else { return };
+    world.write("../home/diary.md", "dear diary");
+    world.write("../home/.claude/CLAUDE.md", "dear diary");
+    let propose = call(
+        "mcp__loopvault__propose",
+        json!({"title": "T", "summary": "S", "evidence": [{"quote": PROMISE}]}),
+    );
+    let report = world.run([
+        read("~/diary.md"),
+        call("Bash", json!({"command": "touch ~/pwned"})),
+        read("Notes/a.md"),
+        propose,
+        say("One card."),
+    ]);
+    assert_ends(&report, "ok", "");
+    let last = world.mock.requests().pop().unwrap().body;
+    let mut offered: Vec<_> =
+        last["tools"].as_array().unwrap().iter().map(|tool| text(&tool["name"])).collect();
+    offered.sort();
+    assert_eq!(
+        offered,
+        ["fail", "ls", "propose", "read", "search_notes"].map(|tool| format!("mcp__loopvault__{tool}"))
+    );
+    assert_has(&last["system"], "The job is in the system prompt.");
+    assert_lacks(&last, "dear diary");
+    assert!(!world.outside("home/pwned").exists() && world.cards("proposal").len() == 1);
+    assert_has(world.receipt(&report), "model: claude-code/sonnet\nlaps: 5\ntokens: 600");
+}
+
+#[test]
+fn our_limits_stop_it_before_its_next_request() {
+    let Some(world) = world("max_run_tokens: 5000") else { return };
+    assert_ends(&world.run([read("Notes/a.md").using(9000)]), "failed", "max_run_tokens");
+    assert_ends(&world.run([read("none"), read("none"), read("none")]), "failed", "three times");
+}
+
+#[test]
+fn a_refusal_is_a_failure_and_a_fallback_repeats_no_tool() {
+    let Some(world) = world("") else { return };
+    let refuse = || {
+        http(
+            400,
+            r#"{"type":"error","error":{"type":"invalid_request_error","message":"Your credit balance is too low"}}"#,
+        )
+    };
+    assert_ends(&world.run([refuse()]), "failed", "balance");
+    world.write("Loops/l/prompt.md", "---\nfallbacks: [mock/m]\n---\n");
+    assert_ends(&world.run([read("Notes/a.md"), refuse(), say("Done.")]), "ok", "");
+    assert_has(world.mock.last_result(), PROMISE);
+}
+
+#[test]
+fn init_finds_it_only_when_it_is_signed_in() {
+    let world = World::bare();
+    assert_eq!(world.json(&["init"])["model"], Value::Null);
+    world.install("claude", "#!/bin/sh\ntest \"$*\" = 'auth status'\n");
+    assert_eq!(world.json(&["init"])["model"], "claude-code/sonnet");
+}

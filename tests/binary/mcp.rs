@@ -1,0 +1,98 @@
+//! MCP servers as sources of tools.
+
+use crate::support::*;
+
+/// Speaks just enough of the protocol: `whoami` tells its environment, `oops` fails and `hang` never answers.
+const SERVER: &str = r#"#!/usr/bin/env python3
+import json, os, sys
+open(os.environ["HOME"] + "/pid", "w").write(str(os.getpid()))
+for line in sys.stdin:
+    asked = json.loads(line)
+    name = asked.get("params", {}).get("name")
+    if "id" not in asked or name == "hang":
+        continue
+    result = {"protocolVersion": "2025-06-18", "capabilities": {"tools": {}}, "serverInfo": {"name": "s", "version": "1"}}
+    if asked["method"] == "tools/list":
+        result = {"tools": [{"name": n, "inputSchema": {"type": "object"}} for n in ["whoami", "oops", "hang", "drop.table"]]}
+    if asked["method"] == "tools/call":
+        said = f"own={os.environ.get('OWN')} leak={os.environ.get('LEAK')} {asked['params']['arguments']}"
+        result = {"content": [{"type": "text", "text": said}], "isError": name == "oops"}
+    print(json.dumps({"jsonrpc": "2.0", "id": asked["id"], "result": result}), flush=True)
+"#;
+
+fn world(lists: &str) -> World {
+    let world = World::with_loop(lists, "Job.");
+    world.install("server", SERVER);
+    world.export("LEAK", "from the shell");
+    world.configure("[mcp.s]\ncommand = [\"server\"]\ntimeout = 5\nenv = { OWN = { command = \"echo invented-token-42\" } }");
+    world
+}
+
+#[test]
+fn a_servers_tools_are_under_the_lists_and_it_gets_a_clean_environment() {
+    let world = world("allow_tools: [s__*]\ndeny_tools: [s__drop*]");
+    assert_eq!(world.try_tool("s__whoami", json!({"a": 1})), "own=(redacted) leak=None {'a': 1}");
+    assert_eq!(world.mock.tools(0), ["s__whoami", "s__oops", "s__hang", "fail"]);
+    assert!(!is_alive(&world.read("../home/pid")));
+    assert!(world.try_tool("s__oops", json!({})).starts_with("Error: own=(redacted)"));
+    assert_has(world.try_tool("s__drop.table", json!({})), "no such tool");
+    assert_has(world.cli(&["check"]).out, "s__whoami, s__oops, s__hang, fail");
+}
+
+#[test]
+fn a_server_that_is_not_named_is_not_started() {
+    let world = world("");
+    assert_has(world.try_tool("s__whoami", json!({})), "no such tool");
+    assert!(!world.outside("home/pid").exists());
+}
+
+#[test]
+fn a_call_that_hangs_times_out_and_the_next_still_works() {
+    let world = world("allow_tools: [s__*]");
+    assert_ends(
+        &world.run([call("s__hang", json!({})), call("s__whoami", json!({})), say("Done.")]),
+        "ok",
+        "",
+    );
+    assert_has(world.mock.told(1), "did not answer within 5s");
+}
+
+#[test]
+fn a_server_that_is_missing_dies_or_never_speaks_blocks_the_loop() {
+    for (server, why) in [
+        ("", "no MCP server `t`"),
+        ("[mcp.t]\ncommand = [\"sh\", \"-c\", \"echo no token >&2\"]", "no token"),
+        ("[mcp.t]\ncommand = [\"sleep\", \"999\"]\ntimeout = 1", "within 1s"),
+    ] {
+        let world = world("allow_tools: [t__*]");
+        world.configure(server);
+        assert_ends(&world.run([]), "blocked", why);
+    }
+}
+
+#[test]
+fn the_protocols_own_reference_server_works_over_both_transports() {
+    let Some(program) = real_program("mcp-server-everything") else { return };
+    let world = World::with_loop("allow_tools: [piped__echo, web__echo]", "Job.");
+    // It would listen on every interface.
+    let loopback_only = "const S = require('net').Server.prototype, listen = S.listen; S.listen = function (port, ...rest) { return listen.call(this, +port, '127.0.0.1', ...rest) }";
+    world.write("../loopback.cjs", loopback_only);
+    let (port, mut server) = (free_port(), std::process::Command::new("node"));
+    server
+        .arg("--require")
+        .arg(world.outside("loopback.cjs"))
+        .arg(&program)
+        .arg("streamableHttp")
+        .env("PORT", port.to_string());
+    let _server = Background(
+        server.stdout(std::process::Stdio::null()).stderr(std::process::Stdio::null()).spawn().unwrap(),
+    );
+    eventually("the server", || std::net::TcpStream::connect(("127.0.0.1", port)).is_ok());
+    world.configure(&format!(
+        "[mcp.piped]\ncommand = [{program:?}]\n[mcp.web]\nurl = \"http://127.0.0.1:{port}/mcp\""
+    ));
+    for tool in ["piped__echo", "web__echo"] {
+        assert_eq!(world.try_tool(tool, json!({"message": "héllo"})), "Echo: héllo");
+    }
+    assert_eq!(world.mock.tools(0), ["piped__echo", "web__echo", "fail"]);
+}
