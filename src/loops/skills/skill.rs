@@ -58,7 +58,10 @@ impl Skill {
                 let (text, _, is_damaged) = encoding_rs::UTF_8.decode(&bytes);
                 skill.warnings.extend(is_damaged.then(|| "it is not all UTF-8".to_string()));
                 skill.parse(
-                    &Note::parse("SKILL.md", text.replace("\r\n", "\n").trim_start().to_string()),
+                    &Note::parse(
+                        "SKILL.md",
+                        text.replace("\r\n", "\n").replace('\r', "\n").trim_start().to_string(),
+                    ),
                     has_secret,
                 );
             }
@@ -227,6 +230,7 @@ mod tests {
                 "Other",
                 "Two lines",
             ),
+            ("---\rname: Other\rdescription: d\r---\rBody", "Other", "d"),
             ("---\nname: tidy\nversion: 1\ndescription: d\n---\nBody", "tidy", "d"),
             ("# Tidy\n\nThe first\nparagraph.\n\nBody", "tidy", "The first paragraph."),
         ] {
