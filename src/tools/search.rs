@@ -39,7 +39,15 @@ pub fn search(tools: &mut Tools, Arguments { query, changed_since }: Arguments) 
     };
     let mut notes = vault.walk(|folder| reach.enters(folder)).0;
     notes.retain(|note| note.modified >= since && is_owners(&note.path));
-    let (hits, found) = search::search(vault, notes, &query, MOST_HITS);
+    let (mut hits, found) = search::search(vault, notes, &query, MOST_HITS);
+    for hit in &mut hits {
+        // An excerpt can start or end inside a secret.
+        let note = vault.text(&hit.entry.path).ok().flatten().unwrap_or_default();
+        let around = note.split_once(&hit.excerpt);
+        hit.excerpt = around
+            .map(|(before, after)| tools.redactor.clean_part(before, &hit.excerpt, after))
+            .unwrap_or_default();
+    }
     let lines = hits.iter().map(|hit| {
         format!("{} ({})\n  {}\n", hit.entry.path, hit.entry.modified.strftime("%Y-%m-%d"), hit.excerpt)
     });

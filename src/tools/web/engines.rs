@@ -107,7 +107,7 @@ pub fn search(
         return Err(format!(
             "the search service answered {}{hint}: {}",
             response.status(),
-            text::clip(&String::from_utf8_lossy(&body), 300)
+            text::clip(&tools.redactor.clean(&String::from_utf8_lossy(&body)), 300)
         ));
     };
     let results = answer["results"]
@@ -117,7 +117,9 @@ pub fn search(
         .flatten()
         .take(MOST_RESULTS);
     let seen = results.map(|result| {
-        let member = |name: &str| text::clip(&text::one_line(result[name].as_str().unwrap_or_default()), 500);
+        let member = |name: &str| {
+            text::clip(&text::one_line(&tools.redactor.clean(result[name].as_str().unwrap_or_default())), 500)
+        };
         (
             Origin::Other(format!("the search result for {}", member("url"))),
             format!(

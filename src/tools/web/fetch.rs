@@ -28,7 +28,8 @@ pub fn fetch(
     let (response, body, is_cut) =
         finish(time_left, async { download(follow(&tools.grants.hosts, url).await?).await })?;
     let kind = response.headers().get("content-type").and_then(|kind| kind.to_str().ok()).unwrap_or_default();
-    let text = page::text(&body, kind, response.url());
+    let text = page::text(&body, kind, response.url())
+        .map(|text| if is_cut { tools.redactor.clean_head(&text) } else { tools.redactor.clean(&text) });
     if !response.status().is_success() {
         return Err(format!(
             "{} answered {}: {}",
