@@ -4,6 +4,7 @@ mod engines;
 mod fetch;
 mod guard;
 mod page;
+mod table;
 
 use serde_json::json;
 

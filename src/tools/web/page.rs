@@ -6,11 +6,14 @@ use htmd::HtmlToMarkdown;
 use htmd::options::{BulletListMarker, Options};
 use url::Url;
 
+use super::table;
 use crate::sys::text;
 
 /// Past either of these the HTML libraries take minutes or overflow the stack, so tags are just dropped.
 const MOST_TAGS: usize = 60_000;
 const DEEPEST: usize = 200;
+/// Likewise past this many bytes of Markdown. Indents and whole links can make far more than the HTML.
+const MOST_MARKDOWN: usize = 6 << 20;
 
 pub(super) fn text(body: &[u8], content_type: &str, url: &Url) -> Result<String, String> {
     let kind = content_type.to_lowercase();
@@ -47,7 +50,7 @@ pub(super) fn text(body: &[u8], content_type: &str, url: &Url) -> Result<String,
 /// links of a list are what a loop came for.
 fn markdown(html: &str, url: &Url) -> String {
     let bare = without_tags(html);
-    if !is_tame(html) {
+    if !is_tame(html, url) {
         return bare;
     }
     let config = Config { max_elements_to_parse: MOST_TAGS, ..Config::default() };
@@ -62,7 +65,8 @@ fn markdown(html: &str, url: &Url) -> String {
     };
     let converter = HtmlToMarkdown::builder()
         .options(options)
-        .skip_tags(vec!["script", "style", "noscript", "svg", "img", "nav", "footer", "form", "template"])
+        .skip_tags(vec!["script", "style", "noscript", "svg", "img", "nav", "footer", "template"])
+        .add_handler(vec!["table"], table::markdown)
         .build();
     match article {
         Some(article) => converter.convert(&*article.content).map(|body| {
@@ -70,6 +74,9 @@ fn markdown(html: &str, url: &Url) -> String {
         }),
         None => converter.convert(html),
     }
+    .ok()
+    // Much less than the bare text means that the page keeps its words in what was skipped.
+    .filter(|markdown| (bare.len() / 4..=MOST_MARKDOWN).contains(&markdown.trim().len()))
     .unwrap_or(bare)
 }
 
@@ -81,19 +88,26 @@ fn tag_name(after_bracket: &str) -> String {
         .to_lowercase()
 }
 
-fn is_tame(html: &str) -> bool {
+fn is_tame(html: &str, url: &Url) -> bool {
     const UNCLOSED: &str =
         "p li dt dd td th tr option br hr img input meta link source wbr col area path use";
-    let mut open = vec![];
+    let (mut open, mut base, mut growth) = (Vec::<String>::new(), url.as_str().len(), 0);
     html.split('<').skip(1).enumerate().all(|(index, rest)| {
         let name = tag_name(rest);
+        match name.as_str() {
+            "base" => base += rest.len(),
+            "a" | "img" => growth += base,
+            _ => {}
+        }
         match name.strip_prefix('/') {
             Some(closed) => open.truncate(open.iter().rposition(|name| name == closed).unwrap_or(open.len())),
             None if name.is_empty()
                 || UNCLOSED.split(' ').any(|unclosed| unclosed == name.trim_end_matches('/')) => {}
             None => open.push(name),
         }
-        index < MOST_TAGS && open.len() < DEEPEST
+        let indents = open.iter().filter(|name| ["blockquote", "ul", "ol"].contains(&name.as_str())).count();
+        growth += 2 * indents * (1 + rest.matches('\n').count());
+        index < MOST_TAGS && open.len() < DEEPEST && growth < MOST_MARKDOWN
     })
 }
 
@@ -111,7 +125,14 @@ fn without_tags(html: &str) -> String {
             words.extend([piece.split_once('>').filter(|_| index > 0).map_or(piece, |(_, text)| text), " "]);
         }
     }
-    text::one_line(&words)
+    text::one_line(&decode_entities(&words).unwrap_or(words))
+}
+
+/// With no tags in it, the parser makes one piece of text of `words`.
+fn decode_entities(words: &str) -> Option<String> {
+    let tree = HtmlToMarkdown::new().html_to_tree(words).ok()?;
+    let piece = tree.root().find(|node| node.text().is_some())?;
+    piece.text().map(|text| text.to_string())
 }
 
 #[cfg(test)]
@@ -155,6 +176,37 @@ mod tests {
                 && !page.contains("evil"),
             "{page}"
         );
+    }
+
+    #[test]
+    fn a_table_keeps_its_caption_and_every_cell() {
+        let small =
+            "<table><caption>Prices</caption><tr><th>Item<th>Cost<tr><th>a|b<td><b>1</b><td>x</table>";
+        assert_eq!(
+            read(small.as_bytes(), "text/html").unwrap(),
+            "Prices\n\n| Item | Cost |  |\n| --- | --- | --- |\n| a\\|b | **1** | x |"
+        );
+    }
+
+    #[test]
+    fn a_page_that_would_swell_comes_as_bare_text() {
+        for html in [
+            format!("{}<pre>{}", "<blockquote>".repeat(150), "a\n".repeat(100_000)),
+            format!(
+                "<base href=https://e.example/{}/><p>{}",
+                "a".repeat(50_000),
+                "<a href=b>c</a> ".repeat(2000)
+            ),
+        ] {
+            assert!(read(html.as_bytes(), "text/html").unwrap().len() < html.len());
+        }
+    }
+
+    #[test]
+    fn words_in_a_form_or_in_what_is_skipped_are_not_lost() {
+        let page = |html: &str| read(html.as_bytes(), "text/html").unwrap();
+        assert_eq!(page("<form><p>Open <b>daily</b></p></form>"), "Open **daily**");
+        assert_eq!(page("<nav>Caf&eacute; &amp; bar &lt;b&gt; &#8364;5</nav>"), "Café & bar <b> €5");
     }
 
     #[test]
