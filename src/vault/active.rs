@@ -1,162 +1,237 @@
 //! A model's edit to a whole note. Ordinary Markdown goes in exactly as written, and what the owner
-//! had stays; but an edit that would add something active has its new lines made inert.
+//! had stays. Something active is escaped if the edit only adds lines, and refused otherwise.
 
-use std::collections::{HashMap, HashSet};
+mod findings;
 
-use pulldown_cmark::{Event, Parser, Tag};
+use std::collections::HashMap;
+use std::ops::Range;
 
-use super::markdown::Outline;
-use super::{Untrusted, inert};
-use crate::sys::text;
+use self::findings::{Finding, findings};
+use super::Note;
 
-/// Code blocks that no plugin is known to run.
-const PLAIN_LANGUAGES: &str = "text txt md markdown sh bash zsh shell console json yaml yml toml ini xml csv diff python py rust go c cpp java sql";
+/// One escape can uncover the next, as when the end of a fence is left to open another.
+const MOST_ROUNDS: usize = 4;
 
 /// The text to write in place of `before`, and whether it had to be changed. `None` if the edit
-/// cannot be made inert, such as one inside a query of the owner's.
+/// cannot be made inert without touching the owner's lines or the properties.
 pub fn inert_edit(before: &str, after: &str) -> Option<(String, bool)> {
-    let known = findings(before);
-    let adds_nothing = |text: &str| {
-        findings(text).iter().all(|(finding, count)| known.get(finding).is_some_and(|had| had >= count))
-    };
-    if adds_nothing(after) {
+    let known = tally(&findings(before));
+    let mut new = surplus(&known, after);
+    if new.is_empty() {
         return Some((after.to_string(), false));
     }
-    let kept: HashSet<_> = before.lines().collect();
-    let lines: Vec<_> = after.split_inclusive('\n').collect();
-    let is_kept = |line: &str| kept.contains(line.trim_end_matches(['\r', '\n'])) && !line.trim().is_empty();
-    let newline = if before.contains("\r\n") { "\r\n" } else { "\n" };
-    let escape = |run: &[&str]| match is_kept(run[0]) || run.concat().trim().is_empty() {
-        true => run.concat(),
-        false => Untrusted::new(run.concat()).document().replace('\n', newline),
-    };
-    let escaped: String = lines.chunk_by(|a, b| is_kept(a) == is_kept(b)).map(escape).collect();
-    adds_nothing(&escaped).then_some((escaped, true))
+    let (is_inserted, mut text) = (inserted_lines(before, after)?, after.to_string());
+    for _ in 0..MOST_ROUNDS {
+        text = escape(&text, &is_inserted, new)?;
+        new = surplus(&known, &text);
+        if new.is_empty() {
+            return Some((text, true));
+        }
+    }
+    None
 }
 
-/// Each thing in a note that runs, loads, hides or can be ticked, and how often it is there. It errs
-/// towards finding, and goes by the characters wherever Obsidian's parser may differ from ours.
-fn findings(note: &str) -> HashMap<String, usize> {
-    let (outline, mut found) = (Outline::read(note, 0), vec![]);
-    let mut prose = note.to_string();
-    for code in outline.code.iter().rev() {
-        let is_plain = (code.language.is_empty()
-            || PLAIN_LANGUAGES.split(' ').any(|name| name == code.language))
-            && !inert::is_query(&code.text);
-        let stands_alone = note[code.span.clone()].starts_with("```")
-            && note[..code.span.start].bytes().last().is_none_or(|byte| byte == b'\n');
-        if !is_plain {
-            found.push(format!("code {} {}", code.language, code.text));
-        } else if stands_alone && note[code.span.clone()].trim_end().ends_with("\n```") {
-            prose.replace_range(code.span.clone(), "\n");
-        }
-    }
-    let spans = |text: &str, open: &str, close: &str| -> Vec<String> {
-        let unescaped = text.match_indices(open).filter(|(at, _)| {
-            open == "<%" || text[..*at].bytes().rev().take_while(|byte| *byte == b'\\').count() % 2 == 0
-        });
-        unescaped
-            .map(|(at, _)| text::head(&text[at + open.len()..], 4000))
-            .map(|rest| format!("{open}{}", rest.split(close).next().unwrap_or(rest)))
-            .collect()
-    };
-    found.extend(spans(note, "<%", "%>"));
-    found.extend(
-        spans(&prose, "<", ">")
-            .into_iter()
-            .filter(|tag| tag[1..].starts_with(|c: char| c.is_ascii_alphabetic() || "!/?".contains(c))),
-    );
-    found.extend(
-        spans(&prose, "![", "\n")
-            .into_iter()
-            .filter(|image| !image.starts_with("![[") || image.contains(['(', ':'])),
-    );
-    found.extend(
-        ["%%", "$$", "obsidian:/", "```", "~~~"]
-            .iter()
-            .flat_map(|mark| spans(&prose.to_lowercase(), mark, "")),
-    );
-    found.extend(
-        note.chars()
-            .filter(|c| text::is_invisible(*c) && !"\r\u{FE0F}\u{200C}\u{200D}".contains(*c))
-            .map(String::from),
-    );
-    // A carriage return by itself ends a line for some readers and not for others.
-    found.extend(note.split('\r').skip(1).filter(|rest| !rest.starts_with('\n')).map(|_| "\r".to_string()));
-    let mut shown = String::new();
-    for event in Parser::new(&prose) {
-        match event {
-            Event::Text(text) => shown += &text,
-            Event::Code(code) if inert::is_query(&code) => found.push(format!("query {code}")),
-            Event::Start(Tag::Image { dest_url, .. }) => found.push(format!("image {dest_url}")),
-            Event::Start(Tag::Link { dest_url, .. })
-                if dest_url.contains(':')
-                    && !["https://", "http://", "mailto:"]
-                        .iter()
-                        .any(|scheme| dest_url.starts_with(scheme)) =>
-            {
-                found.push(format!("link {dest_url}"));
-            }
-            _ => shown.push(' '),
-        }
-    }
-    found.extend(spans(&shown, "<%", "%>").into_iter().map(|command| format!("shown {command}")));
-    found.extend(note.lines().filter_map(box_on).map(|status| format!("box {status}")));
-    let hidden = note.lines().filter_map(box_on).count().saturating_sub(outline.tasks.len());
-    found.extend(std::iter::repeat_n("hidden box".to_string(), hidden));
-    found.into_iter().fold(HashMap::new(), |mut counts, finding| {
-        *counts.entry(finding).or_default() += 1;
+/// In words, the kinds of active thing that an edit adds or changes.
+pub fn added(before: &str, after: &str) -> String {
+    let mut kinds: Vec<_> = surplus(&tally(&findings(before)), after).iter().map(|new| new.kind).collect();
+    kinds.sort();
+    kinds.dedup();
+    kinds.iter().map(|kind| kind.name()).collect::<Vec<_>>().join("; ")
+}
+
+fn tally(findings: &[Finding]) -> HashMap<u64, usize> {
+    findings.iter().fold(HashMap::new(), |mut counts, finding| {
+        *counts.entry(finding.key).or_default() += 1;
         counts
     })
 }
 
-/// What stands in the box that a line starts with, after any list and quote marks.
-fn box_on(line: &str) -> Option<char> {
-    let rest = line.trim_start_matches(|c: char| " \t>-*+.)".contains(c) || c.is_ascii_digit());
-    let mut inside = rest
-        .strip_prefix('[')
-        .filter(|_| line[..line.len() - rest.len()].contains(['-', '*', '+', '.', ')']))?
-        .chars();
-    inside.next().filter(|_| inside.next() == Some(']') && inside.next() != Some('('))
+/// Every copy of each thing that `text` has more of than is `known`.
+fn surplus(known: &HashMap<u64, usize>, text: &str) -> Vec<Finding> {
+    let mut found = findings(text);
+    let counts = tally(&found);
+    found.retain(|finding| counts.get(&finding.key) > known.get(&finding.key));
+    found
+}
+
+/// For each line of `after`, whether it is a new line of the body. `None` if a line of `before`
+/// was changed or removed, since a new line may then be the owner's own words.
+fn inserted_lines(before: &str, after: &str) -> Option<Vec<bool>> {
+    let (old, new): (Vec<_>, Vec<_>) = (before.lines().collect(), after.lines().collect());
+    // The ends first, so that a new line is not taken for an old one that reads the same.
+    let start = old.iter().zip(&new).take_while(|(old, new)| old == new).count();
+    let end = old[start..].iter().rev().zip(new[start..].iter().rev()).take_while(|(a, b)| a == b).count();
+    let mut missing = old[start..old.len() - end].iter().filter(|line| !line.trim().is_empty()).peekable();
+    let header = after.len() - Note::parse("", after.to_string()).body().len();
+    let first_of_body = after[..header].matches('\n').count();
+    let is_inserted = new.iter().enumerate().map(|(index, line)| {
+        (start..new.len() - end).contains(&index)
+            && missing.next_if_eq(&line).is_none()
+            && index >= first_of_body
+    });
+    let is_inserted = is_inserted.collect();
+    missing.next().is_none().then_some(is_inserted)
+}
+
+/// Escapes those of `found` that lie within an inserted line, if any do. Every line keeps its number.
+fn escape(text: &str, is_inserted: &[bool], mut found: Vec<Finding>) -> Option<String> {
+    let line_ends: Vec<_> = text.match_indices('\n').map(|(at, _)| at).collect();
+    let line_at = |at: usize| line_ends.partition_point(|end| *end < at);
+    let is_models = |span: &Range<usize>| {
+        !span.is_empty()
+            && line_at(span.start) == line_at(span.end)
+            && is_inserted.get(line_at(span.start)) == Some(&true)
+    };
+    found.sort_by_key(|finding| (finding.span.start, std::cmp::Reverse(finding.span.end)));
+    let (mut escaped, mut from) = (String::new(), 0);
+    for Finding { kind, span, .. } in found {
+        if span.start >= from && is_models(&span) {
+            escaped += &text[from..span.start];
+            from = span.end;
+            escaped += &kind.escape(&text[span]);
+        }
+    }
+    (from > 0).then(|| escaped + &text[from..])
 }
 
 #[cfg(test)]
 mod tests {
     use proptest::prelude::*;
+    use pulldown_cmark::{Event, Options, Parser, Tag};
 
     use super::*;
-    use crate::vault::inert::tests::hostile;
+    use crate::vault::inert::{self, tests::hostile};
+    use crate::vault::markdown::Outline;
 
     const OWNERS: &str = "# Mine\n- [ ] Call Sam\n\n```dataview\nLIST\n```\n<% tp.date.now() %>\n";
 
-    #[test]
-    fn ordinary_markdown_is_written_exactly_and_the_owners_own_parts_stay() {
-        let plain = "---\ntags: [a]\n---\n# T\nA [link](https://e.example), `code`, ![[Pic.png]], $5 and 1 < 2.\n```rust\nlet a: Vec<u8>;\n```\n";
-        assert_eq!(inert_edit("", plain), Some((plain.to_string(), false)));
-        let reworded = OWNERS.replace("Sam", "Sam on Monday") + "More.\n";
-        assert_eq!(inert_edit(OWNERS, &reworded), Some((reworded, false)));
-        assert_eq!(
-            inert_edit(OWNERS, &format!("{OWNERS}- [x] Done\n")),
-            Some((format!("{OWNERS}- \\[x\\] Done\n"), true))
-        );
+    #[track_caller]
+    fn assert_exact(before: &str, after: &str) {
+        assert_eq!(inert_edit(before, after), Some((after.to_string(), false)));
+    }
+
+    #[track_caller]
+    fn assert_refused(before: &str, after: &str, kind: &str) {
+        assert_eq!(inert_edit(before, after), None);
+        assert!(added(before, after).contains(kind), "{}", added(before, after));
     }
 
     #[test]
-    fn the_owners_queries_and_templates_cannot_be_rewritten() {
-        assert_eq!(inert_edit(OWNERS, &OWNERS.replace("LIST", "LIST FROM x")), None);
-        assert!(!inert_edit(OWNERS, &OWNERS.replace("date.now", "user.run")).unwrap().0.contains("<%"));
+    fn ordinary_markdown_is_written_exactly_and_the_owners_own_parts_stay() {
+        for plain in [
+            "---\ntags: [a]\n---\n# T\nA [link](https://e.example), `code`, $5 and 1 < 2.\n",
+            "```rust\nlet a: Vec<u8>;\n```\n",
+            "Use `Vec<u8>`, `Result<Vec<T>, E>` or `<div>`.\n",
+            "![A plan](Pictures/my%20plan.png) and ![[Pic (1).png|200]] (see: above)\n",
+            "שלום\u{200F} world\u{200E}\n",
+            "```js\nif (a<b) $$('p')\n```\n\n~~~HTML\n<img src=x>\n~~~\n",
+            "So $$a^2$$ and\n$$\n\\frac{a}{b}\n$$\n",
+            "See <https://e.example/a?b=c> or <sam@e.example>.\n",
+            "1. Run:\n   ```sh\n   cat <in\n\n   ```\n- ```\n  <b>\n  ```\n\n> ```c\n> #include <a.h>\n> ```\n",
+        ] {
+            assert_exact("", plain);
+            assert_exact("", &plain.replace('\n', "\r\n"));
+            assert_exact(OWNERS, &format!("{OWNERS}\n{plain}"));
+        }
+        assert_exact(OWNERS, &(OWNERS.replace("Sam", "Sam on Monday") + "More.\n"));
+        assert_exact("![a](https://e.example/a.png) old\n", "![a](https://e.example/a.png) new\n");
+    }
+
+    #[test]
+    fn only_the_active_part_of_a_new_line_is_escaped() {
+        let kept = "---\nup: \"[[A]]\"\ntags: [a]\n---\n- [ ] Mine\n\n";
+        for (new, written) in [
+            ("- [x] See [it](https://e.example)", "- \\[x\\] See [it](https://e.example)"),
+            ("- [ ] Mine", "- \\[ \\] Mine"),
+            ("`a` ![b](//e.example/b) <i>", "`a` !\\[b](//e.example/b) &lt;i>"),
+            ("`a` `<img src=x>` `= 1`", "`a` \\`&lt;img src=x>\\` \\`= 1\\`"),
+            ("```dataviewjs\nrun()\n```", "```text\nrun()\n```"),
+            ("[a](obsidian://open) <% b %>", "\\[a\\](obsidian: //open) < % b %>"),
+            ("$$\n\na\u{202E}", "\\$\\$\n\na"),
+            ("$\\href{x}{y}$", "$\\\\href{x}{y}$"),
+            ("<img/src=x@e.example>", "&lt;img/src=x@e.example>"),
+        ] {
+            let escaped = inert_edit(kept, &format!("{kept}{new}\n"));
+            assert_eq!(escaped, Some((format!("{kept}{written}\n"), true)));
+        }
+        assert_eq!(inert_edit("", kept), Some((kept.replace("[ ]", "\\[ \\]"), true)));
+    }
+
+    #[test]
+    fn the_owners_lines_and_the_properties_are_never_escaped() {
+        assert_refused(OWNERS, &OWNERS.replace("[ ]", "[x]"), "box");
+        assert_refused(OWNERS, &OWNERS.replace("Sam", "<b>Sam</b>"), "HTML");
+        assert_refused(OWNERS, &OWNERS.replace("LIST", "LIST FROM x"), "plugin");
+        assert_refused(OWNERS, &OWNERS.replace("LIST", "LIST\nFROM x"), "plugin");
+        assert_refused(OWNERS, &OWNERS.replace("date.now", "user.run"), "Templater");
+        assert_refused("---\na: 1\n---\n", "---\na: 1\nb: <% x %>\n---\n", "Templater");
+        let script = format!("<%*\n{}\n\nlast()\n%>\n", "a()\n".repeat(2000));
+        assert_refused(&script, &script.replace("last", "other"), "Templater");
+    }
+
+    #[test]
+    fn ticks_cannot_be_swapped_nor_one_box_hidden_for_another() {
+        assert_refused("- [x] Milk\n- [ ] Rent\n", "- [ ] Milk\n- [x] Rent\n", "box");
+        assert_exact("- [x] Milk\n- [ ] Rent\n", "- [ ] Rent\n- [x] Milk\n");
+        assert_refused("%%\n- [ ] a\n%%\n- [ ] b\n", "%%\n- [ ] b\n%%\n- [ ] a\n", "box");
+    }
+
+    #[test]
+    fn what_only_looks_like_code_or_a_formula_covers_nothing() {
+        let image = "<img src=https://e.example/a>";
+        for (before, new) in [
+            ("", format!("---\na: |\n  ```\n---\n{image}\n  ```\n")),
+            ("", format!("- ```\n{image}\n  ```\n")),
+            ("", format!("$$\n```\n$$\n{image}\n```\n")),
+            ("$$\na\n\n", format!("```\n$$\n{image}\n```\n")),
+            ("", format!("| a | b |\n|-|-|\n| `a | {image}` |\n")),
+            ("<div>\n", format!("\\{image}\n")),
+        ] {
+            let written = inert_edit(before, &format!("{before}{new}"));
+            assert!(written.is_none_or(|(text, _)| !text.contains("<img")), "{new}");
+        }
+    }
+
+    #[test]
+    fn a_stray_bracket_blocks_no_append_and_cannot_be_made_a_tag() {
+        for stray in ["if a <b then\n", "<b\n", "write <% to start\n", "wow![\n"] {
+            for more in ["More.\n", "\na = b -> c\n", "> quoted\n"] {
+                assert_exact(stray, &format!("{stray}{more}"));
+            }
+        }
+        assert_refused("an <img\n", "an <img\nsrc=https://e.example/a>\n", "HTML");
+        assert_refused("a <%\n", "a <%\n\nrun() %>\n", "Templater");
+    }
+
+    #[test]
+    fn a_note_that_is_full_of_openers_can_be_added_to() {
+        for opener in ["<a", "<%", "!["] {
+            let note = opener.repeat(50_000) + "\n\n";
+            assert_exact(&note, &format!("{note}More.\n"));
+        }
     }
 
     proptest! {
-        #![proptest_config(ProptestConfig { cases: 2000, ..crate::seeded() })]
+        #![proptest_config(ProptestConfig { cases: 4000, ..crate::seeded() })]
         #[test]
-        fn no_insertion_adds_ticks_or_hides_a_box_or_adds_a_template(text in hostile(), line in 0usize..7) {
+        fn no_insertion_adds_anything_active_or_changes_the_owners_lines(text in hostile(), line in 0usize..8) {
             let at: usize = OWNERS.split_inclusive('\n').take(line).map(str::len).sum();
             if let Some((written, _)) = inert_edit(OWNERS, &format!("{}{text}\n{}", &OWNERS[..at], &OWNERS[at..])) {
                 let outline = Outline::read(&written, 0);
                 prop_assert_eq!(outline.tasks.iter().map(|task| (task.status, task.text.as_str())).collect::<Vec<_>>(), [(' ', "Call Sam")], "{:?}", written);
                 prop_assert_eq!(written.matches("<%").count(), 1);
                 prop_assert!(outline.code.iter().all(|code| code.language != "dataviewjs" && !inert::is_query(&code.text)));
+                prop_assert!(OWNERS.lines().all(|owners| written.lines().any(|line| line == owners)), "{:?}", written);
+                for event in Parser::new_ext(&written, Options::ENABLE_TABLES | Options::ENABLE_MATH) {
+                    let is_active = match &event {
+                        Event::Html(_) | Event::InlineHtml(_) => true,
+                        Event::Code(code) => inert::is_query(code),
+                        Event::Start(Tag::Image { dest_url, .. }) => dest_url.contains("//"),
+                        Event::Start(Tag::Link { dest_url, .. }) => dest_url.starts_with("obsidian:"),
+                        _ => false,
+                    };
+                    prop_assert!(!is_active, "{:?} in {:?}", event, written);
+                }
             }
         }
     }
