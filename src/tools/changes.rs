@@ -4,8 +4,9 @@
 use serde::Deserialize;
 use serde_json::json;
 
-use super::{Outcome, Place, Tools, files};
+use super::{Outcome, Place, Seen, Tools, files};
 use crate::agent::ToolSpec;
+use crate::sys::secret::Redactor;
 use crate::sys::text;
 use crate::vault::{Change, Note, active, names};
 
@@ -20,7 +21,7 @@ pub fn specs() -> Vec<ToolSpec> {
     vec![
         ToolSpec::new(
             "write",
-            "Create a file, add to one (append), or replace one that you have read.",
+            "Create a file, add to one (append), or replace one that you have read whole.",
             json!({"path": string, "content": string, "append": {"type": "boolean"}}),
             &["path", "content"],
         ),
@@ -52,6 +53,7 @@ pub fn write(
     tools: &mut Tools,
     WriteArguments { path, content, append }: WriteArguments,
 ) -> Result<Outcome, String> {
+    let path = tools.reach.with_ending(&path);
     let place = tools.place(&path, true)?;
     let after = match (current(tools, &place, append)?, append) {
         (None, _) => return propose(tools, &place, None, content),
@@ -59,16 +61,28 @@ pub fn write(
             let gap = if note.text.is_empty() || note.text.ends_with('\n') { "" } else { note.newline() };
             (format!("{}{gap}{}", note.text, in_endings_of(&note, &content)), note)
         }
-        (Some(note), false)
-            if !tools.memory.read.contains_key(&place.real)
-                && !note.text.is_empty()
-                && !tools.reach.is_scratch(&place) =>
-        {
-            return Err(format!("`{path}` exists; read it before you replace it, or append"));
+        (Some(note), false) => {
+            check_known(tools, &place, &note)?;
+            (in_endings_of(&note, &content), note)
         }
-        (Some(note), false) => (in_endings_of(&note, &content), note),
     };
     propose(tools, &place, Some(after.1), after.0)
+}
+
+/// Replacing a whole file would lose whatever the model was not shown of it.
+fn check_known(tools: &Tools, place: &Place, note: &Note) -> Result<(), String> {
+    let why = match tools.memory.read.get(&place.real) {
+        _ if note.text.is_empty() || tools.reach.is_scratch(place) => return Ok(()),
+        None => "exists; read it before you replace it, or append",
+        Some(_) if tools.redactor.clean(&note.text) != note.text => {
+            "holds a secret that you were not shown, so it cannot be replaced whole; use edit, or append"
+        }
+        Some(seen) if seen.known < note.text.len() as u64 => {
+            "was read only in part, so it cannot be replaced whole; use edit, or append"
+        }
+        Some(_) => return Ok(()),
+    };
+    Err(format!("`{}` {why}", place.path()))
 }
 
 #[derive(Deserialize)]
@@ -87,15 +101,25 @@ struct Edit {
 
 /// Every edit is matched against the file as it was, and all are made or none.
 pub fn edit(tools: &mut Tools, EditArguments { path, edits }: EditArguments) -> Result<Outcome, String> {
+    let path = tools.reach.with_ending(&path);
     let place = tools.place(&path, true)?;
     let note = current(tools, &place, false)?.ok_or_else(|| format!("`{path}` does not exist"))?;
     let mut spans = vec![];
     for Edit { old_text, new_text } in &edits {
+        if old_text.is_empty() {
+            return Err(
+                "oldText is empty; give the text to replace, or use write with append to add at the end"
+                    .into(),
+            );
+        }
         let old =
             if note.text.contains(old_text) { old_text.clone() } else { in_endings_of(&note, old_text) };
         match (note.text.find(&old), note.text.rfind(&old)) {
-            (Some(first), Some(last)) if first == last && !old.is_empty() => {
+            (Some(first), Some(last)) if first == last => {
                 spans.push((first..first + old.len(), in_endings_of(&note, new_text)))
+            }
+            (None, _) if old_text.contains(Redactor::MARK) => {
+                return Err(format!("{} stands for a secret; leave it out of oldText", Redactor::MARK));
             }
             (None, _) => {
                 return Err(format!("“{}” is not in `{path}`; copy it exactly", text::clip(old_text, 80)));
@@ -128,6 +152,9 @@ pub fn rename(tools: &mut Tools, MoveArguments { from, to }: MoveArguments) -> R
     if !source.real.is_file() {
         return Err(format!("`{from}` is not a file; move a folder's files one by one"));
     }
+    if tools.reach.is_link(&from) {
+        return Err(format!("`{from}` is a link, and links cannot be moved"));
+    }
     let is_folder = to.ends_with('/') || tools.reach.for_reading(&to).is_ok_and(|place| place.real.is_dir());
     let to =
         if is_folder { names::join(to.trim_end_matches('/'), names::file_name(&source.path())) } else { to };
@@ -136,7 +163,7 @@ pub fn rename(tools: &mut Tools, MoveArguments { from, to }: MoveArguments) -> R
         .memory
         .read
         .get(&source.real)
-        .is_some_and(|seen| Some(seen) != files::stamp(&source.real).as_ref())
+        .is_some_and(|seen| Some(&seen.stamp) != files::stamp(&source.real).as_ref())
     {
         return Err(changed(&from));
     }
@@ -152,8 +179,10 @@ pub fn rename(tools: &mut Tools, MoveArguments { from, to }: MoveArguments) -> R
         return Err("a file in the vault keeps its ending".into());
     }
     check_name(&target)?;
-    let seen = tools.memory.read.remove(&source.real);
-    tools.memory.read.extend(seen.map(|seen| (target.real.clone(), seen)));
+    if takes_effect(tools, &target) {
+        let seen = tools.memory.read.remove(&source.real);
+        tools.memory.read.extend(seen.map(|seen| (target.real.clone(), seen)));
+    }
     let change = Change::Move { from: source.path(), before: None, path: target.path() };
     Ok(Outcome { text: format!("Moved to {}.", target.path()), change: Some(change), ..Outcome::default() })
 }
@@ -164,7 +193,7 @@ fn current(tools: &Tools, place: &Place, is_append: bool) -> Result<Option<Note>
         return Ok(None);
     };
     match tools.memory.read.get(&place.real) {
-        Some(seen) if *seen != text::digest([&note.text]) && !is_append => Err(changed(&place.path())),
+        Some(seen) if seen.stamp != text::digest([&note.text]) && !is_append => Err(changed(&place.path())),
         _ => note.problem.as_ref().filter(|_| is_note(place)).map_or(Ok(Some(note.clone())), |problem| {
             Err(format!("{}; it is left for the owner to mend", problem.summary()))
         }),
@@ -182,30 +211,47 @@ fn propose(tools: &mut Tools, place: &Place, before: Option<Note>, after: String
     let is_data =
         place.real.extension().is_some_and(|ending| DATA_ENDINGS.iter().any(|known| ending == *known));
     let (text, was_escaped) = match place.inside {
-        Some(_) if is_note(place) => active::inert_edit(old, &after)
-            .ok_or("that would change a query, a template or a box of the owner's")?,
+        Some(_) if is_note(place) => active::inert_edit(old, &after).ok_or_else(|| {
+            format!(
+                "nothing was written, since only the owner may add or change: {}",
+                active::added(old, &after)
+            )
+        })?,
         Some(_) if !is_data => {
             return Err(format!(
                 "a file in the vault must end in .md or one of .{}",
                 DATA_ENDINGS.join(" .")
             ));
         }
-        _ => (after, false),
+        _ => (after.clone(), false),
     };
     if let Some(problem) = Note::parse(&path, text.clone()).problem.filter(|_| is_note(place)) {
         return Err(problem.to_string());
     }
-    // After an append to a file that it has not read, the model still has not read it.
-    if tools.memory.read.get(&place.real).map_or(before.is_none(), |seen| *seen == text::digest([old])) {
-        tools.memory.read.insert(place.real.clone(), text::digest([&text]));
+    // After a change to a file that it has not read, or not all of, the model still has not.
+    let seen = tools.memory.read.get(&place.real).filter(|seen| seen.stamp == text::digest([old]));
+    let is_whole = before.is_none() || seen.is_some_and(|seen| seen.known >= old.len() as u64);
+    if (is_whole || seen.is_some()) && takes_effect(tools, place) {
+        let known = if is_whole { text.len() as u64 } else { 0 };
+        tools.memory.read.insert(place.real.clone(), Seen { stamp: text::digest([&text]), known });
     }
+    let notice = was_escaped.then(|| {
+        format!(
+            "Only the owner may add these, so they went in as plain text: {}. The rest is as you wrote it.",
+            active::added(old, &after)
+        )
+    });
     let said = format!("Wrote {path}, now {} bytes.", text.len());
     let change = match before {
         Some(before) => Change::Replace { path, before: before.text, text },
         None => check_name(place).map(|()| Change::Create { path, text })?,
     };
-    let notice = was_escaped.then(|| "Boxes, HTML, remote images, comments and plugin code are not yours to add, so your lines went in as plain text.".to_string());
     Ok(Outcome { text: said, notice, change: Some(change), ..Outcome::default() })
+}
+
+/// A dry run changes only its scratch folder.
+fn takes_effect(tools: &Tools, place: &Place) -> bool {
+    !tools.is_dry || tools.reach.is_scratch(place)
 }
 
 /// A new file's name in the vault has to work on every device that it syncs to.

@@ -1,12 +1,13 @@
 //! The tools that look at files: `read` and `ls`.
 
 use std::fs;
-use std::io::{BufRead, BufReader, ErrorKind, Read};
+use std::io::{BufRead, BufReader, ErrorKind, Read, Seek, SeekFrom};
+use std::ops::Range;
 
 use serde::Deserialize;
 use serde_json::json;
 
-use super::{Origin, Outcome, Place, Tools};
+use super::{Origin, Outcome, Place, Seen, Tools};
 use crate::agent::ToolSpec;
 use crate::sys::text;
 
@@ -53,38 +54,63 @@ pub fn read(
     let stamp = stamp(&place.real);
     let mut reader = BufReader::new(fs::File::open(&place.real).map_err(failed)?);
     let first = offset.unwrap_or(1).max(1);
+    let (mut start, longest) = (0, tools.budget);
     for skipped in 1..first {
-        if reader.skip_until(b'\n').map_err(failed)? == 0 {
-            return Err(format!("`{path}` has only {} lines", skipped - 1));
+        match next_line(&mut reader, longest).map_err(failed)?.len() {
+            0 => return Err(format!("`{path}` has only {} lines", skipped - 1)),
+            length => start += length as u64,
         }
     }
-    let mut bytes = vec![];
-    reader.take(tools.budget as u64 + 1).read_to_end(&mut bytes).map_err(failed)?;
-    let is_whole = bytes.len() <= tools.budget;
-    let text = match std::str::from_utf8(&bytes) {
-        Err(cut) if !is_whole && cut.error_len().is_none() => {
-            std::str::from_utf8(&bytes[..cut.valid_up_to()]).ok()
+    let (mut bytes, mut next) = (vec![], first);
+    let has_more = loop {
+        let line = next_line(&mut reader, longest).map_err(failed)?;
+        let is_full = bytes.len() + line.len() > longest || limit == Some(next - first);
+        if line.is_empty() || (is_full && next > first) {
+            break !line.is_empty();
         }
-        text => text.ok(),
+        bytes.extend(line);
+        next += 1;
     };
-    let text =
-        text.filter(|text| !text.contains('\0')).ok_or_else(|| format!("`{path}` is not UTF-8 text"))?;
-
-    let mut lines: Vec<_> = text.split_inclusive('\n').collect();
-    let available = lines.len();
-    let one_long_line = !is_whole && available == 1 && !text.ends_with('\n');
-    if !is_whole && available > 1 {
-        lines.pop();
-    }
-    lines.truncate(limit.filter(|limit| *limit > 0).unwrap_or(usize::MAX));
-    let next = first + lines.len();
-    let notice = (!is_whole || lines.len() < available).then(|| match one_long_line {
-        true => format!("Line {first} is too long to show whole. Continue with offset={next}."),
-        false => format!("Lines {first} to {} shown. Continue with offset={next}.", next - 1),
+    let text = String::from_utf8(bytes).ok().filter(|text| !text.contains('\0'));
+    let text = text.ok_or_else(|| format!("`{path}` is not UTF-8 text"))?;
+    let notice = has_more.then(|| match text.ends_with('\n') {
+        true => format!("Lines {first} to {} shown. Continue with offset={next}.", next - 1),
+        false => format!("This line goes on, and its parts count as lines. Continue with offset={next}."),
     });
+
+    let (end, margin) = (start + text.len() as u64, tools.redactor.margin() as u64);
+    let before = piece(&mut reader, start.saturating_sub(margin)..start).map_err(failed)?;
+    let after = piece(&mut reader, end..end + margin).map_err(failed)?;
+    let text = tools.redactor.clean_part(&before, &text, &after);
     let origin = tools.memory.spilled.get(&place.real).cloned().unwrap_or_else(|| place.origin());
-    tools.memory.read.extend(stamp.map(|stamp| (place.real, stamp)));
-    Ok(Outcome::seen(origin, lines.concat().trim_start_matches('\u{FEFF}').to_string()).with_notice(notice))
+    if let Some(stamp) = stamp {
+        let earlier = tools.memory.read.get(&place.real).filter(|seen| seen.stamp == stamp);
+        let known = earlier.map_or(0, |seen| seen.known);
+        tools
+            .memory
+            .read
+            .insert(place.real, Seen { stamp, known: if start <= known { known.max(end) } else { known } });
+    }
+    Ok(Outcome::seen(origin, text.trim_start_matches('\u{FEFF}').to_string()).with_notice(notice))
+}
+
+/// The next line, or as many whole characters of it as fit in `longest` bytes. Empty at the end.
+fn next_line(reader: &mut BufReader<fs::File>, longest: usize) -> std::io::Result<Vec<u8>> {
+    let (mut line, longest) = (vec![], longest.max(4));
+    reader.by_ref().take(longest as u64 + 1).read_until(b'\n', &mut line)?;
+    if line.len() > longest {
+        let end = (longest - 3..=longest).rfind(|at| line[*at] & 0xC0 != 0x80).unwrap_or(longest);
+        reader.seek_relative(end as i64 - line.len() as i64)?;
+        line.truncate(end);
+    }
+    Ok(line)
+}
+
+fn piece(reader: &mut BufReader<fs::File>, span: Range<u64>) -> std::io::Result<String> {
+    let mut bytes = vec![];
+    reader.seek(SeekFrom::Start(span.start))?;
+    reader.take(span.end - span.start).read_to_end(&mut bytes)?;
+    Ok(String::from_utf8_lossy(&bytes).into_owned())
 }
 
 /// A digest of a file that is small enough to be edited.

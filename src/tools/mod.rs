@@ -83,10 +83,17 @@ pub struct Tools {
 /// What the tools remember from call to call.
 #[derive(Default)]
 pub struct Memory {
-    /// A digest of each file as the model last saw it.
-    read: HashMap<PathBuf, String>,
+    read: HashMap<PathBuf, Seen>,
     /// The files that hold the whole of a long result, each with where that came from.
     spilled: HashMap<PathBuf, Origin>,
+}
+
+/// A file as the model last saw it.
+struct Seen {
+    /// A digest of all of it.
+    stamp: String,
+    /// How many bytes from its start the model was shown, with no gap.
+    known: u64,
 }
 
 impl Tools {
@@ -147,7 +154,8 @@ impl Tools {
             _ if self.grants.offers("read") => format!(
                 "Read on with path={} and offset={}.",
                 path.display(),
-                shown.matches('\n').count() + 1
+                // `read` counts each result's worth of a longer line as a line.
+                shown.matches('\n').count().max(1) + 1
             ),
             _ if self.grants.opens_shell() => format!("All of it is in {}.", path.display()),
             _ => "Ask for less.".to_string(),

@@ -178,6 +178,24 @@ impl Reach {
         Ok(place)
     }
 
+    /// Whether the path's own last part is a link, and not only a folder on the way.
+    pub(super) fn is_link(&self, path: &str) -> bool {
+        let given = self.vault.locate(config::expand(path.trim()));
+        // A path that ends in `..` can name a file only by way of something else.
+        given
+            .parent()
+            .zip(given.file_name())
+            .is_none_or(|(folder, name)| real(folder).join(name).is_symlink())
+    }
+
+    /// Links name notes without their ending, and models follow suit.
+    pub(super) fn with_ending(&self, path: &str) -> String {
+        let (place, note) = (self.place(path), format!("{}.md", path.trim()));
+        let exists = |path: &str| self.for_reading(path).is_ok_and(|place| place.real.exists());
+        let is_name = place.inside.is_some() && !names::file_name(path.trim()).is_empty() && !exists(path);
+        if is_name && (place.real.extension().is_none() || exists(&note)) { note } else { path.to_string() }
+    }
+
     /// Whether anything in this vault folder, however deep, is readable.
     pub fn enters(&self, folder: &str) -> bool {
         let folder = self.vault.root().join(folder);

@@ -147,3 +147,36 @@ fn search_ranks_only_readable_notes_in_any_script_and_its_excerpts_can_be_quoted
     world.run([call("search_notes", json!({"query": "dana"})), propose, say("Done.")]);
     assert_has(world.read(&world.only("proposal")), "[[Notes/a|a]]");
 }
+
+#[test]
+fn a_line_that_is_longer_than_a_result_is_read_in_parts() {
+    let world = World::with_loop("", "Job.");
+    let whole: String = (1..=20_000).map(|n| format!("€{n},")).collect();
+    world.write("Notes/long.json", &whole);
+    let mut seen = String::new();
+    for offset in 1.. {
+        let piece = world.try_tool("read", json!({"path": "Notes/long.json", "offset": offset}));
+        let Some((text, notice)) = piece.split_once("\n[") else {
+            seen += &piece;
+            break;
+        };
+        assert_has(notice, &format!("offset={}.", offset + 1));
+        seen += text;
+    }
+    assert!(seen == whole);
+}
+
+#[test]
+fn a_cut_shows_no_part_of_a_secret() {
+    let world = World::with_loop("", "Job.");
+    world.export("TOKEN", "QQQQQQQQ\nZZZZZZZZ");
+    world.configure("[secrets]\nTOKEN = { env = \"TOKEN\" }");
+    world.write("Notes/a.md", "a".repeat(60_000));
+    let cut = world.try_tool("read", json!({"path": "Notes/a.md"})).find('\n').unwrap();
+    world.write("Notes/a.md", format!("{}QQQQQQQQ\nZZZZZZZZ word\n", "a".repeat(cut - 4)));
+    for offset in 1..=3 {
+        let told = world.try_tool("read", json!({"path": "Notes/a.md", "offset": offset, "limit": 1}));
+        assert!(told.contains("(redacted)") && !told.contains(['Q', 'Z']), "{offset}");
+    }
+    assert_has(world.try_tool("search_notes", json!({"query": "word"})), "  (redacted) word");
+}

@@ -92,7 +92,6 @@ fn nothing_that_steers_a_loop_can_be_written_whatever_is_granted() {
 #[test]
 fn a_note_that_was_not_read_has_changed_or_did_not_parse_is_not_replaced() {
     let world = world();
-    let replace = || call("write", json!({"path": "Notes/a.md", "content": "new"}));
     world.run([replace(), say("Done.")]);
     assert_has(world.mock.last_result(), "read it before you replace it");
     let edit = call("edit", json!({"path": "Notes/a.md", "edits": [{"oldText": "owner", "newText": "x"}]}));
@@ -199,4 +198,81 @@ fn an_apology_written_to_a_note_does_not_hide_that_nothing_was_seen() {
         say("Done."),
     ];
     assert_ends(&world().run(steps), "failed", "every tool call was an error");
+}
+
+fn edit(old: &str, new: &str) -> Step {
+    call("edit", json!({"path": "Notes/a.md", "edits": [{"oldText": old, "newText": new}]}))
+}
+
+fn replace() -> Step {
+    call("write", json!({"path": "Notes/a.md", "content": "new"}))
+}
+
+#[test]
+fn a_tick_is_refused_by_name_and_the_task_stays() {
+    let (world, tasks) = (world(), "---\ntags: [a]\n---\n- [x] Milk\n- [ ] Rent\n");
+    world.write("Notes/a.md", tasks);
+    for attempt in [edit("[ ]", "[x]"), edit("[x] Milk\n- [ ]", "[ ] Milk\n- [x]")] {
+        world.run([read(), attempt, say("Done.")]);
+        assert_has(world.mock.last_result(), "only the owner may add or change: a box or its tick");
+        assert_eq!(world.read("Notes/a.md"), tasks);
+    }
+}
+
+#[test]
+fn a_note_is_replaced_whole_only_after_all_of_it_was_read() {
+    let world = world();
+    world.write("Notes/a.md", "one\ntwo\nthree\n");
+    let line = |offset: usize| call("read", json!({"path": "Notes/a.md", "offset": offset, "limit": 1}));
+    for steps in [vec![line(1)], vec![line(1), line(3)], vec![line(1), edit("one", "1")]] {
+        world.run(steps.into_iter().chain([replace(), say("Done.")]));
+        assert_has(world.mock.last_result(), "read only in part, so it cannot be replaced whole; use edit");
+    }
+    assert_eq!(world.read("Notes/a.md"), "1\ntwo\nthree\n");
+    world.run([line(1), line(2), line(3), edit("two", "second"), replace(), say("Done.")]);
+    assert_eq!(world.read("Notes/a.md"), "new");
+}
+
+#[test]
+fn redacted_text_is_not_written_over_the_secret() {
+    let world = world();
+    world.configure("[secrets]\nTOKEN = { env = \"TOKEN\" }");
+    world.export("TOKEN", "invented-token-42");
+    world.write("Notes/a.md", "old: invented-token-42");
+    world.run([read(), replace(), edit("old: (redacted)", "x"), edit("old", "key"), say("Done.")]);
+    assert_has(world.mock.told(2), "holds a secret");
+    assert_has(world.mock.told(3), "leave it out of oldText");
+    assert_eq!(world.read("Notes/a.md"), "key: invented-token-42");
+}
+
+#[test]
+fn a_link_is_not_moved_and_nor_is_its_target() {
+    let world = world();
+    symlink(world.path("Notes/a.md"), world.path("Notes/link.md")).unwrap();
+    for from in ["Notes/link.md", "Notes/link.md/", "Notes/none/../link.md", "Notes/link.md/x/.."] {
+        assert_has(world.try_tool("move", json!({"from": from, "to": "Notes/b.md"})), "is a link");
+    }
+    assert_eq!(world.files("Notes"), ["Notes/a.md", "Notes/link.md"]);
+}
+
+#[test]
+fn a_dry_run_can_change_one_note_twice() {
+    let world = world();
+    world.run_with(
+        &["l", "--dry-run"],
+        [read(), edit("Dana", "Sam"), edit("Friday", "May"), replace(), say("Done.")],
+    );
+    assert_lacks(world.mock.told(4), "Error");
+}
+
+#[test]
+fn a_note_needs_no_ending_and_an_empty_old_text_is_explained() {
+    let world = world();
+    assert_has(world.try_tool("write", json!({"path": "Notes/x", "content": "x"})), "Wrote Notes/x.md");
+    assert_has(world.try_tool("write", json!({"path": "Notes/a", "content": "x"})), "read it before");
+    world.try_tool("edit", json!({"path": "Notes/x", "edits": [{"oldText": "x", "newText": "y"}]}));
+    world.try_tool("write", json!({"path": "~/out/x", "content": "z"}));
+    assert_eq!(world.read("Notes/x.md") + &world.read("../home/out/x"), "yz");
+    world.run([edit("", "x"), say("Done.")]);
+    assert_has(world.mock.last_result(), "oldText is empty");
 }
