@@ -2,6 +2,10 @@
 
 use wildmatch::WildMatch;
 
+/// Commands that take one more address, whatever comes before it.
+const FETCHERS: [&str; 7] =
+    ["curl", "wget", "git clone", "git fetch", "git ls-remote", "git pull", "git push"];
+
 #[derive(Debug, Clone, Default)]
 pub struct Grants {
     pub read: Vec<String>,
@@ -46,6 +50,7 @@ impl Grants {
     pub fn reaches_any_host(&self) -> bool {
         (self.offers("web_fetch") && self.hosts.iter().any(|host| host == "*"))
             || (self.opens_shell() && self.network)
+            || (self.offers("exec") && self.commands.iter().any(|command| is_open_ended(command)))
     }
 
     /// Each grant that has an effect, as a label and plain words.
@@ -85,6 +90,16 @@ impl Grants {
         ];
         facts.into_iter().filter(|(_, text)| !text.is_empty()).collect()
     }
+}
+
+/// Whether a listed command leaves the model to say where it connects: it names only a program and
+/// options, or is known to take an address.
+fn is_open_ended(command: &str) -> bool {
+    let words = shlex::split(command).unwrap_or_default();
+    let Some((program, arguments)) = words.split_first() else { return false };
+    let start = format!("{} {} ", program.rsplit('/').next().unwrap_or(program), arguments.join(" "));
+    arguments.iter().all(|word| word.starts_with('-'))
+        || FETCHERS.iter().any(|fetcher| start.starts_with(&format!("{fetcher} ")))
 }
 
 #[cfg(test)]
