@@ -103,9 +103,21 @@ impl Drop for Group {
 }
 
 /// Runs `command` with `input` on its standard input. Whatever it started is killed when it ends.
-pub fn run(mut command: Command, input: Vec<u8>, timeout: Duration) -> io::Result<Finished> {
+pub fn run(command: Command, input: Vec<u8>, timeout: Duration) -> io::Result<Finished> {
+    run_guarded(command, input, timeout, |_| Ok(()))
+}
+
+/// Like [`run`], for a program that leaves its group. `guard` is made before the program has its
+/// input, and dropped when it ends or runs out of time.
+pub fn run_guarded<G>(
+    mut command: Command,
+    input: Vec<u8>,
+    timeout: Duration,
+    guard: impl FnOnce(Pid) -> io::Result<G>,
+) -> io::Result<Finished> {
     let group = Group::start()?;
     let mut child = group.spawn(command.stdout(Stdio::piped()))?;
+    let guard = guard(Pid::from_child(&child))?;
     if let Some(mut stdin) = child.stdin.take() {
         // A program may end without reading its input.
         thread::spawn(move || stdin.write_all(&input));
@@ -115,7 +127,9 @@ pub fn run(mut command: Command, input: Vec<u8>, timeout: Duration) -> io::Resul
     let (ended, ending) = mpsc::channel();
     thread::spawn(move || ended.send(child.wait()));
     let status = interrupt::receive(&ending, timeout).transpose()?;
+    // In this order, since the program may be leaving the group just now.
     drop(group);
+    drop(guard);
     let (stdout, cut) = stdout.finish();
     Ok(Finished { status, stdout, stderr: stderr.finish().0, cut })
 }

@@ -162,12 +162,26 @@ impl Tools {
                 .filter(|_| network)
                 .filter_map(|name| Some((name, std::env::var_os(name)?))),
         );
-        let done = sandbox::run(helper, &self.reach.policy(network, !self.is_dry), argv, timeout)?;
-        Ok(Finished {
-            stdout: self.redactor.clean(&done.stdout),
-            stderr: self.redactor.clean(&done.stderr),
-            ..done
-        })
+        let policy = self.reach.policy(network, !self.is_dry);
+        self.make_granted_folders(&policy);
+        let done = sandbox::run(helper, &policy, argv, timeout)?;
+        let clean = |output: &str| match output.len() >= process::OUTPUT_LIMIT {
+            true => self.redactor.clean_head(output),
+            false => self.redactor.clean(output),
+        };
+        Ok(Finished { stdout: clean(&done.stdout), stderr: clean(&done.stderr), ..done })
+    }
+
+    /// A command could not make them, since it may not write in their parents. A name with an
+    /// ending may be meant for a file.
+    fn make_granted_folders(&self, policy: &sandbox::Policy) {
+        let granted = self.grants.write.iter().filter_map(|grant| self.reach.granted(grant).ok());
+        for place in
+            granted.filter(|place| policy.write.contains(&place.real) && place.real.extension().is_none())
+        {
+            // If this fails, the command that needs the folder says so.
+            let _ = std::fs::create_dir_all(place.real);
+        }
     }
 
     /// Gives git in the sandbox the owner's name and address, and nothing else of their config.

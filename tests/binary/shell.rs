@@ -44,6 +44,7 @@ fn the_shell_writes_in_scratch_and_granted_folders_and_never_in_the_vault() {
     );
     let attempts = "echo x > new.md; echo x >> Notes/a.md; rm Notes/a.md; mv Notes/a.md ~/out/; mkdir Notes/d; truncate -s 0 Notes/a.md; \
         ln Notes/a.md ~/out/hard && echo x >> ~/out/hard; ln -s \"$PWD/Notes/a.md\" ~/out/soft; echo x > ~/out/soft; echo x > ~/stray; \
+        python3 -c \"import os; os.truncate('Notes/a.md', 0)\"; \
         python3 -c \"import os; os.open('Notes/a.md', os.O_RDONLY | os.O_TRUNC)\"; echo x > Loops/l/LOOP.md; echo tried";
     let before = (world.read("Notes/a.md"), world.read("Loops/l/LOOP.md"));
     assert_has(world.exec(&format!("cd \"$LOOPVAULT_VAULT\"; {attempts}")), "tried");
@@ -66,7 +67,7 @@ fn the_network_needs_its_grant_and_local_sockets_stay_closed() {
     assert!(world.mock.visits().is_empty());
     let world = shell("allow_network: true\nallow_write: [~/out]");
     assert_eq!(world.exec(&fetch(&world)), "reached the network");
-    std::fs::create_dir(world.outside("home/out")).unwrap();
+    std::fs::create_dir_all(world.outside("home/out")).unwrap();
     let _listener = std::os::unix::net::UnixListener::bind(world.outside("home/out/socket")).unwrap();
     assert_has(
         world.exec("cd ~/out; python3 -c \"import socket; socket.socket(socket.AF_UNIX).connect('socket')\""),
@@ -125,6 +126,65 @@ fn exec_waits_for_its_command_and_a_timeout_takes_the_whole_group() {
         .try_tool("exec", json!({"command": "sleep 999 & echo $! > ~/out/pid; wait", "timeoutSeconds": 2}));
     assert_has(told, "It was killed after 2s");
     eventually("the child's end", || !is_alive(&world.read("../home/out/pid")));
+}
+
+/// Starts a job in a process group of its own, as `timeout` does.
+const STRAY_JOB: &str = "set -m; sleep 999 & echo $! > ~/out/pid";
+
+#[test]
+fn a_job_in_its_own_group_ends_with_the_command_or_its_timeout() {
+    let world = shell("allow_write: [~/out]");
+    for arguments in
+        [json!({"command": STRAY_JOB}), json!({"command": format!("{STRAY_JOB}; wait"), "timeoutSeconds": 2})]
+    {
+        world.try_tool("exec", arguments);
+        eventually("the job's end", || !is_alive(&world.read("../home/out/pid")));
+    }
+}
+
+#[test]
+fn a_command_and_its_jobs_end_when_loopvault_is_killed() {
+    let world = shell("allow_write: [~/out]");
+    world.write("../home/out/pid", "");
+    world.mock.script([call("exec", json!({"command": format!("{STRAY_JOB}; wait")}))]);
+    let run = world.background(&["run", "l"]);
+    eventually("the job's start", || world.read("../home/out/pid").ends_with('\n'));
+    assert!(is_alive(&world.read("../home/out/pid")));
+    drop(run);
+    eventually("the job's end", || !is_alive(&world.read("../home/out/pid")));
+}
+
+#[test]
+fn a_granted_folder_is_made_for_a_command_but_not_in_a_dry_run() {
+    let world = shell("allow_write: [~/new/out, ~/log.txt, Drafts]");
+    let command = "echo a > ~/new/out/a && cat ~/new/out/a";
+    world.run_with(&["l", "--dry-run"], [call("exec", json!({"command": command})), say("Done.")]);
+    assert!(!world.outside("home/new").exists());
+    assert_eq!(world.exec(command), "a");
+    assert!(!world.outside("home/log.txt").exists() && !world.path("Drafts").exists());
+}
+
+#[test]
+#[cfg(target_os = "linux")]
+fn a_command_can_truncate_its_own_files_where_landlock_covers_that() {
+    use landlock::{AccessFs, CompatLevel, Compatible, Ruleset, RulesetAttr};
+    let strict = Ruleset::default().set_compatibility(CompatLevel::HardRequirement);
+    let told = shell("").exec("echo abc > f; python3 -c \"import os; os.truncate('f', 1)\" && cat f");
+    assert_eq!(told == "a", strict.handle_access(AccessFs::Truncate).is_ok(), "{told}");
+}
+
+#[test]
+fn one_long_line_of_output_can_be_read_to_its_end() {
+    let world = shell("");
+    let read_on = Step::Then(Box::new(|request| {
+        let told = request["messages"].as_array().unwrap().last().unwrap()["content"].as_str().unwrap();
+        let (path, offset) = told.split_once("path=").unwrap().1.split_once(" and offset=").unwrap();
+        call("read", json!({"path": path, "offset": offset.trim_end_matches(".]").parse::<u32>().unwrap()}))
+    }));
+    let told = world.exec("printf '%060000d' 0");
+    let command = format!("printf '%0{}dthe end' 0", told.find('\n').unwrap());
+    world.run([call("exec", json!({"command": command})), read_on, say("Done.")]);
+    assert_eq!(world.mock.last_result(), "the end");
 }
 
 #[test]
@@ -212,6 +272,11 @@ fn check_warns_when_a_loop_can_read_notes_and_reach_any_host() {
     for (grants, warns) in [
         ("allow_hosts: \"*\"", true),
         ("allow_tools: [exec]\nallow_network: true", true),
+        ("allow_commands: [curl]", true),
+        ("allow_commands: [python3 -c]", true),
+        ("allow_commands: [/usr/bin/curl -m 5]", true),
+        ("allow_commands: [gh search]", false),
+        ("allow_commands: [curl]\ndeny_tools: [exec]", false),
         ("allow_hosts: [a.example]", false),
         ("allow_hosts: \"*\"\nallow_read:", false),
     ] {

@@ -5,8 +5,8 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use landlock::{
-    ABI, Access, AccessFs, BitFlags, PathBeneath, PathFd, Ruleset, RulesetAttr, RulesetCreatedAttr,
-    RulesetStatus, Scope,
+    ABI, Access, AccessFs, BitFlags, LandlockStatus, PathBeneath, PathFd, RestrictionStatus, Ruleset,
+    RulesetAttr, RulesetCreatedAttr, RulesetStatus, Scope,
 };
 use rustix::thread::{CapabilitySet, CapabilitySets};
 use seccompiler::{
@@ -21,7 +21,9 @@ const ABI_WANTED: ABI = ABI::V6;
 
 /// Confines this process, and gives the command for it to become.
 pub(super) fn confine(Request { policy, programs, argv }: &Request) -> Result<Command> {
-    if !restrict_files(policy, programs).about("sandbox", "set up Landlock")? {
+    let status = restrict_files(policy, programs).about("sandbox", "set up Landlock")?;
+    // The library takes this in silence.
+    if status.ruleset == RulesetStatus::NotEnforced {
         return Err(Error::new("this kernel does not enforce Landlock"));
     }
     // For root, whose powers would read other processes' environments.
@@ -31,14 +33,17 @@ pub(super) fn confine(Request { policy, programs, argv }: &Request) -> Result<Co
         CapabilitySets { effective: none, permitted: none, inheritable: none },
     )
     .about("sandbox", "drop capabilities")?;
-    restrict_calls(policy.network).about("sandbox", "set up seccomp")?;
+    let covers_truncation = matches!(status.landlock, LandlockStatus::Available { effective_abi, .. } if effective_abi >= ABI::V3);
+    restrict_calls(policy.network, covers_truncation).about("sandbox", "set up seccomp")?;
     let mut command = Command::new(&argv[0]);
     command.args(&argv[1..]);
     Ok(command)
 }
 
-/// False if the kernel enforces nothing, which the library would otherwise take in silence.
-fn restrict_files(policy: &Policy, programs: &[PathBuf]) -> Result<bool, landlock::RulesetError> {
+fn restrict_files(
+    policy: &Policy,
+    programs: &[PathBuf],
+) -> Result<RestrictionStatus, landlock::RulesetError> {
     let (read, all) = (AccessFs::from_read(ABI_WANTED), AccessFs::from_all(ABI_WANTED));
     let mut rules: Vec<(PathBuf, BitFlags<AccessFs>)> = vec![];
     let closed_to_programs = [&policy.closed[..], std::slice::from_ref(&policy.vault)].concat();
@@ -67,14 +72,15 @@ fn restrict_files(policy: &Policy, programs: &[PathBuf]) -> Result<bool, landloc
             ruleset = ruleset.add_rule(PathBeneath::new(file, access))?;
         }
     }
-    Ok(ruleset.restrict_self()?.ruleset != RulesetStatus::NotEnforced)
+    ruleset.restrict_self()
 }
 
 /// Landlock cannot close part of an open folder, so such a folder is opened piece by piece.
 fn carve(path: &Path, closed: &[PathBuf], vault: &Path) -> Vec<PathBuf> {
     let (in_vault, whole) = (path.starts_with(vault), vec![path.to_path_buf()]);
-    if !path.is_dir() || !(in_vault || closed.iter().any(|closed| closed != path && closed.starts_with(path)))
-    {
+    let holds_closed =
+        vault.starts_with(path) || closed.iter().any(|closed| closed != path && closed.starts_with(path));
+    if !path.is_dir() || !(in_vault || holds_closed) {
         return whole;
     }
     let (mut pieces, mut is_whole) = (vec![], true);
@@ -93,7 +99,7 @@ fn carve(path: &Path, closed: &[PathBuf], vault: &Path) -> Vec<PathBuf> {
     if is_whole && in_vault { whole } else { pieces }
 }
 
-fn restrict_calls(network: bool) -> Result<(), seccompiler::Error> {
+fn restrict_calls(network: bool, may_truncate: bool) -> Result<(), seccompiler::Error> {
     let argument = |index, operation, value: i32| {
         SeccompCondition::new(index, SeccompCmpArgLen::Dword, operation, value as u64)
     };
@@ -124,12 +130,16 @@ fn restrict_calls(network: bool) -> Result<(), seccompiler::Error> {
                     .collect(),
             )?,
         ),
-        (libc::SYS_openat, truncating_read(2)?),
-        #[cfg(target_arch = "x86_64")]
-        (libc::SYS_open, truncating_read(1)?),
     ]);
+    if !may_truncate {
+        denied.extend([
+            (libc::SYS_truncate, vec![]),
+            (libc::SYS_openat, truncating_read(2)?),
+            #[cfg(target_arch = "x86_64")]
+            (libc::SYS_open, truncating_read(1)?),
+        ]);
+    }
     let outright = [
-        libc::SYS_truncate,
         libc::SYS_ptrace,
         libc::SYS_process_vm_readv,
         libc::SYS_process_vm_writev,
@@ -138,6 +148,7 @@ fn restrict_calls(network: bool) -> Result<(), seccompiler::Error> {
         libc::SYS_add_key,
         libc::SYS_request_key,
         libc::SYS_perf_event_open,
+        // A command is killed by its session.
         libc::SYS_setsid,
         libc::SYS_unshare,
         libc::SYS_setns,
@@ -164,4 +175,36 @@ fn restrict_calls(network: bool) -> Result<(), seccompiler::Error> {
 fn with_flags(kind: i32) -> [i32; 4] {
     [0, libc::SOCK_CLOEXEC, libc::SOCK_NONBLOCK, libc::SOCK_CLOEXEC | libc::SOCK_NONBLOCK]
         .map(|flags| kind | flags)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_folder_around_the_vault_is_opened_without_the_vaults_dot_folders() {
+        let folder = tempfile::tempdir().unwrap();
+        let (root, vault) = (folder.path(), folder.path().join("sync/vault"));
+        for path in [root.join("papers"), vault.join("Notes"), vault.join(".obsidian")] {
+            std::fs::create_dir_all(path).unwrap();
+        }
+        let mut pieces = carve(root, &[], &vault);
+        pieces.sort();
+        assert_eq!(pieces, [root.join("papers"), vault.join("Notes")]);
+    }
+
+    #[test]
+    fn where_landlock_does_not_cover_truncation_seccomp_refuses_it() {
+        use rustix::fs::{Mode, OFlags, open};
+        let file = tempfile::NamedTempFile::new().unwrap();
+        let truncate = || {
+            restrict_calls(false, false).unwrap();
+            open(file.path(), OFlags::RDONLY | OFlags::TRUNC, Mode::empty()).err()
+        };
+        // A filter binds only the thread that sets it.
+        assert_eq!(
+            std::thread::scope(|scope| scope.spawn(truncate).join().unwrap()),
+            Some(rustix::io::Errno::PERM)
+        );
+    }
 }

@@ -87,4 +87,12 @@ mod tests {
                 && profile.contains("(deny file-read-data file-write* (subpath (param \"P4\")))")
         );
     }
+
+    #[test]
+    fn the_vaults_dot_folders_are_closed_after_a_folder_around_it_is_opened() {
+        let policy = Policy { read: vec!["/sync".into()], vault: "/sync/vault".into(), ..Policy::default() };
+        let command = command(&Request { policy, programs: vec![], argv: vec![] });
+        let profile = command.get_args().skip_while(|argument| *argument != "-p").nth(1).unwrap();
+        assert!(profile.to_str().unwrap().ends_with("(deny file-read-data (regex (param \"HIDDEN\")))\n"));
+    }
 }

@@ -5,14 +5,17 @@
 mod linux;
 #[cfg(any(target_os = "macos", test))]
 mod macos;
+mod session;
 
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::time::Duration;
 
+use rustix::process::{Pid, setsid};
 use serde::{Deserialize, Serialize};
 
+use self::session::Session;
 use super::process::{self, Finished};
 use super::{Context, Error, Result};
 
@@ -80,6 +83,14 @@ pub struct Policy {
     pub network: bool,
 }
 
+/// What the helper does once its input closes.
+#[derive(Serialize, Deserialize)]
+enum Order {
+    Run(Request),
+    /// The session with this id.
+    Kill(i32),
+}
+
 #[derive(Serialize, Deserialize)]
 struct Request {
     policy: Policy,
@@ -105,9 +116,9 @@ pub fn run(helper: Command, policy: &Policy, argv: &[String], timeout: Duration)
             && !policy.closed.iter().chain([&policy.vault]).any(|closed| path.starts_with(closed))
     };
     let programs = resolved(program_folders()).filter(is_open).collect();
-    let request = serde_json::to_vec(&Request { policy, programs, argv: argv.to_vec() })
+    let request = serde_json::to_vec(&Order::Run(Request { policy, programs, argv: argv.to_vec() }))
         .about("sandbox", "describe the policy")?;
-    process::run(helper, request, timeout).about("sandbox", "start the helper")
+    process::run_guarded(helper, request, timeout, Session::watch).about("sandbox", "start the helper")
 }
 
 fn program_folders() -> Vec<PathBuf> {
@@ -127,7 +138,15 @@ fn program_folders() -> Vec<PathBuf> {
 pub fn enter() -> Error {
     let confined = serde_json::from_reader(std::io::stdin().lock())
         .about("sandbox", "read the policy")
-        .and_then(|request: Request| {
+        .and_then(|order| {
+            let request = match order {
+                Order::Run(request) => request,
+                Order::Kill(id) => {
+                    Some(id).filter(|id| *id > 1).and_then(Pid::from_raw).into_iter().for_each(session::kill);
+                    std::process::exit(0)
+                }
+            };
+            setsid().about("sandbox", "start a session")?;
             let name = request.argv.first().cloned().ok_or_else(|| Error::new("there is no command"))?;
             #[cfg(target_os = "linux")]
             let command = linux::confine(&request)?;
