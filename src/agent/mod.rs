@@ -82,6 +82,11 @@ impl Stop {
         )
     }
 
+    /// No connection could be made, as when the network is down.
+    pub fn is_unreachable(&self) -> bool {
+        self.cause.starts_with(&format!("{:?}", failure::Kind::Unreachable))
+    }
+
     pub fn skipped(reason: impl Into<String>) -> Self {
         Self::new(Status::Skipped, "skipped", Error::new(reason))
     }

@@ -85,6 +85,7 @@ pub struct Model {
     pub(super) url: Url,
     pub(super) has_own_address: bool,
     pub key: Option<Secret>,
+    pub key_source: Option<Source>,
     pub(super) idle_timeout: Option<Duration>,
     /// In tokens, where it is known.
     pub(super) window: Option<u64>,
@@ -154,12 +155,14 @@ impl Model {
             .context_window
             .map(|window| window.get().into())
             .or(listed.and_then(|listed| listed.window));
+        let key_source = key_source(&own, hosted);
         Ok(Self {
             name: name.to_string(),
             provider: provider.to_string(),
             id: id.to_string(),
             has_own_address: own.base_url.is_some(),
-            key: key(provider, &own, hosted, config)?,
+            key: key_source.as_ref().map(|source| key(provider, source, config)).transpose()?,
+            key_source,
             idle_timeout: own.idle_timeout.map(|seconds| Duration::from_secs(seconds.get().into())),
             window: window.or((api == Api::Ollama).then_some(OLLAMA_WINDOW)),
             listed_price: listed.is_some_and(|listed| listed.priced),
@@ -182,6 +185,11 @@ impl Model {
             Some(host) if !http::is_loopback(&self.url) => format!("at {host}"),
             _ => "on this machine".to_string(),
         }
+    }
+
+    /// Whether its server takes a connection. It makes no model call, and sends no key.
+    pub fn is_reachable(&self) -> bool {
+        self.is_claude_code() || http::is_reachable(&self.url)
     }
 
     /// Whether a limit in dollars can hold for this model.
@@ -232,26 +240,22 @@ fn confirm(name: &str, provider: &str, id: &str, url: &Url, config: &Config) -> 
     Err(unknown.fix(near.unwrap_or_default() + &vouch))
 }
 
-fn key(
-    provider: &str,
-    own: &config::Provider,
-    hosted: Option<&Hosted>,
-    config: &Config,
-) -> Result<Option<Secret>> {
+fn key_source(own: &config::Provider, hosted: Option<&Hosted>) -> Option<Source> {
     let usual = hosted.and_then(|hosted| {
         let set = hosted.variables.iter().find(|name| config::variable(name).is_some());
         set.or(hosted.variables.first().filter(|_| own.base_url.is_none()))
     });
-    let Some(source) = own.key.clone().or(usual.map(|name| Source::Env(name.to_string()))) else {
-        return Ok(None);
-    };
+    own.key.clone().or(usual.map(|name| Source::Env(name.to_string())))
+}
+
+fn key(provider: &str, source: &Source, config: &Config) -> Result<Secret> {
     let secret =
         source.read().and_then(|secret| match secret.expose().chars().all(|c| c.is_ascii_graphic()) {
             true => Ok(secret),
             false => Err(Error::new("it has spaces or several lines")),
         });
-    secret.map(Some).map_err(|cause| {
-        let first = if let Source::Env(name) = &source {
+    secret.map_err(|cause| {
+        let first = if let Source::Env(name) = source {
             format!("Export {name}, or set")
         } else {
             "Correct".to_string()

@@ -1,12 +1,14 @@
-//! Gates and actions that need no other program.
+//! Jobs, gates and actions that need no other program.
 
 mod add_task;
 mod changed_notes;
+mod failure_watcher;
 mod passages;
 
 use crate::loops::builtins::{Builtin, Builtins};
 
 pub const BUILTINS: Builtins = Builtins {
+    jobs: &[&failure_watcher::FailureWatcher],
     gates: &[Builtin {
         name: "changed-notes",
         describe: changed_notes::describe,

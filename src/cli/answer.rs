@@ -56,6 +56,7 @@ pub fn run(session: &Session, Arguments { id, choice, reply }: Arguments) -> Out
             |report| log.add_run(RunJson::new(&report)),
         ));
     }
+    super::follow_up(&workspace);
     if session.json {
         output::json(&log);
     }

@@ -4,7 +4,12 @@ use serde_json::json;
 
 use super::output::{self, BAD, GOOD, STRONG, WARN};
 use super::{Outcome, Session};
+use crate::loops::Workspace;
 use crate::loops::define::check::{self, Explanation};
+use crate::loops::define::settings;
+use crate::loops::reporting::notify;
+use crate::loops::upkeep::git;
+use crate::sys::notify::Message;
 use crate::sys::{Error, Result, clock, text};
 
 #[derive(clap::Args)]
@@ -12,6 +17,9 @@ pub struct Arguments {
     /// Only this loop
     #[arg(value_name = "LOOP")]
     name: Option<String>,
+    /// Also send a test to each notification target
+    #[arg(long)]
+    notify: bool,
 }
 
 #[derive(Default)]
@@ -20,10 +28,12 @@ struct Findings {
     /// Those that are no one loop's.
     problems: Vec<Error>,
     warnings: Vec<Error>,
+    /// The targets that took a test.
+    notified: Vec<String>,
 }
 
-pub fn run(session: &Session, Arguments { name }: Arguments) -> Outcome {
-    let findings = match examine(session, name.as_deref()) {
+pub fn run(session: &Session, Arguments { name, notify }: Arguments) -> Outcome {
+    let findings = match examine(session, name.as_deref(), notify) {
         Err(error) if !error.usage => Findings { problems: vec![error], ..Findings::default() },
         findings => findings?,
     };
@@ -41,7 +51,7 @@ pub fn run(session: &Session, Arguments { name }: Arguments) -> Outcome {
             json!({"name": it.name, "next": next, "problems": it.problems, "warnings": it.warnings})
         });
         output::json(
-            &json!({"loops": loops.collect::<Vec<_>>(), "problems": problems, "warnings": warnings}),
+            &json!({"loops": loops.collect::<Vec<_>>(), "problems": problems, "warnings": warnings, "notified": findings.notified}),
         );
         return Ok(problems.is_empty());
     }
@@ -56,6 +66,9 @@ pub fn run(session: &Session, Arguments { name }: Arguments) -> Outcome {
         print(&it.problems, &it.warnings);
         output::line("");
     }
+    findings.notified.iter().for_each(|target| {
+        output::line(&format!("{} a test to {}", output::paint(GOOD, "sent"), output::safe(target)))
+    });
     print(&findings.problems, &findings.warnings);
     let verdict = if problems.is_empty() {
         output::paint(GOOD, "no problems")
@@ -71,16 +84,49 @@ pub fn run(session: &Session, Arguments { name }: Arguments) -> Outcome {
     Ok(problems.is_empty())
 }
 
-fn examine(session: &Session, name: Option<&str>) -> Result<Findings> {
+fn examine(session: &Session, name: Option<&str>, notify: bool) -> Result<Findings> {
     let workspace = session.open()?;
     let loops =
         name.map_or_else(|| workspace.loops(), |name| workspace.find_loop(name).map(|only| vec![only]))?;
-    Ok(Findings {
+    let mut findings = Findings {
         loops: loops.iter().map(|subject| check::explain(&workspace, subject)).collect(),
         // Every loop has the settings' problems among its own.
         problems: if loops.is_empty() { workspace.settings.problems.clone() } else { vec![] },
         warnings: [workspace.settings.warnings.clone(), workspace.inbox().scan()?.problems].concat(),
-    })
+        notified: vec![],
+    };
+    findings.problems.extend(git::problem(&workspace));
+    if notify {
+        send_tests(&workspace, &mut findings);
+    }
+    Ok(findings)
+}
+
+fn send_tests(workspace: &Workspace, findings: &mut Findings) {
+    let config = &workspace.config;
+    let message = Message {
+        kind: "test".into(),
+        title: "A test from loopvault".into(),
+        text: format!("Notifications from {} arrive. The link opens your settings note.", config.machine()),
+        path: Some(settings::FILE.into()),
+        owner: None,
+    };
+    let wrong = |message: String, fix: String| Error::new(message).file(config.path.display()).fix(fix);
+    if config.notify.is_empty() {
+        findings.problems.push(wrong(
+            "there is no notification target".into(),
+            "Add [notify.phone] with ntfy = \"https://ntfy.sh/YOUR-TOPIC\".".into(),
+        ));
+    }
+    for target in config.notify.keys() {
+        match notify::send(config, workspace.vault.root(), target, &message) {
+            Ok(()) => findings.notified.push(target.clone()),
+            Err(failure) => findings.problems.push(wrong(
+                format!("the test to {target} was not delivered: {}", failure.why),
+                format!("Correct [notify.{target}]."),
+            )),
+        }
+    }
 }
 
 fn print(problems: &[Error], warnings: &[Error]) {

@@ -8,7 +8,8 @@ use crate::inbox::Reading;
 use crate::loops::deciding;
 
 pub fn run(session: &Session) -> Outcome {
-    let (piles, problems) = deciding::pending(&session.open()?)?;
+    let workspace = session.open()?;
+    let (piles, problems) = deciding::pending(&workspace, &workspace.loops()?)?;
     if session.json {
         let cards = piles.iter().map(|pile| pile.card());
         let cards = cards.map(|card| json!({"id": card.id, "kind": card.kind, "loop": card.owner, "title": card.title(), "path": card.note.path}));

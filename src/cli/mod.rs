@@ -5,16 +5,21 @@ mod chat;
 mod check;
 mod inbox;
 mod init;
+mod monitor;
 mod new;
 mod output;
+mod pause;
 mod progress;
 #[cfg(test)]
 mod reference;
 mod report;
 mod run;
 mod serve;
+mod service;
 mod show;
 mod skills;
+mod status;
+mod undo;
 
 use std::path::PathBuf;
 use std::process::ExitCode;
@@ -22,8 +27,8 @@ use std::process::ExitCode;
 use clap::{CommandFactory, Parser, Subcommand};
 
 use crate::daemon;
-use crate::loops::Workspace;
 use crate::loops::builtins::Builtins;
+use crate::loops::{Workspace, upkeep};
 use crate::mcp;
 use crate::sys::{Result, clock, config, sandbox};
 
@@ -61,6 +66,18 @@ enum Command {
     Sweep,
     /// Run loops on their schedules, and act on ticks as they arrive
     Serve(serve::Arguments),
+    /// Show what waits for you and how each loop is doing, or one loop's runs
+    Status(status::Arguments),
+    /// Say whether a machine or a loop is overdue, and alert once if so
+    Monitor,
+    /// Run the daemon and the monitor in the background, from each login on
+    Service(service::Arguments),
+    /// Stop a loop, or all of them, until unpause
+    Pause(pause::Arguments),
+    /// Let a loop, or all of them, run again
+    Unpause(pause::Arguments),
+    /// Put back what a run changed in your notes
+    Undo(undo::Arguments),
     /// Talk with a loop, under its grants
     Chat(chat::Arguments),
     /// List the skills, and say why any cannot be used
@@ -91,6 +108,13 @@ impl Session {
     }
 }
 
+/// Notifications and git, after a command that wrote in the vault. Neither changes its outcome.
+fn follow_up(workspace: &Workspace) {
+    upkeep::follow_up(workspace)
+        .iter()
+        .for_each(|problem| output::aside(&output::problem("warning", output::WARN, problem)));
+}
+
 /// A command gives whether all was well.
 type Outcome = Result<bool>;
 
@@ -113,6 +137,12 @@ pub fn main(builtins: &'static Builtins) -> ExitCode {
         Command::Sweep => serve::once(&session, false),
         Command::Serve(arguments) => serve::run(&session, arguments),
         Command::Chat(arguments) => chat::run(&session, arguments),
+        Command::Status(arguments) => status::run(&session, arguments),
+        Command::Monitor => monitor::run(&session),
+        Command::Service(arguments) => service::run(&session, arguments),
+        Command::Pause(arguments) => pause::run(&session, arguments, true),
+        Command::Unpause(arguments) => pause::run(&session, arguments, false),
+        Command::Undo(arguments) => undo::run(&session, arguments),
         Command::Skills => skills::run(&session),
         Command::Sandbox => Err(sandbox::enter()),
         Command::Bridge { socket } => mcp::bridge(&socket).map(|()| true),

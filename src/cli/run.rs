@@ -6,7 +6,7 @@ use super::report::RunJson;
 use super::{Outcome, Session};
 use crate::loops::running::{self, Report, Start};
 use crate::sys::status::Status;
-use crate::sys::{Error, Result, text};
+use crate::sys::{Error, Result, interrupt, text};
 use crate::vault::{Change, Note};
 
 #[derive(clap::Args)]
@@ -47,6 +47,8 @@ fn start(session: &Session, arguments: &Arguments) -> Result<Report> {
         .or_else(|error| if subject.problems.is_empty() { Err(error) } else { Ok(&subject.main) })?
         .clone();
     arguments.set.iter().try_for_each(|assignment| prompt.values.set(assignment))?;
+    // Caught, so that a run which the owner stops is over, and does not resume.
+    interrupt::catch()?;
     let mut display = Display::new(session.json);
     let report = running::run(
         &workspace,
@@ -54,6 +56,10 @@ fn start(session: &Session, arguments: &Arguments) -> Result<Report> {
         Start::Manual { prompt, dry_run: arguments.dry_run },
         &mut |progress| display.show(progress),
     )?;
+    drop(display);
+    if !arguments.dry_run && !interrupt::is_raised() {
+        super::follow_up(&workspace);
+    }
     Ok(report.unwrap_or_else(|| {
         Report::unstarted(&subject.name, Status::Skipped, &Error::new("it is running already"))
     }))

@@ -7,7 +7,7 @@ use super::report::RunJson;
 use super::{Outcome, Session};
 use crate::daemon::{self, Daemon, News};
 use crate::loops::work::{Happening, Notice, Work};
-use crate::sys::{Error, clock, text};
+use crate::sys::{Error, clock, interrupt, log, text};
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -30,16 +30,7 @@ impl Log {
             News::Notice(notice) => notice,
             News::Finished(printed) => match serde_json::from_str::<RunJson>(&printed) {
                 Ok(run) => return self.add_run(run),
-                Err(_) => {
-                    let error = serde_json::from_str::<serde_json::Value>(&printed)
-                        .and_then(|json| serde_json::from_value::<Error>(json["error"].clone()));
-                    Notice {
-                        kind: Happening::Problem,
-                        owner: None,
-                        card: None,
-                        message: error.map_or(printed, |error| error.to_string()),
-                    }
-                }
+                Err(_) => Notice { kind: Happening::Problem, owner: None, card: None, message: printed },
             },
         };
         let style = match notice.kind {
@@ -48,8 +39,7 @@ impl Log {
             _ => WARN,
         };
         let label = output::paint(style, &format!("{:?}", notice.kind).to_lowercase());
-        let owner = notice.owner.as_ref().map(|owner| format!("{owner}: ")).unwrap_or_default();
-        let text = format!("{label} {}", output::safe(&(owner + &notice.message)));
+        let text = format!("{label} {}", output::safe(&notice.line()));
         self.notices.push(notice);
         text
     }
@@ -72,6 +62,16 @@ pub fn run(session: &Session, arguments: Arguments) -> Outcome {
     }
     let workspace = session.open()?;
     let (vault, zone) = (workspace.vault.root().to_path_buf(), workspace.settings.values.zone());
+    interrupt::catch_all()?;
+    let file = workspace.journal.folder.join("serve.log");
+    let keep = |text: &str| {
+        // A full disk must not stop the daemon, and the text is printed too.
+        let _ = log::append(
+            &file,
+            &format!("{} {}", clock::utc(clock::now()), anstream::adapter::strip_str(text)),
+        );
+    };
+    keep(concat!("started loopvault ", env!("CARGO_PKG_VERSION")));
     let loops = text::count(workspace.loop_folders()?.len(), "loop");
     output::aside(&format!(
         "Serving {loops} in {} as {}. Ctrl-C stops.",
@@ -86,6 +86,7 @@ pub fn run(session: &Session, arguments: Arguments) -> Outcome {
     let tell = &mut |news| {
         let mut log = Log::default();
         let text = log.add(news);
+        keep(&text);
         match session.json {
             true => output::json(&log),
             false => {
@@ -93,7 +94,9 @@ pub fn run(session: &Session, arguments: Arguments) -> Outcome {
             }
         }
     };
-    Daemon { vault, builtins: session.builtins, tell }.serve(workspace).map(|()| true)
+    Daemon { vault, builtins: session.builtins, tell }.serve(workspace)?;
+    keep("stopped");
+    Ok(true)
 }
 
 pub fn once(session: &Session, with_schedules: bool) -> Outcome {

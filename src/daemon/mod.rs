@@ -2,6 +2,7 @@
 //! Knows nothing of how a run works.
 
 mod pool;
+pub mod service;
 mod watch;
 
 use std::collections::HashSet;
@@ -12,11 +13,13 @@ use jiff::Timestamp;
 
 pub use pool::{WORKER_COMMAND, die_with_parent};
 
-use crate::loops::alert::{self, Alert};
+use crate::loops::alert::{self, Alert, WHOLE};
 use crate::loops::builtins::Builtins;
-use crate::loops::work::{Found, Happening, Notice, Work};
-use crate::loops::{Workspace, deciding, slots};
-use crate::sys::{Result, clock};
+use crate::loops::define::Loop;
+use crate::loops::reporting::board;
+use crate::loops::work::{Found, Happening, Notice, Task, Work};
+use crate::loops::{Workspace, deciding, slots, upkeep};
+use crate::sys::{Result, clock, interrupt};
 use pool::Pool;
 use watch::Watch;
 
@@ -29,8 +32,8 @@ const REAP: Duration = Duration::from_millis(10);
 /// How long a loop may be broken before its alert, while somebody may be typing in it.
 const PATIENCE: Duration = Duration::from_secs(120);
 
-/// Stands for a loop's name on an alert that is about all of them.
-const WHOLE: &str = "loopvault";
+/// How long a shutdown waits for work that could not resume.
+pub const FAREWELL: Duration = Duration::from_secs(60);
 
 pub enum News {
     Notice(Notice),
@@ -48,27 +51,33 @@ impl Daemon<'_> {
     /// One look. Returns when the work that it found has ended.
     pub fn once(&mut self, workspace: &Workspace, with_schedules: bool) -> Result<()> {
         let (mut pool, mut told) = (Pool::new(&self.vault)?, HashSet::new());
-        let found = look(workspace, with_schedules.then_some(Duration::ZERO))?;
-        let mut work = self.announce(found, &mut told);
-        let mut deaths = false;
-        while !work.is_empty() || !pool.is_idle() {
-            work = pool.start(work, self.tell);
-            std::thread::sleep(REAP);
-            deaths |= pool.reap(self.tell).contains(&false);
-        }
-        // A worker that died leaves a run or an action to be closed.
-        if deaths {
-            self.announce(look(workspace, None)?, &mut told);
+        // Later looks close what a worker left behind, and find the chores that follow from the work.
+        for round in 0..4 {
+            let (loops, mut found) = look(workspace, with_schedules.then_some(Duration::ZERO))?;
+            found.work.retain(|work| {
+                round == 0 || (round < 3 && matches!(work.task, Task::Chore(_)) && !pool.has_failed(work))
+            });
+            if found.work.is_empty() {
+                update_board(workspace, &loops, with_schedules, &pool, &mut found);
+                self.announce(found, &mut told);
+                break;
+            }
+            let mut work = self.announce(found, &mut told);
+            while !work.is_empty() || !pool.is_idle() {
+                work = pool.start(work, self.tell);
+                std::thread::sleep(REAP);
+                pool.reap(self.tell);
+            }
         }
         Ok(())
     }
 
-    /// Runs until it is killed, and its workers die with it. Everything is read afresh at each look.
+    /// Runs until it is told to stop; if it is killed, its workers die with it. Everything is read afresh at each look.
     pub fn serve(&mut self, mut last_good: Workspace) -> Result<()> {
         let mut broken_since = None;
         let (mut pool, mut watch, mut told) =
             (Pool::new(&self.vault)?, Watch::new(&self.vault), HashSet::new());
-        loop {
+        while !interrupt::is_raised() {
             let mut found = Found::default();
             let opened =
                 Workspace::open(Some(&self.vault), self.builtins).map(|workspace| last_good = workspace);
@@ -92,8 +101,14 @@ impl Daemon<'_> {
                 alert::unblocked(&last_good, WHOLE)?;
                 look(&last_good, Some(PATIENCE))
             });
-            if let Some(looked) = found.tolerate(None, looked) {
+            let mut retry = None;
+            if let Some((loops, looked)) = found.tolerate(None, looked) {
                 found = Found { notices: [found.notices, looked.notices].concat(), ..looked };
+                let work;
+                (work, retry) = pool.hold_back(std::mem::take(&mut found.work));
+                // Before the board, which a tick should not wait for.
+                pool.start(work, self.tell);
+                update_board(&last_good, &loops, true, &pool, &mut found);
             }
             let has_problem = found.notices.iter().any(|notice| notice.kind == Happening::Problem);
             found.look_again_at(clock::after(
@@ -102,11 +117,33 @@ impl Daemon<'_> {
             ));
             found.notices.retain(|notice| notice.kind != Happening::Settling);
             let due = found.look_again;
-            let work = self.announce(found, &mut told);
-            let (work, retry) = pool.hold_back(work);
-            pool.start(work, self.tell);
+            self.announce(found, &mut told);
             self.wait(due.into_iter().chain(retry).min().unwrap_or_else(clock::now), &mut pool, &watch);
         }
+        self.shut_down(pool, &last_good, &mut told)
+    }
+
+    /// Runs stop at once, and resume at the next start. An action or a script gets time to end,
+    /// unless a second signal comes.
+    fn shut_down(&mut self, mut pool: Pool, workspace: &Workspace, told: &mut HashSet<Notice>) -> Result<()> {
+        interrupt::clear();
+        let start = Instant::now();
+        pool.stop(|work| work.can_resume);
+        if !pool.is_idle() {
+            let message = format!(
+                "stopping once what cannot resume has ended, or in {}",
+                clock::show_duration(FAREWELL)
+            );
+            (self.tell)(News::Notice(Notice { kind: Happening::Waiting, owner: None, card: None, message }));
+        }
+        while !pool.is_idle() && start.elapsed() < FAREWELL && !interrupt::is_raised() {
+            std::thread::sleep(REAP);
+            pool.reap(self.tell);
+        }
+        pool.stop(|_| true);
+        interrupt::clear();
+        self.announce(look(workspace, None)?.1, told);
+        Ok(())
     }
 
     /// Until `due`, a file changes, a worker ends, or the wall clock jumps.
@@ -116,7 +153,12 @@ impl Daemon<'_> {
             let pause = clock::between(wall, due).min(if pool.is_idle() { PULSE } else { REAP * 5 });
             let changed = watch.changed_within(pause);
             let drift = clock::now().duration_since(clock::after(wall, awake.elapsed())).unsigned_abs();
-            if !pool.reap(self.tell).is_empty() || changed || drift > 5 * PULSE || clock::now() >= due {
+            if pool.reap(self.tell)
+                || changed
+                || interrupt::is_raised()
+                || drift > 5 * PULSE
+                || clock::now() >= due
+            {
                 return;
             }
         }
@@ -134,11 +176,20 @@ impl Daemon<'_> {
     }
 }
 
-/// A sweep and, if `patience` with broken loops is given, the schedules.
-fn look(workspace: &Workspace, patience: Option<Duration>) -> Result<Found> {
+/// A sweep, the chores and, if `patience` with broken loops is given, the schedules.
+fn look(workspace: &Workspace, patience: Option<Duration>) -> Result<(Vec<Loop>, Found)> {
     let (loops, mut found) = (workspace.loops()?, Found::default());
     let swept = deciding::sweep(workspace, &loops, &mut found);
     found.tolerate(None, swept);
     patience.map_or(Ok(()), |patience| slots::plan(workspace, &loops, patience, &mut found))?;
-    Ok(found)
+    let planned = upkeep::plan(workspace, &loops, patience.is_some(), &mut found);
+    found.tolerate(None, planned);
+    Ok((loops, found))
+}
+
+/// What a worker failed at has been told already, so only the board gets it here.
+fn update_board(workspace: &Workspace, loops: &[Loop], is_alive: bool, pool: &Pool, found: &mut Found) {
+    let notices = [found.notices.clone(), pool.troubles()].concat();
+    let next = board::update(workspace, loops, &notices, is_alive);
+    found.tolerate(None, next).into_iter().for_each(|time| found.look_again_at(time));
 }

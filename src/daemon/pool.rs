@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 use std::io::Read;
+use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
 use std::thread::{self, JoinHandle};
@@ -10,8 +11,8 @@ use std::time::{Duration, Instant};
 use jiff::Timestamp;
 
 use super::{BACKSTOP, News};
-use crate::loops::work::{Happening, Notice, Work};
-use crate::sys::{Context, Result, clock, process};
+use crate::loops::work::{Happening, Notice, Task, Work};
+use crate::sys::{Context, Error, Result, clock, process};
 
 /// The hidden command that does one piece of work.
 pub const WORKER_COMMAND: &str = "worker";
@@ -26,6 +27,7 @@ pub(super) struct Pool {
     workers: Vec<Worker>,
     /// Work that was tried: how often, and when it may be tried again if it is still there.
     tried: HashMap<Work, (u32, Timestamp)>,
+    failed: HashMap<Work, Notice>,
 }
 
 struct Worker {
@@ -46,7 +48,13 @@ pub fn die_with_parent() {
 impl Pool {
     pub fn new(vault: &Path) -> Result<Self> {
         let program = process::own_program()?;
-        Ok(Self { program, vault: vault.to_path_buf(), workers: vec![], tried: HashMap::new() })
+        Ok(Self {
+            program,
+            vault: vault.to_path_buf(),
+            workers: vec![],
+            tried: HashMap::new(),
+            failed: HashMap::new(),
+        })
     }
 
     pub fn is_idle(&self) -> bool {
@@ -56,6 +64,7 @@ impl Pool {
     /// Takes out the work that was tried a moment ago, and says when the first of it is next due.
     pub fn hold_back(&mut self, mut work: Vec<Work>) -> (Vec<Work>, Option<Timestamp>) {
         self.tried.retain(|tried, _| work.contains(tried));
+        self.failed.retain(|failed, _| work.contains(failed));
         let now = clock::now();
         let retry = |work: &Work| self.tried.get(work).map(|(_, time)| *time).filter(|time| *time > now);
         let first = work.iter().filter_map(retry).min();
@@ -66,13 +75,12 @@ impl Pool {
     /// Starts what there is room for, in order, and gives back the rest.
     pub fn start(&mut self, mut work: Vec<Work>, tell: &mut dyn FnMut(News)) -> Vec<Work> {
         work.retain(|work| {
-            let alike: Vec<_> =
-                self.workers.iter().filter(|worker| worker.work.is_action() == work.is_action()).collect();
+            let alike: Vec<_> = self.workers.iter().filter(|worker| worker.work.shares_lane(work)).collect();
             let must_wait =
                 alike.len() >= PLACES || alike.iter().any(|worker| worker.work.owner == work.owner);
             if !must_wait && let Err(error) = self.spawn(work) {
                 self.note_attempt(work);
-                tell(problem(work, error.to_string()));
+                self.fail(work, error.to_string(), tell);
             }
             must_wait
         });
@@ -89,7 +97,9 @@ impl Pool {
         if clock::is_moved() {
             command.env(clock::VARIABLE, clock::now().to_string());
         }
+        // In a group of its own, so that Ctrl-C reaches only the daemon, which decides what to stop.
         let mut child = command
+            .process_group(0)
             .stdin(Stdio::piped())
             .stdout(Stdio::piped())
             .spawn()
@@ -104,8 +114,25 @@ impl Pool {
         Ok(())
     }
 
-    /// For each worker that has ended, whether it did so by itself.
-    pub fn reap(&mut self, tell: &mut dyn FnMut(News)) -> Vec<bool> {
+    pub fn stop(&mut self, should: impl Fn(&Work) -> bool) {
+        for mut worker in self.workers.extract_if(.., |worker| should(&worker.work)) {
+            let _ = worker.child.kill().and_then(|()| worker.child.wait());
+        }
+    }
+
+    pub fn has_failed(&self, work: &Work) -> bool {
+        self.failed.contains_key(work)
+    }
+
+    /// Why the work that is still to do failed when it was last tried.
+    pub fn troubles(&self) -> Vec<Notice> {
+        let mut troubles: Vec<_> = self.failed.values().cloned().collect();
+        troubles.sort_by_key(Notice::line);
+        troubles
+    }
+
+    /// Whether any worker has ended.
+    pub fn reap(&mut self, tell: &mut dyn FnMut(News)) -> bool {
         for late in
             self.workers.iter_mut().filter(|worker| worker.started.elapsed() > worker.work.timeout + GRACE)
         {
@@ -113,24 +140,35 @@ impl Pool {
         }
         let ended: Vec<_> =
             self.workers.extract_if(.., |worker| !matches!(worker.child.try_wait(), Ok(None))).collect();
-        let close = |mut worker: Worker| {
+        let has_ended = !ended.is_empty();
+        for mut worker in ended {
             self.note_attempt(&worker.work);
             let (status, printed) = (worker.child.wait().ok(), worker.output.join().unwrap_or_default());
-            let is_clean = status.is_some_and(|status| matches!(status.code(), Some(0..=2)));
-            if !printed.trim().is_empty() {
-                tell(News::Finished(printed));
-            } else if !is_clean {
-                tell(problem(
-                    &worker.work,
-                    format!(
-                        "its process died ({})",
-                        status.map(|status| status.to_string()).unwrap_or_default()
-                    ),
-                ));
+            let complaint = serde_json::from_str::<HashMap<String, Error>>(&printed)
+                .ok()
+                .and_then(|mut it| it.remove("error"));
+            match (complaint, status.filter(|status| status.code() != Some(0))) {
+                (Some(error), _) => self.fail(&worker.work, error.to_string(), tell),
+                _ if !printed.trim().is_empty() => tell(News::Finished(printed)),
+                (_, Some(status)) => self.fail(&worker.work, format!("its process died ({status})"), tell),
+                _ => {
+                    self.failed.remove(&worker.work);
+                    // More of the same chore is new work.
+                    if matches!(worker.work.task, Task::Chore(_)) {
+                        self.tried.remove(&worker.work);
+                    }
+                }
             }
-            is_clean
-        };
-        ended.into_iter().map(close).collect()
+        }
+        has_ended
+    }
+
+    fn fail(&mut self, work: &Work, message: String, tell: &mut dyn FnMut(News)) {
+        let notice =
+            Notice { kind: Happening::Problem, owner: Some(work.owner.clone()), card: None, message };
+        if self.failed.insert(work.clone(), notice.clone()).as_ref() != Some(&notice) {
+            tell(News::Notice(notice));
+        }
     }
 
     fn note_attempt(&mut self, work: &Work) {
@@ -138,8 +176,4 @@ impl Pool {
         *next = clock::after(clock::now(), Duration::from_secs(1 << (*attempts).min(12)).min(BACKSTOP));
         *attempts += 1;
     }
-}
-
-fn problem(work: &Work, message: String) -> News {
-    News::Notice(Notice { kind: Happening::Problem, owner: Some(work.owner.clone()), card: None, message })
 }

@@ -110,7 +110,7 @@ impl Watch {
 fn is_relevant(path: &Path, wanted: &HashSet<PathBuf>) -> bool {
     let is_note_or_folder =
         path.extension().is_some_and(|ending| ending == "md" || ending == "icloud") || !path.is_file();
-    let is_draft = path.extension().is_some_and(|ending| ending == "tmp");
+    let is_draft = path.extension().is_some_and(|ending| ending == "tmp" || ending == "part");
     let is_inside = path.parent().is_some_and(|parent| wanted.contains(parent));
     (is_inside && is_note_or_folder && !is_draft) || wanted.iter().any(|folder| folder.starts_with(path))
 }

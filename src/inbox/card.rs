@@ -145,6 +145,16 @@ impl Card {
         text::one_line(&markdown::reading(heading.unwrap_or(&self.id)))
     }
 
+    /// What stands between the title and the boxes, as plain text.
+    pub fn summary(&self) -> String {
+        let text = &self.note.text;
+        let start = self.outline.headings.first().map_or(0, |heading| heading.span.end);
+        let body = text.get(start..self.answer_heading().map_or(text.len(), |heading| heading.start));
+        let blocks =
+            body.unwrap_or_default().split("\n\n").map(|block| text::one_line(&markdown::reading(block)));
+        blocks.filter(|block| !block.is_empty()).collect::<Vec<_>>().join("\n")
+    }
+
     /// The heading above the boxes.
     pub(super) fn answer_heading(&self) -> Option<Range<usize>> {
         let heading = self

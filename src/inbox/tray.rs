@@ -110,9 +110,9 @@ impl Inbox<'_> {
             } else {
                 format!("{} - {}", names::legal(stem), card.id)
             };
-            let path = self
-                .vault
-                .free_path(self.done, &stem, |path| moves.iter().any(|earlier| earlier.path() == path));
+            let path = self.vault.free_place(&format!("{}/{stem}.md", self.done), |path| {
+                moves.iter().any(|earlier| earlier.path() == path)
+            });
             moves.push(Change::Move { from: entry.path.clone(), before: Some(card.note.text.clone()), path });
         }
         moves

@@ -7,6 +7,9 @@ use crate::sys::status::Status;
 use crate::sys::{Error, Result, text};
 use crate::vault::{Writer, inert};
 
+/// Stands for a loop's name on an alert that is about no one loop.
+pub const WHOLE: &str = "loopvault";
+
 pub struct Alert<'a> {
     /// The loop's name.
     pub owner: &'a str,
@@ -23,7 +26,7 @@ impl<'a> Alert<'a> {
     pub fn blocked(owner: &'a str, error: &'a Error) -> Self {
         Self {
             owner,
-            title: format!("{owner} is blocked"),
+            title: title(owner, Status::Blocked),
             cause: Stop::blocked(error.clone()).cause,
             error,
             more: None,
@@ -49,8 +52,9 @@ impl<'a> Alert<'a> {
         if workspace.inbox().filed(&id)?.is_some() { Ok(None) } else { self.write(workspace, writer, id) }
     }
 
-    fn digest(&self) -> String {
-        format!("a-{}", text::digest([self.owner, &self.cause]))
+    /// The card's `cause` property.
+    pub fn digest(&self) -> String {
+        digest(self.owner, &self.cause)
     }
 
     fn write(&self, workspace: &Workspace, writer: &Writer, id: String) -> Result<Option<String>> {
@@ -58,6 +62,11 @@ impl<'a> Alert<'a> {
         if inbox.scan()?.piles.iter().any(|pile| pile.card().note.get_text("cause") == Some(&cause)) {
             return Ok(None);
         }
+        writer.commit("alert", &[inbox.issue(&self.draft(&id))])?;
+        Ok(Some(id))
+    }
+
+    pub fn draft(&self, id: &str) -> Draft {
         let Error { file, line, message, fix, .. } = self.error;
         let place = file.as_ref().map(|file| {
             let shown = if file.ends_with(".md") && !file.starts_with('/') {
@@ -77,16 +86,23 @@ impl<'a> Alert<'a> {
             fix.as_ref().map(|fix| format!("**What to do:** {}", inert::line(&fix.replace('`', "")))),
             self.more.as_ref().map(|(path, label)| inert::link(path, label)),
         ];
-        let draft = Draft {
-            id: id.clone(),
+        Draft {
+            id: id.to_string(),
             kind: Kind::Alert,
             owner: self.owner.to_string(),
-            extra: vec![("cause", cause)],
+            extra: vec![("cause", self.digest())],
             name: self.title.clone(),
             prose: blocks.into_iter().flatten().collect::<Vec<_>>().join("\n\n"),
-        };
-        writer.commit("alert", &[inbox.issue(&draft)])?;
-        Ok(Some(id))
+        }
+    }
+}
+
+/// The title of the alert for a run that ended so.
+pub fn title(what: &str, status: Status) -> String {
+    match status {
+        Status::Blocked => format!("{what} is blocked"),
+        Status::Interrupted => format!("{what} was interrupted"),
+        _ => format!("{what} failed"),
     }
 }
 
@@ -98,6 +114,15 @@ pub fn all_clear(workspace: &Workspace, owner: &str) -> Result<()> {
 /// So is a block, once the loop has got past its checks: a gated loop may have no good run for weeks.
 pub fn unblocked(workspace: &Workspace, owner: &str) -> Result<()> {
     workspace.journal.clear_marks(&scope(owner, true))
+}
+
+/// For a fault that is no run's, once it has passed.
+pub fn forget(workspace: &Workspace, cause: &str) -> Result<()> {
+    workspace.journal.clear_mark(&scope(WHOLE, false), &digest(WHOLE, cause))
+}
+
+pub fn digest(owner: &str, cause: &str) -> String {
+    format!("a-{}", text::digest([owner, cause]))
 }
 
 fn scope(owner: &str, is_block: bool) -> String {

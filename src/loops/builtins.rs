@@ -1,19 +1,54 @@
-//! The seam for gates and actions that are built in. `main` hands in the table.
+//! The seam for jobs, gates and actions that are built in. `main` hands in the table.
 //!
-//! A contract names one where it would name a script: `gate: builtin:changed-notes 30d`.
+//! A contract names a gate or an action where it would name a script: `gate: builtin:changed-notes 30d`.
 
 use jiff::Timestamp;
 
 use super::Workspace;
+use super::define::Loop;
+use super::define::keys::Key;
 use super::memory::Proposal;
-use super::running::Input;
+use super::running::{Input, Publication, Run};
+use crate::agent::Stop;
 use crate::sys::{Error, Result};
 use crate::tools::Reach;
 use crate::vault::Change;
 
 pub struct Builtins {
+    pub jobs: &'static [&'static dyn Job],
     pub gates: &'static [Builtin<Gate>],
     pub actions: &'static [Builtin<Action>],
+}
+
+/// Takes the place of a loop's stages. It cannot name a status: it ends early with a [`Stop`].
+/// What it keeps in `gathered.job` is there again when an interrupted run resumes.
+pub trait Job: Sync {
+    fn name(&self) -> &'static str;
+
+    /// What it does, in plain words.
+    fn describe(&self, subject: &Loop) -> String;
+
+    /// What is wrong with the keys and parameters that it reads.
+    fn check(&self, subject: &Loop) -> Vec<(Key, Error)>;
+
+    fn uses_model(&self, _subject: &Loop) -> bool {
+        true
+    }
+
+    /// Finds out whether there is work, with no model, before the run has a folder.
+    fn gate(&self, run: &mut Run) -> Result<(), Stop>;
+
+    fn work(&self, run: &mut Run) -> Result<(), Stop>;
+
+    /// What a good run writes, all or none. Nobody else can write meanwhile.
+    fn publish(&self, run: &Run) -> Result<Publication>;
+}
+
+pub fn job(builtins: &Builtins, name: &str) -> Result<&'static dyn Job> {
+    builtins.jobs.iter().copied().find(|job| job.name().eq_ignore_ascii_case(name)).ok_or_else(|| {
+        let known: Vec<_> = builtins.jobs.iter().map(|job| job.name()).collect();
+        Error::new(format!("there is no builtin `{name}`")).fix(format!("Use one of {}.", known.join(", ")))
+    })
 }
 
 pub struct Builtin<F> {

@@ -2,7 +2,7 @@
 
 use super::define::Loop;
 use super::define::keys::{FOR_ACTION, Key, TABLE, Type};
-use super::memory::{Event, Proposal, Record, Row, RowKey};
+use super::memory::{Event, Evidence, Proposal, Record, Row, RowKey};
 use super::running::receipt;
 use super::{Workspace, builtins};
 use crate::inbox::{Draft, Kind};
@@ -63,14 +63,12 @@ pub fn describe(subject: &Loop, proposal: &Proposal, preface: &str) -> String {
     let score = proposal.score.map(|score| format!("- **Score:** {score} of 100"));
     blocks.push(fields.chain(score).collect::<Vec<_>>().join("\n"));
     for evidence in &proposal.evidence {
-        let source =
-            if evidence.in_vault { inert::link_to(&evidence.source) } else { inert::line(&evidence.source) };
         let judged =
             evidence.criterion.as_ref().zip(evidence.score).filter(|_| subject.contract.rubric.len() > 1);
         let judged = judged
             .map(|(criterion, score)| format!(" · {} {score}/10", inert::line(criterion)))
             .unwrap_or_default();
-        blocks.push(format!("> “{}”\n> — {source}{judged}", evidence.quote.line()));
+        blocks.push(quotation(evidence, &judged));
     }
     for (label, exact) in [("Action", &proposal.action), ("Command", &proposal.command)] {
         blocks.extend(exact.iter().map(|exact| format!("**{label}**\n{}", inert::fence(exact.raw()))));
@@ -81,6 +79,13 @@ pub fn describe(subject: &Loop, proposal: &Proposal, preface: &str) -> String {
         .filter(|block| !block.is_empty())
         .collect::<Vec<_>>()
         .join("\n\n")
+}
+
+/// A checked quote with its source. `remark` is safe Markdown.
+pub fn quotation(evidence: &Evidence, remark: &str) -> String {
+    let source =
+        if evidence.in_vault { inert::link_to(&evidence.source) } else { inert::line(&evidence.source) };
+    format!("> “{}”\n> — {source}{remark}", evidence.quote.line())
 }
 
 /// Whether approving this proposal leads to anything being run.

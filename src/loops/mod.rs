@@ -3,16 +3,18 @@
 
 pub mod alert;
 pub mod builtins;
-mod cards;
+pub mod cards;
 pub mod deciding;
 pub mod define;
-mod kit;
+pub mod kit;
 pub mod memory;
+pub mod reporting;
 pub mod running;
 pub mod setup;
 pub mod skills;
 pub mod slots;
 pub mod templates;
+pub mod upkeep;
 pub mod work;
 mod workspace;
 

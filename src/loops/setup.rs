@@ -6,6 +6,7 @@ use jiff::tz::TimeZone;
 
 use super::define::keys::{Key, TABLE, Type};
 use super::define::{Settings, settings};
+use super::reporting::board;
 use crate::agent::discover::{self, Found};
 use crate::sys::config::Config;
 use crate::sys::journal::Journal;
@@ -76,6 +77,12 @@ pub fn init(path: &Path, model: Option<&str>) -> Result<Setup> {
             created.insert(0, path.clone());
             writer.commit("init", &[Change::Create { path, text }])?;
         }
+    }
+    let base = settings.loop_folder(board::BASE);
+    if !vault.exists(&base) {
+        let text = board::base(settings.folder(Key::CardsFolder), settings.folder(Key::TicketsFolder));
+        created.push(base.clone());
+        writer.commit("init", &[Change::Create { path: base, text }])?;
     }
     drop(writer);
     let is_this = |named: &str| {

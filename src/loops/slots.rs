@@ -9,9 +9,10 @@ use super::Workspace;
 use super::alert::{self, Alert};
 use super::define::keys::Key;
 use super::define::{Loop, Prompt};
-use super::running::receipt;
+use super::running::backoff::{self, Streak};
+use super::running::{self, receipt};
 use super::work::{Found, Happening, Task, Work};
-use crate::sys::journal::OpenRun;
+use crate::sys::journal::RunRow;
 use crate::sys::status::Status;
 use crate::sys::{Result, clock};
 
@@ -24,6 +25,8 @@ const PUNCTUAL: Duration = Duration::from_secs(60);
 /// A loop that has been broken for `patience` raises its alert without waiting for a slot.
 pub fn plan(workspace: &Workspace, loops: &[Loop], patience: Duration, found: &mut Found) -> Result<()> {
     let now = clock::now();
+    let resumed = running::plan_resumption(workspace, loops, found);
+    found.tolerate(None, resumed);
     for subject in loops.iter().filter(|subject| subject.runs_elsewhere(workspace).is_none()) {
         let watched = watch_for_breakage(workspace, subject, patience, found);
         found.tolerate(Some(&subject.name), watched);
@@ -65,7 +68,8 @@ fn add_slots(
         schedule.after(now, &zone).into_iter().for_each(|next| found.look_again_at(next));
     }
     // While it is inactive there is no cursor, so nothing is owed from before it is next seen active.
-    journal.set_mark(CURSORS, &key, &if is_active { now.to_string() } else { String::new() })
+    let place = if is_active { now.to_string() } else { String::new() };
+    journal.set_mark(CURSORS, &key, &place)
 }
 
 /// Of each loop's due slots, only the latest may still run, and only within `catch_up`.
@@ -80,10 +84,10 @@ fn triage(workspace: &Workspace, loops: &[Loop], now: Timestamp, found: &mut Fou
             subject.prompt(&latest.prompt).ok().or((!subject.problems.is_empty()).then_some(&subject.main))
         });
         let zone = prompt.map_or_else(TimeZone::system, |prompt| prompt.values.zone());
-        let mut drop = |slots: &[OpenRun], status: Status, reason: &str| -> Result<()> {
+        let mut drop = |slots: &[RunRow], status: Status, reason: &str| -> Result<()> {
             slots
                 .iter()
-                .try_for_each(|slot| workspace.journal.drop_slot(slot.id, status, reason).map(|_| ()))?;
+                .try_for_each(|slot| workspace.journal.give_up(slot.id, status, reason).map(|_| ()))?;
             let times: Vec<_> = slots.iter().filter_map(|slot| slot.slot).collect();
             let which = match times[..] {
                 [] => return Ok(()),
@@ -109,10 +113,26 @@ fn triage(workspace: &Workspace, loops: &[Loop], now: Timestamp, found: &mut Fou
             continue;
         }
         drop(earlier, Status::Missed, "a later slot came due first")?;
-        if receipt::covers(&workspace.vault, subject, &prompt.name, slot) {
-            drop(std::slice::from_ref(latest), Status::Skipped, "the vault shows that it has run")?;
+        let (streak, only) = (Streak::load(workspace, subject, &prompt.name)?, std::slice::from_ref(latest));
+        if let Some(until) = streak.until().filter(|until| slot < *until && now < *until) {
+            let until = clock::local(until, &zone);
+            drop(
+                only,
+                Status::Skipped,
+                &format!("{} until {until}, after {} failures", backoff::REASON, streak.failures),
+            )?;
+        } else if let Some(again) = latest.again.filter(|again| *again > now) {
+            found.look_again_at(again);
+            found.tell(
+                Happening::Waiting,
+                Some(&latest.name),
+                None,
+                latest.reason.clone().unwrap_or_default(),
+            );
+        } else if receipt::covers(&workspace.vault, subject, &prompt.name, slot) {
+            drop(only, Status::Skipped, "the vault shows that it has run")?;
         } else {
-            work.push((slot, Work::new(subject, Task::Slot(latest.id))));
+            work.push((slot, Work::new(subject, Task::Owed(latest.id))));
         }
     }
     work.sort_by_key(|(slot, _)| *slot);

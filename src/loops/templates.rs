@@ -47,6 +47,11 @@ pub const TEMPLATES: &[Template] = &[
         "prompt.md",
         "LOOP.md"
     ),
+    template!(
+        "failure-watcher",
+        "Diagnoses loops that keep failing, in one card with quoted evidence",
+        "LOOP.md"
+    ),
     template!("assistant", "Whom `chat` talks to; `init` makes it", "LOOP.md"),
 ];
 

@@ -5,9 +5,11 @@ use std::time::Duration;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
+use super::alert::WHOLE;
 use super::define::Loop;
 use super::define::keys::Key;
 use super::running::{self, Progress, Report, Start};
+use super::upkeep::Chore;
 use super::{Workspace, deciding};
 use crate::sys::{Error, Result};
 
@@ -17,12 +19,15 @@ pub struct Work {
     pub owner: String,
     pub task: Task,
     pub timeout: Duration,
+    /// Whether it goes on after being cut short. If not, a shutdown waits for it.
+    pub can_resume: bool,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum Task {
-    /// The journal's row for a slot that is due.
-    Slot(i64),
+    /// The journal's row for a slot that is due, or for a run that is to resume.
+    Owed(i64),
+    Chore(Chore),
     Revise {
         record: String,
     },
@@ -35,11 +40,26 @@ impl Work {
     pub fn new(subject: &Loop, task: Task) -> Self {
         let timeout =
             subject.prompts().map(|prompt| prompt.values.duration(Key::Timeout)).max().unwrap_or_default();
-        Self { owner: subject.name.clone(), task, timeout }
+        let can_resume =
+            !matches!(task, Task::Execute { .. }) && subject.values().text(Key::Script).is_none();
+        Self { owner: subject.name.clone(), task, timeout, can_resume }
     }
 
-    pub fn is_action(&self) -> bool {
-        matches!(self.task, Task::Execute { .. })
+    pub fn chore(chore: Chore) -> Self {
+        Self {
+            owner: WHOLE.to_string(),
+            task: Task::Chore(chore),
+            timeout: Duration::from_secs(600),
+            can_resume: false,
+        }
+    }
+
+    /// Work waits only for work of its own lane, so that a tick never waits behind runs.
+    pub fn shares_lane(&self, other: &Self) -> bool {
+        match (&self.task, &other.task) {
+            (Task::Chore(_), _) | (_, Task::Chore(_)) => self.task == other.task,
+            (own, other) => matches!(own, Task::Execute { .. }) == matches!(other, Task::Execute { .. }),
+        }
     }
 
     /// `None` if another process has the work, or it is no longer there to do.
@@ -48,16 +68,19 @@ impl Work {
         workspace: &Workspace,
         progress: &mut dyn FnMut(Progress),
     ) -> Result<Option<Report>> {
-        let subject = workspace.find_loop(&self.owner)?;
+        let subject = || workspace.find_loop(&self.owner);
         match &self.task {
-            Task::Slot(row) => running::run(workspace, &subject, Start::Slot(*row), progress),
-            Task::Revise { record } => running::run(workspace, &subject, Start::Revision(record), progress),
-            Task::Execute { card } => deciding::execute(workspace, &subject, card, progress),
+            Task::Owed(row) => running::run(workspace, &subject()?, Start::Owed(*row), progress),
+            Task::Revise { record } => {
+                running::run(workspace, &subject()?, Start::Revision(record), progress)
+            }
+            Task::Execute { card } => deciding::execute(workspace, &subject()?, card, progress),
+            Task::Chore(chore) => chore.perform(workspace).map(|()| None),
         }
     }
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Happening {
     /// An answer took effect.
@@ -76,13 +99,26 @@ pub enum Happening {
     Problem,
 }
 
-#[derive(Debug, Clone, PartialEq, Eq, Hash, Serialize)]
+#[derive(Debug, Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Notice {
     pub kind: Happening,
     #[serde(rename = "loop")]
     pub owner: Option<String>,
     pub card: Option<String>,
     pub message: String,
+}
+
+impl Happening {
+    /// Whether it is a state, which the next look finds again, as against an event.
+    pub fn lasts(self) -> bool {
+        matches!(self, Self::Waiting | Self::Unclear | Self::Problem)
+    }
+}
+
+impl Notice {
+    pub fn line(&self) -> String {
+        self.owner.iter().map(|owner| format!("{owner}: ")).collect::<String>() + &self.message
+    }
 }
 
 #[derive(Default)]

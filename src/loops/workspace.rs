@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use super::builtins::Builtins;
 use super::define::keys::Key;
-use super::define::{Loop, Settings, settings};
+use super::define::{Loop, Settings, Values, settings};
 use super::slots;
 use crate::inbox::Inbox;
 use crate::sys::config::{self, Config};
@@ -34,16 +34,40 @@ impl Workspace {
         named.or(around).map(Path::to_path_buf).or(config.vault.as_deref().map(config::expand))
     }
 
+    pub fn missing() -> Error {
+        Error::usage("no vault is set up").fix("Run `loopvault init PATH`, or pass --vault.")
+    }
+
     pub fn open(named: Option<&Path>, builtins: &'static Builtins) -> Result<Self> {
         let config = Config::load()?;
-        let root = Self::find(named, &config).ok_or_else(|| {
-            Error::usage("no vault is set up").fix("Run `loopvault init PATH`, or pass --vault.")
-        })?;
+        let root = Self::find(named, &config).ok_or_else(Self::missing)?;
         let vault =
             Vault::at(&root).map_err(|error| error.fix("Check the path, or run `loopvault init PATH`."))?;
         let settings = Settings::load(&vault)?;
         let journal = Journal::open(&config.state, vault.root())?;
         Ok(Self { vault, settings, config, journal, builtins })
+    }
+
+    /// The machine that `runs_on` names, unless it is this one.
+    pub fn other_machine<'v>(&self, values: &'v Values) -> Option<&'v str> {
+        values.text(Key::RunsOn).filter(|machine| !machine.eq_ignore_ascii_case(&self.config.machine()))
+    }
+
+    /// Whether a file is part of the runtime's own account of things: a card, a ledger, a record or a run.
+    pub fn is_bookkeeping(&self, path: &str) -> bool {
+        let within = |key| names::is_within(path, self.settings.folder(key));
+        let in_loop = self.name_in_loop(path);
+        [Key::CardsFolder, Key::TicketsFolder, Key::DoneFolder].into_iter().any(within)
+            || ["runs", "records"].contains(&in_loop.as_str())
+            || in_loop.starts_with("ledger")
+    }
+
+    /// The entry of a loop's folder that a path is or is in, in lower case.
+    fn name_in_loop(&self, path: &str) -> String {
+        let loops = self.settings.folder(Key::LoopsFolder);
+        let name =
+            path.split('/').nth(loops.split('/').count() + 1).filter(|_| names::is_within(path, loops));
+        name.unwrap_or_default().to_lowercase()
     }
 
     pub fn writer(&self) -> Result<Writer<'_>> {
@@ -106,17 +130,9 @@ impl Workspace {
 
     /// Whether a file is one in which the runtime puts a model's words, so that it is no evidence.
     pub fn may_be_model_written(&self, path: &str) -> bool {
-        let within = |key| names::is_within(path, self.settings.folder(key));
-        let depth = self.settings.folder(Key::LoopsFolder).split('/').count();
-        let in_loop = path
-            .split('/')
-            .nth(depth + 1)
-            .filter(|_| within(Key::LoopsFolder))
-            .unwrap_or_default()
-            .to_lowercase();
-        [Key::CardsFolder, Key::TicketsFolder, Key::DoneFolder, Key::CommandsFolder].into_iter().any(within)
-            || ["runs", "records"].contains(&in_loop.as_str())
-            || ["ledger", "next_thread"].iter().any(|start| in_loop.starts_with(start))
+        self.is_bookkeeping(path)
+            || names::is_within(path, self.settings.folder(Key::CommandsFolder))
+            || self.name_in_loop(path).starts_with("next_thread")
             || self.journal.mark(MODEL_WROTE, path).is_ok_and(|mark| mark.is_some())
     }
 

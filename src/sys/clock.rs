@@ -64,6 +64,14 @@ pub fn local(time: Timestamp, zone: &TimeZone) -> String {
     time.to_zoned_datetime(zone.clone()).strftime("%a %Y-%m-%d %H:%M").to_string()
 }
 
+/// For a glance: `Mon 09:00` within a week of now, else `1 Mar 09:00`.
+pub fn soon(time: Timestamp, zone: &TimeZone) -> String {
+    let is_near = time.duration_since(now()).abs() < SignedDuration::from_hours(6 * 24);
+    time.to_zoned_datetime(zone.clone())
+        .strftime(if is_near { "%a %H:%M" } else { "%-d %b %H:%M" })
+        .to_string()
+}
+
 /// Reads `5s`, `20m`, `1h 30m`, `90 days` and `0`. A day is 24 hours.
 pub fn parse_duration(text: &str) -> Option<Duration> {
     if text.trim() == "0" {

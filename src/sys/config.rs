@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 
 use serde::Deserialize;
 
+use super::notify::Target;
 use super::secret::{Redactor, Source};
 use super::{Context, Error, Result, text};
 
@@ -21,6 +22,7 @@ pub struct Config {
     pub skill_paths: Vec<String>,
     pub search: Search,
     pub mcp: BTreeMap<String, McpServer>,
+    pub notify: BTreeMap<String, Target>,
     #[serde(skip)]
     pub path: PathBuf,
     #[serde(skip)]
@@ -143,10 +145,16 @@ impl Config {
         })
     }
 
-    fn sources(&self) -> impl Iterator<Item = &Source> {
+    pub fn sources(&self) -> impl Iterator<Item = &Source> {
         let keys = self.providers.values().filter_map(|provider| provider.key.as_ref());
         let servers = self.mcp.values().flat_map(|server| server.env.values().chain(&server.token));
-        self.secrets.values().chain(keys).chain(servers).chain(&self.search.brave).chain(&self.search.tavily)
+        self.secrets
+            .values()
+            .chain(keys)
+            .chain(servers)
+            .chain(&self.search.brave)
+            .chain(&self.search.tavily)
+            .chain(self.notify.values().flat_map(Target::sources))
     }
 
     /// Knows every secret that can be read without running a command.

@@ -59,3 +59,11 @@ pub fn probe(url: &Url, body: Option<&serde_json::Value>) -> Option<serde_json::
         serde_json::from_slice(&response.bytes().await.ok()?).ok()
     })
 }
+
+/// False only if no connection can be made. Any answer will do.
+pub fn is_reachable(url: &Url) -> bool {
+    let Ok((client, runtime)) = client(url).and_then(|client| Ok((client, runtime()?))) else { return true };
+    let answer =
+        runtime.block_on(async { client.head(url.clone()).timeout(Duration::from_secs(25)).send().await });
+    !answer.is_err_and(|cause| cause.is_connect())
+}

@@ -12,9 +12,17 @@ static RAISED: LazyLock<Arc<AtomicBool>> = LazyLock::new(Arc::default);
 pub const POLL: Duration = Duration::from_millis(50);
 
 pub fn catch() -> Result<()> {
-    signal_hook::flag::register(signal_hook::consts::SIGINT, Arc::clone(&RAISED))
-        .map(drop)
-        .about("terminal", "catch Ctrl-C")
+    catch_signal(signal_hook::consts::SIGINT)
+}
+
+/// As [`catch`], and also for the signal by which a service manager stops a process.
+pub fn catch_all() -> Result<()> {
+    use signal_hook::consts::{SIGINT, SIGTERM};
+    [SIGINT, SIGTERM].into_iter().try_for_each(catch_signal)
+}
+
+fn catch_signal(signal: i32) -> Result<()> {
+    signal_hook::flag::register(signal, Arc::clone(&RAISED)).map(drop).about("terminal", "catch Ctrl-C")
 }
 
 pub fn is_raised() -> bool {

@@ -1,15 +1,19 @@
-//! The machine: config, secrets, clock, locks, journal, processes and HTTP. Knows no other module.
+//! The machine: config, secrets, clock, locks, journal, processes, HTTP and notifications. Knows no other module.
 
 pub mod clock;
 pub mod config;
 pub mod error;
+pub mod fault;
 pub mod http;
 pub mod interrupt;
 pub mod journal;
 pub mod lock;
+pub mod log;
+pub mod notify;
 pub mod process;
 pub mod sandbox;
 pub mod secret;
+pub mod sleep;
 pub mod status;
 pub mod text;
 

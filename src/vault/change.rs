@@ -1,5 +1,6 @@
 //! Changes to the vault. A commit journals its list first, so after a crash it rolls forward.
 
+use std::path::Path;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
@@ -37,6 +38,34 @@ pub enum Change {
 }
 
 impl Change {
+    /// From a commit in the journal.
+    pub fn list(json: &str) -> Result<Vec<Self>> {
+        serde_json::from_str(json).about("journal", "read a commit")
+    }
+
+    /// Puts `text` at `path`, over what the file holds now.
+    pub fn put(vault: &Vault, path: &str, text: String) -> Result<Self> {
+        Ok(match (vault.text(path)?, path.to_string()) {
+            (Some(before), path) => Self::Replace { path, before, text },
+            (None, path) => Self::Create { path, text },
+        })
+    }
+
+    /// The same change with a before-image, which an append lacks, so that it can be undone.
+    pub fn exact(self, vault: &Vault) -> Result<Self> {
+        let Self::Append { path, text } = self else { return Ok(self) };
+        Ok(match vault.note(&path)? {
+            Some(note) => Self::Replace { path, text: appended(&note, &text), before: note.text },
+            None => Self::Create { path, text },
+        })
+    }
+
+    /// The files that it touches.
+    pub fn paths(&self) -> impl Iterator<Item = &str> {
+        let from = if let Self::Move { from, .. } = self { Some(from.as_str()) } else { None };
+        from.into_iter().chain([self.path()])
+    }
+
     /// The file that the change leaves behind.
     pub fn path(&self) -> &str {
         match self {
@@ -66,10 +95,11 @@ impl<'a> Writer<'a> {
                 .fix("Stop it and try again.")
         })?;
         let mut writer = Self { vault, journal, stuck: vec![], _lock: lock };
-        for (id, list) in journal.open_commits()? {
-            let changes = serde_json::from_str::<Vec<Change>>(&list).about("journal", "read a commit");
-            match changes.and_then(|changes| changes.iter().try_for_each(|change| writer.redo(change))) {
-                Ok(()) => journal.end_commit(id)?,
+        for commit in journal.open_commits()? {
+            match Change::list(&commit.changes)
+                .and_then(|changes| changes.iter().try_for_each(|change| writer.redo(change)))
+            {
+                Ok(()) => journal.end_commit(commit.id)?,
                 Err(error) => writer.stuck.push(error),
             }
         }
@@ -90,8 +120,9 @@ impl<'a> Writer<'a> {
         let id = self
             .journal
             .begin_commit(label, &serde_json::to_string(changes).about("journal", "write a commit")?)?;
+        // A write can fail after it has taken effect, in making that durable.
         if let Err(error) =
-            self.apply(first).and_then(|applied| if applied { Ok(()) } else { Err(changed(first.path())) })
+            self.refresh(first).or_else(|error| if self.is_made(first) { Ok(()) } else { Err(error) })
         {
             self.journal.forget_commit(id)?;
             return Err(error);
@@ -104,6 +135,26 @@ impl<'a> Writer<'a> {
 
     pub fn make_folder(&self, path: &str) -> Result<()> {
         disk::make_folder(&self.vault.locate(path)).about(path, "make the folder")
+    }
+
+    /// For a note that is made afresh each time, and so needs no rolling forward and no before-image.
+    pub fn refresh(&self, change: &Change) -> Result<()> {
+        if self.apply(change)? { Ok(()) } else { Err(changed(change.path())) }
+    }
+
+    /// The one removal, for an old run's own files. The folder goes too, if nothing else is in it.
+    pub fn clear(&self, folder: &str, files: &[String]) -> Result<()> {
+        self.tidy(folder)?;
+        files
+            .iter()
+            .try_for_each(|file| std::fs::remove_file(self.vault.locate(file)).about(file, "clear it"))?;
+        let _ = std::fs::remove_dir(self.vault.locate(folder));
+        Ok(())
+    }
+
+    /// Deals with what a crash left in a folder in the middle of a write.
+    pub fn tidy(&self, folder: impl AsRef<Path>) -> Result<()> {
+        disk::tidy(&self.vault.locate(&folder)).about(folder.as_ref().display(), "tidy up after a crash")
     }
 
     fn check(&self, change: &Change) -> Result<()> {
@@ -155,24 +206,24 @@ impl<'a> Writer<'a> {
         }
     }
 
+    fn is_made(&self, change: &Change) -> bool {
+        let now = self.vault.note(change.path()).ok().flatten();
+        match change {
+            Change::Create { text, .. } | Change::Replace { text, .. } => {
+                now.is_some_and(|note| note.text == *text)
+            }
+            Change::Append { text, .. } => {
+                now.is_some_and(|note| note.text.contains(&text.replace('\n', note.newline())))
+            }
+            Change::Move { from, path, .. } => !self.vault.exists(from) && self.vault.exists(path),
+        }
+    }
+
     /// Applies a change that may have been applied already.
     fn redo(&self, change: &Change) -> Result<()> {
-        let path = change.path();
-        let tidy =
-            |known: &[&str]| disk::tidy(&self.vault.locate(path), known).about(path, "tidy up after a crash");
-        match change {
-            Change::Create { text, .. } => tidy(&[text])?,
-            Change::Replace { before, text, .. } => tidy(&[before, text])?,
-            Change::Append { text, .. } => {
-                let note = self.vault.note(path)?.unwrap_or_else(|| Note::parse(path, String::new()));
-                tidy(&[&appended(&note, text)])?;
-                if note.text.contains(&text.replace('\n', note.newline())) {
-                    return Ok(());
-                }
-            }
-            Change::Move { .. } => {}
-        }
-        self.apply(change).map(drop)
+        let file = self.vault.locate(change.path());
+        file.canonicalize().unwrap_or(file).parent().map_or(Ok(()), |folder| self.tidy(folder))?;
+        if self.is_made(change) { Ok(()) } else { self.apply(change).map(drop) }
     }
 }
 
@@ -263,9 +314,9 @@ mod tests {
     fn a_draft_left_by_a_crash_is_removed_unless_it_holds_the_owners_text() {
         let fixture = Fixture::new();
         fixture.crash_after(2);
-        let draft = |path| disk::draft_path(&fixture.1.locate(path));
+        let draft = |path| disk::swap_path(&fixture.1.locate(path), "before", "after");
         fs::write(draft("a.md"), "displaced edit").unwrap();
-        fs::write(draft("log.md"), "one\r\ntwo\r\nth").unwrap();
+        fs::write(draft("log.md"), "before").unwrap();
         drop(fixture.writer());
         let files = fixture.files();
         assert!(

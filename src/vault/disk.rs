@@ -7,7 +7,10 @@ use std::path::{Path, PathBuf};
 use rustix::fs::{CWD, RenameFlags, renameat_with};
 use rustix::io::Errno;
 
-use crate::sys::text;
+use crate::sys::{fault, text};
+
+/// Starts the name of a draft, which Obsidian does not show.
+const DRAFT: &str = ".loopvault-";
 
 /// False, with nothing done, if `path` exists.
 pub fn create(path: &Path, text: &str) -> io::Result<bool> {
@@ -27,24 +30,26 @@ pub fn replace(path: &Path, before: &str, after: &str) -> io::Result<bool> {
     if fs::read(path)? != before.as_bytes() {
         return Ok(false);
     }
-    match renameat_with(CWD, &draft.0, CWD, path, RenameFlags::EXCHANGE) {
-        Err(cause) if is_unsupported(cause) => fs::rename(&draft.0, path)?,
-        Err(cause) => return Err(cause.into()),
-        Ok(()) if fs::read(&draft.0).is_ok_and(|displaced| displaced == before.as_bytes()) => {}
-        Ok(()) => {
-            // The draft's name now holds the owner's text, so it must outlive any failure here.
-            let displaced = std::mem::ManuallyDrop::new(draft);
-            renameat_with(CWD, &displaced.0, CWD, path, RenameFlags::EXCHANGE)?;
-            tidy(path, &[after])?;
-            return Ok(false);
+    let swap = swap_path(path, before, after);
+    settle(&swap)?;
+    fs::rename(&draft.0, &swap)?;
+    let exchange = || renameat_with(CWD, &swap, CWD, path, RenameFlags::EXCHANGE);
+    let replaced = fault::step().and_then(|()| match exchange() {
+        Err(cause) if is_unsupported(cause) => fs::rename(&swap, path).map(|()| true),
+        Err(cause) => Err(cause.into()),
+        Ok(()) if fs::read(&swap).is_ok_and(|displaced| displaced == before.as_bytes()) => {
+            fault::step().map(|()| true)
         }
-    }
-    sync_parent(path).map(|()| true)
+        Ok(()) => Ok(exchange().map(|()| false)?),
+    });
+    settle(&swap)?;
+    sync_parent(path).and(replaced)
 }
 
 /// False, with nothing done, if `to` exists.
 pub fn rename(from: &Path, to: &Path) -> io::Result<bool> {
     to.parent().map_or(Ok(()), make_folder)?;
+    fault::step()?;
     match renameat_with(CWD, from, CWD, to, RenameFlags::NOREPLACE) {
         Err(Errno::EXIST) => return Ok(false),
         Err(cause) if is_unsupported(cause) && to.symlink_metadata().is_ok() => return Ok(false),
@@ -57,21 +62,44 @@ pub fn rename(from: &Path, to: &Path) -> io::Result<bool> {
     sync_parent(to).map(|()| true)
 }
 
-/// Deals with a draft that a crash left beside `path`. It is removed if it is the start of a text
-/// that is `known` to exist elsewhere; anything else may be the owner's, and becomes a visible note.
-pub fn tidy(path: &Path, known: &[&str]) -> io::Result<()> {
-    let path = &path.canonicalize().unwrap_or_else(|_| path.to_path_buf());
-    let draft = draft_path(path);
-    let left = match fs::read(&draft) {
-        Err(cause) if cause.kind() == ErrorKind::NotFound => return Ok(()),
-        left => left?,
-    };
-    if known.iter().any(|text| text.as_bytes().starts_with(&left)) {
-        return fs::remove_file(draft);
+/// Deals with the drafts that crashes left in a folder. Only for the one process that may write.
+pub fn tidy(folder: &Path) -> io::Result<()> {
+    for path in siblings(folder).filter(|path| name(path).starts_with(DRAFT)) {
+        match path.extension().and_then(|ending| ending.to_str()) {
+            Some("part") => fs::remove_file(path)?,
+            Some("tmp") => settle(&path)?,
+            _ => {}
+        }
     }
-    let stem = path.file_stem().unwrap_or_default().to_string_lossy();
-    let name = format!("{} (Conflicted copy loopvault {}).md", text::head(&stem, 180), text::digest([&left]));
-    fs::rename(draft, path.with_file_name(name))
+    Ok(())
+}
+
+/// Removes a file that took part in an exchange, if it holds one of the two texts whose digests are
+/// in its name. Anything else is an edit of the owner's, and becomes a visible note.
+fn settle(swap: &Path) -> io::Result<()> {
+    let (left, own) = match fs::read(swap) {
+        Err(cause) if cause.kind() == ErrorKind::NotFound => return Ok(()),
+        left => (text::digest([left?]), name(swap)),
+    };
+    if own.contains(&left) {
+        return fs::remove_file(swap);
+    }
+    let target =
+        swap.parent().and_then(|folder| siblings(folder).find(|path| own.starts_with(&draft_name(path))));
+    let stem =
+        target.as_deref().and_then(Path::file_stem).map_or("Note".into(), |stem| stem.to_string_lossy());
+    fs::rename(
+        swap,
+        swap.with_file_name(format!("{} (Conflicted copy loopvault {left}).md", text::head(&stem, 180))),
+    )
+}
+
+fn siblings(folder: &Path) -> impl Iterator<Item = PathBuf> {
+    fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path())
+}
+
+fn name(path: &Path) -> String {
+    path.file_name().unwrap_or_default().to_string_lossy().into_owned()
 }
 
 /// Whether a file could be put at `path`, as far as can be told without trying.
@@ -93,16 +121,16 @@ pub fn make_folder(path: &Path) -> io::Result<()> {
     }
 }
 
-/// A hidden file beside its target, which Obsidian does not show. Gone when dropped.
+/// A file beside its target that only ever holds our text, so it can always be removed. Gone when dropped.
 struct Draft(PathBuf);
 
 impl Draft {
     fn write(target: &Path, text: &str) -> io::Result<Self> {
         target.parent().map_or(Ok(()), make_folder)?;
-        tidy(target, &[text])?;
-        let path = draft_path(target);
-        let mut file = File::create_new(&path)?;
-        let draft = Self(path);
+        let draft = Self(target.with_file_name(draft_name(target) + ".part"));
+        let _ = fs::remove_file(&draft.0);
+        let mut file = File::create_new(&draft.0)?;
+        fault::step()?;
         file.write_all(text.as_bytes())?;
         file.sync_all()?;
         Ok(draft)
@@ -115,9 +143,17 @@ impl Drop for Draft {
     }
 }
 
-pub(super) fn draft_path(target: &Path) -> PathBuf {
-    let name = target.file_name().unwrap_or_default().as_encoded_bytes();
-    target.with_file_name(format!(".loopvault-{}.tmp", text::digest([name])))
+fn draft_name(target: &Path) -> String {
+    format!("{DRAFT}{}", text::digest([name(target)]))
+}
+
+pub(super) fn swap_path(target: &Path, before: &str, after: &str) -> PathBuf {
+    target.with_file_name(format!(
+        "{}-{}-{}.tmp",
+        draft_name(target),
+        text::digest([before]),
+        text::digest([after])
+    ))
 }
 
 /// Network and FAT file systems have only the plain rename.
@@ -126,6 +162,7 @@ fn is_unsupported(cause: Errno) -> bool {
 }
 
 fn sync_parent(path: &Path) -> io::Result<()> {
+    fault::step()?;
     match path.parent().map_or(Ok(()), |folder| File::open(folder)?.sync_all()) {
         Err(cause) if Errno::from_io_error(&cause).is_some_and(is_unsupported) => Ok(()),
         synced => synced,

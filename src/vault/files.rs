@@ -143,6 +143,12 @@ impl Vault {
         Ok(entries)
     }
 
+    /// Only the names in a folder, in no order, for one that may be too large to look at each entry.
+    pub fn names(&self, folder: &str) -> Vec<String> {
+        let children = fs::read_dir(self.locate(folder)).into_iter().flatten().flatten();
+        children.map(|child| child.file_name().to_string_lossy().into_owned()).collect()
+    }
+
     /// Every note in the folders that `enter` accepts, and the folders that could not be listed.
     /// Links to folders are not followed, so there is no cycle.
     pub fn walk(&self, enter: impl Fn(&str) -> bool) -> (Vec<Entry>, Vec<Error>) {
@@ -159,10 +165,12 @@ impl Vault {
         (notes, problems)
     }
 
-    /// `<folder>/<stem>.md`, numbered if that exists or is `taken`.
-    pub fn free_path(&self, folder: &str, stem: &str, taken: impl Fn(&str) -> bool) -> String {
-        let path =
-            |n| names::join(folder, &if n == 1 { format!("{stem}.md") } else { format!("{stem} ({n}).md") });
+    /// `wanted`, with a number before its ending if it exists or is `taken`.
+    pub fn free_place(&self, wanted: &str, taken: impl Fn(&str) -> bool) -> String {
+        let ending =
+            names::file_name(wanted).rfind('.').map_or(0, |dot| names::file_name(wanted).len() - dot);
+        let (stem, ending) = wanted.split_at(wanted.len() - ending);
+        let path = |n| if n == 1 { wanted.to_string() } else { format!("{stem} ({n}){ending}") };
         (1..u32::MAX).map(path).find(|path| !self.exists(path) && !taken(path)).unwrap_or_default()
     }
 }

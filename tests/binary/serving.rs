@@ -2,30 +2,20 @@
 
 use crate::support::*;
 
-const COUNT: &str = "script: echo >> ran";
-
-fn times_run(world: &World, name: &str) -> usize {
-    std::fs::read_to_string(world.path(&format!("Loops/{name}/ran"))).unwrap_or_default().len()
-}
-
-fn look(world: &World, time: &str) -> String {
-    world.at(&format!("2027-03-{time}:00Z")).cli(&["serve", "--once"]).out
-}
-
 #[test]
 fn a_slot_runs_once_in_its_own_zone_whatever_happens_to_the_state() {
     let world = World::with_loop(&format!("schedule: daily 9am\ntimezone: Europe/Berlin\n{COUNT}"), "");
-    look(&world, "01T08:30");
-    look(&world, "02T07:59");
-    assert_eq!(times_run(&world, "l"), 0, "nothing is owed from before it was first seen");
-    look(&world, "02T08:01");
-    look(&world, "02T08:02");
+    world.look("01T08:30");
+    world.look("02T07:59");
+    assert_eq!(world.times_run("l"), 0, "nothing is owed from before it was first seen");
+    world.look("02T08:01");
+    world.look("02T08:02");
     world.lose_state();
-    look(&world, "02T08:03");
+    world.look("02T08:03");
     world.lose_state();
-    look(&world, "02T07:59");
-    look(&world, "02T08:04");
-    assert_eq!(times_run(&world, "l"), 1);
+    world.look("02T07:59");
+    world.look("02T08:04");
+    assert_eq!(world.times_run("l"), 1);
     assert_has(world.read("Loops/l/runs/2027-03-02/receipt.md"), "slot: 2027-03-02T08:00:00Z");
 }
 
@@ -33,10 +23,10 @@ fn a_slot_runs_once_in_its_own_zone_whatever_happens_to_the_state() {
 fn sleep_across_three_slots_gives_one_late_run_and_two_misses_or_three_misses() {
     for (wake, runs, said) in [("03T10:00", 1, "missed l: 2 slots"), ("03T22:00", 0, "missed l: 3 slots")] {
         let world = World::with_loop(&format!("schedule: 0 9 * * *\n{COUNT}"), "");
-        look(&world, "01T08:00");
-        assert_has(look(&world, wake), said);
-        assert_eq!(look(&world, wake), "Nothing to do.\n");
-        assert_eq!((times_run(&world, "l"), world.files("Loops/l/runs").len()), (runs, runs));
+        world.look("01T08:00");
+        assert_has(world.look(wake), said);
+        assert_eq!(world.look(wake), "Nothing to do.\n");
+        assert_eq!((world.times_run("l"), world.files("Loops/l/runs").len()), (runs, runs));
     }
 }
 
@@ -44,12 +34,12 @@ fn sleep_across_three_slots_gives_one_late_run_and_two_misses_or_three_misses() 
 fn nothing_is_owed_from_a_pause_or_by_another_machine() {
     for key in ["paused: true", "runs_on: server"] {
         let world = World::with_loop(&format!("schedule: every 1h\n{COUNT}\n{key}"), "");
-        look(&world, "01T08:30");
-        look(&world, "01T10:30");
+        world.look("01T08:30");
+        world.look("01T10:30");
         world.edit("Loops/l/LOOP.md", key, "");
-        assert_eq!(look(&world, "01T12:30"), "Nothing to do.\n");
-        look(&world, "01T13:01");
-        assert_eq!(times_run(&world, "l"), 1);
+        assert_eq!(world.look("01T12:30"), "Nothing to do.\n");
+        world.look("01T13:01");
+        assert_eq!(world.times_run("l"), 1);
     }
 }
 
@@ -59,34 +49,34 @@ fn each_prompt_note_has_its_own_schedule_and_skips_are_printed() {
         World::with_loop("gate: test \"$LOOPVAULT_PARAM_TIER\" = 2 && echo work\nscript: cat >> ran", "");
     world.write("Loops/l/prompt.md", "---\nschedule: daily 9am\n---\n");
     world.write("Loops/l/prompt-tier2.md", "---\nschedule: daily 9:30\nparam_tier: 2\n---\n");
-    look(&world, "01T08:00");
-    assert_has(look(&world, "01T10:00"), "skipped l: the gate found nothing to do");
+    world.look("01T08:00");
+    assert_has(world.look("01T10:00"), "skipped l: the gate found nothing to do");
     assert_has(world.read("Loops/l/runs/2027-03-01/receipt.md"), "prompt: tier2");
 }
 
 #[test]
 fn many_daemons_at_once_give_one_run_for_the_slot() {
     let world = World::with_loop("schedule: daily 9am\nscript: echo >> ran; sleep 1", "");
-    look(&world, "01T08:00");
+    world.look("01T08:00");
     world.at("2027-03-01T09:01:00Z");
     let daemons: Vec<_> = (0..4).map(|_| world.background(&["serve", "--once"])).collect();
     daemons.into_iter().for_each(|mut daemon| assert!(daemon.0.wait().unwrap().success(), "{}", world.log()));
-    assert_eq!(times_run(&world, "l"), 1);
+    assert_eq!(world.times_run("l"), 1);
 }
 
 #[test]
 fn a_broken_loop_raises_one_alert_harms_no_other_and_catches_up_when_mended() {
     let world = World::with_loop(&format!("schedule: daily 9am\n{COUNT}"), "");
     world.add_loop("fine", &format!("schedule: daily 9am\n{COUNT}"), "");
-    look(&world, "01T08:00");
+    world.look("01T08:00");
     let contract = world.read("Loops/l/LOOP.md");
     world.write("Loops/l/LOOP.md", "");
-    assert_has(look(&world, "01T09:01"), "Loops/l/LOOP.md:1: the file is empty");
-    look(&world, "01T09:02");
-    assert_eq!((times_run(&world, "l"), times_run(&world, "fine"), world.cards("alert").len()), (0, 1, 1));
+    assert_has(world.look("01T09:01"), "Loops/l/LOOP.md:1: the file is empty");
+    world.look("01T09:02");
+    assert_eq!((world.times_run("l"), world.times_run("fine"), world.cards("alert").len()), (0, 1, 1));
     world.write("Loops/l/LOOP.md", contract);
-    look(&world, "01T09:03");
-    assert_eq!(times_run(&world, "l"), 1);
+    world.look("01T09:03");
+    assert_eq!(world.times_run("l"), 1);
 }
 
 #[test]
@@ -95,9 +85,9 @@ fn a_loop_that_cannot_write_raises_one_alert_and_harms_no_other() {
     world.add_loop("fine", &format!("schedule: every 1h\n{COUNT}"), "");
     world.write("Loops/l/runs", "a file where the folder should be");
     for time in ["01T08:30", "01T09:01", "01T10:01"] {
-        look(&world, time);
+        world.look(time);
     }
-    assert_eq!((times_run(&world, "fine"), world.cards("alert").len()), (2, 1));
+    assert_eq!((world.times_run("fine"), world.cards("alert").len()), (2, 1));
 }
 
 #[test]
@@ -108,12 +98,12 @@ fn runs_go_four_at_a_time_oldest_first_and_ticks_are_still_acted_on() {
         let script = "script: echo >> ran; until test -e ../go; do sleep 0.05; done";
         world.add_loop(&format!("slow{n}"), &format!("schedule: daily 9:0{}\n{script}", 9 - n), "");
     }
-    look(&world, "01T08:00");
+    world.look("01T08:00");
     let _daemon = world.at("2027-03-01T10:00:00Z").background(&["serve"]);
-    let started = || (0..7).filter(|n| times_run(&world, &format!("slow{n}")) == 1).collect::<Vec<_>>();
+    let started = || (0..7).filter(|n| world.times_run(&format!("slow{n}")) == 1).collect::<Vec<_>>();
     eventually("four runs", || started().len() >= 4);
     world.tick(&ticket, "Execute");
-    eventually("the action", || times_run(&world, "l") == 1);
+    eventually("the action", || world.times_run("l") == 1);
     assert_eq!(started(), [3, 4, 5, 6]);
     world.write("Loops/go", "");
     eventually("the other runs", || started().len() == 7);
@@ -139,7 +129,7 @@ fn the_daemon_takes_a_new_loop_from_its_schedule_to_its_action_with_no_restart()
     world.tick(&world.only("ticket"), "Execute");
     eventually("the outcome", || world.log().contains("Done: “T”"));
     assert_eq!(
-        (times_run(&world, "l"), world.events().join(" ").as_str()),
+        (world.times_run("l"), world.events().join(" ").as_str()),
         (1, "proposed approved started done")
     );
 }
@@ -161,14 +151,14 @@ fn the_daemon_outlives_broken_settings() {
 #[test]
 fn workers_die_with_the_daemon_and_the_run_is_marked_interrupted() {
     let world = World::with_loop("schedule: daily 9am\nscript: echo $$ > pid; echo >> ran; sleep 999", "");
-    look(&world, "01T08:00");
+    world.look("01T08:00");
     let daemon = world.at("2027-03-01T09:01:00Z").background(&["serve"]);
-    eventually("the run's start", || times_run(&world, "l") == 1);
+    eventually("the run's start", || world.times_run("l") == 1);
     drop(daemon);
     eventually("the script's end", || !is_alive(&world.read("Loops/l/pid")));
-    assert_has(look(&world, "01T09:05"), "interrupted l");
+    assert_has(world.look("01T09:05"), "interrupted l");
     assert_has(world.read("Loops/l/runs/2027-03-01/receipt.md"), "status: interrupted");
-    assert_eq!((times_run(&world, "l"), world.cards("alert").len()), (1, 1));
+    assert_eq!((world.times_run("l"), world.cards("alert").len()), (1, 1));
 }
 
 #[test]
@@ -184,15 +174,15 @@ fn daemons_with_journals_of_their_own_give_one_run_for_the_slot() {
         world.at(time);
         (0..4).map(start).collect::<Vec<_>>().into_iter().for_each(|mut daemon| drop(daemon.0.wait()));
     }
-    assert_eq!(times_run(&world, "l"), 1);
+    assert_eq!(world.times_run("l"), 1);
 }
 
 #[test]
 fn a_contract_that_vanishes_from_a_served_loop_is_noticed() {
     let world = World::with_loop(&format!("schedule: daily 9am\n{COUNT}"), "");
-    look(&world, "01T08:00");
-    look(&world, "01T09:01");
+    world.look("01T08:00");
+    world.look("01T09:01");
     std::fs::remove_file(world.path("Loops/l/LOOP.md")).unwrap();
-    look(&world, "02T09:01");
+    world.look("02T09:01");
     assert_has(world.read(&world.only("alert")), "the contract is gone");
 }

@@ -176,7 +176,10 @@ fn carry_out(run: &mut Run, Claim(record): Claim, action: Action) -> Result<(), 
         Action::Script(script) => run.carry_out_by_script(script, &record),
         Action::Changes(changes, outcome) => workspace
             .writer()
-            .and_then(|writer| writer.commit(&id, &changes))
+            .and_then(|writer| {
+                let exact = changes.into_iter().map(|change| change.exact(&workspace.vault));
+                writer.commit(&id, &exact.collect::<Result<Vec<_>>>()?)
+            })
             .map(|()| outcome)
             .map_err(Stop::from)
             .into(),

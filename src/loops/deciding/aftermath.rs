@@ -6,12 +6,14 @@ use jiff::Timestamp;
 
 use super::judge;
 use super::sweep::{Sweep, tell};
-use crate::inbox::{Choice, Pile, Reading};
-use crate::loops::Workspace;
+use crate::inbox::{self, Choice, Kind, Pile, Reading};
 use crate::loops::alert::Alert;
 use crate::loops::define::Loop;
 use crate::loops::memory::{Event, Ledger, Proposal, Record, Row, RowKey};
+use crate::loops::running::receipt;
 use crate::loops::work::{Found, Happening};
+use crate::loops::{Workspace, cards};
+use crate::sys::status::Status;
 use crate::sys::{Error, Result, clock};
 use crate::vault::{Writer, names};
 
@@ -62,6 +64,7 @@ impl Sweep<'_> {
         for entry in entries {
             let loaded = Record::load(&workspace.vault, subject, names::stem(&entry.path));
             let Some(record) = self.found.tolerate(Some(&subject.name), loaded) else { continue };
+            self.reissue_if_lost(&record)?;
             let rows = self.marks_on(&record);
             if rows.is_empty() {
                 continue;
@@ -83,6 +86,29 @@ impl Sweep<'_> {
             }
         }
         if is_complete { recent.done(workspace) } else { Ok(()) }
+    }
+
+    /// A run writes its receipt after its cards. So a card that is nowhere, from a run with no receipt,
+    /// was not deleted by the owner: a crash fell before it, and the journal that would have mended that is lost.
+    fn reissue_if_lost(&mut self, record: &Record) -> Result<()> {
+        let (workspace, subject, proposal) = (self.workspace, self.subject, &record.proposal);
+        let receipt = workspace.vault.note(&receipt::path(subject, &proposal.run))?;
+        let is_published = receipt.is_some_and(|note| receipt::status(&note) != Some(Status::Interrupted));
+        let cards: Vec<_> = self.ledger.of(&proposal.id).map(|row| row.key.card.clone()).collect();
+        let ([Some(card)], false, true) = (&cards[..], is_published, self.writer.stuck.is_empty()) else {
+            return Ok(());
+        };
+        if workspace.inbox().find(card)?.is_some() || workspace.inbox().filed(card)?.is_some() {
+            return Ok(());
+        }
+        let (id, key) =
+            (inbox::derived_id(card), RowKey { replaces: Some(card.clone()), ..RowKey::default() });
+        let issue = cards::issue(workspace, subject, record, Kind::Proposal, id, "", key);
+        self.commit(
+            Some(issue.card).filter(|card| !workspace.vault.exists(card.path())),
+            &[issue.row],
+            vec![],
+        )
     }
 
     fn marks_on(&self, record: &Record) -> Vec<Row> {

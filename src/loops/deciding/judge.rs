@@ -12,7 +12,7 @@ use crate::vault::Entry;
 
 /// The journal's marks for records whose action has started.
 pub(super) const STARTED: &str = "started";
-const STILL: &str = "still";
+pub const STILL: &str = "still";
 
 pub(super) enum Verdict {
     Unanswered,

@@ -7,6 +7,7 @@ mod sweep;
 
 pub use action::execute;
 pub use aftermath::sweep_records;
+pub use judge::STILL;
 pub use sweep::{answer, sweep};
 
 use super::Workspace;
@@ -27,12 +28,12 @@ pub fn waiting_for(workspace: &Workspace, subject: &Loop, ledger: &Ledger) -> Re
 }
 
 /// Every card that waits for the owner, and the cards that cannot be read.
-pub fn pending(workspace: &Workspace) -> Result<(Vec<Pile>, Vec<Error>)> {
+pub fn pending(workspace: &Workspace, loops: &[Loop]) -> Result<(Vec<Pile>, Vec<Error>)> {
     let mut scan = workspace.inbox().scan()?;
-    for subject in workspace.loops()? {
+    for subject in loops {
         let is_own = |pile: &Pile| pile.card().owner == subject.name;
         if let Some(ledger) =
-            scan.piles.iter().any(is_own).then(|| Ledger::load(&workspace.vault, &subject).ok()).flatten()
+            scan.piles.iter().any(is_own).then(|| Ledger::load(&workspace.vault, subject).ok()).flatten()
         {
             scan.piles.retain(|pile| !is_own(pile) || !ledger.is_spent(&pile.card().id));
         }

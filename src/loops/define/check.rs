@@ -7,6 +7,7 @@ use super::keys::{FOR_ACTION, FOR_RUN, GrantKeys, Key};
 use super::{Loop, Prompt, Ready};
 use crate::loops::kit::Kit;
 use crate::loops::memory::Ledger;
+use crate::loops::reporting::notify;
 use crate::loops::{Workspace, builtins};
 use crate::sys::{Error, clock, text};
 use crate::tools::{Grants, Reach};
@@ -92,6 +93,13 @@ impl Explanation {
     }
 
     fn machine(&mut self, workspace: &Workspace, subject: &Loop) {
+        for prompt in subject.prompts() {
+            self.fact("Notifies", notify::describe(workspace, &prompt.values));
+            let problems = notify::problems(workspace, subject, &prompt.values);
+            self.problems.extend(
+                problems.into_iter().filter(|problem| !self.problems.contains(problem)).collect::<Vec<_>>(),
+            );
+        }
         let runs = subject.prompts().map(|prompt| (&prompt.values, Key::AllowSecrets, subject.uses_model()));
         for (values, secrets, needs_model) in runs.chain([(subject.values(), Key::ActionSecrets, false)]) {
             match Ready::gather(workspace, subject, values, secrets, needs_model) {
@@ -135,6 +143,7 @@ impl Explanation {
             .text(Key::Gate)
             .and_then(|script| builtins::describe(workspace, workspace.builtins.gates, script).ok());
         self.fact("First", gate.unwrap_or_default());
+        self.fact("Job", subject.job.map(|job| job.describe(subject)).unwrap_or_default());
         self.fact(
             "Job",
             values
@@ -178,9 +187,9 @@ impl Explanation {
         let tools = self
             .try_grants(workspace, subject, FOR_RUN)
             .into_iter()
-            .chain(grants.offers("propose").then(|| "propose".to_string()));
+            .chain((grants.offers("propose") && subject.job.is_none()).then(|| "propose".to_string()));
         self.fact("Tools", tools.chain(["fail".to_string()]).collect::<Vec<_>>().join(", "));
-        if grants.offers("propose") {
+        if grants.offers("propose") && subject.job.is_none() {
             let cards = text::count(values.count(Key::MaxCards), "card");
             self.fact(
                 "Proposes",
@@ -270,13 +279,17 @@ impl Explanation {
                 .iter()
                 .all(|notes| notes.is_empty())
         {
-            let key = if grants.opens_shell() && grants.network { keys.network } else { keys.hosts };
+            let key = match grants.hosts.iter().any(|host| host == "*") {
+                _ if grants.opens_shell() && grants.network => keys.network,
+                true if grants.offers("web_fetch") => keys.hosts,
+                _ => keys.commands,
+            };
             let message = "the loop can both read private notes and reach any host, so a web page could talk it into sending them out";
             self.warn(
                 subject,
                 key,
                 message.into(),
-                "List the hosts or the commands that it needs, or let it read less.",
+                "List the hosts that it needs, give each command's subcommand too, or let it read less.",
             );
         }
     }

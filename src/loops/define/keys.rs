@@ -28,6 +28,7 @@ pub enum Type {
     Zone,
     Folder,
     OneOf(&'static [&'static str]),
+    SomeOf(&'static [&'static str]),
 }
 
 pub struct Row {
@@ -67,13 +68,15 @@ keys! {
         Settle "settle" Duration, "5s", "How long a card must be still before its tick counts";
         MaxDailyTokens "max_daily_tokens" Count, "10M", "Tokens a day, for all loops on one machine";
         MaxDailyCost "max_daily_cost" Dollars, "", "Dollars a day, for all loops on one machine";
+        Git "git" Checkbox, "false", "Commits what loopvault wrote, and only that, to the vault's own repository";
     }
     Knob {
         Schedule "schedule" Schedule, "", "When to run. Without one, the loop runs only by `loopvault run`";
         Timezone "timezone" Zone, "", "An IANA zone such as `Europe/Berlin`; otherwise the machine's";
         RunsOn "runs_on" Text, "", "The one machine that runs and sweeps the loop";
         CatchUp "catch_up" Duration, "12h", "How late a missed slot may still run, once";
-        Paused "paused" Checkbox, "false", "Stops the loop, and a run in flight at its next lap";
+        Grace "grace" Duration, "1h", "How late a run or a heartbeat may be before `monitor` calls it overdue";
+        Paused "paused" Checkbox, "false", "Stops the loop, and a run in flight at its next lap. In `loopvault.md` it stops every loop";
         Model "model" Text, "", "`provider/model`, split at the first slash";
         Fallbacks "fallbacks" List, "", "Models to try, in order, when the one before fails";
         Thinking "thinking" OneOf(&Thinking::NAMES), "", "How much the model reasons, where it can be told";
@@ -86,6 +89,10 @@ keys! {
         MaxPending "max_pending" Count, "10", "Runs are skipped while this many cards and tickets wait";
         MinScore "min_score" Score, "0", "The lowest rubric score that makes a card";
         RepeatAfter "repeat_after" Duration, "", "When a fingerprint may be proposed again; otherwise never";
+        Notify "notify" List, "", "Targets from the config, by name; otherwise all of them";
+        NotifyOn "notify_on" SomeOf(&["cards", "failed", "result", "never"]), "cards, failed", "What is sent: cards that need an answer, alerts, each good run's result";
+        Ping "ping" Text, "", "A secret that holds a healthchecks.io address, told of each run's start and end";
+        KeepRuns "keep_runs" Duration, "90d", "The age at which a run that no record cites is cleared; `never` keeps all";
     }
     Contract {
         AllowRead "allow_read" List, "", "Folders or files that may be read besides the loop's own: from the vault's root (`.` is all of it), absolute, or from `~`";
@@ -112,12 +119,12 @@ keys! {
         Verify "verify" Script, "", "Runs last, and can fail the run";
         ActionScript "action_script" Script, "", "Carries out an approved proposal, given as JSON on its input";
         ExecuteOnApprove "execute_on_approve" Checkbox, "false", "No ticket: Approve is the only tick";
+        Builtin "builtin" Text, "", "A job that is built in: `failure-watcher`";
     }
 }
 
 /// Names that are kept for later versions. Setting one has no effect, and `check` says so.
-pub const RESERVED: &[&str] =
-    &["git", "grace", "notify", "notify_on", "ping", "keep_runs", "builtin", "project", "allow_loops"];
+pub const RESERVED: &[&str] = &["project", "allow_loops"];
 
 /// The keys of the seven grants, for a run or for an action.
 pub struct GrantKeys {
@@ -168,9 +175,10 @@ impl Key {
     /// The key that an unknown property is probably a slip for.
     pub fn near(name: &str) -> Option<Self> {
         // Ordinary properties of ordinary notes that happen to be one letter from a key.
-        const INNOCENT: [&str; 12] = [
+        const INNOCENT: &[&str] = &[
             "date", "rate", "game", "mode", "models", "field", "scripts", "formats", "caused", "thanking",
-            "content", "contest",
+            "content", "contest", "gift", "gist", "get", "fit", "it", "grade", "race", "trace", "pin",
+            "pink", "king", "ring", "png", "modify",
         ];
         let squeeze = |name: &str| name.to_lowercase().replace(['-', '_', ' '], "");
         let name = squeeze(crate::sys::text::head(name, 64));
@@ -199,6 +207,7 @@ impl Type {
             Self::Zone => "a time zone such as Europe/Berlin",
             Self::Folder => "a folder inside the vault",
             Self::OneOf(names) => return format!("one of {}", names.join(", ")),
+Self::SomeOf(names) => return format!("any of {}", names.join(", ")),
         }
         .to_string()
     }

@@ -4,9 +4,10 @@ use super::excluded::Excluded;
 use super::keys::{FOR_ACTION, FOR_RUN, GrantKeys, Key, Place};
 use super::values::Findings;
 use super::{Contract, Values, control};
+use crate::loops::builtins::Job;
 use crate::loops::memory::Proposal;
 use crate::loops::{Workspace, builtins};
-use crate::sys::{Error, Result};
+use crate::sys::{Error, Result, text};
 use crate::tools::{self, Grants, Reach};
 use crate::vault::{Entry, Note, Vault, names};
 
@@ -19,6 +20,10 @@ pub struct Loop {
     /// `prompt-<name>.md`.
     pub others: Vec<Prompt>,
     pub excluded: Excluded,
+    /// What `builtin` names.
+    pub job: Option<&'static dyn Job>,
+    /// Changes whenever the owner edits one of its notes.
+    pub signature: String,
     /// Any problem blocks the loop.
     pub problems: Vec<Error>,
     pub warnings: Vec<Error>,
@@ -56,6 +61,8 @@ impl Loop {
             main,
             others: vec![],
             excluded: Excluded::default(),
+            job: None,
+            signature: String::new(),
             problems: workspace.settings.problems.clone(),
             warnings: vec![],
         };
@@ -70,6 +77,12 @@ impl Loop {
             Ok(entries) => loaded.read_notes(&workspace.vault, &entries),
             Err(problem) => loaded.problems.push(problem),
         }
+        if workspace.settings.values.is_on(Key::Paused) {
+            for prompt in loaded.others.iter_mut().chain([&mut loaded.main]) {
+                prompt.values.copy(Key::Paused, &workspace.settings.values);
+            }
+        }
+        loaded.find_job(workspace);
         loaded.check_contract(workspace);
         loaded
     }
@@ -123,6 +136,22 @@ impl Loop {
             .map_err(|problem| self.problems.push(problem))
             .ok()
             .flatten()
+            .inspect(|note| self.signature = text::digest([&self.signature, &note.text]))
+    }
+
+    fn find_job(&mut self, workspace: &Workspace) {
+        let Some(name) = self.values().text(Key::Builtin) else { return };
+        let problem = match builtins::job(workspace.builtins, name) {
+            Ok(_) if self.values().text(Key::Script).is_some() => {
+                Error::new("the loop has both a `builtin` and a `script`").fix("Keep one.")
+            }
+            Ok(job) => {
+                self.job = Some(job);
+                return;
+            }
+            Err(problem) => problem,
+        };
+        self.problems.push(self.blame(Key::Builtin, problem));
     }
 
     fn overlay(&mut self, mut prompt: Prompt, note: &Note) -> Prompt {
@@ -189,7 +218,9 @@ impl Loop {
                 .into_iter()
                 .chain(action.map(|problem| (Key::ActionScript, problem))),
         );
-        let says_nothing = self.contract.job.is_empty()
+        found.extend(self.job.iter().flat_map(|job| job.check(self)));
+        let says_nothing = self.job.is_none()
+            && self.contract.job.is_empty()
             && self.main.text.is_empty()
             && self.contract.stages.iter().all(|stage| stage.text.is_empty());
         if says_nothing && self.others.is_empty() && self.uses_model() && self.problems.is_empty() {
@@ -237,14 +268,12 @@ impl Loop {
     }
 
     pub fn uses_model(&self) -> bool {
-        self.values().text(Key::Script).is_none()
+        self.job.map_or(self.values().text(Key::Script).is_none(), |job| job.uses_model(self))
     }
 
     /// The other machine that this loop belongs to, if it does.
     pub fn runs_elsewhere(&self, workspace: &Workspace) -> Option<&str> {
-        self.values()
-            .text(Key::RunsOn)
-            .filter(|machine| !machine.eq_ignore_ascii_case(&workspace.config.machine()))
+        workspace.other_machine(self.values())
     }
 
     pub fn grants(&self, keys: &GrantKeys) -> Grants {

@@ -13,6 +13,6 @@ mod values;
 
 pub use contract::Contract;
 pub use loop_folder::{Loop, Prompt};
-pub use readiness::Ready;
+pub use readiness::{Ready, secret};
 pub use settings::Settings;
 pub use values::Values;

@@ -67,7 +67,7 @@ impl Ready {
     }
 }
 
-fn secret(workspace: &Workspace, name: &str) -> Result<Secret> {
+pub fn secret(workspace: &Workspace, name: &str) -> Result<Secret> {
     let config = workspace.config.path.display();
     let source = workspace.config.secrets.get(name).ok_or_else(|| {
         Error::new(format!("the secret {name} is not in this machine's config"))

@@ -35,6 +35,8 @@ pub struct Values {
     given: BTreeMap<Key, Given>,
     /// Without their prefix.
     pub parameters: BTreeMap<String, String>,
+    /// Each `--set` that was applied.
+    pub assignments: Vec<String>,
 }
 
 /// What is wrong with a note's properties.
@@ -106,6 +108,7 @@ impl Values {
             .split_once('=')
             .ok_or_else(|| Error::usage(format!("`--set {assignment}` is not KEY=VALUE")))?;
         let value = Value::Text(text.to_string());
+        self.assignments.push(assignment.to_string());
         if let Some(parameter) = name.strip_prefix(PARAMETER_PREFIX) {
             return self.set_parameter(parameter, &value).map_err(usage);
         }
@@ -205,6 +208,15 @@ fn parse(key: Key, value: &Value) -> Result<Typed> {
                     .collect(),
             ));
         }
+        (Type::SomeOf(names), _) => {
+            let words =
+                items.iter().flat_map(|item| item.split(',')).map(|word| text::unquote(word).to_lowercase());
+            let words: Vec<_> = words.filter(|word| !word.is_empty()).collect();
+            return match words.iter().find(|word| !names.contains(&word.as_str())) {
+                Some(word) => Err(wrong(&format!("cannot be `{}`", text::clip(word, 80)))),
+                None => Ok(Typed::List(words)),
+            };
+        }
         (Type::Script, [_]) if value.text().is_none() => {
             return Err(wrong("reads as a list").fix("Put the command in quotes."));
         }
@@ -214,12 +226,12 @@ fn parse(key: Key, value: &Value) -> Result<Typed> {
     };
     let cleared = written.is_empty()
         || (matches!(row.kind, Type::Duration | Type::Schedule) && written.eq_ignore_ascii_case("never"));
-    if cleared && row.default.is_empty() {
+    if cleared && (row.default.is_empty() || key == Key::KeepRuns) {
         return Ok(Typed::Unset);
     }
     let number = |text: &str| text.parse::<f64>().ok().filter(|number| number.is_finite() && *number >= 0.0);
     let typed = match row.kind {
-        Type::Text | Type::Script | Type::List => Some(Typed::Text(written.to_string())),
+        Type::Text | Type::Script | Type::List | Type::SomeOf(_) => Some(Typed::Text(written.to_string())),
         Type::Checkbox => properties::checkbox(written).map(Typed::Checkbox),
         Type::Count => count(written).map(Typed::Number),
         Type::Score => number(written).filter(|score| *score <= 100.0).map(Typed::Number),

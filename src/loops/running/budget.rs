@@ -5,6 +5,7 @@ use jiff::Timestamp;
 use crate::agent::Stop;
 use crate::loops::Workspace;
 use crate::loops::define::keys::Key;
+use crate::sys::journal::Spent;
 use crate::sys::{Error, clock};
 
 pub(super) fn over(limit: Key, message: &str) -> Stop {
@@ -21,7 +22,7 @@ pub fn check_daily(workspace: &Workspace) -> Result<(), Stop> {
         .to_zoned_datetime(settings.zone())
         .start_of_day()
         .map_or(Timestamp::MIN, |start| start.timestamp());
-    let (tokens, cost) = workspace.journal.usage_since(midnight)?;
+    let Spent { tokens, cost, .. } = workspace.journal.spent_between(midnight, Timestamp::MAX)?;
     for (limit, used, shown) in [
         (Key::MaxDailyTokens, tokens as f64, format!("{tokens} tokens")),
         (Key::MaxDailyCost, cost, format!("${cost:.2}")),

@@ -3,10 +3,10 @@
 use super::receipt::{self, Receipt};
 use super::{Purpose, Run};
 use crate::agent::{Stop, Usage};
-use crate::inbox::{self, Kind};
+use crate::inbox::{self, Draft, Kind};
 use crate::loops::alert::{self, Alert};
-use crate::loops::cards;
 use crate::loops::memory::{Ledger, Proposal, Record, RowKey};
+use crate::loops::{Workspace, cards};
 use crate::sys::status::Status;
 use crate::sys::{Context, Error, Result, text};
 use crate::vault::{Change, Untrusted, inert};
@@ -52,11 +52,20 @@ impl Report {
     }
 }
 
-/// Records, ledger rows and cards, in the order in which they are written.
 #[derive(Default)]
-struct Publication {
-    changes: Vec<Change>,
-    cards: Vec<(String, String)>,
+pub struct Publication {
+    /// In the order in which they are written.
+    pub changes: Vec<Change>,
+    /// The id and the path of each card among them.
+    pub cards: Vec<(String, String)>,
+}
+
+impl Publication {
+    pub fn issue(&mut self, workspace: &Workspace, draft: &Draft) {
+        let card = workspace.inbox().issue(draft);
+        self.cards.push((draft.id.clone(), card.path().to_string()));
+        self.changes.push(card);
+    }
 }
 
 impl Run<'_> {
@@ -66,16 +75,12 @@ impl Run<'_> {
             stop
         });
         // What could not be published is a failure like any other, with a receipt and an alert.
-        let report = match self.conclude(stop.as_ref()) {
+        let mut report = match self.conclude(stop.as_ref()) {
             Err(error) if stop.is_none() => self.conclude(Some(&error.into())),
             concluded => concluded,
         };
         if let Some(row) = self.row {
-            let (status, error) = report.as_ref().map_or_else(
-                |error| (Status::Failed, Some(error)),
-                |report| (report.status, report.error.as_ref()),
-            );
-            self.workspace.journal.end_run(row, status, error.map(Error::summary).as_deref())?;
+            self.close(row, &mut report)?;
         }
         report
     }
@@ -91,7 +96,7 @@ impl Run<'_> {
             usage: self.gathered.usage,
             ..Report::unstarted(&subject.name, status, &Error::new(""))
         };
-        if status == Status::Skipped && self.revision.is_none() {
+        if status == Status::Skipped && self.revision.is_none() && self.id.is_none() {
             return self.save_marks().map(|()| report);
         }
         let written = self.write_out(stop, &mut report);
@@ -103,7 +108,7 @@ impl Run<'_> {
             } else {
                 subject.name.clone()
             };
-            let title = format!("{what} {}", if status == Status::Failed { "failed" } else { "is blocked" });
+            let title = alert::title(&what, status);
             let more = report.receipt.clone().map(|receipt| (receipt, "Receipt"));
             report.alert =
                 Alert { owner: &subject.name, title, cause: stop.cause.clone(), error: &stop.error, more }
@@ -113,8 +118,9 @@ impl Run<'_> {
             Err(error) if stop.is_none() => return Err(error),
             Err(error) => report.remarks.push(format!("The receipt could not be written: {error}")),
             Ok(()) if stop.is_none() && self.purpose == Purpose::Run && !self.is_dry() => {
-                self.save_marks()?;
-                alert::all_clear(workspace, &subject.name)?;
+                // The run is published, and stays good even if the journal cannot take these.
+                let noted = self.save_marks().and_then(|()| alert::all_clear(workspace, &subject.name));
+                report.remarks.extend(noted.err().map(|error| error.to_string()));
             }
             Ok(()) => {}
         }
@@ -136,7 +142,12 @@ impl Run<'_> {
             let _ =
                 self.keep("json", false, &serde_json::to_string(&self.gathered).about(&id, "save the run")?);
         }
-        let Publication { mut changes, cards } = self.publication(proposals, stop)?;
+        let Publication { mut changes, mut cards } = self.publication(proposals, stop)?;
+        if let Some(job) = subject.job.filter(|_| stop.is_none() && self.purpose == Purpose::Run) {
+            // First, so that if the owner's notes have changed under it, nothing is published.
+            let own = job.publish(self)?;
+            (changes, cards) = ([own.changes, changes].concat(), [own.cards, cards].concat());
+        }
         let concerned =
             if self.purpose == Purpose::Action { &self.gathered.proposals[..] } else { proposals };
         let links = concerned.iter().map(|proposal| {
@@ -157,7 +168,7 @@ impl Run<'_> {
             gathered: &self.gathered,
             records: links.collect(),
         };
-        changes.push(receipt.write(subject));
+        changes.push(receipt.write(&workspace.vault, subject)?);
         match writer {
             Some(writer) => {
                 let delay = writer.begin(&id, &changes)?;

@@ -1,14 +1,18 @@
 //! A run: checks, gate, stages, verify, publication and receipt.
 
+mod aftercare;
+pub mod backoff;
 pub mod budget;
 mod carrying;
 mod chat;
 mod digest;
 mod finish;
+mod form;
 mod interrupted;
 mod prompt;
 mod propose;
 pub mod receipt;
+mod resume;
 mod revision;
 mod scripts;
 mod sources;
@@ -20,8 +24,10 @@ use std::time::Duration;
 
 pub use carrying::Carried;
 pub use chat::Chat;
-pub use finish::Report;
+pub use finish::{Publication, Report};
 pub use interrupted::close_interrupted;
+pub use prompt::sections;
+pub use resume::plan_resumption;
 pub use state::{Input, Mark, Purpose, Run};
 
 use super::Workspace;
@@ -29,10 +35,13 @@ use super::deciding;
 use super::define::keys::Key;
 use super::define::{Loop, Prompt};
 use super::memory::Ledger;
+use super::reporting::notify;
 use crate::agent::{self, Stop};
+use crate::sys::journal::Stage;
 use crate::sys::lock::Lock;
 use crate::sys::status::Status;
-use crate::sys::{Error, Result, text};
+use crate::sys::{Error, Result, clock, text};
+use resume::Phase;
 use revision::Revision;
 
 pub enum Start<'a> {
@@ -40,8 +49,8 @@ pub enum Start<'a> {
         prompt: Prompt,
         dry_run: bool,
     },
-    /// The journal's row for a slot that is due.
-    Slot(i64),
+    /// The journal's row for a slot that is due, or for a run that is to resume.
+    Owed(i64),
     /// The record on which Something else was ticked.
     Revision(&'a str),
 }
@@ -78,31 +87,34 @@ pub fn run(
         deciding::sweep_records(workspace, &writer, subject);
     }
     let journal = &workspace.journal;
-    let named = |name: &str| subject.prompt(name).unwrap_or(&subject.main).clone();
     let mut run = match start {
-        Start::Manual { prompt, dry_run } => {
-            let row = if dry_run {
-                None
-            } else {
-                Some(journal.begin_run(&subject.name, &prompt.name, Purpose::Run.name())?)
-            };
-            Run::new(workspace, subject, prompt, Purpose::Run, row, progress)
+        Start::Manual { prompt, dry_run: true } => {
+            Run::new(workspace, subject, prompt, Purpose::Run, None, progress)
         }
-        Start::Slot(row) => {
-            let Some(due) = journal.due_slots()?.into_iter().find(|due| due.id == row) else {
+        Start::Manual { prompt, .. } => match resume::in_place_of(workspace, subject, &prompt)? {
+            Some(row) if journal.claim(row.id)? => Run::take_up(workspace, subject, &row, progress)?,
+            _ => {
+                let row = journal.begin_run(&subject.name, &prompt.name, Purpose::Run.name())?;
+                Run::new(workspace, subject, prompt, Purpose::Run, Some(row), progress)
+            }
+        },
+        Start::Owed(id) => {
+            let mut owed = journal.due_slots()?.into_iter().chain(journal.suspended()?);
+            let Some(row) =
+                owed.find(|row| row.id == id && row.again.is_none_or(|again| again <= clock::now()))
+            else {
                 return Ok(None);
             };
             // Asked again under the lock: a daemon with another journal may have run it meanwhile.
-            if due.slot.is_some_and(|slot| receipt::covers(&workspace.vault, subject, &due.prompt, slot)) {
-                return journal
-                    .drop_slot(row, Status::Skipped, "the vault shows that it has run")
-                    .map(|_| None);
+            let slot = row.slot.filter(|_| row.stage == Stage::Due);
+            if slot.is_some_and(|slot| receipt::covers(&workspace.vault, subject, &row.prompt, slot)) {
+                return journal.give_up(id, Status::Skipped, "the vault shows that it has run").map(|_| None);
             }
-            if !journal.claim_slot(row)? {
+            if !journal.claim(id)? {
                 return Ok(None);
             }
-            let mut run = Run::new(workspace, subject, named(&due.prompt), Purpose::Run, Some(row), progress);
-            run.slot = due.slot;
+            let mut run = Run::take_up(workspace, subject, &row, progress)?;
+            run.place.is_unattended = true;
             run
         }
         Start::Revision(record) => {
@@ -115,7 +127,7 @@ pub fn run(
         }
     };
     let outcome = work(&mut run);
-    run.finish(outcome).map(Some)
+    run.put_off(outcome)?.map(|outcome| run.finish(outcome)).transpose()
 }
 
 fn work(run: &mut Run) -> Result<(), Stop> {
@@ -123,7 +135,9 @@ fn work(run: &mut Run) -> Result<(), Stop> {
     if run.prompt.values.is_on(Key::Paused) {
         return Err(Stop::skipped("the loop is paused"));
     }
-    if let Some(problem) = subject.problems.first() {
+    if let Some(problem) =
+        subject.problems.iter().chain(&notify::problems(run.workspace, subject, &run.prompt.values)).next()
+    {
         return Err(Stop::blocked(problem.clone()));
     }
     let ledger = Ledger::load(&run.workspace.vault, subject).map_err(Stop::blocked)?;
@@ -131,24 +145,32 @@ fn work(run: &mut Run) -> Result<(), Stop> {
     let waiting = deciding::waiting_for(run.workspace, subject, &ledger)?;
     if subject.uses_model() {
         budget::check_daily(run.workspace).map_err(|stop| Stop { status: Status::Blocked, ..stop })?;
-        if run.revision.is_none()
+    }
+    let script = subject.values().text(Key::Script);
+    if run.revision.is_some() {
+        run.recall()?;
+    } else if run.place.phase == Phase::Begun {
+        if script.is_none()
             && !waiting.is_empty()
             && waiting.len() >= run.prompt.values.count(Key::MaxPending)
         {
-            return Err(Stop::skipped(format!(
-                "the inbox has {} from it already (max_pending)",
-                text::count(waiting.len(), "card")
-            )));
+            let cards = text::count(waiting.len(), "card");
+            return Err(Stop::skipped(format!("the inbox has {cards} from it already (max_pending)")));
         }
+        match subject.job {
+            Some(job) => job.gate(run)?,
+            None => run.gate()?,
+        }
+        run.ping(Some("start"));
+        run.reach(Phase::Gated)?;
     }
-    match run.revision.is_some() {
-        true => run.recall()?,
-        false => run.gate()?,
-    }
-    run.open_folder()?;
-    match subject.values().text(Key::Script) {
-        Some(script) => run.job_script(script)?,
-        None => run.stages(&ledger, &digest::read(run.workspace, subject, &ledger, &waiting)?)?,
+    run.write_stages()?;
+    if run.place.phase != Phase::Worked {
+        match (subject.job, script) {
+            (Some(job), _) => job.work(run)?,
+            (_, Some(script)) => run.job_script(script)?,
+            _ => run.stages(&ledger, &digest::read(run.workspace, subject, &ledger, &waiting)?)?,
+        }
     }
     run.verify()
 }

@@ -7,7 +7,7 @@ use crate::loops::kit::Kit;
 use crate::sys::clock;
 
 /// Sections under headings, with the empty ones left out.
-pub(super) fn sections<'a>(parts: impl IntoIterator<Item = (&'a str, String)>) -> String {
+pub fn sections<'a>(parts: impl IntoIterator<Item = (&'a str, String)>) -> String {
     let filled = parts.into_iter().filter(|(_, text)| !text.trim().is_empty());
     filled
         .map(|(heading, text)| format!("{heading}\n{}", text.trim()).trim_start().to_string())

@@ -174,27 +174,28 @@ impl Run<'_> {
         self.subject.values().list(Key::Fields).iter().map(field).collect()
     }
 
+    /// A quote with the place where this run observed it, or why it does not count.
+    pub fn quoted(&self, quote: &str) -> Result<Evidence, String> {
+        let (sources, quote) = (&self.gathered.sources, text::one_line(&shown("a quote", quote, 4000)?));
+        let quote = if sources.find(&quote).is_ok() { &quote } else { text::unquote(&quote) };
+        let origin = sources
+            .find(quote)
+            .map_err(|why| format!("{MISQUOTE} “{}” does not count: {why}", text::clip(quote, 80)))?;
+        let (Origin::Note(source) | Origin::Other(source)) = origin;
+        let in_vault = matches!(origin, Origin::Note(_));
+        Ok(Evidence { quote: Untrusted::new(quote), source: source.clone(), in_vault, ..Evidence::default() })
+    }
+
     fn evidence(&self, given: &[Quoted]) -> Result<Vec<Evidence>, String> {
         if given.len() > MOST_QUOTES {
             return Err(format!("there are more than {MOST_QUOTES} quotes"));
         }
-        let (contract, sources) = (&self.subject.contract, &self.gathered.sources);
+        let contract = &self.subject.contract;
         if given.is_empty() && contract.rubric.is_empty() && needs_evidence(self.subject) {
             return Err("it has no evidence; give a quote".into());
         }
         let check = |Quoted { quote, criterion, score }: &Quoted| {
-            let quote = text::one_line(&shown("a quote", quote, 4000)?);
-            let quote = if sources.find(&quote).is_ok() { &quote } else { text::unquote(&quote) };
-            let origin = sources
-                .find(quote)
-                .map_err(|why| format!("{MISQUOTE} “{}” does not count: {why}", text::clip(quote, 80)))?;
-            let (Origin::Note(source) | Origin::Other(source)) = origin;
-            let mut evidence = Evidence {
-                quote: Untrusted::new(quote),
-                source: source.clone(),
-                in_vault: matches!(origin, Origin::Note(_)),
-                ..Evidence::default()
-            };
+            let mut evidence = self.quoted(quote)?;
             if !contract.rubric.is_empty() {
                 let name = criterion.as_deref().unwrap_or_default();
                 let criterion = contract

@@ -5,7 +5,7 @@ use jiff::Timestamp;
 use super::state::{self, Gathered};
 use crate::loops::define::Loop;
 use crate::sys::status::Status;
-use crate::sys::{Error, clock, text};
+use crate::sys::{Error, Result, clock, text};
 use crate::vault::{Change, Note, Vault, inert, names, properties};
 
 const FILE: &str = "receipt.md";
@@ -29,7 +29,8 @@ pub fn path(subject: &Loop, run: &str) -> String {
 }
 
 impl Receipt<'_> {
-    pub fn write(&self, subject: &Loop) -> Change {
+    /// That of a run which resumed takes the place of the one that said it was interrupted.
+    pub fn write(&self, vault: &Vault, subject: &Loop) -> Result<Change> {
         let Gathered { files, changed, refusals, remarks, models, laps, usage, .. } = self.gathered;
         let facts = [
             ("run", self.run.to_string()),
@@ -47,8 +48,7 @@ impl Receipt<'_> {
             ("output_tokens", usage.output.to_string()),
             ("cost", usage.cost.map(|cost| format!("{cost:.4}")).unwrap_or_default()),
         ];
-        let mut note = properties::block(facts.into_iter().filter(|(_, value)| !value.is_empty()));
-        note += &format!("# {}: {}\n", inert::line(self.run), self.status.name());
+        let mut note = format!("# {}: {}\n", inert::line(self.run), self.status.name());
         note += &self.error.map(|error| format!("{}\n", inert::line(&error.to_string()))).unwrap_or_default();
         let folder = state::folder(subject, self.run);
         let as_text = |lines: &[String]| lines.iter().map(|line| inert::line(line)).collect::<Vec<_>>();
@@ -75,28 +75,57 @@ impl Receipt<'_> {
                 note += &format!("- and {}\n", text::count(items.len() - MOST_LISTED, "other"));
             }
         }
-        Change::Create { path: path(subject, self.run), text: note }
+        let written = files.iter().map(|(name, _)| names::join(&folder, name));
+        let facts = facts.into_iter().chain([("digest", digest(vault, &note, written))]);
+        Change::put(
+            vault,
+            &path(subject, self.run),
+            properties::block(facts.filter(|(_, value)| !value.is_empty())) + &note,
+        )
     }
 }
 
-/// The receipts of a prompt note's own runs, newest first, each read only when it is reached.
+/// Of a receipt's body and its run's files, as they are now.
+fn digest(vault: &Vault, body: &str, files: impl Iterator<Item = String>) -> String {
+    let texts = files.map(|path| vault.text(&path).ok().flatten().unwrap_or_default());
+    format!("d-{}", text::digest(texts.chain([body.to_string()]).map(|text| text.replace("\r\n", "\n"))))
+}
+
+/// The files of a run, its receipt last, if they are all still just as the runtime wrote them.
+pub fn untouched_files(vault: &Vault, receipt: &Note) -> Option<Vec<String>> {
+    let (outline, folder) = (receipt.outline(), names::parent(&receipt.path));
+    let section = outline.headings.iter().position(|heading| heading.text == "Files");
+    let section = section.map(|index| outline.section(index, receipt.text.len())).unwrap_or_default();
+    let links = outline.links.iter().filter(|link| section.contains(&link.span.start));
+    let mut files: Vec<_> =
+        links.map(|link| format!("{folder}/{}.md", names::file_name(&link.target))).collect();
+    let is_untouched = receipt.get_text("digest")? == digest(vault, receipt.body(), files.iter().cloned());
+    files.push(receipt.path.clone());
+    is_untouched.then_some(files)
+}
+
+/// A loop's receipts from a day on, newest first, each read only when it is reached.
+pub fn all<'a>(
+    vault: &'a Vault,
+    subject: &Loop,
+    from_day: &str,
+) -> impl DoubleEndedIterator<Item = Note> + use<'a> {
+    let runs = subject.path("runs");
+    let mut folders = vault.names(&runs);
+    folders.retain(|name| name.as_str() >= from_day);
+    // `-10` comes after `-9`.
+    folders.sort_by(|a, b| (text::head(b, 10), b.len(), b).cmp(&(text::head(a, 10), a.len(), a)));
+    folders.into_iter().filter_map(move |name| vault.note(&format!("{runs}/{name}/{FILE}")).ok().flatten())
+}
+
+/// Those of a prompt note's own runs.
 fn receipts<'a>(
     vault: &'a Vault,
     subject: &Loop,
     prompt: &'a str,
     from_day: &str,
 ) -> impl Iterator<Item = Note> + use<'a> {
-    let mut folders = vault.list(&subject.path("runs")).unwrap_or_default();
-    folders.retain(|folder| folder.is_folder && folder.name() >= from_day);
-    // `-10` comes after `-9`.
-    folders.sort_by_cached_key(|folder| {
-        (text::head(folder.name(), 10).to_string(), folder.path.len(), folder.path.clone())
-    });
-    let notes = folders
-        .into_iter()
-        .rev()
-        .filter_map(|folder| vault.note(&names::join(&folder.path, FILE)).ok().flatten());
-    notes.filter(move |note| {
+    all(vault, subject, from_day).filter(move |note| {
         note.get_text("kind") == Some("run") && note.get_text("prompt").unwrap_or_default() == prompt
     })
 }
@@ -117,6 +146,6 @@ pub fn covers(vault: &Vault, subject: &Loop, prompt: &str, slot: Timestamp) -> b
     slots.take_while(|ran| *ran >= slot).any(|ran| ran == slot)
 }
 
-pub(super) fn status(receipt: &Note) -> Option<Status> {
+pub fn status(receipt: &Note) -> Option<Status> {
     Status::parse(receipt.get_text("status")?)
 }

@@ -1,14 +1,17 @@
 //! The owner's scripts: gate, job, verify and action. They are trusted and not sandboxed, but get
 //! a clean environment, and a model's text only as data on their input.
 
+use jiff::Timestamp;
 use serde_json::json;
 
+use super::resume::Phase;
 use super::{Input, Run, receipt, state};
 use crate::agent::Stop;
 use crate::loops::alert;
 use crate::loops::builtins::{self, Gating};
 use crate::loops::define::keys::{FOR_RUN, Key};
 use crate::sys::process::{self, Finished};
+use crate::sys::status::Status;
 use crate::sys::{Context, Error, clock};
 use crate::tools::{Origin, Reach};
 use crate::vault::{Untrusted, inert};
@@ -20,8 +23,7 @@ impl Run<'_> {
     fn script(&mut self, key: Key, script: &str, input: String) -> Result<Finished, Stop> {
         self.step(key.name());
         let (vault, mut command) = (&self.workspace.vault, process::shell(script));
-        let since =
-            receipt::last_good(vault, self.subject, &self.prompt.name).map(clock::utc).unwrap_or_default();
+        let since = self.since().map(clock::utc).unwrap_or_default();
         let parameters = self.prompt.values.parameters.iter().map(|(name, value)| {
             (
                 format!(
@@ -44,6 +46,9 @@ impl Run<'_> {
     }
 
     fn script_failed(&self, key: Key, done: &Finished) -> Stop {
+        if let Some(stopped) = self.time_left().err().filter(|stop| stop.status == Status::Interrupted) {
+            return stopped;
+        }
         let fix = if done.status.is_none() {
             "Raise `timeout`, or make the script quicker."
         } else {
@@ -53,16 +58,36 @@ impl Run<'_> {
         Stop::failed(format!("{} {:?}", key.name(), done.code()), self.subject.blame(key, error))
     }
 
-    pub(super) fn gate_scope(&self) -> String {
+    pub fn gate_scope(&self) -> String {
         format!("gate/{}/{}", self.subject.name, self.prompt.name)
     }
 
     pub(super) fn gate(&mut self) -> Result<(), Stop> {
+        self.read_gate()?;
+        if self.subject.values().text(Key::Gate).is_none() || !self.gathered.input.text.trim().is_empty() {
+            return Ok(());
+        }
+        Err(self.nothing_to_do("the gate found nothing to do"))
+    }
+
+    /// A skip, by a loop that has got past its checks.
+    pub fn nothing_to_do(&self, why: &str) -> Stop {
+        alert::unblocked(self.workspace, &self.subject.name).map_or_else(Stop::from, |()| Stop::skipped(why))
+    }
+
+    /// When this prompt note's last good run began.
+    fn since(&self) -> Option<Timestamp> {
+        let known = self.workspace.journal.last_good(&self.subject.name, &self.prompt.name).ok().flatten();
+        known.or_else(|| receipt::last_good(&self.workspace.vault, self.subject, &self.prompt.name))
+    }
+
+    /// Makes what the gate prints, if there is one, the run's input.
+    pub fn read_gate(&mut self) -> Result<(), Stop> {
         let Some(script) = self.subject.values().text(Key::Gate) else { return Ok(()) };
         let input = match builtins::find(self.workspace.builtins.gates, script)? {
             Some((builtin, argument)) => {
                 self.step(Key::Gate.name());
-                let since = receipt::last_good(&self.workspace.vault, self.subject, &self.prompt.name);
+                let since = self.since();
                 let (scope, reach) = (
                     self.gate_scope(),
                     Reach::new(
@@ -90,11 +115,7 @@ impl Run<'_> {
             self.gathered.sources.observed(origin, &clean(&text));
         }
         self.gathered.input = Input { text: clean(&input.text), marks: input.marks, ..Input::default() };
-        if !input.text.trim().is_empty() {
-            return Ok(());
-        }
-        alert::unblocked(self.workspace, &self.subject.name)?;
-        Err(Stop::skipped("the gate found nothing to do"))
+        Ok(())
     }
 
     fn gate_script(&mut self, script: &str) -> Result<Input, Stop> {
@@ -124,7 +145,9 @@ impl Run<'_> {
             self.gathered.remarks.push("A dry run does not run `script`.".into());
             return Ok(());
         }
-        self.working_script(Key::Script, script, self.gathered.input.text.clone()).map(drop)
+        self.reach(Phase::InScript)?;
+        self.working_script(Key::Script, script, self.gathered.input.text.clone())?;
+        Ok(self.reach(Phase::Worked)?)
     }
 
     /// Runs a script whose output is the run's result, and gives that output.

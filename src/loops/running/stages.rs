@@ -14,12 +14,13 @@ use crate::vault::Untrusted;
 impl Run<'_> {
     pub(super) fn stages(&mut self, ledger: &Ledger, digest: &str) -> Result<(), Stop> {
         let subject = self.subject;
-        let mut kit = Kit::new(self.workspace, subject, &self.prompt.values, FOR_RUN, &mut self.ready, "run")
-            .map_err(Stop::blocked)?;
-        kit.tools.is_dry = self.is_dry();
+        let mut kit = self.kit()?;
         let (mut agent, stages) = (self.agent()?, &subject.contract.stages);
         let first = if self.revision.is_some() { stages.len() - 1 } else { 0 };
         for (index, stage) in stages.iter().enumerate().skip(first) {
+            if self.has_file(&stage.file) {
+                continue;
+            }
             self.step(&stage.name);
             let goal = if index + 1 == stages.len() && kit.tools.grants.offers(propose::NAME) {
                 Goal::Propose(ledger)
@@ -30,10 +31,17 @@ impl Run<'_> {
             let reply = self.converse(&mut agent, &mut kit, goal, task)?;
             // Or a later stage could quote it from the output of a command that reads this file.
             self.gathered.sources.typed(&json!(reply));
-            let markdown = reply.document();
-            self.write_file(&stage.file, reply, markdown)?;
+            self.end_stage(&stage.file, reply)?;
         }
         self.check_observations()
+    }
+
+    pub fn kit(&mut self) -> Result<Kit, Stop> {
+        let kit =
+            Kit::new(self.workspace, self.subject, &self.prompt.values, FOR_RUN, &mut self.ready, "run");
+        let mut kit = kit.map_err(Stop::blocked)?;
+        kit.tools.is_dry = self.is_dry();
+        Ok(kit)
     }
 
     pub(super) fn agent(&self) -> Result<Agent> {

@@ -5,8 +5,10 @@ use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
 use jiff::Timestamp;
+use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
+use super::resume::Place;
 use super::revision::Revision;
 use super::sources::Sources;
 use super::{Progress, budget};
@@ -81,6 +83,15 @@ pub struct Gathered {
     pub writes: Tally,
     /// A proposal was refused for its quote, and none has been accepted since.
     pub misquoted: bool,
+    /// A builtin job's own.
+    pub job: serde_json::Value,
+}
+
+impl Gathered {
+    /// The last file of the run with this id, and its path.
+    pub(super) fn result(&self, subject: &Loop, run: &str) -> Option<(String, &Untrusted)> {
+        self.files.last().map(|(name, text)| (names::join(&folder(subject, run), name), text))
+    }
 }
 
 #[derive(Debug, Default, Clone, Copy, Serialize, Deserialize)]
@@ -98,9 +109,10 @@ pub struct Run<'a> {
     pub(super) row: Option<i64>,
     pub(super) slot: Option<Timestamp>,
     pub(super) revision: Option<Revision>,
+    pub(super) place: Place,
     /// `link-finder/2026-11-03`, once it has a folder.
-    pub(super) id: Option<String>,
-    pub(super) started: Timestamp,
+    pub id: Option<String>,
+    pub started: Timestamp,
     /// Stops while the machine sleeps.
     pub(super) awake: Instant,
     pub ready: Ready,
@@ -129,6 +141,7 @@ impl<'a> Run<'a> {
             row,
             slot: None,
             revision: None,
+            place: Place::default(),
             id: None,
             started,
             awake,
@@ -139,7 +152,7 @@ impl<'a> Run<'a> {
         }
     }
 
-    pub(super) fn is_dry(&self) -> bool {
+    pub fn is_dry(&self) -> bool {
         self.row.is_none() && self.purpose != Purpose::Chat
     }
 
@@ -159,7 +172,7 @@ impl<'a> Run<'a> {
             return Err(Stop::new(Status::Interrupted, "stopped", Error::new("you stopped it")));
         }
         let timeout = self.prompt.values.duration(Key::Timeout);
-        let left = timeout.saturating_sub(self.awake.elapsed());
+        let left = timeout.saturating_sub(self.place.elapsed + self.awake.elapsed());
         if left.is_zero() {
             Err(budget::over(
                 Key::Timeout,
@@ -188,12 +201,12 @@ impl<'a> Run<'a> {
             .unwrap_or_default();
         if let Some((row, writer)) = self.row.zip(writer) {
             writer.make_folder(&folder(self.subject, &id))?;
-            self.workspace.journal.name_run(row, &id)?;
+            self.workspace.journal.name_run(row, Some(&id))?;
         }
         Ok(self.id.insert(id).clone())
     }
 
-    /// Writes a stage's file. `markdown` is `text` made safe.
+    /// Writes a file in the run's folder. `markdown` is `text` made safe.
     pub fn write_file(&mut self, name: &str, text: Untrusted, markdown: String) -> Result<()> {
         let id = self.open_folder()?;
         let change = Change::Create { path: names::join(&folder(self.subject, &id), name), text: markdown };
@@ -202,13 +215,58 @@ impl<'a> Run<'a> {
         Ok(())
     }
 
+    /// Writes the file of a stage that has ended. The run is saved first, so that a crash between
+    /// the two costs the file, which is written again, and not the stage.
+    pub fn end_stage(&mut self, name: &str, reply: Untrusted) -> Result<()> {
+        self.gathered.files.push((name.to_string(), reply));
+        self.save()?;
+        self.write_stages()
+    }
+
+    pub(super) fn write_stages(&mut self) -> Result<()> {
+        let id = self.open_folder()?;
+        for index in 0..self.gathered.files.len() {
+            let (name, reply) = &self.gathered.files[index];
+            let path = names::join(&folder(self.subject, &id), name);
+            if !self.workspace.vault.exists(&path) && self.planned.iter().all(|change| change.path() != path)
+            {
+                self.commit(Change::Create { path, text: reply.document() })?;
+            }
+        }
+        Ok(())
+    }
+
+    /// A builtin job's own state.
+    pub fn state<T: DeserializeOwned + Default>(&self) -> T {
+        T::deserialize(&self.gathered.job).unwrap_or_default()
+    }
+
+    /// It is saved with the run at the end of the gate and of each stage.
+    pub fn keep_state(&mut self, state: &impl Serialize) -> Result<()> {
+        self.gathered.job = serde_json::to_value(state).about(&self.subject.name, "keep its state")?;
+        Ok(())
+    }
+
+    /// Makes a text quotable.
+    pub fn observe(&mut self, origin: Origin, text: &str) {
+        self.gathered.sources.observed(origin, text);
+    }
+
+    pub fn has_file(&self, name: &str) -> bool {
+        self.gathered.files.iter().any(|(own, _)| own == name)
+    }
+
     /// Makes one change, under this run's name in the journal; a dry run only notes it.
     pub(super) fn commit(&mut self, change: Change) -> Result<()> {
         if self.is_dry() {
             self.planned.push(change);
             return Ok(());
         }
-        self.workspace.writer()?.commit(self.id.as_deref().unwrap_or(self.purpose.name()), &[change])
+        let writer = self.workspace.writer()?;
+        writer.commit(
+            self.id.as_deref().unwrap_or(self.purpose.name()),
+            &[change.exact(&self.workspace.vault)?],
+        )
     }
 
     /// A file of the run's own in the state folder.

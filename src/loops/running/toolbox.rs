@@ -7,6 +7,7 @@ use std::time::Duration;
 
 use serde_json::{Value, json};
 
+use super::form::Form;
 use super::sources::NO_OUTPUT;
 use super::{Progress, Purpose, Run, budget, carrying, propose};
 use crate::agent::{Call, Event, Stop, ToolResult, ToolSpec, Toolbox, Usage};
@@ -18,6 +19,7 @@ use crate::tools::{CHANGING, Origin, Outcome, Tools};
 use crate::vault::Change;
 
 pub(super) const FAIL: &str = "fail";
+pub(super) const PAUSED: &str = "paused";
 const MOST_REPEATS: usize = 3;
 
 pub struct StageTools<'r, 'a> {
@@ -36,6 +38,8 @@ pub enum Goal<'r> {
     Propose(&'r Ledger),
     /// It carries out an action, and ends by calling `done`.
     Done,
+    /// It ends by calling one tool with arguments that a builtin job accepts.
+    Form(&'r Form<'r>),
 }
 
 impl<'r, 'a> StageTools<'r, 'a> {
@@ -169,13 +173,14 @@ impl Toolbox for StageTools<'_, '_> {
             Goal::Reply => None,
             Goal::Propose(_) => Some(propose::spec(self.run.subject)),
             Goal::Done => Some(carrying::done_spec()),
+            Goal::Form(form) => Some(form.spec.clone()),
         };
         self.tools.specs().into_iter().chain(own).chain([fail]).collect()
     }
 
     fn before_request(&mut self) -> Result<Duration, Stop> {
         if self.is_paused() {
-            return Err(Stop::new(Status::Interrupted, "paused", Error::new("the loop was paused")));
+            return Err(Stop::new(Status::Interrupted, PAUSED, Error::new("the loop was paused")));
         }
         let (run, usage) = (&*self.run, self.run.gathered.usage);
         let (tokens, cost) = (usage.tokens(), usage.cost.unwrap_or_default());
@@ -206,6 +211,7 @@ impl Toolbox for StageTools<'_, '_> {
         }
         Ok(self.run.workspace.journal.add_usage(
             &self.run.subject.name,
+            self.run.row,
             usage.tokens(),
             usage.cost.unwrap_or_default(),
         )?)
@@ -214,6 +220,11 @@ impl Toolbox for StageTools<'_, '_> {
     fn call(&mut self, call: &Call) -> Result<ToolResult, Stop> {
         self.event(Event::Calling(call));
         let result = match call.name.as_str() {
+            name if let Goal::Form(form) = self.goal
+                && name == form.spec.name =>
+            {
+                Err(form.take(self.run, call.defect.map_or(Ok(&call.arguments), Err))?)
+            }
             FAIL => {
                 let reason =
                     call.arguments.get("reason").and_then(Value::as_str).unwrap_or("it gave no reason");

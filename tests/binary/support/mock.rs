@@ -80,11 +80,15 @@ pub struct Request {
     pub headers: HashMap<String, String>,
     pub body: Value,
     pub size: usize,
+    pub text: String,
 }
+
+type Rule = Box<dyn Fn(&Value) -> Step + Send>;
 
 #[derive(Default)]
 struct State {
     steps: VecDeque<Step>,
+    rule: Option<Rule>,
     pages: HashMap<String, (u16, String, Vec<u8>)>,
     requests: Vec<Request>,
     visits: Vec<Request>,
@@ -114,6 +118,11 @@ impl Mock {
     pub fn script(&self, steps: impl IntoIterator<Item = Step>) {
         let mut state = self.state.lock().unwrap();
         (state.steps, state.requests) = (steps.into_iter().collect(), vec![]);
+    }
+
+    /// Decides each reply for which the script has no step.
+    pub fn always(&self, rule: impl Fn(&Value) -> Step + Send + 'static) {
+        self.state.lock().unwrap().rule = Some(Box::new(rule));
     }
 
     /// Serves something that is not a model. `/endless` is always there, and is 1 GB.
@@ -184,6 +193,7 @@ fn serve(mut stream: &TcpStream, state: &Mutex<State>) -> std::io::Result<()> {
         path: path.clone(),
         headers,
         size: body.len(),
+        text: String::from_utf8_lossy(&body).into_owned(),
         body: serde_json::from_slice(&body).unwrap_or_default(),
     };
     if path == "/endless" {
@@ -200,10 +210,14 @@ fn serve(mut stream: &TcpStream, state: &Mutex<State>) -> std::io::Result<()> {
         let mut state = state.lock().unwrap();
         state.requests.push(request.clone());
         state.faults.extend(wires::fault(&request.body));
-        state.steps.pop_front().unwrap_or_else(|| {
-            state.faults.push("a request came that the script does not have".into());
-            http(400, &json!({"error": {"message": "the script has ended"}}).to_string())
-        })
+        state
+            .steps
+            .pop_front()
+            .or_else(|| state.rule.as_ref().map(|rule| rule(&request.body)))
+            .unwrap_or_else(|| {
+                state.faults.push("a request came that the script does not have".into());
+                http(400, &json!({"error": {"message": "the script has ended"}}).to_string())
+            })
     };
     let events = "content-type: text/event-stream\r\n";
     loop {

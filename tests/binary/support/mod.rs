@@ -14,6 +14,9 @@ pub use serde_json::{Value, json};
 
 pub const PROMISE: &str = "I promised Dana the budget by Friday.";
 
+pub const COUNT: &str = "script: echo >> ran";
+pub const BOARD: &str = "Loops/Status - here.md";
+
 pub struct World {
     folder: tempfile::TempDir,
     pub mock: Mock,
@@ -30,6 +33,14 @@ pub struct Ran {
 
 /// Killed when dropped.
 pub struct Background(pub Child);
+
+impl Background {
+    pub fn signal(&self, name: &str) {
+        assert!(
+            Command::new("kill").args(["-s", name, &self.0.id().to_string()]).status().unwrap().success()
+        );
+    }
+}
 
 impl Drop for Background {
     fn drop(&mut self) {
@@ -152,8 +163,9 @@ impl World {
             .collect()
     }
 
+    /// Every file but the board, which any look may rewrite.
     pub fn snapshot(&self) -> Vec<(String, Vec<u8>)> {
-        self.files("").into_iter().map(|path| (path.clone(), fs::read(self.path(&path)).unwrap())).collect()
+        self.files("").into_iter().filter(|path| path != BOARD).map(|path| (path.clone(), fs::read(self.path(&path)).unwrap())).collect()
     }
 
     pub fn lose_state(&self) {
@@ -247,6 +259,56 @@ impl World {
 
     pub fn tick(&self, card: &str, label: &str) {
         self.edit(card, &format!("- [ ] {label}"), &format!("- [x] {label}"));
+    }
+
+    /// `serve --once` at a time in March 2027, such as `01T09:00`.
+    pub fn look(&self, time: &str) -> String {
+        self.at(&format!("2027-03-{time}:00Z")).cli(&["serve", "--once"]).out
+    }
+
+    /// How often the script [`COUNT`] has run in a loop.
+    pub fn times_run(&self, name: &str) -> usize {
+        fs::read_to_string(self.path(&format!("Loops/{name}/ran"))).unwrap_or_default().len()
+    }
+
+    /// The statuses of the runs of `l`, oldest first.
+    pub fn statuses(&self) -> String {
+        let runs = self.json(&["status", "l"]);
+        runs["runs"]
+            .as_array()
+            .unwrap()
+            .iter()
+            .rev()
+            .map(|run| text(&run["status"]))
+            .collect::<Vec<_>>()
+            .join(" ")
+    }
+
+    /// Adds the target `phone`, a webhook at the mock.
+    pub fn add_phone(&self) {
+        self.configure(&format!("[notify.phone]\nwebhook = \"{}/phone\"", self.mock.url));
+        self.mock.page("/phone", 200, "", "");
+    }
+
+    /// What has been sent to it.
+    pub fn phone(&self) -> Vec<Value> {
+        self.mock
+            .visits()
+            .into_iter()
+            .filter(|visit| visit.path == "/phone")
+            .map(|visit| visit.body)
+            .collect()
+    }
+
+    /// Points the model at a port where nothing listens, or back at the mock.
+    pub fn set_online(&self, is_online: bool) {
+        let url = if is_online { self.mock.url.clone() } else { format!("http://127.0.0.1:{}", free_port()) };
+        let config = self.read("../lv/config.toml");
+        self.edit(
+            "../lv/config.toml",
+            config.lines().find(|line| line.starts_with("base_url")).unwrap(),
+            &format!("base_url = \"{url}/v1\""),
+        );
     }
 
     pub fn sweep(&self) -> String {

@@ -1,0 +1,35 @@
+//! `loopvault monitor`.
+
+use serde_json::json;
+
+use super::output::{self, BAD, GOOD, WARN};
+use super::{Outcome, Session};
+use crate::loops::reporting::monitor::{self, Verdict};
+use crate::sys::clock;
+
+pub fn run(session: &Session) -> Outcome {
+    let Verdict { overdue, recovered, has_just_woken, warnings } =
+        monitor::look(session.vault.as_deref(), session.builtins)?;
+    if session.json {
+        let listed = overdue.iter().map(|(it, is_new)| {
+            json!({"machine": it.machine, "loop": it.owner, "since": it.since.map(clock::utc), "title": it.title, "reason": it.error.summary(), "new": is_new})
+        });
+        output::json(
+            &json!({"overdue": listed.collect::<Vec<_>>(), "recovered": recovered, "just_woke": has_just_woken, "warnings": warnings}),
+        );
+        return Ok(overdue.is_empty());
+    }
+    overdue.iter().for_each(|(it, _)| output::line(&output::problem(&it.title, BAD, &it.error)));
+    recovered.iter().for_each(|title| {
+        output::line(&format!("{} no longer so: {}", output::paint(GOOD, "recovered,"), output::safe(title)))
+    });
+    warnings.iter().for_each(|warning| output::aside(&output::problem("warning", WARN, warning)));
+    if overdue.is_empty() {
+        output::line(if has_just_woken {
+            "This machine has just woken, so nothing counts as overdue yet."
+        } else {
+            "Nothing is overdue."
+        });
+    }
+    Ok(overdue.is_empty())
+}

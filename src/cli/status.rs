@@ -1,0 +1,160 @@
+//! `loopvault status`.
+
+use serde_json::{Value, json};
+
+use super::output::{self, BAD, FAINT, STRONG};
+use super::{Outcome, Session};
+use crate::loops::Workspace;
+use crate::loops::reporting::board::{self, Pulse};
+use crate::loops::reporting::overview::{self, Entry, Overview, SPAN, Standing, spending};
+use crate::sys::journal::Stage;
+use crate::sys::notify::Message;
+use crate::sys::status::Status;
+use crate::sys::{Result, clock, text};
+
+const SHOWN_RUNS: usize = 20;
+const LISTED_RUNS: usize = 10_000;
+
+#[derive(clap::Args)]
+pub struct Arguments {
+    /// List this loop's runs, skips and misses
+    #[arg(value_name = "LOOP")]
+    name: Option<String>,
+}
+
+pub fn run(session: &Session, Arguments { name }: Arguments) -> Outcome {
+    let workspace = session.open()?;
+    match name {
+        Some(name) => one(session, &workspace, &name),
+        None => all(session, &workspace),
+    }
+    .map(|()| true)
+}
+
+fn entry_json(entry: &Entry) -> Value {
+    json!({
+        "run": entry.run, "slot": entry.slot.map(clock::utc), "status": entry.stage.name(), "reason": entry.reason,
+        "kind": entry.kind, "prompt": Some(&entry.prompt).filter(|name| !name.is_empty()), "time": clock::utc(entry.time),
+    })
+}
+
+fn one(session: &Session, workspace: &Workspace, name: &str) -> Result<()> {
+    let subject = workspace.find_loop(name)?;
+    let runs = overview::history(workspace, &subject, if session.json { LISTED_RUNS } else { SHOWN_RUNS })?;
+    let rows = runs.iter().map(|entry| {
+        let kind =
+            [&entry.kind, &entry.prompt].into_iter().filter(|word| !["", "run"].contains(&word.as_str()));
+        let run = entry
+            .run
+            .iter()
+            .cloned()
+            .chain(kind.map(|word| format!("({word})")))
+            .collect::<Vec<_>>()
+            .join(" ");
+        let reason = text::clip(entry.reason.as_deref().unwrap_or_default(), 300);
+        vec![
+            clock::local(entry.slot.unwrap_or(entry.time), &subject.values().zone()),
+            entry.stage.name().to_string(),
+            run,
+            reason,
+        ]
+    });
+    match (session.json, runs.is_empty()) {
+        (true, _) => output::json(
+            &json!({"name": subject.name, "runs": runs.iter().map(entry_json).collect::<Vec<_>>()}),
+        ),
+        (_, true) => output::line(&output::safe(&format!("{} has not run yet.", subject.name))),
+        _ => output::line(&output::table(&["When", "Status", "Run", "Reason"], rows)),
+    }
+    Ok(())
+}
+
+fn all(session: &Session, workspace: &Workspace) -> Result<()> {
+    let it = overview::read(workspace, &workspace.loops()?, &board::notices(workspace)?)?;
+    let pulses = Pulse::all(workspace)?;
+    if session.json {
+        output::json(&as_json(workspace, &it, &pulses)?);
+        return Ok(());
+    }
+    let heading = |title: &str| output::line(&output::paint(STRONG, title));
+    heading(if it.waiting.is_empty() { "Nothing waits for you" } else { "Waiting for you" });
+    let cards = it.waiting.iter().map(|card| {
+        let remark = card.remark.iter().map(|why| format!("\n(no decision yet: {why})")).collect::<String>();
+        vec![card.id.clone(), card.kind.name().to_string(), card.owner.clone(), card.title.clone() + &remark]
+    });
+    output::line(&if it.waiting.is_empty() { String::new() } else { output::table(&[], cards) + "\n" });
+    if !it.loops.is_empty() {
+        output::line(&output::table(&["Loop", "Runs", "Next", "Notes"], it.loops.iter().map(row)));
+        output::line(&output::paint(
+            FAINT,
+            &format!(
+                " ✓ ok  · skipped  ○ missed or stopped  ✗ failed  … under way. Spending is for {SPAN} days.\n"
+            ),
+        ));
+    }
+    it.troubles.iter().for_each(|trouble| {
+        output::line(&format!("{} {}", output::paint(BAD, "problem:"), output::safe(trouble)))
+    });
+    let zone = workspace.settings.values.zone();
+    for Pulse { machine, heartbeat, .. } in &pulses {
+        let is_quiet = clock::between(*heartbeat, clock::now()) > board::HEARTBEAT * 2;
+        let state = if is_quiet { "has been quiet since" } else { "was last alive" };
+        output::line(&output::safe(&format!("{machine} {state} {}.", clock::local(*heartbeat, &zone))));
+    }
+    if pulses.is_empty() {
+        output::line("Nothing serves this vault yet. Run `loopvault service install`, or `loopvault serve`.");
+    }
+    Ok(())
+}
+
+fn row(standing: &Standing) -> Vec<String> {
+    let sign = |entry: &Entry| match entry.stage {
+        Stage::Ended(Status::Ok) => '✓',
+        Stage::Ended(Status::Skipped) => '·',
+        Stage::Ended(Status::Failed | Status::Blocked) => '✗',
+        Stage::Ended(_) => '○',
+        Stage::Due | Stage::Running => '…',
+    };
+    let trouble = standing.last_trouble().map(|(entry, status)| {
+        format!("{}: {}", status.name(), text::clip(entry.reason.as_deref().unwrap_or_default(), 200))
+    });
+    let notes = [
+        standing.overdue.as_ref().map(|_| "overdue".to_string()),
+        trouble,
+        standing.approval(),
+        spending(standing.spent),
+    ];
+    let next = standing.outlook().trim_start_matches("next ").to_string();
+    vec![
+        standing.name.clone(),
+        standing.runs.iter().rev().map(sign).collect(),
+        next,
+        notes.into_iter().flatten().collect::<Vec<_>>().join("\n"),
+    ]
+}
+
+fn as_json(workspace: &Workspace, it: &Overview, pulses: &[Pulse]) -> Result<Value> {
+    let cards = it.waiting.iter().map(|card| {
+        json!({"id": card.id, "kind": card.kind, "loop": card.owner, "title": card.title, "path": card.path, "remark": card.remark})
+    });
+    let loops = it.loops.iter().map(|it| {
+        json!({
+            "name": it.name, "elsewhere": it.elsewhere, "paused": it.is_paused, "blocked": it.is_blocked,
+            "overdue": it.overdue.is_some(), "next": it.next.map(|next| clock::zoned(next, &it.zone)),
+            "approved": it.approved, "decided": it.decided, "tokens": it.spent.tokens, "cost": it.spent.cost,
+            "runs": it.runs.iter().map(entry_json).collect::<Vec<_>>(),
+        })
+    });
+    let machines =
+        pulses.iter().map(|pulse| json!({"name": pulse.machine, "heartbeat": clock::utc(pulse.heartbeat)}));
+    let days =
+        it.days.iter().map(|(date, day)| json!({"date": date, "tokens": day.tokens, "cost": day.cost}));
+    let deliveries = workspace.journal.recent_deliveries()?.into_iter().map(|it| {
+        let title = serde_json::from_str::<Message>(&it.message).unwrap_or_default().title;
+        json!({"target": it.target, "time": clock::utc(it.at), "title": title, "status": it.status(), "attempts": it.attempts, "reason": it.error})
+    });
+    Ok(json!({
+        "machine": workspace.config.machine(), "machines": Value::from_iter(machines), "cards": Value::from_iter(cards),
+        "loops": Value::from_iter(loops), "troubles": it.troubles, "days": Value::from_iter(days), "deliveries": Value::from_iter(deliveries),
+    }))
+}

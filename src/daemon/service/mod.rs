@@ -1,0 +1,179 @@
+//! The daemon and the monitor as services of the user's own: systemd units or launchd agents.
+
+mod launchd;
+mod systemd;
+
+use std::path::PathBuf;
+use std::process::Command;
+use std::time::Duration;
+
+use crate::loops::Workspace;
+use crate::loops::define::Ready;
+use crate::loops::define::keys::Key;
+use crate::sys::secret::Source;
+use crate::sys::{Context, Error, Result, config, log, process};
+
+/// Seconds between two runs of the monitor.
+const INTERVAL: u64 = 600;
+/// What a service needs of the installing shell to find the same files and programs. None is a secret.
+const PASSED_ON: [&str; 8] = [
+    "PATH",
+    "LOOPVAULT_HOME",
+    "XDG_CONFIG_HOME",
+    "XDG_STATE_HOME",
+    "OLLAMA_HOST",
+    "LANG",
+    "SSL_CERT_FILE",
+    "SSL_CERT_DIR",
+];
+
+#[derive(Debug, Clone, Copy, PartialEq, clap::ValueEnum)]
+pub enum Part {
+    Daemon,
+    Monitor,
+}
+
+impl Part {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Daemon => "daemon",
+            Self::Monitor => "monitor",
+        }
+    }
+}
+
+/// What a service runs.
+struct Plan {
+    arguments: Vec<String>,
+    environment: Vec<(&'static str, String)>,
+    log: String,
+}
+
+/// A service manager.
+trait Manager {
+    /// The files of a part. The last is the one that is enabled.
+    fn paths(&self, part: Part) -> Result<Vec<PathBuf>>;
+    fn texts(&self, part: Part, plan: &Plan) -> Vec<String>;
+    fn start(&self, part: Part) -> Result<()>;
+    fn stop(&self, part: Part) -> Result<()>;
+    fn is_active(&self, part: Part) -> bool;
+    /// What would keep a service from running while the owner is away.
+    fn doubt(&self) -> Option<Error> {
+        None
+    }
+}
+
+fn manager() -> &'static dyn Manager {
+    if cfg!(target_os = "macos") { &launchd::Launchd } else { &systemd::Systemd }
+}
+
+fn home() -> Result<PathBuf> {
+    std::env::home_dir().ok_or_else(|| Error::new("there is no home folder").fix("Set HOME."))
+}
+
+/// Runs the manager's own program, and gives what it printed.
+fn control(program: &str, arguments: &[&str]) -> Result<String> {
+    let (mut command, shown) = (Command::new(program), format!("`{program} {}`", arguments.join(" ")));
+    command.args(arguments);
+    match process::run(command, vec![], super::FAREWELL + Duration::from_secs(40)) {
+        Ok(done) if done.code() == Some(0) => Ok(done.stdout),
+        Ok(done) => Err(Error::new(format!("{shown} {}", done.complaint()))),
+        Err(cause) => Err(Error::new(format!("{shown} cannot be run: {cause}"))),
+    }
+}
+
+pub struct State {
+    pub part: Part,
+    /// Those that exist.
+    pub files: Vec<PathBuf>,
+    pub is_active: bool,
+    pub problem: Option<Error>,
+}
+
+pub fn status(part: Part) -> Result<State> {
+    let mut files = manager().paths(part)?;
+    files.retain(|file| file.exists());
+    Ok(State { part, is_active: !files.is_empty() && manager().is_active(part), files, problem: None })
+}
+
+pub fn install(workspace: &Workspace, part: Part) -> Result<State> {
+    let (manager, plan) = (manager(), plan(workspace, part)?);
+    for (path, text) in manager.paths(part)?.iter().zip(manager.texts(part, &plan)) {
+        let written =
+            path.parent().map_or(Ok(()), std::fs::create_dir_all).and_then(|()| std::fs::write(path, text));
+        written.about(path.display(), "write it")?;
+    }
+    let fix = "The files are written. Run this again from a login session, or have cron run `loopvault serve --once` and `loopvault monitor`.";
+    let problem = manager.start(part).err().map(|error| error.fix(fix));
+    Ok(State { problem, ..status(part)? })
+}
+
+pub fn uninstall(part: Part) -> Result<State> {
+    let State { files, is_active, .. } = status(part)?;
+    let stopped = if files.is_empty() { Ok(()) } else { manager().stop(part) };
+    stopped.or_else(|error| if is_active { Err(error) } else { Ok(()) })?;
+    files.iter().try_for_each(|file| std::fs::remove_file(file).about(file.display(), "remove it"))?;
+    status(part)
+}
+
+fn plan(workspace: &Workspace, part: Part) -> Result<Plan> {
+    let text = |path: PathBuf| {
+        let text = path.to_str().filter(|text| !text.contains(char::is_control)).map(str::to_string);
+        text.ok_or_else(|| {
+            Error::new("a service cannot be given this path").file(path.display()).fix("Rename it.")
+        })
+    };
+    // The link on the PATH outlives an upgrade that replaces the folder behind it.
+    let own = process::own_program()?;
+    let mut links = process::search_path().into_iter().map(|folder| folder.join("loopvault"));
+    let program = links.find(|link| link.canonicalize().is_ok_and(|real| real == own)).unwrap_or(own);
+    let command = if part == Part::Daemon { "serve" } else { "monitor" };
+    let value = |name: &str| match (name, config::variable(name)?) {
+        ("LOOPVAULT_HOME", _) => Some(workspace.config.path.parent()?.to_str()?.to_string()),
+        (_, value) => Some(value).filter(|value| !value.contains(char::is_control)),
+    };
+    Ok(Plan {
+        arguments: vec![
+            text(program)?,
+            "--vault".into(),
+            text(workspace.vault.root().into())?,
+            command.into(),
+        ],
+        environment: PASSED_ON.into_iter().filter_map(|name| Some((name, value(name)?))).collect(),
+        log: text(workspace.config.state.join(log::SERVICE))?,
+    })
+}
+
+/// What works in this shell and will not in a service.
+pub fn warnings(workspace: &Workspace) -> Result<Vec<Error>> {
+    let (config, mut sources) = (&workspace.config, workspace.config.sources().cloned().collect::<Vec<_>>());
+    for subject in workspace.loops()?.iter().filter(|subject| subject.runs_elsewhere(workspace).is_none()) {
+        for prompt in subject.prompts() {
+            let ready =
+                Ready::gather(workspace, subject, &prompt.values, Key::AllowSecrets, subject.uses_model());
+            sources.extend(
+                ready.into_iter().flat_map(|ready| ready.models).filter_map(|model| model.key_source),
+            );
+        }
+    }
+    let names = sources
+        .into_iter()
+        .filter_map(|source| if let Source::Env(name) = source { Some(name) } else { None });
+    let keys = names.collect::<std::collections::BTreeSet<_>>().into_iter().map(|name| {
+        Error::new(format!("{name} is read from the environment, and a service does not get this shell's")).fix(format!(
+            "Put it in a file, and in {} write {{ file = \"PATH\" }} for it; a model's key is `key` under [providers.NAME].",
+            config.path.display()
+        ))
+    });
+    let proxy = ["HTTPS_PROXY", "https_proxy"].into_iter().find(|name| config::variable(name).is_some()).map(
+        |name| {
+            Error::new(format!("{name} is set here, and a service does not get it"))
+                .fix("Set it for the service manager too.")
+        },
+    );
+    let unheard = config.notify.is_empty().then(|| {
+        Error::new("no notification target is set, so alerts reach you only as cards")
+            .fix(format!("Add a [notify.NAME] to {}.", config.path.display()))
+    });
+    Ok(keys.chain(proxy).chain(unheard).chain(manager().doubt()).collect())
+}

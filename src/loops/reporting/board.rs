@@ -1,0 +1,280 @@
+//! `Status - <machine>.md`: how things stand, for a phone, and the heartbeat that `monitor` reads.
+
+use std::time::Duration;
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use super::overview::{self, Overview, SPAN, Standing, spending};
+use crate::inbox::Kind;
+use crate::loops::Workspace;
+use crate::loops::define::Loop;
+use crate::loops::define::keys::Key;
+use crate::loops::work::Notice;
+use crate::sys::journal::{Spent, Stage};
+use crate::sys::status::Status;
+use crate::sys::{Error, Result, clock, text};
+use crate::vault::{Change, Note, inert, names, properties};
+
+pub const HEARTBEAT: Duration = Duration::from_secs(20 * 60);
+pub const BASE: &str = "Cards.base";
+const NAME: &str = "Status - ";
+const SCOPE: &str = "board";
+const HOUR: Duration = Duration::from_secs(3600);
+/// Rewrites in an hour after which a new run waits for the heartbeat, and after which anything does.
+const ROUTINE_WRITES: usize = 4;
+const URGENT_WRITES: usize = 20;
+const MOST_LISTED: usize = 30;
+
+/// What a board says to the monitor.
+pub struct Pulse {
+    pub machine: String,
+    pub heartbeat: Timestamp,
+    /// Each loop's name, since when, and why.
+    pub overdue: Vec<(String, Timestamp, String)>,
+}
+
+/// What was last written.
+#[derive(Default, Serialize, Deserialize)]
+struct Written {
+    urgent: String,
+    whole: String,
+    times: Vec<Timestamp>,
+}
+
+pub fn path(workspace: &Workspace, machine: &str) -> String {
+    workspace.settings.loop_folder(&format!("{NAME}{}.md", names::legal(machine)))
+}
+
+/// An Obsidian Base of the cards that wait.
+pub fn base(cards: &str, tickets: &str) -> String {
+    let within =
+        |folder: &str| properties::scalar(&format!("file.inFolder({})", serde_json::Value::from(folder)));
+    format!(
+        "filters:\n  and:\n    - file.hasProperty(\"kind\")\n    - or:\n        - {}\n        - {}\n\
+         views:\n  - type: table\n    name: Waiting\n    order:\n      - file.name\n      - kind\n      - loop\n      - created\n    \
+         sort:\n      - property: created\n        direction: ASC\n",
+        within(cards),
+        within(tickets)
+    )
+}
+
+impl Pulse {
+    fn read(note: &Note) -> Option<Self> {
+        let entry = |line: &String| {
+            let (since, rest) = line.split_once(' ')?;
+            let (name, why) = rest.split_once(": ")?;
+            Some((name.to_string(), since.parse().ok()?, why.to_string()))
+        };
+        Some(Self {
+            machine: note.get_text("machine")?.to_string(),
+            heartbeat: note.get_text("heartbeat")?.parse().ok()?,
+            overdue: note
+                .get("overdue")
+                .and_then(|list| list.items())
+                .unwrap_or_default()
+                .iter()
+                .filter_map(entry)
+                .collect(),
+        })
+    }
+
+    /// The latest of each machine. Sync may have made copies.
+    pub fn all(workspace: &Workspace) -> Result<Vec<Self>> {
+        let entries = workspace.vault.list(workspace.settings.folder(Key::LoopsFolder))?;
+        let boards = entries.iter().filter(|entry| entry.is_note() && entry.name().starts_with(NAME));
+        let mut pulses: Vec<_> =
+            boards.filter_map(|entry| Self::read(&workspace.vault.note(&entry.path).ok()??)).collect();
+        pulses.sort_by_key(|pulse| (pulse.machine.to_lowercase(), std::cmp::Reverse(pulse.heartbeat)));
+        pulses.dedup_by_key(|pulse| pulse.machine.to_lowercase());
+        Ok(pulses)
+    }
+}
+
+/// The lasting notices of the latest look, for a command that takes none itself.
+pub fn notices(workspace: &Workspace) -> Result<Vec<Notice>> {
+    workspace.journal.load(SCOPE, "notices")
+}
+
+/// Rewrites the board if it has something new to say. Only a look at the schedules `is_alive`.
+/// Gives the time of the next heartbeat.
+pub fn update(
+    workspace: &Workspace,
+    loops: &[Loop],
+    notices: &[Notice],
+    is_alive: bool,
+) -> Result<Timestamp> {
+    let (journal, machine, now) = (&workspace.journal, workspace.config.machine(), clock::now());
+    journal.store(
+        SCOPE,
+        "notices",
+        &notices.iter().filter(|notice| notice.kind.lasts()).collect::<Vec<_>>(),
+    )?;
+    let path = path(workspace, &machine);
+    let old = workspace.vault.note(&path)?;
+    if old.as_ref().is_some_and(|note| {
+        note.get("machine").is_none() && !note.text.trim().is_empty() && !note.text.contains("\nheartbeat:")
+    }) {
+        return Err(Error::new("this note is not a board, and is left as it is")
+            .file(path)
+            .fix("Rename it."));
+    }
+    let before = old.as_ref().and_then(Pulse::read).map(|pulse| pulse.heartbeat);
+    let mut it = overview::read(workspace, loops, notices)?;
+    it.loops
+        .iter_mut()
+        .for_each(|standing| standing.runs.retain(|entry| matches!(entry.stage, Stage::Ended(_))));
+    let (urgent, rest) = (needs_you(workspace, &it), loops_and_spending(&it));
+    let mut written: Written = journal.load(SCOPE, "written")?;
+    written.times.retain(|time| *time <= now && clock::between(*time, now) < HOUR);
+    let digests = (text::digest([&urgent]), text::digest([&urgent, &rest]));
+    let allowance = if digests.0 != written.urgent { URGENT_WRITES } else { ROUTINE_WRITES };
+    let is_news = digests.1 != written.whole && written.times.len() < allowance;
+    let beat = before
+        .filter(|time| *time <= now)
+        .map(|time| clock::after(time, HEARTBEAT))
+        .filter(|time| *time > now);
+
+    if !(is_news || (is_alive && beat.is_none()) || old.is_none()) {
+        return Ok(beat.unwrap_or(now));
+    }
+    let heartbeat = if is_alive { Some(now) } else { before };
+    let pulse = match heartbeat {
+        Some(time) => format!(
+            "Alive {}, and says so every 20 minutes.",
+            clock::local(time, &workspace.settings.values.zone())
+        ),
+        None => "`loopvault serve` has not run here yet.".to_string(),
+    };
+    let text = format!(
+        "{}{urgent}{rest}\n---\n*{pulse} This note is rewritten, so keep nothing in it.*\n",
+        front(&machine, heartbeat, &it)
+    );
+    workspace.writer()?.refresh(&Change::put(&workspace.vault, &path, text)?)?;
+    written.times.push(now);
+    journal.store(
+        SCOPE,
+        "written",
+        &Written { urgent: digests.0, whole: digests.1, times: written.times },
+    )?;
+    Ok(clock::after(now, HEARTBEAT))
+}
+
+fn front(machine: &str, heartbeat: Option<Timestamp>, it: &Overview) -> String {
+    let block = properties::block([
+        ("machine", machine.to_string()),
+        ("heartbeat", heartbeat.map(clock::utc).unwrap_or_default()),
+    ]);
+    let line = |standing: &Standing| {
+        let (since, why) = standing.overdue.as_ref()?;
+        Some(format!(
+            "  - {}\n",
+            properties::scalar(&format!("{} {}: {why}", clock::utc(*since), standing.name))
+        ))
+    };
+    match it.loops.iter().filter_map(line).take(100).collect::<String>() {
+        none if none.is_empty() => block,
+        overdue => format!("{}overdue:\n{overdue}---\n", block.trim_end_matches("---\n")),
+    }
+}
+
+fn list(heading: &str, lines: &[String]) -> String {
+    let more = (lines.len() > MOST_LISTED).then(|| format!("and {} more", lines.len() - MOST_LISTED));
+    let items: String =
+        lines.iter().take(MOST_LISTED).chain(&more).map(|line| format!("- {line}\n")).collect();
+    if items.is_empty() { items } else { format!("\n## {heading}\n{items}") }
+}
+
+/// The verdict, what waits, and what is wrong.
+fn needs_you(workspace: &Workspace, it: &Overview) -> String {
+    let mut waiting: Vec<_> = it.waiting.iter().collect();
+    waiting.sort_by_key(|card| (card.remark.is_none(), card.kind != Kind::Alert));
+    let line = |card: &&overview::Waiting| {
+        let sign = match card.kind {
+            Kind::Proposal => "💡",
+            Kind::Ticket => "▶️",
+            Kind::Alert => "⚠️",
+        };
+        let owner = Some(&card.owner).filter(|owner| !owner.is_empty() && !card.title.starts_with(*owner));
+        let remark = card.remark.iter().map(|why| format!("\n  **No decision yet:** {}", inert::line(why)));
+        let tail: String =
+            owner.map(|owner| format!(" · {}", inert::line(owner))).into_iter().chain(remark).collect();
+        format!("{sign} {}{tail}", inert::link(&card.path, &names::legal(&card.title)))
+    };
+    let mut wrong: Vec<_> =
+        it.troubles.iter().map(|trouble| inert::line(&text::clip(&trouble.replace('`', ""), 400))).collect();
+    for standing in it.loops.iter().filter(|it| it.elsewhere.is_none() && !it.is_paused && !it.is_blocked) {
+        let trouble = match (&standing.overdue, standing.last_trouble()) {
+            (Some(_), _) => "is overdue",
+            (_, Some((_, Status::Missed))) => "missed its last slot",
+            (_, Some(_)) => "did not end well last time",
+            _ => continue,
+        };
+        wrong.push(format!("{} {trouble}", inert::line(&standing.name)));
+    }
+    let has_alert = waiting.iter().any(|card| card.kind == Kind::Alert);
+    let cards = format!("{} for you", text::count(waiting.len(), "card"));
+    let verdict = match (wrong.is_empty() && !has_alert, waiting.is_empty()) {
+        (true, true) => "🟢 All is well".to_string(),
+        (true, false) => format!("🟡 {cards}"),
+        (false, true) => "🔴 Needs a look".to_string(),
+        (false, false) => format!("🔴 Needs a look, {cards}"),
+    };
+    let base = workspace.settings.loop_folder(BASE);
+    let all = (waiting.len() > 3 && workspace.vault.exists(&base))
+        .then(|| format!("\n{}\n", inert::link(&base, "All cards as a table")));
+    let waiting = list("Waiting for you", &waiting.iter().map(line).collect::<Vec<_>>());
+    format!("# {verdict}\n{waiting}{}{}", all.unwrap_or_default(), list("Needs a look", &wrong))
+}
+
+fn loops_and_spending(it: &Overview) -> String {
+    let mut text = String::new();
+    for standing in it.loops.iter().filter(|standing| standing.elsewhere.is_none()) {
+        let square = |entry: &overview::Entry| match entry.stage {
+            Stage::Ended(Status::Ok) => "🟩",
+            Stage::Ended(Status::Skipped) => "⬜",
+            Stage::Ended(Status::Failed | Status::Blocked) => "🟥",
+            _ => "🟨",
+        };
+        let name = inert::link(&names::join(&standing.folder, Loop::FILE), &standing.name);
+        let strip: String = standing.runs.iter().rev().map(square).collect();
+        let facts = [Some(standing.outlook()), standing.approval(), spending(standing.spent)];
+        text += format!("\n**{name}** {strip}").trim_end();
+        text += &format!("\n{}\n", inert::line(&facts.into_iter().flatten().collect::<Vec<_>>().join(" · ")));
+        if let Some((entry, status)) = standing.last_trouble() {
+            let label = format!("{} {}", status.name(), clock::soon(entry.time, &standing.zone));
+            let receipt = entry
+                .run
+                .as_ref()
+                .map(|run| format!("{}/runs/{}/receipt.md", standing.folder, names::file_name(run)));
+            let why =
+                inert::line(&text::clip(&entry.reason.as_deref().unwrap_or_default().replace('`', ""), 200));
+            text += &format!("{}: {why}\n", receipt.map_or(label.clone(), |path| inert::link(&path, &label)));
+        }
+    }
+    if !text.is_empty() {
+        text = format!("\n## Loops{text}\n🟩 ok · ⬜ skipped · 🟨 missed or stopped · 🟥 failed\n");
+    }
+    let away = it.loops.iter().filter_map(|standing| {
+        Some(inert::line(&format!("{} on {}", standing.name, standing.elsewhere.as_ref()?)))
+    });
+    text += &list("On other machines", &away.collect::<Vec<_>>());
+    let total = it.days.iter().fold(Spent::default(), |sum, (_, day)| Spent {
+        calls: 0,
+        tokens: sum.tokens.saturating_add(day.tokens),
+        cost: sum.cost + day.cost,
+    });
+    let Some(total) = spending(total) else { return text };
+    let row = |cell: &dyn Fn(&(jiff::civil::Date, Spent)) -> String| {
+        it.days.iter().map(cell).collect::<Vec<_>>().join(", ")
+    };
+    let (days, tokens) = (
+        row(&|(date, _)| format!("\"{}\"", date.day())),
+        row(&|(_, day)| format!("{:.1}", day.tokens as f64 / 1000.0)),
+    );
+    let most = it.days.iter().map(|(_, day)| day.tokens.div_ceil(1000)).max().unwrap_or(1);
+    text + &format!(
+        "\n## The last {SPAN} days\n{}\n\n```mermaid\nxychart-beta\n  x-axis [{days}]\n  y-axis \"Thousand tokens\" 0 --> {most}\n  bar [{tokens}]\n```\n",
+        inert::line(&total)
+    )
+}

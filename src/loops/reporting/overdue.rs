@@ -1,0 +1,124 @@
+//! What the monitor finds overdue, from the vault alone.
+
+use std::time::Duration;
+
+use jiff::Timestamp;
+
+use super::board::{self, HEARTBEAT, Pulse};
+use crate::loops::Workspace;
+use crate::loops::alert::{self, WHOLE};
+use crate::loops::define::keys::Key;
+use crate::loops::define::{Loop, Prompt};
+use crate::sys::{Error, Result, clock};
+
+/// The least that a heartbeat may be late, whatever `grace` says, since sync takes time too.
+const SYNC: Duration = Duration::from_secs(10 * 60);
+
+pub struct Overdue {
+    pub machine: Option<String>,
+    pub owner: Option<String>,
+    pub since: Option<Timestamp>,
+    pub title: String,
+    pub error: Error,
+    /// The note that shows it.
+    pub path: Option<String>,
+    /// It is as a silent machine last reported it: no news, and no recovery.
+    pub is_stale: bool,
+}
+
+impl Overdue {
+    pub fn cause(&self) -> String {
+        format!("overdue {:?} {:?}", self.machine.as_ref().map(|name| name.to_lowercase()), self.owner)
+    }
+
+    pub fn key(&self) -> String {
+        alert::digest(WHOLE, &self.cause())
+    }
+}
+
+fn scheduled(subject: &Loop) -> impl Iterator<Item = &Prompt> {
+    subject.prompts().filter(|prompt| prompt.values.schedule().is_some() && !prompt.values.is_on(Key::Paused))
+}
+
+/// Whether a slot after `time` has been waiting for longer than its grace.
+fn is_late_since(subject: &Loop, time: Timestamp) -> bool {
+    scheduled(subject).any(|Prompt { values, .. }| {
+        let slot = values.schedule().and_then(|schedule| schedule.after(time, &values.zone()));
+        slot.is_some_and(|slot| clock::between(slot, clock::now()) > values.duration(Key::Grace))
+    })
+}
+
+pub fn find(workspace: &Workspace, loops: &[Loop]) -> Result<Vec<Overdue>> {
+    let (pulses, settings, mut found) = (Pulse::all(workspace)?, &workspace.settings.values, vec![]);
+    let is_on = |subject: &Loop, machine: &str| {
+        subject.values().text(Key::RunsOn).is_none_or(|own| own.eq_ignore_ascii_case(machine))
+    };
+    for Pulse { machine, heartbeat, overdue } in &pulses {
+        let own = || loops.iter().filter(|subject| is_on(subject, machine));
+        let grace = own().flat_map(scheduled).map(|prompt| prompt.values.duration(Key::Grace)).min();
+        let is_silent = clock::between(*heartbeat, clock::now())
+            > grace.unwrap_or(settings.duration(Key::Grace)).max(HEARTBEAT + SYNC);
+        let finding = |owner: Option<&String>, since, title, error| Overdue {
+            machine: Some(machine.clone()),
+            owner: owner.cloned(),
+            since: Some(since),
+            title,
+            error,
+            path: Some(board::path(workspace, machine)),
+            is_stale: is_silent && owner.is_some(),
+        };
+        if is_silent {
+            let late: Vec<_> = own()
+                .filter(|subject| is_late_since(subject, *heartbeat))
+                .map(|subject| subject.name.as_str())
+                .collect();
+            let late =
+                if late.is_empty() { String::new() } else { format!(". Overdue: {}", late.join(", ")) };
+            let error = Error::new(format!(
+                "its last heartbeat was {}{late}",
+                clock::local(*heartbeat, &settings.zone())
+            ));
+            let fix = "Check that the machine is on and syncs, and run `loopvault service status` there. If it is retired, delete its board.";
+            found.push(finding(None, *heartbeat, format!("{machine} has gone quiet"), error.fix(fix)));
+        }
+        for (name, since, why) in overdue
+            .iter()
+            .filter(|(name, ..)| own().any(|it| it.name == *name && scheduled(it).next().is_some()))
+        {
+            let error = Error::new(format!(
+                "no run has ended since the slot of {}; {why}",
+                clock::local(*since, &settings.zone())
+            ));
+            let error = error.fix(format!("On {machine}, see `loopvault status {name}`, or run it by hand."));
+            found.push(finding(Some(name), *since, format!("{name} is overdue"), error));
+        }
+    }
+    let mut unserved = std::collections::BTreeMap::<Option<&str>, Vec<&str>>::new();
+    for subject in loops.iter().filter(|subject| !pulses.iter().any(|pulse| is_on(subject, &pulse.machine))) {
+        let edited = workspace
+            .vault
+            .list(&subject.folder)?
+            .iter()
+            .filter(|entry| entry.name() == Loop::FILE || entry.name().starts_with("prompt"))
+            .map(|entry| entry.arrived)
+            .max();
+        if edited.is_some_and(|time| is_late_since(subject, time)) {
+            unserved.entry(subject.values().text(Key::RunsOn)).or_default().push(&subject.name);
+        }
+    }
+    found.extend(unserved.into_iter().map(|(machine, names)| Overdue {
+        machine: machine.map(str::to_string),
+        owner: None,
+        since: None,
+        title:
+            machine.map_or("No machine runs your loops".into(), |machine| {
+                format!("{machine} has never reported")
+            }),
+        error: Error::new(format!("there is no heartbeat, and these are overdue: {}", names.join(", "))).fix(
+            "Run `loopvault service install` on the machine that `runs_on` names, or correct that name.",
+        ),
+        path: None,
+        is_stale: false,
+    }));
+    Ok(found)
+}

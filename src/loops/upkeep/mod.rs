@@ -1,0 +1,59 @@
+//! Looking after the vault and the state folder, and the owner's ways of stepping in.
+
+mod chain;
+pub mod git;
+pub mod pause;
+mod tidy;
+pub mod undo;
+
+use serde::{Deserialize, Serialize};
+
+use super::Workspace;
+use super::define::Loop;
+use super::reporting::notify;
+use super::work::{Found, Work};
+use crate::sys::{Error, Result, clock};
+
+/// Work that may be slow and is no loop's, and so gets a process of its own.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub enum Chore {
+    Deliver,
+    Git,
+    Tidy,
+}
+
+impl Chore {
+    pub fn perform(self, workspace: &Workspace) -> Result<()> {
+        match self {
+            Self::Deliver => notify::deliver(workspace),
+            Self::Git => git::catch_up(workspace),
+            Self::Tidy => tidy::tidy(workspace),
+        }
+    }
+}
+
+/// Lists the chores that are due.
+pub fn plan(workspace: &Workspace, loops: &[Loop], may_tidy: bool, found: &mut Found) -> Result<()> {
+    found.tolerate(None, notify::announce(workspace, loops));
+    let next = workspace.journal.open_deliveries()?.iter().filter_map(|delivery| delivery.again).min();
+    next.filter(|next| *next > clock::now()).into_iter().for_each(|next| found.look_again_at(next));
+    let due = [
+        (Chore::Deliver, next.is_some_and(|next| next <= clock::now())),
+        (Chore::Git, git::is_behind(workspace)?),
+        (Chore::Tidy, may_tidy && tidy::is_due(workspace)?),
+    ];
+    found.work.extend(due.into_iter().filter(|(_, is_due)| *is_due).map(|(chore, _)| Work::chore(chore)));
+    Ok(())
+}
+
+/// For a command that wrote in the vault, since no daemon may be there. Gives what went wrong.
+pub fn follow_up(workspace: &Workspace) -> Vec<Error> {
+    let notified = || {
+        notify::announce(workspace, &workspace.loops()?)?;
+        notify::deliver(workspace)?;
+        let recent = workspace.journal.recent_deliveries()?;
+        notify::troubles(&recent).pop().map_or(Ok(()), |trouble| Err(Error::new(trouble)))
+    };
+    let notified = if workspace.config.notify.is_empty() { Ok(()) } else { notified() };
+    notified.err().into_iter().chain(git::catch_up(workspace).err()).collect()
+}

@@ -1,0 +1,221 @@
+//! Sends one notification to one target, or one ping. Knows nothing of when, or of trying again.
+
+mod shapes;
+
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+use url::Url;
+
+use super::secret::{Redactor, Source};
+use super::{http, process, text};
+use shapes::Request;
+
+const PATIENCE: Duration = Duration::from_secs(20);
+
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+pub struct Message {
+    /// A card's kind, or `cards`, `result`, `overdue`, `recovered` or `test`.
+    pub kind: String,
+    #[serde(rename = "loop")]
+    pub owner: Option<String>,
+    pub title: String,
+    pub text: String,
+    /// The note to open, from the root of the vault.
+    pub path: Option<String>,
+}
+
+#[derive(Debug)]
+pub struct Undelivered {
+    /// Has no secret in it.
+    pub why: String,
+    /// Trying again would get the same answer.
+    pub is_final: bool,
+}
+
+impl From<super::Error> for Undelivered {
+    fn from(error: super::Error) -> Self {
+        Self { why: error.summary(), is_final: false }
+    }
+}
+
+/// An address that is written out, or is a secret.
+#[derive(Debug, Clone, Deserialize)]
+#[serde(try_from = "toml::Value")]
+enum Address {
+    Plain(String),
+    Secret(Source),
+}
+
+impl TryFrom<toml::Value> for Address {
+    type Error = &'static str;
+
+    fn try_from(value: toml::Value) -> Result<Self, Self::Error> {
+        match value {
+            toml::Value::String(text) => address(&text).map(|_| Self::Plain(text)).map_err(|_| NO_ADDRESS),
+            other => other.try_into().map(Self::Secret).map_err(|_: toml::de::Error| NO_ADDRESS),
+        }
+    }
+}
+
+const NO_ADDRESS: &str = "this is neither an address that starts with http:// or https:// nor a secret";
+
+fn address(text: &str) -> Result<Url, Undelivered> {
+    let url = Url::parse(text).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
+    url.ok_or_else(|| Undelivered {
+        why: "the address does not start with http:// or https://".into(),
+        is_final: true,
+    })
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Deserialize)]
+#[serde(rename_all = "lowercase")]
+enum Shape {
+    Json,
+    Slack,
+    Discord,
+}
+
+#[derive(Debug, Clone, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+struct Written {
+    ntfy: Option<Address>,
+    webhook: Option<Address>,
+    /// The bot's token.
+    telegram: Option<Source>,
+    command: Option<String>,
+    /// A bearer token, for ntfy or a webhook.
+    token: Option<Source>,
+    chat: Option<toml::Value>,
+    /// In place of Telegram's own address.
+    base_url: Option<Address>,
+    shape: Option<Shape>,
+    /// What the vault is called on the phone, if its folder has another name there.
+    vault_name: Option<String>,
+}
+
+/// One `[notify.NAME]` of the config.
+#[derive(Debug, Clone, Deserialize)]
+#[serde(try_from = "Written")]
+pub struct Target(Written);
+
+impl TryFrom<Written> for Target {
+    type Error = &'static str;
+
+    fn try_from(it: Written) -> Result<Self, Self::Error> {
+        let kinds = [it.ntfy.is_some(), it.webhook.is_some(), it.telegram.is_some(), it.command.is_some()];
+        match kinds.iter().filter(|is_given| **is_given).count() {
+            1 if it.telegram.is_some() && it.chat.is_none() => {
+                Err("telegram needs `chat`, the id of the chat")
+            }
+            1 => Ok(Self(it)),
+            _ => Err("a target has exactly one of ntfy, telegram, webhook and command"),
+        }
+    }
+}
+
+impl Target {
+    pub fn sources(&self) -> impl Iterator<Item = &Source> {
+        let it = &self.0;
+        let addresses = [&it.ntfy, &it.webhook, &it.base_url].into_iter().flatten();
+        let secret = addresses
+            .filter_map(|address| if let Address::Secret(source) = address { Some(source) } else { None });
+        secret.chain(&it.telegram).chain(&it.token)
+    }
+
+    /// `vault` is the name of the vault's folder.
+    pub fn send(&self, message: &Message, vault: &str) -> Result<(), Undelivered> {
+        let mut redactor = Redactor::default();
+        let sent = self.attempt(message, vault, &mut redactor);
+        sent.map_err(|failure| Undelivered { why: text::clip(&redactor.clean(&failure.why), 300), ..failure })
+    }
+
+    fn attempt(&self, message: &Message, vault: &str, redactor: &mut Redactor) -> Result<(), Undelivered> {
+        let it = &self.0;
+        let link =
+            message.path.as_ref().map(|path| shapes::link(it.vault_name.as_deref().unwrap_or(vault), path));
+        let link = link.as_deref();
+        if let Some(script) = &it.command {
+            let input = format!("{}\n", shapes::json(message, link).body);
+            let why = match process::run(process::shell(script), input.into_bytes(), PATIENCE) {
+                Ok(done) if done.code() == Some(0) => return Ok(()),
+                Ok(done) => format!("the command {}", done.complaint()),
+                Err(cause) => format!("the command cannot start: {cause}"),
+            };
+            return Err(Undelivered { why, is_final: false });
+        }
+        let mut read = |source: &Source| {
+            source.read().inspect(|secret| redactor.add(secret)).map(|secret| secret.expose().to_string())
+        };
+        let written = match [&it.ntfy, &it.webhook, &it.base_url].into_iter().flatten().next() {
+            Some(Address::Plain(text)) => text.clone(),
+            Some(Address::Secret(source)) => read(source)?,
+            None => "https://api.telegram.org".to_string(),
+        };
+        let mut url = address(&written)?;
+        let mut request = match (&it.telegram, &it.chat) {
+            (Some(token), Some(chat)) => {
+                url = address(&format!("{}/bot{}/sendMessage", written.trim_end_matches('/'), read(token)?))?;
+                shapes::telegram(
+                    message,
+                    link,
+                    &chat.as_str().map_or_else(|| chat.to_string(), str::to_string),
+                )
+            }
+            _ if it.ntfy.is_some() => shapes::ntfy(message, link),
+            _ => match it.shape.unwrap_or_else(|| shape_of(&url)) {
+                Shape::Json => shapes::json(message, link),
+                Shape::Slack => shapes::slack(message, link),
+                Shape::Discord => shapes::discord(message, link),
+            },
+        };
+        if let Some(token) = &it.token {
+            request.headers.push(("authorization", format!("Bearer {}", read(token)?)));
+        }
+        post(&url, request, PATIENCE)
+    }
+}
+
+fn shape_of(url: &Url) -> Shape {
+    let is_at = |domain: &str| format!(".{}", url.host_str().unwrap_or_default()).ends_with(domain);
+    match () {
+        () if is_at(".slack.com") || url.path().ends_with("/slack") => Shape::Slack,
+        () if is_at(".discord.com") || is_at(".discordapp.com") => Shape::Discord,
+        () => Shape::Json,
+    }
+}
+
+/// A signal to a check in the manner of healthchecks.io. `signal` is `start`, `fail`, or none for success.
+pub fn ping(check: &str, signal: Option<&str>) -> Result<(), Undelivered> {
+    let mut url = address(check)?;
+    if let Some(signal) = signal {
+        url.set_path(&format!("{}/{signal}", url.path().trim_end_matches('/')));
+    }
+    let once = || post(&url, Request { headers: vec![], body: String::new() }, PATIENCE / 4);
+    once().or_else(|failure| if failure.is_final { Err(failure) } else { once() })
+}
+
+/// An error names the host and no more of the address, the rest of which is as good as a password.
+fn post(url: &Url, Request { headers, body }: Request, patience: Duration) -> Result<(), Undelivered> {
+    let host = url.host_str().unwrap_or_default();
+    let request = http::client(url).map_err(|error| super::Error::new(error.message))?.post(url.clone());
+    let request = headers.into_iter().fold(request, |request, (name, value)| request.header(name, value));
+    http::runtime()?.block_on(async {
+        let mut response =
+            request.body(body).timeout(patience).send().await.map_err(|cause| Undelivered {
+                why: format!("{host} cannot be reached: {}", http::explain(&cause.without_url())),
+                is_final: false,
+            })?;
+        let status = response.status().as_u16();
+        if response.status().is_success() {
+            return Ok(());
+        }
+        let said = response.chunk().await.ok().flatten().unwrap_or_default();
+        let mut said = text::one_line(&String::from_utf8_lossy(&said));
+        for part in url.path().split('/').filter(|part| part.len() >= 8) {
+            said = said.replace(part, "…");
+        }
+        let why = format!("{host} answered {status} {}", text::clip(&said, 200)).trim_end().to_string();
+        Err(Undelivered { why, is_final: status < 500 && ![408, 425, 429].contains(&status) })
+    })
+}

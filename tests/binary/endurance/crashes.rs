@@ -1,0 +1,185 @@
+//! A proposal goes from its run to its action while writes fail and processes are killed.
+
+use std::process::Stdio;
+use std::time::{Duration, Instant};
+
+use crate::support::*;
+
+#[derive(Clone, Copy, PartialEq, Debug)]
+enum Phase {
+    Publish,
+    Sweep,
+    Execute,
+}
+
+fn world() -> World {
+    let world = World::with_loop("action_script: echo >> ran", "Job.");
+    world.mock.always(|request| match request["messages"].as_array().unwrap().len() {
+        2 => call("propose", json!({"title": "T", "summary": "S", "action": "A"})),
+        _ => say("Done."),
+    });
+    world
+}
+
+fn waiting(world: &World, folder: &str, label: &str) -> Option<String> {
+    let is_card = |path: &String| path.ends_with(".md") && world.read(path).contains(&format!("] {label}"));
+    world.files(folder).into_iter().find(is_card)
+}
+
+/// Ticks as the owner would, once for each card, and gives the command that is to follow.
+fn next(world: &World) -> Option<(Phase, Vec<String>)> {
+    for (phase, folder, label) in
+        [(Phase::Sweep, "Inbox/Cards", "Approve"), (Phase::Execute, "Inbox/Tickets", "Execute")]
+    {
+        if let Some(card) = waiting(world, folder, label) {
+            if world.read(&card).contains(&format!("[ ] {label}")) {
+                world.tick(&card, label);
+            }
+            return Some((phase, vec!["sweep".into()]));
+        }
+    }
+    world.events().is_empty().then(|| (Phase::Publish, vec!["run".into(), "l".into()]))
+}
+
+fn words(command: &[String]) -> Vec<&str> {
+    command.iter().map(String::as_str).collect()
+}
+
+fn assert_whole(world: &World, case: &str) {
+    for path in world.files("").iter().filter(|path| path.ends_with(".md")) {
+        let text = world.read(path);
+        assert!(text.ends_with('\n') && !path.contains("Conflicted"), "{case}: {path} is {text:?}");
+    }
+}
+
+/// With nothing in its way, the proposal gets to an end, and the owner is told of a bad one.
+fn assert_recovers(world: &World, case: &str) {
+    world.cli(&["serve", "--once"]);
+    for _ in 0..4 {
+        next(world).iter().for_each(|(_, command)| drop(world.cli(&words(command))));
+    }
+    let (events, ran) = (world.events(), world.times_run("l"));
+    let count = |name: &str| events.iter().filter(|event| *event == name).count();
+    assert!(next(world).is_none() && count("approved") == 1 && count("started") == 1, "{case}: {events:?}");
+    match events.last().unwrap().as_str() {
+        "done" => assert_eq!(ran, 1, "{case}"),
+        "unknown" | "failed" => {
+            assert!(ran <= 1 && waiting(world, "Inbox/Cards", "Close").is_some(), "{case}: {events:?}")
+        }
+        _ => panic!("{case}: {events:?}"),
+    }
+    assert_whole(world, case);
+    let drafts: Vec<_> =
+        world.files("").into_iter().filter(|path| path.contains("/.") && !path.contains("/runs/")).collect();
+    assert!(drafts.is_empty(), "{case}: {drafts:?}");
+    assert_eq!(world.json(&["run", "l"])["status"], "ok", "{case}");
+}
+
+fn copy(world: &World, from: &str, to: &str) {
+    let script = "rm -rf \"$2/my vault\" \"$2/lv\"; mkdir -p \"$2\"; cp -a \"$1/my vault\" \"$1/lv\" \"$2\"";
+    let mut command = std::process::Command::new("sh");
+    assert!(
+        command
+            .args(["-c", script, "sh"])
+            .args([world.outside(from), world.outside(to)])
+            .status()
+            .unwrap()
+            .success()
+    );
+}
+
+fn fail_each_step(phase: Phase) {
+    let world = world();
+    let mut command = loop {
+        match next(&world).unwrap() {
+            (reached, command) if reached == phase => break command,
+            (_, command) => drop(world.cli(&words(&command))),
+        }
+    };
+    if phase == Phase::Execute {
+        // In one process, so that each step of the action is reached.
+        command = vec![
+            "answer".into(),
+            id(&waiting(&world, "Inbox/Tickets", "Execute").unwrap()).into(),
+            "execute".into(),
+        ];
+    }
+    copy(&world, "", "saved");
+    for step in 0.. {
+        for (kind, loses_state) in
+            [("kill", false), ("kill", true), ("error", step % 2 == 0), ("full", step % 2 == 1)]
+        {
+            copy(&world, "saved", "");
+            let case = format!("{phase:?} {kind}:{step}, state lost: {loses_state}");
+            let ran = world
+                .command(&words(&command))
+                .env("LOOPVAULT_FAULT", format!("{kind}:{step}"))
+                .output()
+                .unwrap();
+            let said = String::from_utf8_lossy(&ran.stderr);
+            assert_lacks(&said, "panicked");
+            if !said.contains("injected") {
+                return assert!(step > 15, "{case}: only so many steps were found");
+            }
+            assert_whole(&world, &case);
+            if loses_state {
+                world.lose_state();
+            }
+            assert_recovers(&world, &case);
+        }
+    }
+}
+
+#[test]
+#[cfg_attr(not(debug_assertions), ignore = "a release build injects no faults")]
+fn a_fault_at_any_write_of_a_run_loses_nothing() {
+    fail_each_step(Phase::Publish);
+}
+
+#[test]
+#[cfg_attr(not(debug_assertions), ignore = "a release build injects no faults")]
+fn a_fault_at_any_write_of_a_sweep_loses_no_tick() {
+    fail_each_step(Phase::Sweep);
+}
+
+#[test]
+#[cfg_attr(not(debug_assertions), ignore = "a release build injects no faults")]
+fn a_fault_at_any_write_of_an_action_never_runs_it_twice() {
+    fail_each_step(Phase::Execute);
+}
+
+/// Workers outlive their parent by a moment, and hold these locks until they are gone.
+fn wait_for_workers(world: &World) {
+    for folder in ["Loops/l", "Loops/l/records", ""] {
+        std::fs::File::open(world.path(folder)).iter().for_each(|folder| folder.lock().unwrap());
+    }
+}
+
+#[test]
+fn a_thousand_kills_lose_no_tick_and_repeat_no_action() {
+    let (mut random, mut kills, mut usual) = (fastrand::Rng::with_seed(1), 0, [Duration::ZERO; 3]);
+    let first = world();
+    while let Some((phase, command)) = next(&first) {
+        let start = Instant::now();
+        first.cli(&words(&command));
+        usual[phase as usize] = start.elapsed();
+    }
+    while kills < 1000 {
+        let world = world();
+        for _ in 0..20 {
+            let Some((phase, command)) = next(&world) else { break };
+            let mut child =
+                world.command(&words(&command)).stdout(Stdio::null()).stderr(Stdio::null()).spawn().unwrap();
+            std::thread::sleep(usual[phase as usize].mul_f64(random.f64()));
+            child.kill().unwrap();
+            kills += usize::from(child.wait().unwrap().code().is_none());
+            wait_for_workers(&world);
+            assert_whole(&world, &format!("kill {kills}"));
+            if random.u8(..4) == 0 {
+                let _ = std::fs::remove_dir_all(world.outside("lv/state"));
+            }
+        }
+        // Drafts are tidied once a day.
+        assert_recovers(world.at("2031-01-01T00:00:00Z"), &format!("up to kill {kills}"));
+    }
+}
