@@ -165,7 +165,11 @@ impl World {
 
     /// Every file but the board, which any look may rewrite.
     pub fn snapshot(&self) -> Vec<(String, Vec<u8>)> {
-        self.files("").into_iter().filter(|path| path != BOARD).map(|path| (path.clone(), fs::read(self.path(&path)).unwrap())).collect()
+        self.files("")
+            .into_iter()
+            .filter(|path| path != BOARD)
+            .map(|path| (path.clone(), fs::read(self.path(&path)).unwrap()))
+            .collect()
     }
 
     pub fn lose_state(&self) {
