@@ -46,7 +46,9 @@ pub fn gather(gating: &Gating) -> Result<Input> {
     let earliest = clock::before(start, look_back(gating.argument)?);
     let templates = template_folders(vault);
     let is_wanted = |path: &str| {
-        !workspace.is_runtime_path(path) && !templates.iter().any(|folder| names::is_within(path, folder))
+        !workspace.is_runtime_path(path)
+            && !workspace.is_report(path)
+            && !templates.iter().any(|folder| names::is_within(path, folder))
     };
     let (mut notes, mut problems) = vault.walk(|folder| is_wanted(folder) && reach.enters(folder));
     notes.retain(|note| {

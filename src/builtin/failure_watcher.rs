@@ -1,6 +1,10 @@
 //! `builtin: failure-watcher`. Code decides what has escalated, a model diagnoses it with quotes that
 //! are checked, and one card takes the place of the plain alerts. With no model, those stand.
 
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
@@ -11,7 +15,7 @@ use crate::loops::builtins::Job;
 use crate::loops::define::Loop;
 use crate::loops::define::keys::Key;
 use crate::loops::memory::Evidence;
-use crate::loops::running::{Mark, Publication, Run, receipt, sections};
+use crate::loops::running::{Mark, Publication, Run, backoff, receipt, sections};
 use crate::loops::{Workspace, cards};
 use crate::sys::journal::{RunRow, Stage};
 use crate::sys::status::Status;
@@ -23,6 +27,8 @@ const NAME: &str = "failure-watcher";
 const USUAL_FAILURES: usize = 2;
 /// Loops in one diagnosis. The next run takes the rest.
 const MOST_LOOPS: usize = 5;
+/// How long a line of the gate's is no news.
+const REMEMBERED: Duration = Duration::from_secs(7 * 86_400);
 const ROLE: &str = "You diagnose failures of your owner's scheduled jobs, for somebody who reads on a phone.";
 
 pub struct FailureWatcher;
@@ -59,9 +65,15 @@ fn failures(workspace: &Workspace, name: &str) -> Result<Vec<RunRow>> {
     let rows =
         workspace.journal.history(name, 2000)?.into_iter().filter(|row| row.kind == "run" && !row.is_open());
     let since_good = rows.take_while(|row| row.stage != Stage::Ended(Status::Ok));
-    Ok(since_good
-        .filter(|row| !matches!(row.stage, Stage::Ended(Status::Skipped | Status::Missed)))
-        .collect())
+    // A later skip shows that the gate works again.
+    let mut has_skipped = false;
+    let counts = |row: &RunRow| {
+        let says = |words| row.reason.as_ref().is_some_and(|reason| reason.contains(words));
+        has_skipped |= row.stage == Stage::Ended(Status::Skipped) && !says(backoff::REASON);
+        !(matches!(row.stage, Stage::Ended(Status::Skipped | Status::Missed))
+            || has_skipped && says("`gate`"))
+    };
+    Ok(since_good.filter(counts).collect())
 }
 
 impl Job for FailureWatcher {
@@ -82,19 +94,21 @@ impl Job for FailureWatcher {
     }
 
     fn gate(&self, run: &mut Run) -> Result<(), Stop> {
-        run.read_gate()?;
+        // A gate that fails is one more failure, and must not keep the others from being seen.
+        if let Err(stop) = run.read_gate() {
+            run.time_left()?;
+            run.gathered.input.text = format!("The watcher's own {}", stop.error.message);
+            run.observe(Origin::Other("the gate".into()), &stop.error.message);
+        }
         let (workspace, scope, mut case) = (run.workspace, run.gate_scope(), Case::default());
         let is_new = |run: &mut Run, key: String, value: String| {
             let is_new = workspace.journal.mark(&scope, &key)?.as_ref() != Some(&value);
             run.gathered.input.marks.extend(is_new.then_some(Mark { key, value, text: None }));
             Ok::<_, Error>(is_new)
         };
-        let printed = std::mem::take(&mut run.gathered.input.text);
+        let printed = unseen_lines(run)?;
         let room = run.ready.room().unwrap_or(usize::MAX).min(30_000);
-        if is_new(run, "printed".into(), text::digest([printed.trim()]))? {
-            case.printed =
-                printed[printed.ceil_char_boundary(printed.len().saturating_sub(room))..].trim().to_string();
-        }
+        case.printed = tail(&printed, room).to_string();
         let mut told = vec![("## What the gate printed".to_string(), case.printed.clone())];
         for other in workspace.loops()?.iter().filter(|other| other.job.is_none_or(|job| job.name() != NAME))
         {
@@ -138,9 +152,7 @@ impl Job for FailureWatcher {
             return Ok(());
         }
         // The gate's news must not wait for a model.
-        let error = Error::new(
-            &case.printed[case.printed.ceil_char_boundary(case.printed.len().saturating_sub(1500))..],
-        );
+        let error = Error::new(tail(&case.printed, 1500));
         let diagnosis = diagnose(run).inspect_err(|_| {
             let (title, cause) = (printed_title(run), text::digest([&case.printed]));
             if !case.printed.is_empty() && !run.is_dry() {
@@ -179,17 +191,9 @@ impl Job for FailureWatcher {
             "*A model wrote this diagnosis. Code checked its quotes.*".into(),
         ]);
         blocks.retain(|block| !block.is_empty());
-        let (owner, name) = (run.subject.name.clone(), title.raw().to_string());
         out.issue(
             run.workspace,
-            &Draft {
-                id: inbox::new_id(),
-                kind: Kind::Alert,
-                owner,
-                extra: vec![],
-                name,
-                prose: blocks.join("\n\n"),
-            },
+            &Draft::new(inbox::new_id(), Kind::Alert, &run.subject.name, title.raw(), blocks.join("\n\n")),
         );
         let statuses = [Status::Failed, Status::Blocked, Status::Interrupted];
         let plain = loops.iter().flat_map(|(name, ..)| statuses.map(|status| alert::title(name, status)));
@@ -204,6 +208,28 @@ impl Job for FailureWatcher {
         }
         Ok(out)
     }
+}
+
+fn tail(text: &str, bytes: usize) -> &str {
+    text[text.ceil_char_boundary(text.len().saturating_sub(bytes))..].trim()
+}
+
+/// The gate's lines that it has not printed lately, whatever their times and other numbers.
+fn unseen_lines(run: &mut Run) -> Result<String> {
+    const SEEN: &str = "seen";
+    let (now, printed) = (clock::now(), std::mem::take(&mut run.gathered.input.text));
+    let mut seen: BTreeMap<String, Timestamp> = run.workspace.journal.load(&run.gate_scope(), SEEN)?;
+    seen.retain(|_, time| clock::between(*time, now) < REMEMBERED);
+    let shape = |line: &str| {
+        text::digest(line.split_whitespace().filter(|word| !word.contains(|c: char| c.is_ascii_digit())))
+    };
+    let new: Vec<_> = tail(&printed, 200_000)
+        .lines()
+        .filter(|line| !line.trim().is_empty() && !seen.contains_key(&shape(line)))
+        .collect();
+    seen.extend(new.iter().map(|line| (shape(line), now)));
+    run.gathered.input.marks.push(Mark { key: SEEN.into(), value: json!(seen).to_string(), text: None });
+    Ok(new.join("\n"))
 }
 
 fn printed_title(run: &Run) -> String {

@@ -13,7 +13,7 @@ use crate::loops::work::{Found, Happening, Task};
 pub struct Arguments {
     /// The card's id, as `inbox` shows it
     id: String,
-    /// approve, reject, something-else, execute or close
+    /// approve, reject, something-else, execute, close or done; or one of a question's options, or its number
     choice: String,
     /// Your reply; something-else needs one
     #[arg(

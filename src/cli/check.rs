@@ -96,6 +96,9 @@ fn examine(session: &Session, name: Option<&str>, notify: bool) -> Result<Findin
         notified: vec![],
     };
     findings.problems.extend(git::problem(&workspace));
+    findings
+        .problems
+        .extend(workspace.config.api.listen.as_ref().and_then(|_| workspace.config.api_token().err()));
     if notify {
         send_tests(&workspace, &mut findings);
     }
@@ -122,7 +125,9 @@ fn send_tests(workspace: &Workspace, findings: &mut Findings) {
         match notify::send(config, workspace.vault.root(), target, &message) {
             Ok(()) => findings.notified.push(target.clone()),
             Err(failure) => findings.problems.push(wrong(
-                format!("the test to {target} was not delivered: {}", failure.why),
+                format!("the test to {target} was not delivered: {} {}", failure.why, failure.detail)
+                    .trim_end()
+                    .to_string(),
                 format!("Correct [notify.{target}]."),
             )),
         }

@@ -26,7 +26,7 @@ pub fn run(session: &Session) -> Outcome {
             Reading::Blank => String::new(),
             Reading::Unclear(why) => format!("\n(no decision: {why})"),
             Reading::Answered(answer) => {
-                format!("\n({} is ticked, and not yet swept)", answer.choice.label())
+                format!("\n({} is ticked, and not yet swept)", pile.card().label(answer.choice))
             }
         };
         let card = pile.card();

@@ -31,9 +31,8 @@ pub fn run(session: &Session, Arguments { path, model }: Arguments) -> Outcome {
     let Setup { vault, settings, config, mut created, adopted, because, former } =
         setup::init(&path, model.as_deref())?;
     let workspace = Workspace::open(Some(vault.root()), session.builtins)?;
-    if workspace.find_loop(templates::ASSISTANT).is_err() {
-        created.extend(templates::create(&workspace, templates::ASSISTANT, None)?);
-    }
+    let is_first = created.iter().any(|path| path == settings::FILE);
+    created.extend(templates::furnish(&workspace, is_first)?);
     let name = settings.values.text(Key::Model);
     let missing = || {
         let keys = "ANTHROPIC_API_KEY, OPENAI_API_KEY, GEMINI_API_KEY or OPENROUTER_API_KEY";

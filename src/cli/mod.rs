@@ -3,6 +3,7 @@
 mod answer;
 mod chat;
 mod check;
+mod desk;
 mod inbox;
 mod init;
 mod monitor;
@@ -78,6 +79,16 @@ enum Command {
     Unpause(pause::Arguments),
     /// Put back what a run changed in your notes
     Undo(undo::Arguments),
+    /// Ask the owner a question, and print its id at once
+    Ask(desk::AskArguments),
+    /// Print the answer to a question; exit 3 if there is none yet
+    Collect(desk::CollectArguments),
+    /// File a report, or commands for the owner to run
+    Report(desk::ReportArguments),
+    /// Leave a note for the next session, or read the last one
+    Handoff(desk::HandoffArguments),
+    /// Serve ask, collect, report and handoff as MCP tools on standard streams
+    Mcp,
     /// Talk with a loop, under its grants
     Chat(chat::Arguments),
     /// List the skills, and say why any cannot be used
@@ -94,6 +105,9 @@ enum Command {
     #[command(name = mcp::BRIDGE_COMMAND, hide = true)]
     Bridge { socket: PathBuf },
 }
+
+/// The exit status of `collect` while a question is pending.
+const NOT_ANSWERED: u8 = 3;
 
 /// What every command is given.
 struct Session {
@@ -126,6 +140,7 @@ pub fn main(builtins: &'static Builtins) -> ExitCode {
         json,
         builtins,
     };
+    let not_fine = if matches!(command, Command::Collect(_)) { NOT_ANSWERED } else { 1 };
     let outcome = clock::start().and_then(|()| match command {
         Command::Init(arguments) => init::run(&session, arguments),
         Command::New(arguments) => new::run(&session, arguments),
@@ -143,6 +158,11 @@ pub fn main(builtins: &'static Builtins) -> ExitCode {
         Command::Pause(arguments) => pause::run(&session, arguments, true),
         Command::Unpause(arguments) => pause::run(&session, arguments, false),
         Command::Undo(arguments) => undo::run(&session, arguments),
+        Command::Ask(arguments) => desk::ask(&session, arguments),
+        Command::Collect(arguments) => desk::collect(&session, arguments),
+        Command::Report(arguments) => desk::report(&session, arguments),
+        Command::Handoff(arguments) => desk::handoff(&session, arguments),
+        Command::Mcp => desk::mcp(&session),
         Command::Skills => skills::run(&session),
         Command::Sandbox => Err(sandbox::enter()),
         Command::Bridge { socket } => mcp::bridge(&socket).map(|()| true),
@@ -163,7 +183,7 @@ pub fn main(builtins: &'static Builtins) -> ExitCode {
         }
     });
     match outcome {
-        Ok(fine) => ExitCode::from(u8::from(!fine)),
+        Ok(fine) => ExitCode::from(if fine { 0 } else { not_fine }),
         Err(error) => {
             if json {
                 output::json(&serde_json::json!({"error": error}));

@@ -40,7 +40,7 @@ fn page() -> String {
     let reserved: Vec<_> = RESERVED.iter().map(|name| format!("`{name}`")).collect();
     format!(
         "# Reference\n\n<!-- Generated. To rewrite it: UPDATE_REFERENCE=1 cargo test reference -->\n\n\
-         ## Commands\n\nExit status: 0 fine (`ok`, `skipped`), 1 the work failed or a check found a fault, 2 wrong usage. \
+         ## Commands\n\nExit status: 0 fine (`ok`, `skipped`), 1 the work failed or a check found a fault, 2 wrong usage, 3 not answered yet. \
          [Formats](formats.md#json) lists what `--json` prints.\n{}{}\n\
          ## Templates\n\n| Name | What it is |\n|---|---|\n{templates}\n\
          ## Settings\n\nThese count only in `loopvault.md`.\n\n{}\n\

@@ -1,6 +1,7 @@
-//! Watches, keeps time, and spawns and reaps one process for each piece of work.
+//! Watches, keeps time, and spawns and reaps one process for each piece of work. Serves the API.
 //! Knows nothing of how a run works.
 
+pub mod api;
 mod pool;
 pub mod service;
 mod watch;
@@ -74,7 +75,7 @@ impl Daemon<'_> {
 
     /// Runs until it is told to stop; if it is killed, its workers die with it. Everything is read afresh at each look.
     pub fn serve(&mut self, mut last_good: Workspace) -> Result<()> {
-        let mut broken_since = None;
+        let (mut broken_since, mut api) = (None, api::Api::default());
         let (mut pool, mut watch, mut told) =
             (Pool::new(&self.vault)?, Watch::new(&self.vault), HashSet::new());
         while !interrupt::is_raised() {
@@ -98,6 +99,7 @@ impl Daemon<'_> {
             let looked = opened.and_then(|()| {
                 // Before the look, so that nothing can change unseen between the two.
                 found.tolerate(None, watch.follow(&last_good));
+                found.tolerate(None, api.follow(&last_good));
                 alert::unblocked(&last_good, WHOLE)?;
                 look(&last_good, Some(PATIENCE))
             });
@@ -120,6 +122,7 @@ impl Daemon<'_> {
             self.announce(found, &mut told);
             self.wait(due.into_iter().chain(retry).min().unwrap_or_else(clock::now), &mut pool, &watch);
         }
+        drop(api);
         self.shut_down(pool, &last_good, &mut told)
     }
 

@@ -61,8 +61,9 @@ impl Watch {
     pub fn follow(&mut self, workspace: &Workspace) -> Result<()> {
         self.is_complete = false;
         let (vault, root) = (&workspace.vault, workspace.vault.root());
-        let own = [Key::LoopsFolder, Key::CardsFolder, Key::TicketsFolder, Key::DoneFolder]
-            .map(|key| vault.locate(workspace.settings.folder(key)));
+        let own =
+            [Key::LoopsFolder, Key::CardsFolder, Key::TicketsFolder, Key::DoneFolder, Key::CommandsFolder]
+                .map(|key| vault.locate(workspace.settings.folder(key)));
         let loops = vault
             .list(workspace.settings.folder(Key::LoopsFolder))?
             .into_iter()

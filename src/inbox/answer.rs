@@ -1,10 +1,10 @@
 //! What the owner's ticks and reply on a card say.
 
 use super::card::{ANSWER_HEADING, REPLY_LABEL};
-use super::{Card, Choice};
+use super::{Card, Choice, Kind};
 use crate::sys::{Error, Result, text};
 use crate::vault::inert;
-use crate::vault::markdown::Task;
+use crate::vault::markdown::{self, Task};
 
 #[derive(Debug, Clone, PartialEq)]
 pub struct Answer {
@@ -31,29 +31,33 @@ impl Card {
     pub fn reading(&self) -> Reading {
         let boxes = self.boxes();
         if let Some(missing) =
-            self.kind.choices().iter().find(|choice| boxes.iter().all(|b| b.choice != **choice))
+            self.choices().into_iter().find(|choice| boxes.iter().all(|b| b.choice != *choice))
             && !boxes.iter().any(Tick::is_ticked)
         {
             return Reading::Unclear(format!(
                 "its {} box under “{ANSWER_HEADING}” is gone; put it back",
-                missing.label()
+                self.label(missing)
             ));
         }
         let Some(first) = boxes.iter().find(|b| b.is_ticked()) else { return Reading::Blank };
-        let label = first.choice.label();
+        let label = self.label(first.choice);
         if let Some(other) = boxes.iter().find(|b| b.is_ticked() != (b.choice == first.choice)) {
             return Reading::Unclear(match other.is_ticked() {
-                true => format!("both {label} and {} are ticked; untick one", other.choice.label()),
+                true => format!("both {label} and {} are ticked; untick one", self.label(other.choice)),
                 false => format!("it has two {label} boxes that disagree; remove one"),
             });
         }
         let reply = format!("{}\n{}", self.reply(&boxes), first.words).trim().to_string();
-        if first.choice == Choice::SomethingElse && reply.is_empty() {
+        if self.needs_reply(first.choice) && reply.is_empty() {
             return Reading::Unclear(format!(
                 "{label} is ticked, but there is no reply; write one after “{REPLY_LABEL}”"
             ));
         }
         Reading::Answered(Answer { choice: first.choice, reply })
+    }
+
+    pub fn needs_reply(&self, choice: Choice) -> bool {
+        choice == Choice::SomethingElse || (choice == Choice::Done && self.kind == Kind::Question)
     }
 
     pub fn has_reply(&self) -> bool {
@@ -68,8 +72,9 @@ impl Card {
     pub fn answered(&self, choice: Choice, reply: &str) -> Result<String> {
         let (boxes, mut text) = (self.boxes(), self.note.text.clone());
         let Some(first) = boxes.first().filter(|_| boxes.iter().any(|b| b.choice == choice)) else {
-            let error = Error::new(format!("the card has no {} box", choice.label())).file(&self.note.path);
-            return Err(error.fix(format!("Add `- [ ] {}` under “{ANSWER_HEADING}”.", choice.label())));
+            let error =
+                Error::new(format!("the card has no {} box", self.label(choice))).file(&self.note.path);
+            return Err(error.fix(format!("Add `- [ ] {}` under “{ANSWER_HEADING}”.", self.label(choice))));
         };
         for Tick { choice: own, task, .. } in boxes.iter().rev() {
             text.replace_range(
@@ -87,22 +92,21 @@ impl Card {
     fn boxes(&self) -> Vec<Tick<'_>> {
         let Some(heading) = self.answer_heading() else { return vec![] };
         let tasks = self.outline.tasks.iter().filter(|task| task.mark > heading.end && !task.quoted);
+        let mut labels: Vec<_> =
+            self.choices().into_iter().map(|choice| (choice, as_box(self.label(choice)))).collect();
+        // The longest first, since one option may start like another.
+        labels.sort_by_key(|(_, label)| std::cmp::Reverse(label.len()));
         let boxes = tasks.filter_map(|task| {
-            let text = text::one_line(&task.text.replace("~~", "").replace("==", ""));
+            let whole = seen(&task.text);
             // Tasks puts its global filter, a tag, before the label.
-            let text = text
-                .strip_prefix('#')
-                .and_then(|tagged| tagged.split_once(' '))
-                .map_or(text.as_str(), |(_, rest)| rest);
-            let text = text.trim_start_matches(['*', '_']);
-            self.kind.choices().iter().find_map(|choice| {
-                let (label, rest) = text.split_at_checked(choice.label().len())?;
-                let matches =
-                    label.eq_ignore_ascii_case(choice.label()) && !rest.starts_with(char::is_alphanumeric);
-                matches.then(|| Tick {
-                    choice: *choice,
-                    task,
-                    words: owners_words(rest.trim_start_matches(['*', '_'])),
+            let untagged =
+                whole.strip_prefix('#').and_then(|tagged| tagged.split_once(' ')).map(|(_, rest)| rest);
+            [whole.as_str()].into_iter().chain(untagged).find_map(|text| {
+                labels.iter().find_map(|(choice, wanted)| {
+                    let (label, rest) = text.split_at_checked(wanted.len())?;
+                    let matches =
+                        label.eq_ignore_ascii_case(wanted) && !rest.starts_with(char::is_alphanumeric);
+                    matches.then(|| Tick { choice: *choice, task, words: owners_words(rest) })
                 })
             })
         });
@@ -119,6 +123,18 @@ impl Card {
         reply += &self.note.text[from..];
         inert::read_cell(reply.replacen(REPLY_LABEL, "", 1).replace("\r\n", "\n").trim())
     }
+}
+
+/// The words on a box's line, less what a plugin or a formatter does to them.
+pub fn seen(line: &str) -> String {
+    // After another word, so that nothing in it starts a block.
+    let read = markdown::reading(&format!("· {line}"));
+    text::plain(&read.replacen('·', "", 1).replace("~~", "").replace("==", ""))
+}
+
+/// What tells one box from another. Two options that give the same, in any case, cannot both be offered.
+pub fn as_box(label: &str) -> String {
+    seen(&inert::line(label))
 }
 
 impl Tick<'_> {
@@ -218,6 +234,19 @@ mod tests {
 
     proptest! {
         #![proptest_config(ProptestConfig { cases: 2000, ..crate::seeded() })]
+        #[test]
+        fn any_option_is_one_box_whose_tick_is_read_back(first in hostile(), more in hostile()) {
+            let options = vec![text::one_line(&inert::visible(&first)), text::one_line(&inert::visible(&format!("{first} {more}")))];
+            let folded: Vec<_> = options.iter().map(|option| as_box(option).to_lowercase()).collect();
+            if !folded[0].is_empty() && folded[0] != folded[1] {
+                let issued = card(&super::super::Draft { kind: Kind::Question, options: options.clone(), ..draft("# Which?") }.text());
+                prop_assert_eq!((issued.outline.tasks.len(), issued.reading(), &issued.options), (3, Reading::Blank, &options));
+                for choice in [Choice::Option(0), Choice::Option(1)] {
+                    prop_assert_eq!(card(&issued.answered(choice, "").unwrap()).reading(), answered(choice, ""));
+                }
+            }
+        }
+
         #[test]
         fn no_model_text_can_add_tick_or_hide_a_box(title in hostile(), summary in hostile(), action in hostile(), reply in hostile()) {
             let draft = draft(&format!("# {}\n{}\n\n> {}\n\n{}", inert::line(&title), inert::prose(&summary), inert::line(&summary), inert::fence(&action)));

@@ -6,7 +6,7 @@ use serde::Serialize;
 
 use crate::sys::{clock, text};
 use crate::vault::markdown::{self, Outline};
-use crate::vault::{Note, properties};
+use crate::vault::{Note, inert, properties};
 
 pub(super) const ANSWER_HEADING: &str = "Your answer";
 pub(super) const REPLY_LABEL: &str = "Reply:";
@@ -18,6 +18,7 @@ const ID_LENGTH: usize = 10;
 pub enum Kind {
     Proposal,
     Ticket,
+    Question,
     Alert,
 }
 
@@ -26,19 +27,29 @@ impl Kind {
         match self {
             Self::Proposal => "proposal",
             Self::Ticket => "ticket",
+            Self::Question => "question",
             Self::Alert => "alert",
         }
     }
 
-    fn parse(name: &str) -> Option<Self> {
-        [Self::Proposal, Self::Ticket, Self::Alert].into_iter().find(|kind| kind.name() == name)
+    /// Whether it is about a proposal, and so has a record and rows in a ledger.
+    pub fn has_record(self) -> bool {
+        matches!(self, Self::Proposal | Self::Ticket)
     }
 
-    pub fn choices(self) -> &'static [Choice] {
+    fn parse(name: &str) -> Option<Self> {
+        [Self::Proposal, Self::Ticket, Self::Question, Self::Alert]
+            .into_iter()
+            .find(|kind| kind.name() == name)
+    }
+
+    fn choices(self, options: usize) -> Vec<Choice> {
         match self {
-            Self::Proposal => &[Choice::Approve, Choice::Reject, Choice::SomethingElse],
-            Self::Ticket => &[Choice::Execute, Choice::Close],
-            Self::Alert => &[Choice::Close],
+            Self::Proposal => vec![Choice::Approve, Choice::Reject, Choice::SomethingElse],
+            Self::Ticket => vec![Choice::Execute, Choice::Close],
+            Self::Question if options == 0 => vec![Choice::Done],
+            Self::Question => (0..options).map(Choice::Option).chain([Choice::SomethingElse]).collect(),
+            Self::Alert => vec![Choice::Close],
         }
     }
 }
@@ -50,11 +61,17 @@ pub enum Choice {
     SomethingElse,
     Execute,
     Close,
+    Done,
+    /// One of a question's, by its place.
+    Option(usize),
 }
 
 impl Choice {
+    /// For an option's own words, see [`Card::label`].
     pub fn label(self) -> &'static str {
         match self {
+            Self::Done => "Done",
+            Self::Option(_) => "an option",
             Self::Approve => "Approve",
             Self::Reject => "Reject",
             Self::SomethingElse => "Something else",
@@ -73,13 +90,22 @@ pub fn derived_id(seed: &str) -> String {
     id_from(u64::from_str_radix(&text::digest([seed]), 16).unwrap_or_default())
 }
 
+/// How the ids of one family of cards start, so that they can be found by their names alone.
+pub fn family(seed: &str) -> String {
+    derived_id(seed)[..2 + ID_LENGTH / 2].to_string()
+}
+
+pub fn new_id_in(family: &str) -> String {
+    format!("{family}{}", &new_id()[family.len()..])
+}
+
 fn id_from(bits: u64) -> String {
     let letters = (0..ID_LENGTH).map(|place| ID_ALPHABET[(bits >> (5 * place)) as usize & 31] as char);
     format!("c-{}", letters.collect::<String>())
 }
 
 /// The id in a card's file name, for when the file itself cannot be read.
-pub(super) fn id_in_name(name: &str) -> Option<&str> {
+pub fn id_in_name(name: &str) -> Option<&str> {
     let id = name.get(name.rfind(" - c-")? + 3..)?.get(..2 + ID_LENGTH)?;
     id[2..].bytes().all(|letter| ID_ALPHABET.contains(&letter)).then_some(id)
 }
@@ -95,17 +121,42 @@ pub struct Draft {
     pub name: String,
     /// Markdown that is safe as it stands, starting with the title.
     pub prose: String,
+    /// A question's.
+    pub options: Vec<String>,
 }
 
 impl Draft {
+    pub fn new(id: String, kind: Kind, owner: &str, name: &str, prose: String) -> Self {
+        Self {
+            id,
+            kind,
+            owner: owner.to_string(),
+            extra: vec![],
+            name: name.to_string(),
+            prose,
+            options: vec![],
+        }
+    }
+
     pub fn text(&self) -> String {
         let usual =
             [("id", self.id.clone()), ("kind", self.kind.name().to_string()), ("loop", self.owner.clone())];
-        let created = ("created", clock::utc(clock::now()));
-        let block = properties::block(usual.into_iter().chain(self.extra.iter().cloned()).chain([created]));
+        let given = usual.iter().chain(&self.extra).filter(|(_, value)| !value.is_empty());
+        let lines: String =
+            given.map(|(key, value)| format!("{key}: {}\n", properties::string(value))).collect();
+        let block = format!("---\n{lines}created: {}\n---\n", clock::utc(clock::now()));
+        let block = properties::with_list(block, "options", &self.options);
+        let label = |choice| match choice {
+            Choice::Option(index) => inert::line(&self.options[index]),
+            fixed => fixed.label().to_string(),
+        };
         let reply = if self.kind == Kind::Alert { String::new() } else { format!("{REPLY_LABEL} \n\n") };
-        let boxes: String =
-            self.kind.choices().iter().map(|choice| format!("- [ ] {}\n", choice.label())).collect();
+        let boxes: String = self
+            .kind
+            .choices(self.options.len())
+            .into_iter()
+            .map(|choice| format!("- [ ] {}\n", label(choice)))
+            .collect();
         format!("{block}{}\n\n## {ANSWER_HEADING}\n{reply}{boxes}", self.prose.trim_end())
     }
 
@@ -123,6 +174,7 @@ pub struct Card {
     /// The loop's name.
     pub owner: String,
     pub note: Note,
+    pub options: Vec<String>,
     pub(super) outline: Outline,
 }
 
@@ -135,9 +187,21 @@ impl Card {
             id,
             kind,
             owner: note.get_text("loop").unwrap_or_default().to_string(),
+            options: note.get("options").and_then(|list| list.items()).unwrap_or_default(),
             outline: note.outline(),
             note,
         })
+    }
+
+    pub fn choices(&self) -> Vec<Choice> {
+        self.kind.choices(self.options.len())
+    }
+
+    pub fn label(&self, choice: Choice) -> &str {
+        match choice {
+            Choice::Option(index) => self.options.get(index).map_or(choice.label(), String::as_str),
+            fixed => fixed.label(),
+        }
     }
 
     pub fn title(&self) -> String {
@@ -182,14 +246,7 @@ pub(super) mod tests {
     use super::*;
 
     pub fn draft(prose: &str) -> Draft {
-        Draft {
-            id: new_id(),
-            kind: Kind::Proposal,
-            owner: "l".into(),
-            extra: vec![],
-            name: "T".into(),
-            prose: prose.into(),
-        }
+        Draft::new(new_id(), Kind::Proposal, "l", "T", prose.into())
     }
 
     pub fn card(text: &str) -> Card {

@@ -35,15 +35,33 @@ pub struct Scan {
 impl Inbox<'_> {
     /// The cards and tickets. Other notes in those folders are the owner's, and are passed over.
     pub fn scan(&self) -> Result<Scan> {
-        let mut entries = self.vault.list(self.cards)?;
+        self.waiting("")
+    }
+
+    /// Those whose ids start so. Only a card that the owner renamed has to be read to find that out.
+    pub fn waiting(&self, start: &str) -> Result<Scan> {
+        let may_be = |name: &str| id_in_name(name).is_none_or(|id| id.starts_with(start));
+        let mut entries = self.vault.list_named(self.cards, may_be)?;
         if self.tickets != self.cards {
-            entries.extend(self.vault.list(self.tickets)?);
+            entries.extend(self.vault.list_named(self.tickets, may_be)?);
         }
-        Ok(self.read(entries))
+        let mut scan = self.read(entries);
+        scan.piles.retain(|pile| pile.card().id.starts_with(start));
+        Ok(scan)
     }
 
     pub fn find(&self, id: &str) -> Result<Option<Pile>> {
-        Ok(self.scan()?.piles.into_iter().find(|pile| pile.card().id == id))
+        Ok(self.waiting(id)?.piles.into_iter().find(|pile| pile.card().id == id))
+    }
+
+    /// The filed cards whose ids start so: at most the `most` files that changed last.
+    pub fn filed_in(&self, start: &str, most: usize) -> Result<Scan> {
+        let mut entries = self
+            .vault
+            .list_named(self.done, |name| id_in_name(name).is_some_and(|id| id.starts_with(start)))?;
+        entries.sort_by_key(|entry| std::cmp::Reverse(entry.modified));
+        entries.truncate(most);
+        Ok(self.read(entries))
     }
 
     /// Filed cards whose files changed after `since`.
@@ -57,9 +75,9 @@ impl Inbox<'_> {
     pub fn filed(&self, id: &str) -> Result<Option<String>> {
         Ok(self
             .vault
-            .list(self.done)?
+            .list_named(self.done, |name| id_in_name(name) == Some(id))?
             .into_iter()
-            .find(|entry| id_in_name(entry.name()) == Some(id))
+            .next()
             .map(|entry| entry.path))
     }
 
@@ -138,7 +156,7 @@ impl Pile {
                 (unclear @ Reading::Unclear(_), _) => return unclear,
                 (Reading::Answered(new), Reading::Answered(old)) => {
                     if new.choice != old.choice {
-                        let (a, b) = (old.choice.label(), new.choice.label());
+                        let (a, b) = (card.label(old.choice), card.label(new.choice));
                         return Reading::Unclear(format!("its copies disagree ({a} and {b}); untick one"));
                     } else if new.reply.contains(&old.reply) {
                         old.reply = new.reply;

@@ -2,13 +2,16 @@
 
 use super::Workspace;
 use crate::agent::Stop;
-use crate::inbox::{self, Draft, Kind};
+use crate::inbox::{self, Card, Draft, Kind};
 use crate::sys::status::Status;
 use crate::sys::{Error, Result, text};
-use crate::vault::{Writer, inert};
+use crate::vault::{Note, Writer, inert};
 
 /// Stands for a loop's name on an alert that is about no one loop.
 pub const WHOLE: &str = "loopvault";
+
+/// On such an alert, it holds the name of the machine that raised it.
+pub const MACHINE: &str = "machine";
 
 pub struct Alert<'a> {
     /// The loop's name.
@@ -59,10 +62,18 @@ impl<'a> Alert<'a> {
 
     fn write(&self, workspace: &Workspace, writer: &Writer, id: String) -> Result<Option<String>> {
         let (inbox, cause) = (workspace.inbox(), self.digest());
-        if inbox.scan()?.piles.iter().any(|pile| pile.card().note.get_text("cause") == Some(&cause)) {
+        let mut draft = self.draft(&id);
+        draft.extra.extend((self.owner == WHOLE).then(|| (MACHINE, workspace.config.machine())));
+        let mut waiting = inbox.scan()?.piles;
+        waiting.retain(|pile| pile.card().note.get_text("cause") == Some(&cause));
+        // One from an earlier spell of the fault would hide this one, unless it says the same.
+        let first_line = |card: &Card| card.summary().lines().next().map(str::to_string);
+        let said = Card::parse(Note::parse("", draft.text())).as_ref().and_then(first_line);
+        if waiting.iter().any(|pile| pile.card().id == id || first_line(pile.card()) == said) {
             return Ok(None);
         }
-        writer.commit("alert", &[inbox.issue(&self.draft(&id))])?;
+        let replaced = waiting.iter().flat_map(|pile| inbox.file_away(pile));
+        writer.commit("alert", &[inbox.issue(&draft)].into_iter().chain(replaced).collect::<Vec<_>>())?;
         Ok(Some(id))
     }
 
@@ -86,13 +97,10 @@ impl<'a> Alert<'a> {
             fix.as_ref().map(|fix| format!("**What to do:** {}", inert::line(&fix.replace('`', "")))),
             self.more.as_ref().map(|(path, label)| inert::link(path, label)),
         ];
+        let prose = blocks.into_iter().flatten().collect::<Vec<_>>().join("\n\n");
         Draft {
-            id: id.to_string(),
-            kind: Kind::Alert,
-            owner: self.owner.to_string(),
             extra: vec![("cause", self.digest())],
-            name: self.title.clone(),
-            prose: blocks.into_iter().flatten().collect::<Vec<_>>().join("\n\n"),
+            ..Draft::new(id.to_string(), Kind::Alert, self.owner, &self.title, prose)
         }
     }
 }
@@ -106,12 +114,12 @@ pub fn title(what: &str, status: Status) -> String {
     }
 }
 
-/// After a good run, a fault that comes back is news again.
+/// After a good run, or a gate that found nothing to do, a fault that comes back is news again.
 pub fn all_clear(workspace: &Workspace, owner: &str) -> Result<()> {
     workspace.journal.clear_marks(&scope(owner, false)).and(unblocked(workspace, owner))
 }
 
-/// So is a block, once the loop has got past its checks: a gated loop may have no good run for weeks.
+/// So is a block, once the loop has got past its checks.
 pub fn unblocked(workspace: &Workspace, owner: &str) -> Result<()> {
     workspace.journal.clear_marks(&scope(owner, true))
 }

@@ -33,18 +33,10 @@ pub fn issue(
         describe(subject, &record.proposal, &remark_line),
         consequence(workspace, subject, &record.proposal, kind)
     );
-    let draft = Draft {
-        id: id.clone(),
-        kind,
-        owner: subject.name.clone(),
-        extra: vec![("record", format!("[[{}]]", record.note.path.trim_end_matches(".md")))],
-        name: record.proposal.title.raw().to_string(),
-        prose: format!(
-            "{prose}\n\n{} · {}",
-            inert::link(&record.note.path, "Record"),
-            inert::link(&receipt::path(subject, &record.proposal.run), "Run")
-        ),
-    };
+    let links = [(record.note.path.clone(), "Record"), (receipt::path(subject, &record.proposal.run), "Run")];
+    let prose = format!("{prose}\n\n{}", links.map(|(path, label)| inert::link(&path, label)).join(" · "));
+    let mut draft = Draft::new(id.clone(), kind, &subject.name, record.proposal.title.raw(), prose);
+    draft.extra.push(("record", format!("[[{}]]", record.note.path.trim_end_matches(".md"))));
     let key = RowKey { card: Some(id.clone()), seal: Some(seal(&draft.shown(), record, subject)), ..key };
     let event = if kind == Kind::Ticket { Event::Approved } else { Event::Proposed };
     Issue { id, card: workspace.inbox().issue(&draft), row: Row::new(event, &record.proposal, remark, key) }

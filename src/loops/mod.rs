@@ -6,6 +6,7 @@ pub mod builtins;
 pub mod cards;
 pub mod deciding;
 pub mod define;
+pub mod desk;
 pub mod kit;
 pub mod memory;
 pub mod reporting;

@@ -21,6 +21,8 @@ const CURSORS: &str = "cursor";
 /// No slot is too late by less than this, or `catch_up: 0` would miss every one.
 const PUNCTUAL: Duration = Duration::from_secs(60);
 
+const SET_BACK: Duration = Duration::from_secs(3600);
+
 /// Journals the slots that have come due since the last look, and lists those that should run.
 /// A loop that has been broken for `patience` raises its alert without waiting for a slot.
 pub fn plan(workspace: &Workspace, loops: &[Loop], patience: Duration, found: &mut Found) -> Result<()> {
@@ -45,6 +47,13 @@ pub fn is_known(workspace: &Workspace, name: &str) -> bool {
     workspace.journal.time_mark(CURSORS, &format!("{name}/")).is_ok_and(|cursor| cursor.is_some())
 }
 
+/// For a pause that no look may see before it ends.
+pub fn owe_nothing(workspace: &Workspace, subject: &Loop) -> Result<()> {
+    subject.prompts().try_for_each(|prompt| {
+        workspace.journal.set_mark(CURSORS, &format!("{}/{}", subject.name, prompt.name), "")
+    })
+}
+
 fn add_slots(
     workspace: &Workspace,
     subject: &Loop,
@@ -55,6 +64,10 @@ fn add_slots(
     let (journal, key, zone) =
         (&workspace.journal, format!("{}/{}", subject.name, prompt.name), prompt.values.zone());
     let cursor = journal.time_mark(CURSORS, &key)?;
+    // The clock was wrong. The slots that it passed are still to come, but for any that the vault shows have run.
+    if cursor.is_some_and(|cursor| clock::between(now, cursor) > SET_BACK) {
+        journal.forget_slots_after(&subject.name, &prompt.name, now)?;
+    }
     let schedule = prompt.values.schedule();
     // A broken loop may have a schedule that cannot be seen. Its slots wait until it can be.
     if cursor.is_some() && schedule.is_none() && !subject.problems.is_empty() {

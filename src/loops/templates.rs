@@ -1,6 +1,7 @@
 //! `new`: a loop's folder from a template that is built into the binary.
 
 use super::Workspace;
+use super::deciding::requests;
 use super::define::keys::Key;
 use crate::sys::{Error, Result};
 use crate::vault::{Change, names};
@@ -52,7 +53,7 @@ pub const TEMPLATES: &[Template] = &[
         "Diagnoses loops that keep failing, in one card with quoted evidence",
         "LOOP.md"
     ),
-    template!("assistant", "Whom `chat` talks to; `init` makes it", "LOOP.md"),
+    template!("assistant", "Whom `chat` and your own tickets talk to; `init` makes it", "LOOP.md"),
 ];
 
 pub const ASSISTANT: &str = "assistant";
@@ -91,4 +92,24 @@ pub fn create(workspace: &Workspace, name: &str, template: Option<&str>) -> Resu
         files.map(|(file, text)| Change::Create { path: place(file), text: text.to_string() }).collect();
     writer.commit("new", &changes)?;
     Ok(changes.iter().rev().map(|change| change.path().to_string()).collect())
+}
+
+/// What a vault starts with. `is_first` is for one that had no settings until now. Gives the paths that it made.
+pub fn furnish(workspace: &Workspace, is_first: bool) -> Result<Vec<String>> {
+    let mut created = vec![];
+    if workspace.find_loop(ASSISTANT).is_err() {
+        created.extend(create(workspace, ASSISTANT, None)?);
+    }
+    let path = names::join(workspace.settings.folder(Key::TicketsFolder), "New ticket.md");
+    if is_first {
+        requests::disown_ticked(workspace)?;
+    }
+    if is_first && !workspace.vault.exists(&path) {
+        created.push(path.clone());
+        workspace.writer()?.commit(
+            "init",
+            &[Change::Create { path, text: include_str!("../../templates/ticket.md").into() }],
+        )?;
+    }
+    Ok(created)
 }

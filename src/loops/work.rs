@@ -34,14 +34,23 @@ pub enum Task {
     Execute {
         card: String,
     },
+    /// A note of the owner's in the tickets folder.
+    Request {
+        path: String,
+    },
+}
+
+impl Task {
+    fn acts(&self) -> bool {
+        matches!(self, Self::Execute { .. } | Self::Request { .. })
+    }
 }
 
 impl Work {
     pub fn new(subject: &Loop, task: Task) -> Self {
         let timeout =
             subject.prompts().map(|prompt| prompt.values.duration(Key::Timeout)).max().unwrap_or_default();
-        let can_resume =
-            !matches!(task, Task::Execute { .. }) && subject.values().text(Key::Script).is_none();
+        let can_resume = !task.acts() && subject.values().text(Key::Script).is_none();
         Self { owner: subject.name.clone(), task, timeout, can_resume }
     }
 
@@ -58,7 +67,7 @@ impl Work {
     pub fn shares_lane(&self, other: &Self) -> bool {
         match (&self.task, &other.task) {
             (Task::Chore(_), _) | (_, Task::Chore(_)) => self.task == other.task,
-            (own, other) => matches!(own, Task::Execute { .. }) == matches!(other, Task::Execute { .. }),
+            (own, other) => own.acts() == other.acts(),
         }
     }
 
@@ -75,6 +84,7 @@ impl Work {
                 running::run(workspace, &subject()?, Start::Revision(record), progress)
             }
             Task::Execute { card } => deciding::execute(workspace, &subject()?, card, progress),
+            Task::Request { path } => deciding::requests::serve(workspace, &subject()?, path, progress),
             Task::Chore(chore) => chore.perform(workspace).map(|()| None),
         }
     }

@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 use super::builtins::Builtins;
 use super::define::keys::Key;
 use super::define::{Loop, Settings, Values, settings};
+use super::desk::handoffs;
 use super::slots;
 use crate::inbox::Inbox;
 use crate::sys::config::{self, Config};
@@ -133,7 +134,23 @@ impl Workspace {
         self.is_bookkeeping(path)
             || names::is_within(path, self.settings.folder(Key::CommandsFolder))
             || self.name_in_loop(path).starts_with("next_thread")
+            || names::is_within(path, &self.settings.loop_folder(handoffs::FOLDER))
+            || self.is_report(path)
             || self.journal.mark(MODEL_WROTE, path).is_ok_and(|mark| mark.is_some())
+    }
+
+    /// An agent's report is not the owner's writing, wherever it is filed.
+    pub fn is_report(&self, path: &str) -> bool {
+        let is_dated = text::head(names::file_name(path), 11)
+            .strip_suffix(' ')
+            .is_some_and(|day| day.parse::<jiff::civil::Date>().is_ok());
+        is_dated
+            && self
+                .vault
+                .note(path)
+                .ok()
+                .flatten()
+                .is_some_and(|note| note.get_text("kind") == Some("report"))
     }
 
     pub fn note_model_written(&self, path: &str) -> Result<()> {

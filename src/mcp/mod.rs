@@ -4,7 +4,7 @@ mod client;
 mod server;
 
 pub use client::Client;
-pub use server::{BRIDGE_COMMAND, Incoming, Server, bridge};
+pub use server::{BRIDGE_COMMAND, Handler, Incoming, Server, Web, bridge};
 
 #[derive(Debug, Clone)]
 pub struct ToolSpec {

@@ -1,4 +1,5 @@
-//! Offers a list of tools on a private socket. Each call is handed to the thread that owns them.
+//! Offers a list of tools: on a private socket, on standard streams or over HTTP.
+//! Each call is handed to the thread that owns them.
 
 use std::io::{Read, Write};
 use std::os::unix::fs::PermissionsExt;
@@ -7,10 +8,12 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use rmcp::model::{
-    CallToolRequestParams, CallToolResponse, CallToolResult, ContentBlock, ListToolsResult,
+    CallToolRequestParams, CallToolResponse, CallToolResult, ContentBlock, Implementation, ListToolsResult,
     PaginatedRequestParams, ServerCapabilities, ServerConfig, Tool,
 };
 use rmcp::service::RequestContext;
+use rmcp::transport::streamable_http_server::session::never::NeverSessionManager;
+use rmcp::transport::{StreamableHttpServerConfig, StreamableHttpService};
 use rmcp::{ErrorData, RoleServer, ServerHandler, ServiceExt};
 use serde_json::{Map, Value};
 use tokio::sync::oneshot;
@@ -41,9 +44,47 @@ pub struct Server {
 }
 
 #[derive(Clone)]
-struct Handler {
+pub struct Handler {
     tools: Vec<Tool>,
     deliver: Arc<dyn Fn(Incoming) + Send + Sync>,
+}
+
+pub type Web = StreamableHttpService<Handler, NeverSessionManager>;
+
+impl Handler {
+    pub fn new(tools: &[ToolSpec], deliver: impl Fn(Incoming) + Send + Sync + 'static) -> Self {
+        let describe = |tool: &ToolSpec| {
+            Tool::new(
+                tool.name.clone(),
+                tool.description.clone(),
+                tool.parameters.as_object().cloned().unwrap_or_default(),
+            )
+        };
+        Self { tools: tools.iter().map(describe).collect(), deliver: Arc::new(deliver) }
+    }
+
+    /// Returns when standard input closes.
+    pub fn serve_stdio(self) -> Result<()> {
+        let runtime = http::runtime()?;
+        let ended = runtime.block_on(async {
+            let running = self.serve(rmcp::transport::stdio()).await.about("MCP", "start a session")?;
+            running.waiting().await.map(drop).about("MCP", "go on")
+        });
+        // A read of standard input cannot be cancelled.
+        runtime.shutdown_background();
+        ended
+    }
+
+    /// With no sessions, so a restart breaks no client. Hosts, origins and tokens are the caller's to check.
+    pub fn for_web(self) -> Web {
+        let config =
+            StreamableHttpServerConfig::default().with_legacy_session_mode(false).with_json_response(true);
+        Web::new(
+            move || Ok(self.clone()),
+            Arc::default(),
+            config.disable_allowed_hosts().disable_allowed_origins(),
+        )
+    }
 }
 
 impl Server {
@@ -58,17 +99,7 @@ impl Server {
         let listener = UnixListener::bind(server.socket())
             .and_then(|listener| listener.set_nonblocking(true).map(|()| listener));
         let listener = listener.about(server.socket().display(), "listen on it")?;
-        let describe = |tool: &ToolSpec| {
-            Tool::new(
-                tool.name.clone(),
-                tool.description.clone(),
-                tool.parameters.as_object().cloned().unwrap_or_default(),
-            )
-        };
-        let (handler, runtime) = (
-            Handler { tools: tools.iter().map(describe).collect(), deliver: Arc::new(deliver) },
-            http::runtime()?,
-        );
+        let (handler, runtime) = (Handler::new(tools, deliver), http::runtime()?);
         runtime.spawn(async move {
             let Ok(listener) = tokio::net::UnixListener::from_std(listener) else { return };
             while let Ok((stream, _)) = listener.accept().await {
@@ -88,6 +119,7 @@ impl Server {
 impl ServerHandler for Handler {
     fn get_info(&self) -> ServerConfig {
         ServerConfig::new(ServerCapabilities::builder().enable_tools().build())
+            .with_server_info(Implementation::new("loopvault", env!("CARGO_PKG_VERSION")))
     }
 
     async fn list_tools(

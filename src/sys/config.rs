@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 use serde::Deserialize;
 
 use super::notify::Target;
-use super::secret::{Redactor, Source};
+use super::secret::{Redactor, Secret, Source};
 use super::{Context, Error, Result, text};
 
 #[derive(Debug, Default, Deserialize)]
@@ -23,6 +23,7 @@ pub struct Config {
     pub search: Search,
     pub mcp: BTreeMap<String, McpServer>,
     pub notify: BTreeMap<String, Target>,
+    pub api: Service,
     #[serde(skip)]
     pub path: PathBuf,
     #[serde(skip)]
@@ -90,6 +91,17 @@ pub struct McpServer {
     timeout: Option<std::num::NonZeroU32>,
 }
 
+/// `[api]`: `listen` on the machine that serves, or `url` on one that calls it.
+#[derive(Debug, Default, Clone, PartialEq, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Service {
+    pub listen: Option<String>,
+    /// The names by which clients reach it, beyond its own address.
+    pub hosts: Vec<String>,
+    pub url: Option<String>,
+    pub token: Option<Source>,
+}
+
 impl McpServer {
     pub fn timeout(&self) -> std::time::Duration {
         std::time::Duration::from_secs(self.timeout.map_or(60, |seconds| seconds.get().into()))
@@ -99,21 +111,35 @@ impl McpServer {
 impl Config {
     /// A missing file is an empty config.
     pub fn load() -> Result<Self> {
-        let (path, state) = match variable("LOOPVAULT_HOME").map(|home| expand(&home)) {
-            Some(home) => (home.join("config.toml"), home.join("state")),
-            None => (
-                xdg("XDG_CONFIG_HOME", ".config")?.join("config.toml"),
-                xdg("XDG_STATE_HOME", ".local/state")?,
-            ),
-        };
-        let absolute = |path: PathBuf| std::path::absolute(&path).about(path.display(), "find it");
-        let source = read(&path)?;
-        let config: Self = toml::from_str(&source).map_err(|cause| {
+        let (path, state) = places()?;
+        Self::parse(&read(&path)?, path, state)
+    }
+
+    /// For the monitor, which must be able to say that the config is broken.
+    pub fn load_or_last_good() -> Result<Self> {
+        let (path, state) = places()?;
+        let copy = state.join("last-good-config.toml");
+        let kept = read(&copy).unwrap_or_default();
+        match read(&path).and_then(|source| Ok((Self::parse(&source, path.clone(), state.clone())?, source)))
+        {
+            Ok((config, source)) => {
+                if source != kept {
+                    let _ = private_folder(&state).and_then(|()| fs::write(copy, source));
+                }
+                Ok(config)
+            }
+            Err(error) if kept.is_empty() => Err(error),
+            Err(error) => Self::parse(&kept, path, state).or(Err(error)),
+        }
+    }
+
+    fn parse(source: &str, path: PathBuf, state: PathBuf) -> Result<Self> {
+        let config: Self = toml::from_str(source).map_err(|cause| {
             let line =
-                cause.span().map_or(1, |span| text::head(&source, span.start).matches('\n').count() + 1);
+                cause.span().map_or(1, |span| text::head(source, span.start).matches('\n').count() + 1);
             Error::new(cause.message().trim()).file(path.display()).line(line).fix("Correct that line.")
         })?;
-        Ok(Self { path: absolute(path)?, state: absolute(state)?, ..config })
+        Ok(Self { path, state, ..config })
     }
 
     /// Changes the file in place, keeping its comments and layout, and reads it again.
@@ -154,6 +180,7 @@ impl Config {
             .chain(servers)
             .chain(&self.search.brave)
             .chain(&self.search.tavily)
+            .chain(&self.api.token)
             .chain(self.notify.values().flat_map(Target::sources))
     }
 
@@ -166,11 +193,32 @@ impl Config {
         redactor
     }
 
+    pub fn api_token(&self) -> Result<Secret> {
+        let read = self.api.token.as_ref().map_or_else(|| Err(Error::new("there is none")), Source::read);
+        read.map_err(|cause| {
+            let error =
+                Error::new(format!("the API needs a token: {}", cause.summary())).file(self.path.display());
+            error.fix("Put a long random text in a file, and set token = { file = \"PATH\" } under [api].")
+        })
+    }
+
     pub fn secret_files(&self) -> impl Iterator<Item = PathBuf> {
         self.sources().filter_map(|source| {
             if let Source::File(path) = source { std::path::absolute(expand(path)).ok() } else { None }
         })
     }
+}
+
+/// The config's file and the state folder.
+fn places() -> Result<(PathBuf, PathBuf)> {
+    let (path, state) = match variable("LOOPVAULT_HOME").map(|home| expand(&home)) {
+        Some(home) => (home.join("config.toml"), home.join("state")),
+        None => {
+            (xdg("XDG_CONFIG_HOME", ".config")?.join("config.toml"), xdg("XDG_STATE_HOME", ".local/state")?)
+        }
+    };
+    let absolute = |path: PathBuf| std::path::absolute(&path).about(path.display(), "find it");
+    Ok((absolute(path)?, absolute(state)?))
 }
 
 fn read(path: &Path) -> Result<String> {

@@ -21,13 +21,29 @@ pub struct Grants {
 
 impl Grants {
     /// Every tool that a grant can offer or withhold, but for those of MCP servers.
-    pub const TOOLS: [&str; 10] =
-        ["read", "ls", "search_notes", "write", "edit", "move", "exec", "web_fetch", "web_search", "propose"];
+    pub const TOOLS: [&str; 13] = [
+        "read",
+        "ls",
+        "search_notes",
+        "write",
+        "edit",
+        "move",
+        "exec",
+        "web_fetch",
+        "web_search",
+        "propose",
+        "ask",
+        "report",
+        "handoff",
+    ];
+
+    /// Those of them that a run provides, since they publish.
+    pub const PUBLISHING: [&str; 4] = ["propose", "ask", "report", "handoff"];
 
     pub fn offers(&self, tool: &str) -> bool {
         let listed = |patterns: &[String]| patterns.iter().any(|pattern| Self::matches(pattern, tool));
         let is_brought = match tool {
-            "read" | "ls" | "propose" => true,
+            "read" | "ls" | "propose" | "ask" | "handoff" => true,
             "search_notes" => !self.read.is_empty() || !self.write.is_empty(),
             "write" | "edit" | "move" => !self.write.is_empty(),
             "web_fetch" => !self.hosts.is_empty(),
@@ -112,7 +128,7 @@ mod tests {
             Grants::TOOLS.into_iter().filter(|tool| grants.offers(tool)).collect::<Vec<_>>().join(" ")
         };
         let one = |item: &str| vec![item.to_string()];
-        assert_eq!(offered(&Grants::default()), "read ls propose");
+        assert_eq!(offered(&Grants::default()), "read ls propose ask handoff");
         let mut grants = Grants {
             write: one("a"),
             hosts: one("h"),
@@ -122,7 +138,7 @@ mod tests {
         };
         assert_eq!(
             (offered(&grants).as_str(), grants.opens_shell()),
-            ("read ls search_notes write edit exec web_fetch propose", false)
+            ("read ls search_notes write edit exec web_fetch propose ask handoff", false)
         );
         grants.tools = Some(["exec", "web_*", "move"].map(String::from).into());
         assert_eq!((offered(&grants).as_str(), grants.opens_shell()), ("exec web_fetch web_search", true));

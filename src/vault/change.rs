@@ -1,5 +1,6 @@
 //! Changes to the vault. A commit journals its list first, so after a crash it rolls forward.
 
+use std::collections::HashSet;
 use std::path::Path;
 use std::time::Duration;
 
@@ -116,7 +117,12 @@ impl<'a> Writer<'a> {
     /// Once the first change is made, the rest will roll forward, and what holds them up is given as a value.
     pub fn begin(&self, label: &str, changes: &[Change]) -> Result<Option<Error>> {
         let Some((first, rest)) = changes.split_first() else { return Ok(None) };
-        changes.iter().try_for_each(|change| self.check(change))?;
+        // A file that an earlier change in the list puts in place is checked when its turn comes.
+        let mut placed = HashSet::new();
+        changes
+            .iter()
+            .filter(|change| placed.insert(change.path()))
+            .try_for_each(|change| self.check(change))?;
         let id = self
             .journal
             .begin_commit(label, &serde_json::to_string(changes).about("journal", "write a commit")?)?;

@@ -112,6 +112,11 @@ impl Vault {
     /// A folder's entries by name, without dot files. A missing folder has none. A file that iCloud
     /// has yet to download is listed under its own name, so that reading it says what is wrong.
     pub fn list(&self, folder: &str) -> Result<Vec<Entry>> {
+        self.list_named(folder, |_| true)
+    }
+
+    /// Only those whose names are wanted, which is much quicker in a large folder.
+    pub fn list_named(&self, folder: &str, is_wanted: impl Fn(&str) -> bool) -> Result<Vec<Entry>> {
         let children = match fs::read_dir(self.locate(folder)) {
             Err(cause) if cause.kind() == ErrorKind::NotFound => return Ok(vec![]),
             children => children.about(folder, "list it")?,
@@ -121,7 +126,7 @@ impl Vault {
             let child = child.about(folder, "list it")?;
             let name = child.file_name().to_string_lossy().into_owned();
             let name = names::placeholder_for(&name).unwrap_or(&name);
-            if name.starts_with('.') {
+            if name.starts_with('.') || !is_wanted(name) {
                 continue;
             }
             // Gone since it was listed, which sync tools and editors cause all the time.

@@ -135,6 +135,17 @@ pub fn read_cell(cell: &str) -> String {
     out.replace("&lt;", "<").replace("&amp;", "&")
 }
 
+/// The text that [`Untrusted::document`] was given, as nearly as can be told.
+pub fn read_document(document: &str) -> String {
+    let (mut out, mut from) = (String::new(), 0);
+    for code in markdown::Outline::read(document, 0).code {
+        out += &read_cell(document.get(from..code.span.start).unwrap_or_default());
+        out += &document[code.span.clone()];
+        from = code.span.end;
+    }
+    out + &read_cell(&document[from..])
+}
+
 /// Paragraphs and lists, with no headings or code blocks.
 pub fn prose(text: &str) -> String {
     visible(text).trim().lines().map(block_line).collect::<Vec<_>>().join("\n")

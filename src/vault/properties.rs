@@ -86,9 +86,26 @@ pub fn scalar(value: &str) -> String {
         && !value.ends_with([' ', ':'])
         && !value.contains(": ")
         && !value.eq_ignore_ascii_case("null");
-    if simple {
-        return value.to_string();
+    if simple { value.to_string() } else { quoted(value) }
+}
+
+/// As [`scalar`], for text that Obsidian must not take for a number, a date or a checkbox.
+pub fn string(value: &str) -> String {
+    let is_word = value.starts_with(|c: char| c.is_ascii_alphabetic()) && checkbox(value).is_none();
+    if is_word { scalar(value) } else { quoted(value) }
+}
+
+/// `block` with a list of texts as its last property, unless there are none.
+pub fn with_list(block: String, key: &str, items: &[String]) -> String {
+    let lines: String = items.iter().map(|item| format!("  - {}\n", string(item))).collect();
+    if items.is_empty() {
+        block
+    } else {
+        format!("{}{key}:\n{lines}---\n", block.strip_suffix("---\n").unwrap_or(&block))
     }
+}
+
+fn quoted(value: &str) -> String {
     let mut quoted = String::from('"');
     for c in value.chars() {
         match c {

@@ -49,7 +49,8 @@ fn it_runs_our_tools_under_our_grants_and_is_offered_no_other() {
     offered.sort();
     assert_eq!(
         offered,
-        ["fail", "ls", "propose", "read", "search_notes"].map(|tool| format!("mcp__loopvault__{tool}"))
+        ["ask", "fail", "handoff", "ls", "propose", "read", "search_notes"]
+            .map(|tool| format!("mcp__loopvault__{tool}"))
     );
     assert_has(&last["system"], "The job is in the system prompt.");
     assert_lacks(&last, "dear diary");

@@ -14,7 +14,7 @@ const LAYERS: &[(&str, &[&str])] = &[
     ("tools", &["mcp", "agent", "vault"]),
     ("loops", &["tools", "agent", "inbox", "vault"]),
     ("builtin", &["loops", "tools", "agent", "inbox", "vault"]),
-    ("daemon", &["builtin", "loops", "tools", "agent", "inbox", "vault"]),
+    ("daemon", &["mcp", "builtin", "loops", "tools", "agent", "inbox", "vault"]),
     ("cli", &["mcp", "daemon", "builtin", "loops", "tools", "agent", "inbox", "vault"]),
 ];
 

@@ -3,6 +3,8 @@
 
 mod actions;
 mod answers;
+mod api;
+mod asking;
 mod bad_input;
 mod board;
 mod chat;
@@ -13,9 +15,11 @@ mod layers;
 mod mcp;
 mod monitoring;
 mod notifying;
+mod own_tickets;
 mod proposals;
 mod providers;
 mod reading;
+mod reports;
 mod resuming;
 mod runs;
 mod scripts;

@@ -107,3 +107,27 @@ fn a_machine_that_has_just_woken_raises_no_alarm_until_it_has_had_time() {
     assert_has(woken.out, "has just woken");
     assert_eq!((woken.code, after_sleep("01T18:20").code, kinds(&world).as_str()), (0, 1, "overdue"));
 }
+
+#[test]
+fn a_board_that_sync_has_emptied_is_no_recovery() {
+    let world = served();
+    let board = world.read(BOARD);
+    monitor(&world, "01T10:30");
+    for text in ["", &board.replace('\n', "\r"), &board] {
+        world.write(BOARD, text);
+        world.at("2026-01-01T00:00:00Z").cli(&["monitor"]);
+        if text != board {
+            assert_eq!((kinds(&world).as_str(), world.cards("alert").len()), ("overdue", 1));
+        }
+    }
+    assert_eq!((monitor(&world, "01T10:40"), world.cards("alert").len()), (1, 1));
+}
+
+#[test]
+fn a_broken_config_is_reported_to_the_targets_that_it_had() {
+    let world = served();
+    monitor(&world, "01T08:10");
+    world.configure("nfty = 1");
+    assert_eq!(monitor(&world, "01T08:20"), 1);
+    assert_has(&world.phone()[0], "nfty");
+}

@@ -125,3 +125,25 @@ fn a_target_that_is_written_wrongly_is_named_with_its_line() {
         assert!(problem["line"].as_u64().unwrap() >= 5);
     }
 }
+
+#[test]
+fn a_fault_that_comes_back_after_a_recovery_is_news_again() {
+    let world = World::with_loop("gate: if test -s why; then cat why >&2; exit 1; fi\nscript: cat", "");
+    world.add_phone();
+    for why in ["wifi blip", "", "wifi blip", "", "token revoked", "token revoked"] {
+        world.write("Loops/l/why", why);
+        world.run([]);
+    }
+    assert_has(world.read(&world.only("alert")), "token revoked");
+    assert_eq!(world.phone().len(), 2);
+}
+
+#[test]
+fn what_a_failing_command_says_stays_out_of_the_vault() {
+    let world = World::with_loop("script: exit 1", "");
+    world.configure("[notify.c]\ncommand = \"echo hunter2 >&2; exit 1\"");
+    world.run([]);
+    world.sweep();
+    assert!(world.read(BOARD).contains("the command failed") && !world.read(BOARD).contains("hunter2"));
+    assert_has(world.cli(&["check", "--notify"]).out, "hunter2");
+}

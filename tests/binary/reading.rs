@@ -91,7 +91,7 @@ fn a_tool_that_is_not_offered_does_not_run() {
     let world = World::with_loop("deny_tools: [read, fail]", "Job.");
     assert_has(
         world.try_tool("read", json!({"path": "Notes/a.md"})),
-        "no such tool here. You have: ls, search_notes, propose, fail",
+        "no such tool here. You have: ls, search_notes, propose, ask, handoff, fail",
     );
     let before = world.read("Loops/l/LOOP.md");
     assert_has(world.try_tool("write", json!({"path": "Loops/l/LOOP.md", "content": "x"})), "no such tool");

@@ -195,3 +195,14 @@ fn a_laptop_and_a_server_share_a_vault_and_each_loop_runs_on_one() {
     assert_has(world.read(BOARD), "away on server");
     assert_has(world.read("Loops/Status - server.md"), "l on here");
 }
+
+#[test]
+fn a_clock_that_was_once_far_ahead_and_a_pause_that_no_look_saw_leave_the_schedule_right() {
+    let world = World::with_loop(&format!("schedule: daily 9am\n{COUNT}"), "");
+    for time in ["01T08:00", "30T23:00", "01T08:30", "01T09:01"] {
+        world.look(time);
+    }
+    ["pause", "unpause"].iter().for_each(|command| drop(world.cli(&[command, "l"])));
+    world.look("02T10:00");
+    assert_eq!(world.statuses(), "ok");
+}

@@ -21,7 +21,7 @@ fn a_run_with_no_cards_is_ok_and_leaves_its_result_and_receipt() {
             (&json!(run), &json!("ok"), &Value::Null, &json!([]))
         );
     }
-    assert_eq!(world.mock.tools(0), ["read", "ls", "search_notes", "propose", "fail"]);
+    assert_eq!(world.mock.tools(0), ["read", "ls", "search_notes", "propose", "ask", "handoff", "fail"]);
     assert_eq!(
         world.files("Loops/l/runs/2027-03-01"),
         ["Loops/l/runs/2027-03-01/01-result.md", "Loops/l/runs/2027-03-01/receipt.md"]

@@ -42,8 +42,13 @@ fn init_adopts_a_lived_in_vaults_shelves_and_changes_no_note() {
         world
             .snapshot()
             .into_iter()
-            .filter(|(path, _)| !["loopvault.md", "06 - LOOPS/assistant/LOOP.md", "06 - LOOPS/Cards.base"]
-                .contains(&path.as_str()))
+            .filter(|(path, _)| ![
+                "loopvault.md",
+                "06 - LOOPS/assistant/LOOP.md",
+                "06 - LOOPS/Cards.base",
+                "00 - INBOX/Tickets/New ticket.md"
+            ]
+            .contains(&path.as_str()))
             .collect::<Vec<_>>(),
         before
     );

@@ -6,9 +6,10 @@ use crate::support::*;
 fn old_runs_are_cleared_unless_cited_written_in_or_the_last_good_one() {
     let world = World::with_loop("keep_runs: 10d", "Job.");
     world.at("2027-03-01T09:00:00Z").propose("cited");
-    (2..=5).for_each(|_| drop(world.run([say("Nothing.")])));
+    (2..=6).for_each(|_| drop(world.run([say("Nothing.")])));
     world.edit("Loops/l/runs/2027-03-01-3/01-result.md", "Nothing.", "Nothing. My remark.");
     world.write("Loops/l/runs/2027-03-01-4/mine.md", "Mine.");
+    world.edit("Loops/l/runs/2027-03-01-5/receipt.md", "kind:", "mine: keep\nkind:");
     world.write("Loops/l/runs/2020-01-01/receipt.md", "From before loopvault.");
     let before = world.files("Loops/l/runs");
     world.look("09T09:00");

@@ -62,6 +62,7 @@ fn with_no_model_the_plain_alerts_stand_and_the_watcher_ignores_itself() {
     world.run([diagnosis("certbot exited with status 1")]);
     assert_lacks(world.mock.told(0), "403");
     assert_eq!(world.cards("alert").len(), 2, "the diagnosis, and the watcher's own failure");
+    world.edit("Loops/l/cron.log", "CRON[7]", "CRON[7]: certbot exited with status 1\nCRON[8]");
     assert_ends(&world.run([]), "skipped", "");
 }
 

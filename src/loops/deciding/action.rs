@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use super::judge::{STARTED, Verdict, judge};
+use super::requests;
 use super::sweep::Sweep;
 use crate::agent::Stop;
 use crate::inbox::{Answer, Choice, Pile};
@@ -38,7 +39,7 @@ pub(super) fn is_start(subject: &Loop, record: &Record, choice: Choice) -> bool 
 }
 
 /// A loop's actions run one at a time. They lock its records folder, so a long run delays none.
-fn lock(workspace: &Workspace, subject: &Loop, patience: Duration) -> Result<Option<Lock>> {
+pub(super) fn lock(workspace: &Workspace, subject: &Loop, patience: Duration) -> Result<Option<Lock>> {
     Lock::take(&workspace.vault.locate(subject.path(Record::FOLDER)), patience)
 }
 
@@ -76,14 +77,7 @@ pub fn execute(
     // An action has one chance, so whatever can be known to stop it is found out before the start.
     let (action, ready) = match prepare(workspace, subject, &record) {
         Ok(prepared) => prepared,
-        Err(problem) => {
-            let alert = Alert::blocked(&subject.name, &problem).raise(workspace, &workspace.writer()?)?;
-            return Ok(Some(Report {
-                purpose: Purpose::Action,
-                alert,
-                ..Report::unstarted(&subject.name, Status::Blocked, &problem)
-            }));
-        }
+        Err(problem) => return blocked(workspace, subject, Purpose::Action, &problem).map(Some),
     };
     let Some(claim) = claim(workspace, &workspace.writer()?, subject, card, &record)? else {
         return Ok(None);
@@ -94,6 +88,17 @@ pub fn execute(
     run.ready = ready;
     let outcome = carry_out(&mut run, claim, action);
     run.finish(outcome).map(Some)
+}
+
+/// The tick stands until the problem is mended.
+pub(super) fn blocked(
+    workspace: &Workspace,
+    subject: &Loop,
+    purpose: Purpose,
+    problem: &Error,
+) -> Result<Report> {
+    let alert = Alert::blocked(&subject.name, problem).raise(workspace, &workspace.writer()?)?;
+    Ok(Report { purpose, alert, ..Report::unstarted(&subject.name, Status::Blocked, problem) })
 }
 
 fn prepare<'a>(
@@ -233,7 +238,7 @@ pub(super) fn close_unfinished(sweep: &mut Sweep) -> Result<()> {
                 .journal
                 .running()?
                 .iter()
-                .any(|open| open.name == subject.name && open.kind == Purpose::Action.name()),
+                .any(|open| open.name == subject.name && Purpose::acts(&open.kind)),
         )
     };
     if unfinished.is_empty() && !has_open_run()? {
@@ -242,6 +247,7 @@ pub(super) fn close_unfinished(sweep: &mut Sweep) -> Result<()> {
     let Some(lock) = lock(workspace, subject, Duration::ZERO)? else { return Ok(()) };
     running::close_interrupted(workspace, sweep.writer, subject, &lock, true)?;
     for started in unfinished {
+        let id = started.id.clone();
         let message = format!(
             "the action “{}” started at {} and was stopped before it reported back",
             started.subject,
@@ -268,6 +274,7 @@ pub(super) fn close_unfinished(sweep: &mut Sweep) -> Result<()> {
             }],
             vec![],
         )?;
+        requests::give_up(workspace, sweep.writer, &id)?;
         sweep.found.tell(Happening::Interrupted, Some(&subject.name), None, error.message);
     }
     Ok(())

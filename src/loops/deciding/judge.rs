@@ -63,7 +63,7 @@ pub(super) fn judge(workspace: &Workspace, subject: &Loop, ledger: &Ledger, pile
 }
 
 /// When the last of a card's copies will have been still for `settle`, unless all have been.
-pub(super) fn unsettled(workspace: &Workspace, pile: &Pile) -> Result<Option<Timestamp>> {
+pub fn unsettled(workspace: &Workspace, pile: &Pile) -> Result<Option<Timestamp>> {
     let times = pile.copies().map(|(card, entry)| settles_at(workspace, entry, &card.note.text));
     Ok(times.collect::<Result<Vec<_>>>()?.into_iter().flatten().max())
 }

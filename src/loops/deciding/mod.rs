@@ -3,17 +3,21 @@
 mod action;
 mod aftermath;
 mod judge;
+mod request_note;
+pub mod requests;
 mod sweep;
+mod ticking;
 
 pub use action::execute;
 pub use aftermath::sweep_records;
-pub use judge::STILL;
-pub use sweep::{answer, sweep};
+pub use judge::{STILL, unsettled};
+pub use sweep::{settling, sweep, tell};
+pub use ticking::answer;
 
 use super::Workspace;
 use super::define::Loop;
 use super::memory::Ledger;
-use crate::inbox::{Kind, Pile};
+use crate::inbox::{Kind, Pile, Reading};
 use crate::sys::{Error, Result};
 
 /// A loop's cards and tickets that wait for the owner. A deleted card does not.
@@ -22,6 +26,7 @@ pub fn waiting_for(workspace: &Workspace, subject: &Loop, ledger: &Ledger) -> Re
     piles.retain(|pile| {
         pile.card().owner == subject.name
             && pile.card().kind != Kind::Alert
+            && !(pile.card().kind == Kind::Question && matches!(pile.reading(), Reading::Answered(_)))
             && !ledger.is_spent(&pile.card().id)
     });
     Ok(piles)

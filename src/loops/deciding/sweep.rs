@@ -1,18 +1,20 @@
 //! A sweep: reads every card, and turns each decision into ledger rows, a ticket or work.
 
+use std::collections::HashSet;
 use std::time::Duration;
 
 use super::judge::{self, Verdict, judge};
-use super::{action, aftermath};
+use super::{action, aftermath, requests};
 use crate::inbox::{self, Answer, Choice, Kind, Pile, Reading};
 use crate::loops::alert::Alert;
 use crate::loops::define::Loop;
 use crate::loops::define::keys::Key;
+use crate::loops::desk::questions;
 use crate::loops::memory::{Event, Ledger, Record, Row, RowKey};
 use crate::loops::work::{Found, Happening, Task, Work};
 use crate::loops::{Workspace, cards, running};
 use crate::sys::lock::Lock;
-use crate::sys::{Error, Result, clock, text};
+use crate::sys::{Result, clock, text};
 use crate::vault::{Change, Writer};
 
 /// One loop's part of a sweep.
@@ -33,15 +35,24 @@ pub fn sweep(workspace: &Workspace, loops: &[Loop], found: &mut Found) -> Result
     let late = workspace.inbox().filed_since(filed.since)?;
     let mut is_complete = true;
     for subject in loops.iter().filter(|subject| subject.runs_elsewhere(workspace).is_none()) {
-        let is_own = |pile: &&Pile| pile.card().owner == subject.name && pile.card().kind != Kind::Alert;
+        let is_own = |pile: &&Pile| pile.card().owner == subject.name && pile.card().kind.has_record();
         let (piles, late): (Vec<_>, Vec<_>) =
             (scan.piles.iter().filter(is_own).collect(), late.iter().filter(is_own).collect());
         let swept = sweep_loop(workspace, &writer, subject, &piles, &late, found);
         is_complete &= found.tolerate(Some(&subject.name), swept).unwrap_or(false) || late.is_empty();
     }
+    let has_questions = scan.piles.iter().any(|pile| pile.card().kind == Kind::Question);
+    let done = if has_questions { workspace.vault.names(workspace.inbox().done) } else { vec![] };
+    let done: HashSet<_> =
+        done.iter().filter_map(|name| inbox::id_in_name(name)).map(str::to_string).collect();
     for pile in &scan.piles {
         let (card, subject) = (pile.card(), loops.iter().find(|subject| subject.name == pile.card().owner));
-        if card.kind == Kind::Alert
+        if card.kind == Kind::Question
+            && workspace.other_machine(subject.map_or(&workspace.settings.values, Loop::values)).is_none()
+        {
+            let filed = questions::sweep(workspace, &writer, pile, found, done.contains(&card.id));
+            found.tolerate(None, filed);
+        } else if card.kind == Kind::Alert
             && subject.is_none_or(|subject| subject.runs_elsewhere(workspace).is_none())
         {
             let closed = close_alert(workspace, &writer, pile, found);
@@ -59,7 +70,7 @@ pub fn sweep(workspace: &Workspace, loops: &[Loop], found: &mut Found) -> Result
                     workspace.config.machine()
                 ),
             );
-        } else if subject.is_none() && pile.reading() != Reading::Blank {
+        } else if card.kind.has_record() && subject.is_none() && pile.reading() != Reading::Blank {
             tell(
                 found,
                 Happening::Unclear,
@@ -68,6 +79,15 @@ pub fn sweep(workspace: &Workspace, loops: &[Loop], found: &mut Found) -> Result
             );
         }
     }
+    for pile in late.iter().filter(|pile| pile.card().kind == Kind::Question) {
+        let subject = loops.iter().find(|subject| subject.name == pile.card().owner);
+        if workspace.other_machine(subject.map_or(&workspace.settings.values, Loop::values)).is_none() {
+            let doubted = questions::doubt(workspace, &writer, pile);
+            found.tolerate(None, doubted);
+        }
+    }
+    let listed = requests::sweep(workspace, &writer, loops, found);
+    found.tolerate(None, listed);
     if is_complete { filed.done(workspace) } else { Ok(()) }
 }
 
@@ -195,7 +215,7 @@ impl Sweep<'_> {
             Choice::Approve => Event::Approved,
             Choice::Reject => Event::Rejected,
             Choice::SomethingElse => Event::Revised,
-            Choice::Execute | Choice::Close => Event::Closed,
+            _ => Event::Closed,
         };
         let has_ticket = event == Event::Approved && cards::leads_to_action(self.subject, &record.proposal);
         let (ticket, row) = match has_ticket {
@@ -263,7 +283,7 @@ fn close_alert(workspace: &Workspace, writer: &Writer, pile: &Pile, found: &mut 
     Ok(())
 }
 
-fn settling(found: &mut Found, pile: &Pile, time: jiff::Timestamp) {
+pub fn settling(found: &mut Found, pile: &Pile, time: jiff::Timestamp) {
     found.look_again_at(time);
     tell(
         found,
@@ -276,49 +296,12 @@ fn settling(found: &mut Found, pile: &Pile, time: jiff::Timestamp) {
     );
 }
 
-pub(super) fn tell(found: &mut Found, kind: Happening, pile: &Pile, message: &str) {
+pub fn tell(found: &mut Found, kind: Happening, pile: &Pile, message: &str) {
     let card = pile.card();
     found.tell(
         kind,
-        Some(&card.owner),
+        Some(card.owner.as_str()).filter(|owner| !owner.is_empty()),
         Some(&card.id),
         format!("“{}”: {message}", text::clip(&card.title(), 80)),
     );
-}
-
-/// Ticks a box as the owner would, and gives the card's loop. The next sweep acts on it without waiting for it to settle.
-pub fn answer(workspace: &Workspace, id: &str, choice: &str, reply: &str) -> Result<String> {
-    let (writer, inbox) = (workspace.writer()?, workspace.inbox());
-    let pile = inbox.find(id)?.ok_or_else(|| match inbox.filed(id) {
-        Ok(Some(path)) => Error::new("this card has been answered already").file(path),
-        _ => Error::usage(format!("no card with the id `{id}` is waiting"))
-            .fix("`loopvault inbox` lists them."),
-    })?;
-    let (letters, choices) = (
-        |text: &str| text.to_lowercase().replace(|c: char| !c.is_alphanumeric(), ""),
-        pile.card().kind.choices(),
-    );
-    let choice =
-        *choices.iter().find(|known| letters(known.label()) == letters(choice)).ok_or_else(|| {
-            let labels: Vec<_> =
-                choices.iter().map(|known| known.label().to_lowercase().replace(' ', "-")).collect();
-            Error::usage(format!("`{choice}` is not an answer to this {}", pile.card().kind.name()))
-                .fix(format!("Say {}.", labels.join(" or ")))
-        })?;
-    if choice == Choice::SomethingElse && reply.trim().is_empty() {
-        return Err(
-            Error::usage("Something else needs a reply").fix("Add --reply \"what you want instead\".")
-        );
-    }
-    let mut changes = vec![];
-    for (card, _) in pile.copies() {
-        changes.push(Change::Replace {
-            path: card.note.path.clone(),
-            before: card.note.text.clone(),
-            text: card.answered(choice, reply)?,
-        });
-    }
-    writer.commit("answer", &changes)?;
-    inbox.find(id)?.map_or(Ok(()), |pile| judge::declare_still(workspace, &pile))?;
-    Ok(pile.card().owner.clone())
 }

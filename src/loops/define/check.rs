@@ -95,6 +95,9 @@ impl Explanation {
     fn machine(&mut self, workspace: &Workspace, subject: &Loop) {
         for prompt in subject.prompts() {
             self.fact("Notifies", notify::describe(workspace, &prompt.values));
+            self.warnings.extend(
+                notify::warning(workspace, subject, &prompt.values).filter(|it| !self.warnings.contains(it)),
+            );
             let problems = notify::problems(workspace, subject, &prompt.values);
             self.problems.extend(
                 problems.into_iter().filter(|problem| !self.problems.contains(problem)).collect::<Vec<_>>(),
@@ -184,10 +187,12 @@ impl Explanation {
         shown.describe().into_iter().for_each(|(label, text)| self.fact(label, text));
         self.fact("Context", values.list(Key::Context).join(", "));
         self.fact("Skills", values.list(Key::Skills).join(", "));
-        let tools = self
-            .try_grants(workspace, subject, FOR_RUN)
-            .into_iter()
-            .chain((grants.offers("propose") && subject.job.is_none()).then(|| "propose".to_string()));
+        let tools = self.try_grants(workspace, subject, FOR_RUN).into_iter().chain(
+            Grants::PUBLISHING
+                .iter()
+                .filter(|tool| grants.offers(tool) && subject.job.is_none())
+                .map(|tool| tool.to_string()),
+        );
         self.fact("Tools", tools.chain(["fail".to_string()]).collect::<Vec<_>>().join(", "));
         if grants.offers("propose") && subject.job.is_none() {
             let cards = text::count(values.count(Key::MaxCards), "card");
@@ -203,7 +208,7 @@ impl Explanation {
         let (grants, values) = (subject.grants(keys), subject.values());
         let mut names: Vec<_> = Grants::TOOLS
             .iter()
-            .filter(|tool| **tool != "propose" && grants.offers(tool))
+            .filter(|tool| !Grants::PUBLISHING.contains(tool) && grants.offers(tool))
             .map(|tool| tool.to_string())
             .collect();
         let ready = Ready::gather(workspace, subject, values, keys.secrets, false).ok();

@@ -58,11 +58,11 @@ keys! {
     Setting {
         Format "format" Count, "1", "The version of the vault's file formats";
         LoopsFolder "loops_folder" Folder, "Loops", "Holds one folder for each loop";
-        CardsFolder "cards_folder" Folder, "Inbox/Cards", "Where proposals and alerts wait";
-        TicketsFolder "tickets_folder" Folder, "Inbox/Tickets", "Where approved actions wait for Execute";
+        CardsFolder "cards_folder" Folder, "Inbox/Cards", "Where proposals, questions and alerts wait";
+        TicketsFolder "tickets_folder" Folder, "Inbox/Tickets", "Where approved actions wait for Execute, and where you write tickets of your own";
         DoneFolder "done_folder" Folder, "Inbox/Done", "Where answered cards are filed";
-        CommandsFolder "commands_folder" Folder, "Inbox/Commands", "Set aside for commands that agents leave for you";
-        ReportsFolder "reports_folder" Folder, "Reports", "Set aside for agents' reports";
+        CommandsFolder "commands_folder" Folder, "Inbox/Commands", "Where agents leave commands for you to run";
+        ReportsFolder "reports_folder" Folder, "Reports", "Where agents' reports go, unless they are under a project or an area";
         SkillsFolder "skills_folder" Folder, "Skills", "Holds one folder for each skill";
         PrunedFolder "pruned_folder" Folder, "Pruned", "Set aside for notes that are pruned";
         Settle "settle" Duration, "5s", "How long a card must be still before its tick counts";

@@ -161,10 +161,12 @@ impl Ledger {
             ledger.tail = if is_full { (path(last + 1), false) } else { (path(last), is_open) };
         }
         let has_records = || {
-            Ok(vault
-                .list(&subject.path(Record::FOLDER))?
-                .iter()
-                .any(|entry| Proposal::is_id(names::stem(&entry.path))))
+            Ok::<_, Error>(
+                vault
+                    .list(&subject.path(Record::FOLDER))?
+                    .iter()
+                    .any(|entry| Proposal::is_id(names::stem(&entry.path))),
+            )
         };
         if parts.is_empty() && ledger.rows.is_empty() && has_records()? {
             let error = Error::new("the loop has records, but its ledger is missing").file(path(1));

@@ -8,13 +8,14 @@ use serde::{Deserialize, Serialize};
 use super::overview::{self, Overview, SPAN, Standing, spending};
 use crate::inbox::Kind;
 use crate::loops::Workspace;
+use crate::loops::alert::WHOLE;
 use crate::loops::define::Loop;
 use crate::loops::define::keys::Key;
 use crate::loops::work::Notice;
 use crate::sys::journal::{Spent, Stage};
 use crate::sys::status::Status;
 use crate::sys::{Error, Result, clock, text};
-use crate::vault::{Change, Note, inert, names, properties};
+use crate::vault::{Change, Entry, Note, inert, names, properties};
 
 pub const HEARTBEAT: Duration = Duration::from_secs(20 * 60);
 pub const BASE: &str = "Cards.base";
@@ -32,6 +33,8 @@ pub struct Pulse {
     pub heartbeat: Timestamp,
     /// Each loop's name, since when, and why.
     pub overdue: Vec<(String, Timestamp, String)>,
+    /// Sync has damaged the board, so its name and its file's time stand in.
+    pub is_guess: bool,
 }
 
 /// What was last written.
@@ -67,6 +70,7 @@ impl Pulse {
             Some((name.to_string(), since.parse().ok()?, why.to_string()))
         };
         Some(Self {
+            is_guess: false,
             machine: note.get_text("machine")?.to_string(),
             heartbeat: note.get_text("heartbeat")?.parse().ok()?,
             overdue: note
@@ -79,16 +83,43 @@ impl Pulse {
         })
     }
 
+    fn of_file(workspace: &Workspace, entry: &Entry) -> Option<Self> {
+        let note = workspace.vault.note(&entry.path).ok().flatten();
+        let is_damaged = note
+            .as_ref()
+            .is_none_or(|note| note.text.trim().is_empty() || note.text.contains("heartbeat: 2"));
+        let machine = names::stem(&entry.path)
+            .strip_prefix(NAME)
+            .filter(|name| !name.to_lowercase().contains("conflict"));
+        let guess = |name: &str| Self {
+            machine: name.to_string(),
+            heartbeat: entry.arrived,
+            overdue: vec![],
+            is_guess: true,
+        };
+        note.as_ref().and_then(Self::read).or_else(|| machine.filter(|_| is_damaged).map(guess))
+    }
+
     /// The latest of each machine. Sync may have made copies.
     pub fn all(workspace: &Workspace) -> Result<Vec<Self>> {
         let entries = workspace.vault.list(workspace.settings.folder(Key::LoopsFolder))?;
         let boards = entries.iter().filter(|entry| entry.is_note() && entry.name().starts_with(NAME));
-        let mut pulses: Vec<_> =
-            boards.filter_map(|entry| Self::read(&workspace.vault.note(&entry.path).ok()??)).collect();
-        pulses.sort_by_key(|pulse| (pulse.machine.to_lowercase(), std::cmp::Reverse(pulse.heartbeat)));
+        let mut pulses: Vec<_> = boards.filter_map(|entry| Self::of_file(workspace, entry)).collect();
+        pulses.sort_by_key(|pulse| {
+            (pulse.machine.to_lowercase(), pulse.is_guess, std::cmp::Reverse(pulse.heartbeat))
+        });
         pulses.dedup_by_key(|pulse| pulse.machine.to_lowercase());
         Ok(pulses)
     }
+}
+
+/// Whether a daemon on this machine has given a heartbeat lately.
+pub fn is_served(workspace: &Workspace) -> bool {
+    let board = workspace.vault.note(&path(workspace, &workspace.config.machine())).ok().flatten();
+    board
+        .as_ref()
+        .and_then(Pulse::read)
+        .is_some_and(|pulse| clock::between(pulse.heartbeat, clock::now()) <= HEARTBEAT)
 }
 
 /// The lasting notices of the latest look, for a command that takes none itself.
@@ -113,7 +144,7 @@ pub fn update(
     let path = path(workspace, &machine);
     let old = workspace.vault.note(&path)?;
     if old.as_ref().is_some_and(|note| {
-        note.get("machine").is_none() && !note.text.trim().is_empty() && !note.text.contains("\nheartbeat:")
+        note.get("machine").is_none() && !note.text.trim().is_empty() && !note.text.contains("heartbeat: 2")
     }) {
         return Err(Error::new("this note is not a board, and is left as it is")
             .file(path)
@@ -167,15 +198,9 @@ fn front(machine: &str, heartbeat: Option<Timestamp>, it: &Overview) -> String {
     ]);
     let line = |standing: &Standing| {
         let (since, why) = standing.overdue.as_ref()?;
-        Some(format!(
-            "  - {}\n",
-            properties::scalar(&format!("{} {}: {why}", clock::utc(*since), standing.name))
-        ))
+        Some(format!("{} {}: {why}", clock::utc(*since), standing.name))
     };
-    match it.loops.iter().filter_map(line).take(100).collect::<String>() {
-        none if none.is_empty() => block,
-        overdue => format!("{}overdue:\n{overdue}---\n", block.trim_end_matches("---\n")),
-    }
+    properties::with_list(block, "overdue", &it.loops.iter().filter_map(line).take(100).collect::<Vec<_>>())
 }
 
 fn list(heading: &str, lines: &[String]) -> String {
@@ -194,6 +219,7 @@ fn needs_you(workspace: &Workspace, it: &Overview) -> String {
             Kind::Proposal => "💡",
             Kind::Ticket => "▶️",
             Kind::Alert => "⚠️",
+            Kind::Question => "❓",
         };
         let owner = Some(&card.owner).filter(|owner| !owner.is_empty() && !card.title.starts_with(*owner));
         let remark = card.remark.iter().map(|why| format!("\n  **No decision yet:** {}", inert::line(why)));
@@ -212,7 +238,8 @@ fn needs_you(workspace: &Workspace, it: &Overview) -> String {
         };
         wrong.push(format!("{} {trouble}", inert::line(&standing.name)));
     }
-    let has_alert = waiting.iter().any(|card| card.kind == Kind::Alert);
+    // A loop's alert may be for a fault that has passed, and `wrong` has those that have not.
+    let has_alert = waiting.iter().any(|card| card.kind == Kind::Alert && card.owner == WHOLE);
     let cards = format!("{} for you", text::count(waiting.len(), "card"));
     let verdict = match (wrong.is_empty() && !has_alert, waiting.is_empty()) {
         (true, true) => "🟢 All is well".to_string(),

@@ -2,18 +2,20 @@
 //! notifications, and keeps what it has said in a file of its own and in its cards.
 
 use std::collections::BTreeMap;
+use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 use std::time::Duration;
 
+use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::notify;
 use super::overdue::{self, Overdue};
-use crate::inbox::{self, Pile};
+use crate::inbox::{self, Pile, Reading};
 use crate::loops::Workspace;
 use crate::loops::alert::{Alert, WHOLE};
 use crate::loops::builtins::Builtins;
-use crate::loops::define::{Loop, Values};
+use crate::loops::define::{Loop, Values, settings};
 use crate::sys::config::{self, Config};
 use crate::sys::lock::Lock;
 use crate::sys::notify::Message;
@@ -24,6 +26,7 @@ use crate::sys::{Context, Error, Result, clock, text};
 pub const PROPERTY: &str = "monitor";
 /// After waking, the time that the network, sync and the daemon get before anything is overdue.
 const WAKING: Duration = Duration::from_secs(8 * 60);
+const SETTLING: Duration = Duration::from_secs(120);
 const MOST_UNSENT: usize = 50;
 
 #[derive(Default, Serialize, Deserialize)]
@@ -47,7 +50,7 @@ pub struct Verdict {
 }
 
 pub fn look(named: Option<&Path>, builtins: &'static Builtins) -> Result<Verdict> {
-    let config = Config::load()?;
+    let config = Config::load_or_last_good()?;
     let root = Workspace::find(named, &config).ok_or_else(Workspace::missing)?;
     let root = root.canonicalize().unwrap_or(root);
     let _ = config::private_folder(&config.state);
@@ -70,15 +73,23 @@ pub fn look(named: Option<&Path>, builtins: &'static Builtins) -> Result<Verdict
         Ok((overdue::find(&workspace, &loops)?, own_cards(&workspace)?, loops, workspace))
     });
     match read {
-        Ok((found, cards, loops, workspace)) => Round {
+        Ok(((found, is_sure), cards, loops, workspace)) => Round {
             config: &config,
             memory: &mut memory,
             verdict: &mut verdict,
             vault: Some((&workspace, &loops, &cards)),
         }
-        .settle(found),
+        .settle(found, is_sure),
         Err(error) => {
             let title = format!("The monitor on {} cannot read the vault", config.machine());
+            // Sync empties a file for a moment now and then.
+            let changed = root
+                .join(settings::FILE)
+                .metadata()
+                .ok()
+                .and_then(|meta| Timestamp::from_second(meta.ctime()).ok());
+            let is_stale = error.file.as_deref() == Some(settings::FILE)
+                && changed.is_some_and(|time| time <= now && clock::between(time, now) < SETTLING);
             let blind = Overdue {
                 machine: Some(String::new()),
                 owner: None,
@@ -86,10 +97,10 @@ pub fn look(named: Option<&Path>, builtins: &'static Builtins) -> Result<Verdict
                 title,
                 error,
                 path: None,
-                is_stale: false,
+                is_stale,
             };
             Round { config: &config, memory: &mut memory, verdict: &mut verdict, vault: None }
-                .settle(vec![blind]);
+                .settle(vec![blind], false);
         }
     }
     memory.unsent.drain(..memory.unsent.len().saturating_sub(MOST_UNSENT));
@@ -130,7 +141,8 @@ struct Round<'a> {
 }
 
 impl Round<'_> {
-    fn settle(&mut self, found: Vec<Overdue>) {
+    /// Nothing has recovered unless it `is_sure` of what it found.
+    fn settle(&mut self, found: Vec<Overdue>, is_sure: bool) {
         for card in self.vault.iter().flat_map(|(.., cards)| *cards).map(Pile::card) {
             let (key, targets) = (card.note.get_text("cause").unwrap_or_default(), self.targets(None));
             self.memory.raised.entry(key.to_string()).or_insert((card.title(), targets));
@@ -143,7 +155,7 @@ impl Round<'_> {
                 self.verdict.overdue.push((finding, is_news));
             }
         }
-        let Some((workspace, _, cards)) = self.vault else { return };
+        let Some((workspace, _, cards)) = self.vault.filter(|_| is_sure) else { return };
         let over: Vec<_> = self.memory.raised.extract_if(.., |key, _| !keys.contains(key)).collect();
         for (key, (title, targets)) in over {
             let own = cards.iter().filter(|pile| pile.card().note.get_text("cause") == Some(&key));
@@ -169,9 +181,11 @@ impl Round<'_> {
             let id = finding.since.map_or_else(inbox::new_id, |since| {
                 inbox::derived_id(&format!("{machine} {} {since}", finding.key()))
             });
-            if workspace.inbox().filed(&id).is_ok_and(|filed| filed.is_some()) {
+            let filed = workspace.inbox().filed_in(&id, 1).unwrap_or_default().piles.pop();
+            if filed.as_ref().is_some_and(|pile| pile.reading() != Reading::Blank) {
                 return false;
             }
+            let id = filed.map_or(id, |_| inbox::new_id());
             let more = finding.path.clone().map(|board| (board, "Board"));
             let mut draft = Alert {
                 owner: WHOLE,

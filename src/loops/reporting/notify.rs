@@ -16,7 +16,7 @@ use crate::sys::config::Config;
 use crate::sys::journal::Delivery;
 use crate::sys::notify::{Message, Undelivered};
 use crate::sys::{Context, Error, Result, clock, text};
-use crate::vault::{Untrusted, inert};
+use crate::vault::{Untrusted, inert, names};
 
 /// The journal's marks for the cards that have been announced.
 pub const ANNOUNCED: &str = "announced";
@@ -48,6 +48,14 @@ pub fn describe(workspace: &Workspace, values: &Values) -> String {
     sent.into_iter().chain(pinged).collect::<Vec<_>>().join("; ")
 }
 
+pub fn warning(workspace: &Workspace, subject: &Loop, values: &Values) -> Option<Error> {
+    let is_deaf =
+        !workspace.config.notify.is_empty() && !is_wanted(values, "failed") && !is_wanted(values, "never");
+    let error = Error::new("`notify_on` leaves out `failed`, so the loop's alerts are not sent")
+        .fix("Add it: [result, failed].");
+    is_deaf.then(|| values.blame(Key::NotifyOn, &subject.path(Loop::FILE), error))
+}
+
 /// What keeps a loop's `notify` or `ping` from working on this machine.
 pub fn problems(workspace: &Workspace, subject: &Loop, values: &Values) -> Vec<Error> {
     let config = &workspace.config;
@@ -75,6 +83,11 @@ fn enqueue(workspace: &Workspace, values: &Values, message: &Message) -> Result<
     targets(&workspace.config, values)
         .iter()
         .try_for_each(|target| workspace.journal.add_delivery(target, &json))
+}
+
+/// For something that is as much for the owner as a card is.
+pub fn card(workspace: &Workspace, values: &Values, message: &Message) -> Result<()> {
+    if is_wanted(values, "cards") { enqueue(workspace, values, message) } else { Ok(()) }
 }
 
 pub fn result(
@@ -117,8 +130,10 @@ pub fn announce(workspace: &Workspace, loops: &[Loop]) -> Result<()> {
                 .get_text("created")
                 .and_then(|time| time.parse::<Timestamp>().ok())
                 .is_some_and(|time| time >= born);
-            let is_ours =
-                workspace.other_machine(values).is_none() && card.note.get(monitor::PROPERTY).is_none();
+            let raised_here =
+                card.note.get_text(alert::MACHINE).map(|machine| machine == workspace.config.machine());
+            let is_ours = raised_here.unwrap_or(workspace.other_machine(values).is_none())
+                && card.note.get(monitor::PROPERTY).is_none();
             if is_recent && is_ours && journal.mark(ANNOUNCED, &card.id)?.is_none() {
                 journal.set_mark(ANNOUNCED, &card.id, "")?;
                 if is_wanted(values, if card.kind == Kind::Alert { "failed" } else { "cards" }) {
@@ -126,12 +141,50 @@ pub fn announce(workspace: &Workspace, loops: &[Loop]) -> Result<()> {
                 }
             }
         }
+        announce_commands(workspace, born)?;
         news.into_iter().try_for_each(|(owner, (values, cards))| {
             messages(workspace, owner, &cards)
                 .iter()
                 .try_for_each(|message| enqueue(workspace, values, message))
         })
     })
+}
+
+fn announce_commands(workspace: &Workspace, born: Timestamp) -> Result<()> {
+    let (journal, values) = (&workspace.journal, &workspace.settings.values);
+    let since = born.max(clock::before(clock::now(), Duration::from_secs(7 * 86_400)));
+    let day = clock::before(since, Duration::from_secs(86_400)).strftime("%Y-%m-%d").to_string();
+    let recent = workspace
+        .vault
+        .list_named(workspace.settings.folder(Key::CommandsFolder), |name| name >= day.as_str())?;
+    for entry in recent.iter().filter(|entry| entry.is_note() && workspace.other_machine(values).is_none()) {
+        if journal.mark(ANNOUNCED, &entry.path)?.is_none()
+            && let Ok(Some(note)) = workspace.vault.note(&entry.path)
+            && note.get_text("kind") == Some("commands")
+            && note
+                .get_text("created")
+                .and_then(|time| time.parse::<Timestamp>().ok())
+                .is_some_and(|time| time >= since)
+        {
+            journal.set_mark(ANNOUNCED, &entry.path, "")?;
+            let (title, owner) = (
+                format!("Commands to run: {}", names::stem(&entry.path)),
+                note.get_text("loop").map(str::to_string),
+            );
+            card(
+                workspace,
+                values,
+                &Message {
+                    kind: "commands".into(),
+                    owner,
+                    title,
+                    text: String::new(),
+                    path: Some(note.path),
+                },
+            )?;
+        }
+    }
+    Ok(())
 }
 
 fn messages(workspace: &Workspace, owner: &str, cards: &[&Card]) -> Vec<Message> {
@@ -169,7 +222,7 @@ pub fn send(
     target: &str,
     message: &Message,
 ) -> Result<(), Undelivered> {
-    let gone = || Undelivered { why: "it is no longer in the config".into(), is_final: true };
+    let gone = || Undelivered::for_good("it is no longer in the config");
     config
         .notify
         .get(target)
@@ -193,13 +246,13 @@ pub fn deliver(workspace: &Workspace) -> Result<()> {
         let (target, message) =
             (&delivery.target, serde_json::from_str(&delivery.message).unwrap_or_default());
         let sent = match down.get(target) {
-            Some(why) => Err(Undelivered { why: why.clone(), is_final: false }),
+            Some(why) => Err(Undelivered::for_now(why.clone())),
             None => send(&workspace.config, workspace.vault.root(), target, &message),
         };
         let cause = format!("delivery {target}");
         match sent {
             Ok(()) => journal.note_delivery(delivery.id, None, None).and(alert::forget(workspace, &cause))?,
-            Err(Undelivered { why, is_final: false }) if delivery.attempts + 1 < MOST_ATTEMPTS => {
+            Err(Undelivered { why, is_final: false, .. }) if delivery.attempts + 1 < MOST_ATTEMPTS => {
                 journal.note_delivery(delivery.id, Some(&why), Some(again))?;
                 down.insert(target.clone(), why);
             }
@@ -226,7 +279,9 @@ pub fn troubles(recent: &[Delivery]) -> Vec<String> {
     let latest = recent.iter().filter(|it| it.attempts > 0 && seen.insert(&it.target));
     let line = |it: &Delivery| {
         let then = if it.again.is_some() { "is not delivered yet" } else { "could not be delivered" };
-        Some(format!("a notification to {} {then}: {}", it.target, it.error.as_ref()?))
+        // One that was given up has raised an alert, which speaks for it from then on.
+        let is_current = it.again.is_some() || clock::between(it.at, clock::now()) < Duration::from_secs(60);
+        Some(format!("a notification to {} {then}: {}", it.target, it.error.as_ref().filter(|_| is_current)?))
     };
     latest.filter_map(line).collect()
 }

@@ -48,16 +48,21 @@ fn is_late_since(subject: &Loop, time: Timestamp) -> bool {
     })
 }
 
-pub fn find(workspace: &Workspace, loops: &[Loop]) -> Result<Vec<Overdue>> {
+/// With whether every board could be read.
+pub fn find(workspace: &Workspace, loops: &[Loop]) -> Result<(Vec<Overdue>, bool)> {
     let (pulses, settings, mut found) = (Pulse::all(workspace)?, &workspace.settings.values, vec![]);
     let is_on = |subject: &Loop, machine: &str| {
         subject.values().text(Key::RunsOn).is_none_or(|own| own.eq_ignore_ascii_case(machine))
     };
-    for Pulse { machine, heartbeat, overdue } in &pulses {
+    for Pulse { machine, heartbeat, overdue, .. } in &pulses {
         let own = || loops.iter().filter(|subject| is_on(subject, machine));
         let grace = own().flat_map(scheduled).map(|prompt| prompt.values.duration(Key::Grace)).min();
-        let is_silent = clock::between(*heartbeat, clock::now())
-            > grace.unwrap_or(settings.duration(Key::Grace)).max(HEARTBEAT + SYNC);
+        // Nothing depends on a machine that has no schedule and is not the vault's usual one.
+        let is_needed = grace.is_some()
+            || settings.text(Key::RunsOn).is_none_or(|usual| usual.eq_ignore_ascii_case(machine));
+        let is_silent = is_needed
+            && clock::between(*heartbeat, clock::now())
+                > grace.unwrap_or(settings.duration(Key::Grace)).max(HEARTBEAT + SYNC);
         let finding = |owner: Option<&String>, since, title, error| Overdue {
             machine: Some(machine.clone()),
             owner: owner.cloned(),
@@ -120,5 +125,5 @@ pub fn find(workspace: &Workspace, loops: &[Loop]) -> Result<Vec<Overdue>> {
         path: None,
         is_stale: false,
     }));
-    Ok(found)
+    Ok((found, pulses.iter().all(|pulse| !pulse.is_guess)))
 }

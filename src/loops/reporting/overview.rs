@@ -1,6 +1,7 @@
 //! How things stand, as data. The board and `status` show the same.
 
 use std::collections::HashSet;
+use std::time::Duration;
 
 use jiff::Timestamp;
 use jiff::civil::Date;
@@ -121,7 +122,12 @@ impl Standing {
             };
             // While it is catching up, the time that the machine slept does not count.
             let since = first.slot.filter(|_| !last.is_open()).unwrap_or(first.noticed);
-            if clock::between(since, now) > prompt.values.duration(Key::Grace) {
+            let under_way = if last.stage == Stage::Running {
+                prompt.values.duration(Key::Timeout)
+            } else {
+                Duration::ZERO
+            };
+            if clock::between(since, now) > prompt.values.duration(Key::Grace) + under_way {
                 let why =
                     last.reason.map(|reason| format!(": {}", text::clip(&reason, 200))).unwrap_or_default();
                 overdue = Some((

@@ -28,7 +28,14 @@ pub struct Streak {
 impl Streak {
     pub fn load(workspace: &Workspace, subject: &Loop, prompt: &str) -> Result<Self> {
         let streak: Self = workspace.journal.load(SCOPE, &key(subject, prompt))?;
-        Ok(if streak.signature == subject.signature { streak } else { Self::default() })
+        Ok(
+            if streak.signature == subject.signature && streak.last <= clock::after(clock::now(), FIRST_WAIT)
+            {
+                streak
+            } else {
+                Self::default()
+            },
+        )
     }
 
     /// Slots before this time are skipped.

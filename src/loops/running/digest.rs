@@ -1,24 +1,22 @@
 //! What a run is told of the past. Each part is capped in bytes, so a request does not grow with
 //! a loop's age; what does not fit is still enforced when a proposal is checked.
 
+use super::Run;
+use super::outbox::HANDOFF_LIMIT;
 use super::prompt::sections;
 use crate::agent::Stop;
 use crate::inbox::Pile;
-use crate::loops::Workspace;
-use crate::loops::define::Loop;
+use crate::loops::desk::handoffs;
+use crate::loops::desk::questions::{self, Question, Status};
 use crate::loops::memory::{Event, Ledger};
 use crate::sys::text;
 
 const LINE_LIMIT: usize = 110;
 const REPLY_LIMIT: usize = 400;
-const HANDOFF_LIMIT: usize = 1500;
+const ANSWER_LIMIT: usize = 1200;
 
-pub(super) fn read(
-    workspace: &Workspace,
-    subject: &Loop,
-    ledger: &Ledger,
-    waiting: &[Pile],
-) -> Result<String, Stop> {
+pub(super) fn read(run: &mut Run, ledger: &Ledger, waiting: &[Pile]) -> Result<String, Stop> {
+    let (workspace, subject) = (run.workspace, run.subject);
     let mut states: Vec<_> =
         ledger.states().into_values().filter(|row| row.event != Event::Proposed).collect();
     states.sort_by_key(|row| std::cmp::Reverse(row.time));
@@ -35,12 +33,13 @@ pub(super) fn read(
         .map(|row| format!("On “{}” ({}): {}", text::clip(&row.subject, 50), row.event.name(), row.note));
     // The first line is the older table's header.
     let older = ledger.older.iter().take(1).chain(ledger.older.iter().skip(1).rev()).cloned();
-    let handoff = workspace.vault.note(&subject.path("next_thread.md")).map_err(Stop::blocked)?;
+    let handoff = handoffs::read(&workspace.vault, &subject.folder).map_err(Stop::blocked)?;
     Ok(sections([
         (
-            "Waiting for the owner; do not propose again:",
+            "Waiting for the owner; do not propose or ask again:",
             capped(waiting.iter().rev().map(|pile| pile.card().title()), LINE_LIMIT, 400),
         ),
+        ("", run.answers()?),
         ("Decided; do not propose again:", capped(history, LINE_LIMIT, 500)),
         ("The owner's replies:", capped(replies, REPLY_LIMIT, 600)),
         (
@@ -51,9 +50,34 @@ pub(super) fn read(
         ("From an older ledger:", capped(older, 2 * LINE_LIMIT, 800)),
         (
             "Left for this run:",
-            handoff.map(|note| text::clip(note.body().trim(), HANDOFF_LIMIT)).unwrap_or_default(),
+            handoff.map(|(text, _)| text.chars().take(HANDOFF_LIMIT).collect()).unwrap_or_default(),
         ),
     ]))
+}
+
+impl Run<'_> {
+    /// The owner's answers to this loop's questions. New ones that do not fit wait for the next run.
+    pub fn answers(&mut self) -> Result<String, Stop> {
+        let all = questions::of_loop(self.workspace, &self.subject.name)?;
+        let line = |it: &Question| {
+            let said: Vec<_> = it
+                .standing
+                .choice
+                .iter()
+                .filter(|choice| *choice != "Done")
+                .chain(&it.standing.reply)
+                .cloned()
+                .collect();
+            format!("“{}” {}", text::clip(&it.title, 200), text::one_line(&said.join(": ")))
+        };
+        let having = |status| all.iter().filter(move |it| it.standing.status == status);
+        let new = capped(having(Status::Ready).map(line), ANSWER_LIMIT, 2 * ANSWER_LIMIT + 20);
+        let shown = new.lines().filter(|line| line.starts_with("- “")).count();
+        self.gathered.outbox.answers =
+            having(Status::Ready).take(shown).map(|it| it.standing.id.clone()).collect();
+        let earlier = capped(having(Status::Archived).rev().map(line), 200, 500);
+        Ok(sections([("New answers to your questions:", new), ("Earlier answers:", earlier)]))
+    }
 }
 
 /// As many of `lines` as fit in `budget` bytes, each cut to `each`.

@@ -103,10 +103,10 @@ impl Run<'_> {
         if let Some(stop) =
             stop.filter(|stop| matches!(stop.status, Status::Failed | Status::Blocked) && !self.is_dry())
         {
-            let what = if self.purpose == Purpose::Action {
-                format!("An action of {}", subject.name)
-            } else {
-                subject.name.clone()
+            let what = match self.purpose {
+                Purpose::Action => format!("An action of {}", subject.name),
+                Purpose::Ticket => format!("A ticket for {}", subject.name),
+                _ => subject.name.clone(),
             };
             let title = alert::title(&what, status);
             let more = report.receipt.clone().map(|receipt| (receipt, "Receipt"));
@@ -148,9 +148,16 @@ impl Run<'_> {
             let own = job.publish(self)?;
             (changes, cards) = ([own.changes, changes].concat(), [own.cards, cards].concat());
         }
+        let mut filed = vec![];
+        if stop.is_none() {
+            let (posted, reports) = self.empty_outbox()?;
+            filed = reports;
+            changes.extend(posted.changes);
+            cards.extend(posted.cards);
+        }
         let concerned =
             if self.purpose == Purpose::Action { &self.gathered.proposals[..] } else { proposals };
-        let links = concerned.iter().map(|proposal| {
+        let links = self.request.iter().chain(concerned).map(|proposal| {
             format!(
                 "{} · {}",
                 proposal.title.line(),
@@ -166,7 +173,7 @@ impl Run<'_> {
             status: report.status,
             error: report.error.as_ref(),
             gathered: &self.gathered,
-            records: links.collect(),
+            records: links.chain(filed.iter().map(|path| inert::link_to(path))).collect(),
         };
         changes.push(receipt.write(&workspace.vault, subject)?);
         match writer {

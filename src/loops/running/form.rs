@@ -42,6 +42,15 @@ impl Form<'_> {
 }
 
 impl Run<'_> {
+    pub(super) fn redact(&self, value: &mut Value) {
+        match value {
+            Value::String(text) => *text = self.ready.redactor.clean(text),
+            Value::Array(items) => items.iter_mut().for_each(|item| self.redact(item)),
+            Value::Object(members) => members.values_mut().for_each(|member| self.redact(member)),
+            _ => {}
+        }
+    }
+
     /// Asks, in a fresh context, until the model calls `spec` with arguments that `read` accepts.
     /// `role` follows the model's name in the system prompt.
     pub fn fill<T>(
@@ -54,7 +63,7 @@ impl Run<'_> {
         let filled = RefCell::new(None);
         let accept = |run: &Run, answer: &Arguments| {
             let mut answer = Value::Object(answer.clone());
-            redact(run, &mut answer);
+            run.redact(&mut answer);
             let answer = read(run, &answer.as_object().cloned().unwrap_or_default())?;
             filled.replace(Some(answer));
             Ok(())
@@ -84,15 +93,6 @@ impl Run<'_> {
                 None => conversation.say(&refusal?),
             }
         }
-    }
-}
-
-fn redact(run: &Run, value: &mut Value) {
-    match value {
-        Value::String(text) => *text = run.ready.redactor.clean(text),
-        Value::Array(items) => items.iter_mut().for_each(|item| redact(run, item)),
-        Value::Object(members) => members.values_mut().for_each(|member| redact(run, member)),
-        _ => {}
     }
 }
 

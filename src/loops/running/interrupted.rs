@@ -25,7 +25,7 @@ pub fn close_interrupted(
     actions: bool,
 ) -> Result<usize> {
     let (vault, mut count) = (&workspace.vault, 0);
-    let is_dead = |row: &&RunRow| row.name == subject.name && (row.kind == Purpose::Action.name()) == actions;
+    let is_dead = |row: &&RunRow| row.name == subject.name && Purpose::acts(&row.kind) == actions;
     for dead in workspace.journal.running()?.iter().filter(is_dead) {
         let saved = Saved::load(workspace, dead)?;
         let path = dead.run.as_ref().map(|run| receipt::path(subject, run));

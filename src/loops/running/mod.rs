@@ -9,6 +9,8 @@ mod digest;
 mod finish;
 mod form;
 mod interrupted;
+mod message;
+mod outbox;
 mod prompt;
 mod propose;
 pub mod receipt;
@@ -169,7 +171,10 @@ fn work(run: &mut Run) -> Result<(), Stop> {
         match (subject.job, script) {
             (Some(job), _) => job.work(run)?,
             (_, Some(script)) => run.job_script(script)?,
-            _ => run.stages(&ledger, &digest::read(run.workspace, subject, &ledger, &waiting)?)?,
+            _ => {
+                let digest = digest::read(run, &ledger, &waiting)?;
+                run.stages(&ledger, &digest)?
+            }
         }
     }
     run.verify()

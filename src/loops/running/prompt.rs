@@ -36,12 +36,11 @@ pub(super) fn parameters(parameters: &BTreeMap<String, String>) -> String {
     parameters.iter().map(|(name, value)| format!("{name}: {}\n", value.replace('\n', ", "))).collect()
 }
 
-/// The system prompt and the first message.
-pub(super) fn task(run: &Run, kit: &Kit, digest: &str, index: usize) -> (String, String) {
-    let (contract, values, tools) = (&run.subject.contract, &run.prompt.values, &kit.tools);
+pub(super) fn system(run: &Run, kit: &Kit) -> String {
+    let contract = &run.subject.contract;
     let opening = opening(
         &format!(
-            "You are {}, a loop that works unattended in its owner's Markdown vault. Nobody can answer you.",
+            "You are {}, a loop that works unattended in its owner's Markdown vault. Nobody can answer you now.",
             run.subject.name
         ),
         kit,
@@ -50,7 +49,7 @@ pub(super) fn task(run: &Run, kit: &Kit, digest: &str, index: usize) -> (String,
         .rubric
         .iter()
         .map(|criterion| format!("- {} (weight {}): {}\n", criterion.name, criterion.weight, criterion.asks));
-    let system = sections([
+    sections([
         ("", opening),
         ("# Job", contract.job.clone()),
         (
@@ -61,8 +60,12 @@ pub(super) fn task(run: &Run, kit: &Kit, digest: &str, index: usize) -> (String,
             "# Action\nThis happens only after the owner approves. Never do it yourself.",
             contract.action.clone().unwrap_or_default(),
         ),
-    ]);
+    ])
+}
 
+/// The system prompt and the first message.
+pub(super) fn task(run: &Run, kit: &Kit, digest: &str, index: usize) -> (String, String) {
+    let (contract, values, tools) = (&run.subject.contract, &run.prompt.values, &kit.tools);
     let (stage, count) = (&contract.stages[index], contract.stages.len());
     let heading = if count == 1 {
         "# Now".to_string()
@@ -97,5 +100,5 @@ pub(super) fn task(run: &Run, kit: &Kit, digest: &str, index: usize) -> (String,
         ("# To revise", run.revision.as_ref().map(|revision| revision.brief()).unwrap_or_default()),
         (&heading, format!("{}\n{closing}", stage.text)),
     ]);
-    (system, prompt)
+    (system(run, kit), prompt)
 }

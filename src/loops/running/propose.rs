@@ -120,7 +120,7 @@ impl Run<'_> {
         arguments: &Map<String, Value>,
         ledger: &Ledger,
     ) -> Result<Proposal, String> {
-        if self.gathered.proposals.len() >= self.most_cards() {
+        if self.cards_made() >= self.most_cards() {
             return Err(format!("max_cards is reached ({}); propose nothing more", self.most_cards()));
         }
         let Arguments { title, summary, fields, evidence, action, command } = tools::arguments(arguments)?;

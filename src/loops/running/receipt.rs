@@ -20,7 +20,7 @@ pub(super) struct Receipt<'a> {
     pub status: Status,
     pub error: Option<&'a Error>,
     pub gathered: &'a Gathered,
-    /// Links to the records that it published or acted on.
+    /// Links to the records and reports that it published or acted on.
     pub records: Vec<String>,
 }
 
@@ -53,7 +53,7 @@ impl Receipt<'_> {
         let folder = state::folder(subject, self.run);
         let as_text = |lines: &[String]| lines.iter().map(|line| inert::line(line)).collect::<Vec<_>>();
         for (heading, items) in [
-            ("Proposals", self.records.clone()),
+            ("Published", self.records.clone()),
             ("Files", files.iter().map(|(name, _)| inert::link_to(&names::join(&folder, name))).collect()),
             (
                 "Changed",
@@ -76,19 +76,21 @@ impl Receipt<'_> {
             }
         }
         let written = files.iter().map(|(name, _)| names::join(&folder, name));
-        let facts = facts.into_iter().chain([("digest", digest(vault, &note, written))]);
-        Change::put(
-            vault,
-            &path(subject, self.run),
-            properties::block(facts.filter(|(_, value)| !value.is_empty())) + &note,
-        )
+        let mut facts: Vec<_> = facts.into_iter().filter(|(_, value)| !value.is_empty()).collect();
+        facts.push(("digest", digest(vault, facts.len(), &note, written)));
+        Change::put(vault, &path(subject, self.run), properties::block(facts) + &note)
     }
 }
 
-/// Of a receipt's body and its run's files, as they are now.
-fn digest(vault: &Vault, body: &str, files: impl Iterator<Item = String>) -> String {
+/// Of how many other properties a receipt has, its body and its run's files, as they are now.
+fn digest(vault: &Vault, properties: usize, body: &str, files: impl Iterator<Item = String>) -> String {
     let texts = files.map(|path| vault.text(&path).ok().flatten().unwrap_or_default());
-    format!("d-{}", text::digest(texts.chain([body.to_string()]).map(|text| text.replace("\r\n", "\n"))))
+    format!(
+        "d-{}",
+        text::digest(
+            texts.chain([properties.to_string(), body.to_string()]).map(|text| text.replace("\r\n", "\n"))
+        )
+    )
 }
 
 /// The files of a run, its receipt last, if they are all still just as the runtime wrote them.
@@ -99,7 +101,8 @@ pub fn untouched_files(vault: &Vault, receipt: &Note) -> Option<Vec<String>> {
     let links = outline.links.iter().filter(|link| section.contains(&link.span.start));
     let mut files: Vec<_> =
         links.map(|link| format!("{folder}/{}.md", names::file_name(&link.target))).collect();
-    let is_untouched = receipt.get_text("digest")? == digest(vault, receipt.body(), files.iter().cloned());
+    let is_untouched = receipt.get_text("digest")?
+        == digest(vault, receipt.properties.len() - 1, receipt.body(), files.iter().cloned());
     files.push(receipt.path.clone());
     is_untouched.then_some(files)
 }

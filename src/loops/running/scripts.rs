@@ -5,7 +5,7 @@ use jiff::Timestamp;
 use serde_json::json;
 
 use super::resume::Phase;
-use super::{Input, Run, receipt, state};
+use super::{Input, Run, backoff, receipt, state};
 use crate::agent::Stop;
 use crate::loops::alert;
 use crate::loops::builtins::{self, Gating};
@@ -70,9 +70,18 @@ impl Run<'_> {
         Err(self.nothing_to_do("the gate found nothing to do"))
     }
 
-    /// A skip, by a loop that has got past its checks.
+    /// A skip, by a loop that is known to be well.
     pub fn nothing_to_do(&self, why: &str) -> Stop {
-        alert::unblocked(self.workspace, &self.subject.name).map_or_else(Stop::from, |()| Stop::skipped(why))
+        let (workspace, subject) = (self.workspace, self.subject);
+        let noted = || {
+            alert::all_clear(workspace, &subject.name).and(backoff::note(
+                workspace,
+                subject,
+                &self.prompt.name,
+                Status::Ok,
+            ))
+        };
+        if self.is_dry() { Ok(()) } else { noted() }.map_or_else(Stop::from, |()| Stop::skipped(why))
     }
 
     /// When this prompt note's last good run began.

@@ -37,8 +37,14 @@ impl Run<'_> {
     }
 
     pub fn kit(&mut self) -> Result<Kit, Stop> {
-        let kit =
-            Kit::new(self.workspace, self.subject, &self.prompt.values, FOR_RUN, &mut self.ready, "run");
+        let kit = Kit::new(
+            self.workspace,
+            self.subject,
+            &self.prompt.values,
+            FOR_RUN,
+            &mut self.ready,
+            self.purpose.name(),
+        );
         let mut kit = kit.map_err(Stop::blocked)?;
         kit.tools.is_dry = self.is_dry();
         Ok(kit)
@@ -74,7 +80,7 @@ impl Run<'_> {
 
     /// A run that saw only errors has done nothing, whatever its reply says or it wrote. The gate's
     /// output counts as something seen once a proposal has quoted it.
-    fn check_observations(&self) -> Result<(), Stop> {
+    pub(super) fn check_observations(&self) -> Result<(), Stop> {
         let (gathered, looks, writes) = (&self.gathered, self.gathered.looks, self.gathered.writes);
         let has_quoted = gathered.proposals.iter().any(|proposal| !proposal.evidence.is_empty());
         if looks.good > 0 || has_quoted || (looks.errors == 0 && (writes.errors == 0 || writes.good > 0)) {

@@ -8,6 +8,7 @@ use jiff::Timestamp;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
+use super::outbox::Outbox;
 use super::resume::Place;
 use super::revision::Revision;
 use super::sources::Sources;
@@ -27,16 +28,24 @@ pub enum Purpose {
     Run,
     Revision,
     Action,
+    /// One message of a ticket that the owner wrote.
+    Ticket,
     /// One turn of a chat. It has no folder and no receipt.
     Chat,
 }
 
 impl Purpose {
+    /// Whether a kind of run is started by Execute, and so holds the lock of actions and never resumes.
+    pub fn acts(kind: &str) -> bool {
+        [Self::Action, Self::Ticket].iter().any(|purpose| purpose.name() == kind)
+    }
+
     pub fn name(self) -> &'static str {
         match self {
             Self::Run => "run",
             Self::Revision => "revision",
             Self::Action => "action",
+            Self::Ticket => "ticket",
             Self::Chat => "chat",
         }
     }
@@ -83,6 +92,7 @@ pub struct Gathered {
     pub writes: Tally,
     /// A proposal was refused for its quote, and none has been accepted since.
     pub misquoted: bool,
+    pub outbox: Outbox,
     /// A builtin job's own.
     pub job: serde_json::Value,
 }
@@ -110,6 +120,8 @@ pub struct Run<'a> {
     pub(super) slot: Option<Timestamp>,
     pub(super) revision: Option<Revision>,
     pub(super) place: Place,
+    /// The record of the owner's message that it answers.
+    pub request: Option<Proposal>,
     /// `link-finder/2026-11-03`, once it has a folder.
     pub id: Option<String>,
     pub started: Timestamp,
@@ -142,6 +154,7 @@ impl<'a> Run<'a> {
             slot: None,
             revision: None,
             place: Place::default(),
+            request: None,
             id: None,
             started,
             awake,

@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 
 use super::form::Form;
 use super::sources::NO_OUTPUT;
-use super::{Progress, Purpose, Run, budget, carrying, propose};
+use super::{Progress, Purpose, Run, budget, carrying, outbox, propose};
 use crate::agent::{Call, Event, Stop, ToolResult, ToolSpec, Toolbox, Usage};
 use crate::loops::define::keys::Key;
 use crate::loops::memory::Ledger;
@@ -45,6 +45,16 @@ pub enum Goal<'r> {
 impl<'r, 'a> StageTools<'r, 'a> {
     pub fn new(run: &'r mut Run<'a>, tools: &'r mut Tools, goal: Goal<'r>) -> Self {
         Self { run, tools, goal, laps: 0, streaks: HashMap::new() }
+    }
+
+    /// Only work that ends in a publication has an outbox.
+    fn posting_specs(&self) -> Vec<ToolSpec> {
+        let has_outbox =
+            matches!(self.run.purpose, Purpose::Run | Purpose::Ticket) && !matches!(self.goal, Goal::Form(_));
+        outbox::specs()
+            .into_iter()
+            .filter(|spec| has_outbox && self.tools.grants.offers(&spec.name))
+            .collect()
     }
 
     fn propose(&mut self, call: &Call) -> ToolResult {
@@ -175,7 +185,7 @@ impl Toolbox for StageTools<'_, '_> {
             Goal::Done => Some(carrying::done_spec()),
             Goal::Form(form) => Some(form.spec.clone()),
         };
-        self.tools.specs().into_iter().chain(own).chain([fail]).collect()
+        self.tools.specs().into_iter().chain(own).chain(self.posting_specs()).chain([fail]).collect()
     }
 
     fn before_request(&mut self) -> Result<Duration, Stop> {
@@ -234,6 +244,7 @@ impl Toolbox for StageTools<'_, '_> {
                 ));
             }
             propose::NAME => self.propose(call),
+            name if self.posting_specs().iter().any(|spec| spec.name == name) => self.run.post(call),
             carrying::DONE if matches!(self.goal, Goal::Done) && call.defect.is_none() => {
                 Err(self.run.done(&call.arguments)?)
             }

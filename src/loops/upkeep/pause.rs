@@ -1,8 +1,8 @@
 //! `pause` and `unpause` tick the same box that the owner could.
 
-use crate::loops::Workspace;
 use crate::loops::define::keys::Key;
 use crate::loops::define::{Loop, settings};
+use crate::loops::{Workspace, slots};
 use crate::sys::{Error, Result};
 use crate::vault::{Change, properties};
 
@@ -43,5 +43,7 @@ pub fn set(workspace: &Workspace, subject: Option<&Loop>, is_paused: bool) -> Re
         }
     }
     writer.commit(if is_paused { "pause" } else { "unpause" }, &changes)?;
+    let is_meant = |it: &&Loop| is_paused && subject.is_none_or(|subject| subject.name == it.name);
+    workspace.loops()?.iter().filter(is_meant).try_for_each(|it| slots::owe_nothing(workspace, it))?;
     Ok(changes.iter().map(|change| change.path().to_string()).collect())
 }

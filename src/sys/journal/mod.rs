@@ -148,7 +148,12 @@ impl Journal {
 
     /// When the journal was made. It knows nothing of what happened before.
     pub fn born(&self) -> Result<Timestamp> {
-        Ok(self.time_mark("journal", "born")?.unwrap_or_default())
+        let born = self.time_mark("journal", "born")?.unwrap_or_default();
+        // One in the future was read from a wrong clock.
+        if clock::between(clock::now(), born) > Duration::from_secs(3600) {
+            return self.clear_mark("journal", "born").map(|()| Timestamp::default());
+        }
+        Ok(born)
     }
 }
 

@@ -123,6 +123,11 @@ impl Journal {
         self.execute(sql, (name, prompt, slot.as_second(), clock::now().as_second())).map(drop)
     }
 
+    pub fn forget_slots_after(&self, name: &str, prompt: &str, time: Timestamp) -> Result<()> {
+        let sql = "DELETE FROM runs WHERE loop = ? AND prompt = ? AND slot > ? AND status != 'running'";
+        self.execute(sql, (name, prompt, time.as_second())).map(drop)
+    }
+
     /// Takes up a slot that is due or a run that is to resume. True for exactly one caller.
     pub fn claim(&self, id: i64) -> Result<bool> {
         let sql = "UPDATE runs SET resumed = status != 'due', started = iif(status = 'due' AND saved IS NULL, ?, started),

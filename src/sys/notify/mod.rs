@@ -31,11 +31,23 @@ pub struct Undelivered {
     pub why: String,
     /// Trying again would get the same answer.
     pub is_final: bool,
+    /// What a command said. It may hold anything, so it is only for the terminal.
+    pub detail: String,
+}
+
+impl Undelivered {
+    pub fn for_now(why: impl Into<String>) -> Self {
+        Self { why: why.into(), is_final: false, detail: String::new() }
+    }
+
+    pub fn for_good(why: impl Into<String>) -> Self {
+        Self { is_final: true, ..Self::for_now(why) }
+    }
 }
 
 impl From<super::Error> for Undelivered {
     fn from(error: super::Error) -> Self {
-        Self { why: error.summary(), is_final: false }
+        Self::for_now(error.summary())
     }
 }
 
@@ -62,10 +74,7 @@ const NO_ADDRESS: &str = "this is neither an address that starts with http:// or
 
 fn address(text: &str) -> Result<Url, Undelivered> {
     let url = Url::parse(text).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
-    url.ok_or_else(|| Undelivered {
-        why: "the address does not start with http:// or https://".into(),
-        is_final: true,
-    })
+    url.ok_or_else(|| Undelivered::for_good("the address does not start with http:// or https://"))
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Deserialize)]
@@ -137,12 +146,14 @@ impl Target {
         let link = link.as_deref();
         if let Some(script) = &it.command {
             let input = format!("{}\n", shapes::json(message, link).body);
-            let why = match process::run(process::shell(script), input.into_bytes(), PATIENCE) {
-                Ok(done) if done.code() == Some(0) => return Ok(()),
-                Ok(done) => format!("the command {}", done.complaint()),
-                Err(cause) => format!("the command cannot start: {cause}"),
+            return match process::run(process::shell(script), input.into_bytes(), PATIENCE) {
+                Ok(done) if done.code() == Some(0) => Ok(()),
+                Ok(done) => Err(Undelivered {
+                    detail: done.complaint(),
+                    ..Undelivered::for_now("the command failed")
+                }),
+                Err(cause) => Err(Undelivered::for_now(format!("the command cannot start: {cause}"))),
             };
-            return Err(Undelivered { why, is_final: false });
         }
         let mut read = |source: &Source| {
             source.read().inspect(|secret| redactor.add(secret)).map(|secret| secret.expose().to_string())
@@ -201,11 +212,9 @@ fn post(url: &Url, Request { headers, body }: Request, patience: Duration) -> Re
     let request = http::client(url).map_err(|error| super::Error::new(error.message))?.post(url.clone());
     let request = headers.into_iter().fold(request, |request, (name, value)| request.header(name, value));
     http::runtime()?.block_on(async {
-        let mut response =
-            request.body(body).timeout(patience).send().await.map_err(|cause| Undelivered {
-                why: format!("{host} cannot be reached: {}", http::explain(&cause.without_url())),
-                is_final: false,
-            })?;
+        let mut response = request.body(body).timeout(patience).send().await.map_err(|cause| {
+            Undelivered::for_now(format!("{host} cannot be reached: {}", http::explain(&cause.without_url())))
+        })?;
         let status = response.status().as_u16();
         if response.status().is_success() {
             return Ok(());
@@ -216,6 +225,9 @@ fn post(url: &Url, Request { headers, body }: Request, patience: Duration) -> Re
             said = said.replace(part, "…");
         }
         let why = format!("{host} answered {status} {}", text::clip(&said, 200)).trim_end().to_string();
-        Err(Undelivered { why, is_final: status < 500 && ![408, 425, 429].contains(&status) })
+        Err(Undelivered {
+            is_final: status < 500 && ![408, 425, 429].contains(&status),
+            ..Undelivered::for_now(why)
+        })
     })
 }

@@ -194,8 +194,16 @@ impl World {
         finish(self.command(arguments))
     }
 
+    /// With text on standard input.
+    pub fn pipe(&self, arguments: &[&str], input: impl AsRef<[u8]>) -> Ran {
+        self.write("../input", input);
+        let mut command = self.command(arguments);
+        command.stdin(fs::File::open(self.outside("input")).unwrap());
+        finish(command)
+    }
+
     pub fn json(&self, arguments: &[&str]) -> Value {
-        let ran = self.cli(&[arguments, &["--json"]].concat());
+        let ran = self.cli(&[&["--json"], arguments].concat());
         serde_json::from_str(&ran.out).unwrap_or_else(|_| panic!("not one JSON object: {ran:?}"))
     }
 

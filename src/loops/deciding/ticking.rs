@@ -1,0 +1,53 @@
+//! `answer`: a tick from the terminal.
+
+use super::judge;
+use crate::inbox::{Card, Choice};
+use crate::loops::Workspace;
+use crate::sys::{Error, Result};
+use crate::vault::Change;
+
+/// Ticks a box as the owner would, and gives the card's loop. The next sweep acts on it without waiting for it to settle.
+pub fn answer(workspace: &Workspace, id: &str, choice: &str, reply: &str) -> Result<String> {
+    let (writer, inbox) = (workspace.writer()?, workspace.inbox());
+    let pile = inbox.find(id)?.ok_or_else(|| match inbox.filed(id) {
+        Ok(Some(path)) => Error::new("this card has been answered already").file(path),
+        _ => Error::usage(format!("no card with the id `{id}` is waiting"))
+            .fix("`loopvault inbox` lists them."),
+    })?;
+    let choice = chosen(pile.card(), choice)?;
+    if pile.card().needs_reply(choice) && reply.trim().is_empty() {
+        return Err(
+            Error::usage(format!("{} needs a reply", choice.label())).fix("Add --reply \"your words\".")
+        );
+    }
+    let mut changes = vec![];
+    for (card, _) in pile.copies() {
+        changes.push(Change::Replace {
+            path: card.note.path.clone(),
+            before: card.note.text.clone(),
+            text: card.answered(choice, reply)?,
+        });
+    }
+    writer.commit("answer", &changes)?;
+    inbox.find(id)?.map_or(Ok(()), |pile| judge::declare_still(workspace, &pile))?;
+    Ok(pile.card().owner.clone())
+}
+
+/// By its exact label, else by its letters, else by an option's number.
+fn chosen(card: &Card, said: &str) -> Result<Choice> {
+    let letters = |text: &str| text.to_lowercase().replace(|c: char| !c.is_alphanumeric(), "");
+    let choices = card.choices();
+    let find = |is_it: &dyn Fn(Choice) -> bool| choices.iter().copied().find(|choice| is_it(*choice));
+    let found = find(&|choice| card.label(choice) == said)
+        .or_else(|| find(&|choice| !letters(said).is_empty() && letters(card.label(choice)) == letters(said)))
+        .or_else(|| find(&|choice| matches!(choice, Choice::Option(index) if said.parse() == Ok(index + 1))));
+    found.ok_or_else(|| {
+        let word = |choice: &Choice| match choice {
+            Choice::Option(index) => format!("{} ({})", index + 1, card.label(*choice)),
+            fixed => fixed.label().to_lowercase().replace(' ', "-"),
+        };
+        let words: Vec<_> = choices.iter().map(word).collect();
+        Error::usage(format!("`{said}` is not an answer to this {}", card.kind.name()))
+            .fix(format!("Say {}.", words.join(" or ")))
+    })
+}

@@ -1,0 +1,82 @@
+//! `next_thread.md`: what one run or session leaves for the next. The one before it is kept beside it.
+
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use super::{Fault, Refusal, unusable, within};
+use crate::loops::Workspace;
+use crate::sys::{Error, Result, clock, text};
+use crate::vault::{Change, Untrusted, Vault, inert, names, properties};
+
+/// In the loops folder, where no model can write. It has a folder for each topic.
+pub const FOLDER: &str = "_handoffs";
+pub const USUAL_TOPIC: &str = "general";
+const FILE: &str = "next_thread.md";
+const PREVIOUS: &str = "next_thread.previous.md";
+
+#[derive(Debug, Clone, Default, Deserialize)]
+pub struct Handoff {
+    pub topic: Option<String>,
+    /// Without it, the handoff is read.
+    pub text: Option<String>,
+}
+
+pub fn check(text: &str, most: usize) -> Result<(), Refusal> {
+    within("the handoff", text, most)?;
+    match inert::visible(text).trim() {
+        "" => Err(unusable(
+            "the handoff is blank",
+            "Say what is in flight, what to pick up and what not to touch.",
+        )),
+        _ => Ok(()),
+    }
+}
+
+/// The text of a folder's handoff, and when it was written.
+pub fn read(vault: &Vault, folder: &str) -> Result<Option<(String, Option<String>)>> {
+    let note = vault.note(&names::join(folder, FILE))?;
+    Ok(note.map(|note| {
+        (inert::read_document(note.body()).trim().to_string(), note.get_text("updated").map(str::to_string))
+    }))
+}
+
+pub fn write(vault: &Vault, folder: &str, text: &str) -> Result<Vec<Change>> {
+    let (path, body) = (names::join(folder, FILE), Untrusted::new(text.trim()).document());
+    let old = vault.note(&path)?;
+    // Sent again, as after a timeout, it must not push the previous one out.
+    if old.as_ref().is_some_and(|old| old.body() == body) {
+        return Ok(vec![]);
+    }
+    let kept = old
+        .filter(|old| !old.text.trim().is_empty())
+        .map(|old| Change::put(vault, &names::join(folder, PREVIOUS), old.text));
+    kept.into_iter()
+        .chain([Change::put(
+            vault,
+            &path,
+            properties::block([("updated", clock::utc(clock::now()))]) + &body,
+        )])
+        .collect()
+}
+
+/// Topics that differ in more than case and spacing get different folders.
+fn folder(workspace: &Workspace, topic: &str) -> String {
+    let topic = text::nfc(&text::one_line(topic)).to_lowercase();
+    let name = names::legal(&topic);
+    let name = if name == topic { name } else { format!("{name} {}", &text::digest([&topic])[..8]) };
+    names::join(&workspace.settings.loop_folder(FOLDER), &name)
+}
+
+pub fn exchange(workspace: &Workspace, Handoff { topic, text }: &Handoff) -> Result<Value, Refusal> {
+    let topic = topic.as_deref().unwrap_or(USUAL_TOPIC);
+    within("the topic", topic, 200)?;
+    let (vault, folder) = (&workspace.vault, folder(workspace, topic));
+    if let Some(text) = text {
+        check(text, 64_000)?;
+        let writer = workspace.writer()?;
+        writer.commit("handoff", &write(vault, &folder, text)?)?;
+    }
+    let missing = || Refusal(Fault::Missing, Error::new("nothing has been handed off under this topic"));
+    let (text, updated) = read(vault, &folder)?.ok_or_else(missing)?;
+    Ok(json!({"topic": topic, "path": names::join(&folder, FILE), "text": text, "updated": updated}))
+}

@@ -1,0 +1,354 @@
+//! A question is a card. It is pending until the owner answers, ready until it is collected, and
+//! then archived. All of that is in the note, so any machine with the vault can tell.
+
+use std::collections::{BTreeMap, HashSet};
+
+use serde::{Deserialize, Serialize};
+
+use super::{Fault, Refusal, malformed, unusable, within};
+use crate::inbox::{self, Answer, Card, Choice, Draft, Kind, Pile, Reading};
+use crate::loops::alert::{Alert, WHOLE};
+use crate::loops::work::{Found, Happening};
+use crate::loops::{Workspace, deciding};
+use crate::sys::{Error, Result, text};
+use crate::vault::{Change, Note, Writer, inert};
+
+pub const MOST_PENDING: usize = 2000;
+const MOST_OPTIONS: usize = 20;
+/// Filed cards that are read for one key or one loop.
+const MOST_FILED: usize = 50;
+
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+pub struct Ask {
+    pub question: String,
+    #[serde(default)]
+    pub options: Vec<String>,
+    pub key: Option<String>,
+}
+
+#[derive(Debug, Clone, Default, Deserialize)]
+pub struct Which {
+    pub id: Option<String>,
+    pub key: Option<String>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Status {
+    Pending,
+    Ready,
+    Archived,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Standing {
+    pub id: String,
+    pub status: Status,
+    pub choice: Option<String>,
+    pub reply: Option<String>,
+    pub key: Option<String>,
+}
+
+/// The files of one question.
+pub struct Question {
+    waiting: Option<Pile>,
+    filed: Option<Pile>,
+    pub standing: Standing,
+    pub title: String,
+    /// Which asking of its key this is, and when it was.
+    order: (u32, String),
+}
+
+impl Ask {
+    /// The card, with options that are blank or the same left out. It has no id yet.
+    pub fn draft(&self, owner: &str) -> Result<Draft, Refusal> {
+        within("the question", &self.question, 4000)?;
+        self.key.iter().try_for_each(|key| within("the key", key, 200))?;
+        self.options.iter().try_for_each(|option| within("an option", option, 200))?;
+        if self.options.len() > MOST_OPTIONS {
+            return Err(malformed(&format!("there are more than {MOST_OPTIONS} options")));
+        }
+        let whole = inert::visible(&self.question);
+        let (first, rest) = whole.trim().split_once('\n').unwrap_or((whole.trim(), ""));
+        if first.is_empty() {
+            return Err(unusable("the question is blank", "Say what you need to know."));
+        }
+        let title = text::clip(first, 200);
+        let rest = if title == first { rest } else { whole.trim() };
+        let mut taken = HashSet::from([String::new(), Choice::SomethingElse.label().to_lowercase()]);
+        let mut options: Vec<_> =
+            self.options.iter().map(|option| text::one_line(&inert::visible(option))).collect();
+        options.retain(|option| {
+            let label = inbox::as_box(option).to_lowercase();
+            taken.insert(label)
+        });
+        let prose = format!("# {}\n{}", inert::line(&title), inert::prose(rest));
+        let extra = self.key.iter().map(|key| ("key", key.clone())).collect();
+        Ok(Draft { extra, options, ..Draft::new(String::new(), Kind::Question, owner, &title, prose) })
+    }
+}
+
+fn key_family(key: &str) -> String {
+    inbox::family(&format!("key {key}"))
+}
+
+pub fn loop_family(name: &str) -> String {
+    inbox::family(&format!("loop {name}"))
+}
+
+/// An id of the family that no card has.
+pub fn fresh_id(workspace: &Workspace, family: &str) -> Result<String> {
+    loop {
+        let id = inbox::new_id_in(family);
+        if workspace.inbox().filed(&id)?.is_none() && workspace.inbox().find(&id)?.is_none() {
+            return Ok(id);
+        }
+    }
+}
+
+impl Question {
+    fn new(workspace: &Workspace, waiting: Option<Pile>, filed: Option<Pile>) -> Result<Option<Self>> {
+        let Some(card) = filed.as_ref().or(waiting.as_ref()).map(Pile::card) else { return Ok(None) };
+        let copies = || filed.iter().flat_map(Pile::copies).map(|(card, _)| card);
+        let is_settled = waiting
+            .as_ref()
+            .map(|pile| deciding::unsettled(workspace, pile))
+            .transpose()?
+            .flatten()
+            .is_none();
+        let piles = filed.iter().chain(waiting.iter().filter(|_| is_settled));
+        let mut answers = piles
+            .flat_map(|pile| match pile.reading() {
+                Reading::Answered(Answer { choice, reply }) => {
+                    Some((pile.card().label(choice).to_string(), reply))
+                }
+                _ => None,
+            })
+            .collect::<Vec<_>>();
+        // The first answer stands, and a reply to it that came later is kept.
+        let choice = copies()
+            .find_map(|card| card.note.get_text("choice"))
+            .map(str::to_string)
+            .or(answers.first().map(|(label, _)| label.clone()));
+        answers.retain(|(label, _)| Some(label) == choice.as_ref());
+        let kept = copies().find_map(|card| card.note.get_text("reply")).map(str::to_string);
+        let reply = answers
+            .into_iter()
+            .map(|(_, reply)| reply)
+            .max_by_key(String::len)
+            .or(kept)
+            .filter(|reply| !reply.is_empty());
+        let status = match &choice {
+            None => Status::Pending,
+            Some(_) if copies().any(|card| card.note.get_text("status") == Some("archived")) => {
+                Status::Archived
+            }
+            Some(_) => Status::Ready,
+        };
+        let own = |key| card.note.get_text(key).map(str::to_string);
+        let order = (
+            own("round").and_then(|round| round.parse().ok()).unwrap_or(1),
+            own("created").unwrap_or_default(),
+        );
+        let (standing, title) =
+            (Standing { id: card.id.clone(), status, choice, reply, key: own("key") }, card.title());
+        Ok(Some(Self { waiting, filed, standing, title, order }))
+    }
+
+    fn card(&self) -> Option<&Card> {
+        self.filed.as_ref().or(self.waiting.as_ref()).map(Pile::card)
+    }
+
+    /// Files it if it still waits, and writes its answer and `status` on it.
+    pub fn mark(&self, workspace: &Workspace, status: Status) -> Result<Vec<Change>> {
+        let mut changes =
+            self.waiting.iter().flat_map(|pile| workspace.inbox().file_away(pile)).collect::<Vec<_>>();
+        let Some((card, choice)) = self.card().zip(self.standing.choice.as_ref()) else { return Ok(vec![]) };
+        let path = changes
+            .first()
+            .filter(|_| self.filed.is_none())
+            .map_or(card.note.path.as_str(), Change::path)
+            .to_string();
+        let status = if status == Status::Archived || self.standing.status == Status::Archived {
+            "archived"
+        } else {
+            "ready"
+        };
+        let reply = text::clip(self.standing.reply.as_deref().unwrap_or_default(), 4000);
+        let mut note = card.note.clone();
+        for (key, value) in [("choice", choice.as_str()), ("reply", &reply), ("status", status)]
+            .into_iter()
+            .filter(|(_, value)| !value.is_empty())
+        {
+            note = Note::parse(&path, note.with_property(key, value)?);
+        }
+        changes.extend((note.text != card.note.text).then(|| Change::Replace {
+            path,
+            before: card.note.text.clone(),
+            text: note.text,
+        }));
+        Ok(changes)
+    }
+}
+
+/// The questions whose ids start so, oldest first, and whether a card among them cannot be read.
+fn family(workspace: &Workspace, start: &str) -> Result<(Vec<Question>, Option<Error>)> {
+    let (waiting, filed) =
+        (workspace.inbox().waiting(start)?, workspace.inbox().filed_in(start, MOST_FILED)?);
+    let mut pairs = BTreeMap::<String, [Option<Pile>; 2]>::new();
+    for (side, piles) in [waiting.piles, filed.piles].into_iter().enumerate() {
+        for pile in piles.into_iter().filter(|pile| pile.card().kind == Kind::Question) {
+            let id = pile.card().id.clone();
+            pairs.entry(id).or_default()[side] = Some(pile);
+        }
+    }
+    let all = pairs
+        .into_values()
+        .filter_map(|[waiting, filed]| Question::new(workspace, waiting, filed).transpose());
+    let mut all = all.collect::<Result<Vec<_>>>()?;
+    all.sort_by(|a, b| a.order.cmp(&b.order));
+    Ok((all, waiting.problems.into_iter().chain(filed.problems).next()))
+}
+
+/// A loop's own, oldest first.
+pub fn of_loop(workspace: &Workspace, name: &str) -> Result<Vec<Question>> {
+    let mut all = family(workspace, &loop_family(name))?.0;
+    all.retain(|question| question.card().is_some_and(|card| card.owner == name));
+    Ok(all)
+}
+
+fn find(workspace: &Workspace, which: &Which) -> Result<Option<Question>, Refusal> {
+    let (start, is_it): (_, &dyn Fn(&Standing) -> bool) = match (&which.id, &which.key) {
+        (Some(id), None) if inbox::id_in_name(&format!(" - {id}")) != Some(id) => return Ok(None),
+        (Some(id), None) => (id.clone(), &|_| true),
+        (None, Some(key)) => {
+            (within("the key", key, 200).map(|()| key_family(key))?, &|it| it.key == which.key)
+        }
+        _ => return Err(malformed("give an id or a key, and not both")),
+    };
+    let (all, problem) = family(workspace, &start)?;
+    let latest = all.into_iter().rfind(|question| is_it(&question.standing));
+    // A card that sync has emptied for a moment may be the one that is meant.
+    match problem.filter(|_| {
+        latest.as_ref().is_none_or(|it| which.key.is_some() && it.standing.status == Status::Archived)
+    }) {
+        Some(problem) => Err(problem.into()),
+        None => Ok(latest),
+    }
+}
+
+fn found(workspace: &Workspace, which: &Which) -> Result<Question, Refusal> {
+    let missing = || {
+        Error::new("there is no such question")
+            .fix("If sync is behind, try later. If the owner deleted it, ask again.")
+    };
+    find(workspace, which)?.ok_or_else(|| Refusal(Fault::Missing, missing()))
+}
+
+/// With whether its card is new. A key whose answer has not been collected gives the card that it has.
+pub fn ask(workspace: &Workspace, ask: Ask) -> Result<(Standing, bool), Refusal> {
+    let (mut draft, inbox) = (ask.draft("")?, workspace.inbox());
+    let writer = workspace.writer()?;
+    let earlier = ask
+        .key
+        .as_ref()
+        .map(|_| find(workspace, &Which { id: None, key: ask.key.clone() }))
+        .transpose()?
+        .flatten();
+    let round = match earlier {
+        Some(Question { standing, .. }) if standing.status != Status::Archived => {
+            return Ok((standing, false));
+        }
+        earlier => earlier.map(|earlier| ("round", earlier.order.0.saturating_add(1).to_string())),
+    };
+    let pending = || {
+        Ok::<_, Error>(inbox.scan()?.piles.iter().filter(|pile| pile.card().kind == Kind::Question).count())
+    };
+    if workspace.vault.names(inbox.cards).len() >= MOST_PENDING && pending()? >= MOST_PENDING {
+        let error = Error::new(format!("{MOST_PENDING} questions are pending already"))
+            .fix("Wait until the owner has answered some.");
+        return Err(Refusal(Fault::Flood, error));
+    }
+    draft.id =
+        ask.key.as_ref().map_or_else(|| Ok(inbox::new_id()), |key| fresh_id(workspace, &key_family(key)))?;
+    draft.extra.extend(round);
+    writer.commit("ask", &[inbox.issue(&draft)])?;
+    Ok((Standing { id: draft.id, status: Status::Pending, choice: None, reply: None, key: ask.key }, true))
+}
+
+pub fn look(workspace: &Workspace, which: &Which) -> Result<Standing, Refusal> {
+    // Nobody may move the card between the look in one folder and the look in the other.
+    let _writer = workspace.writer()?;
+    Ok(found(workspace, which)?.standing)
+}
+
+pub fn collect(workspace: &Workspace, which: &Which) -> Result<Standing, Refusal> {
+    let writer = workspace.writer()?;
+    let question = found(workspace, which)?;
+    // A loop's answer is archived by the run that reads it, and by nobody else.
+    if question.standing.status == Status::Pending
+        || question.card().is_some_and(|card| !card.owner.is_empty())
+    {
+        return Ok(question.standing);
+    }
+    if question
+        .waiting
+        .as_ref()
+        .is_none_or(|pile| deciding::unsettled(workspace, pile).is_ok_and(|time| time.is_none()))
+    {
+        question.waiting.iter().try_for_each(|pile| doubt(workspace, &writer, pile))?;
+        writer.commit("collect", &question.mark(workspace, Status::Archived)?)?;
+    }
+    Ok(Standing { status: Status::Archived, ..question.standing })
+}
+
+/// Files a question that has been answered, or that had been and has come back.
+pub fn sweep(
+    workspace: &Workspace,
+    writer: &Writer,
+    pile: &Pile,
+    found: &mut Found,
+    was_filed: bool,
+) -> Result<()> {
+    let reading = pile.reading();
+    if reading == Reading::Blank && !was_filed {
+        if pile.copies().any(|(card, _)| card.has_reply()) {
+            deciding::tell(found, Happening::Waiting, pile, "it has a reply, and no box is ticked");
+        }
+        return Ok(());
+    }
+    match (deciding::unsettled(workspace, pile)?, reading) {
+        (Some(time), _) => deciding::settling(found, pile, time),
+        (_, Reading::Unclear(why)) if !was_filed => deciding::tell(found, Happening::Unclear, pile, &why),
+        _ => {
+            doubt(workspace, writer, pile)?;
+            for question in
+                family(workspace, &pile.card().id)?.0.iter().filter(|it| it.standing.choice.is_some())
+            {
+                writer.commit("sweep", &question.mark(workspace, Status::Ready)?)?;
+                deciding::tell(found, Happening::Decided, pile, "answered");
+            }
+        }
+    }
+    Ok(())
+}
+
+/// Raises an alert if a copy is ticked otherwise than the answer that stands.
+pub fn doubt(workspace: &Workspace, writer: &Writer, pile: &Pile) -> Result<()> {
+    let (card, filed) = (pile.card(), workspace.inbox().filed_in(&pile.card().id, MOST_FILED)?.piles);
+    let Some(was) = filed.iter().flat_map(Pile::copies).find_map(|(card, _)| card.note.get_text("choice"))
+    else {
+        return Ok(());
+    };
+    let mut ticked = pile.copies().flat_map(|(card, _)| card.ticked()).map(|choice| card.label(choice));
+    let Some(now) = ticked.find(|label| *label != was) else { return Ok(()) };
+    let error = Error::new(format!(
+        "“{}” was answered {was}, and now says {now}. The first answer stands",
+        card.title()
+    ));
+    let (title, cause) = (format!("A second answer to {}", card.title()), format!("{} {now}", card.id));
+    let owner = if card.owner.is_empty() { WHOLE } else { &card.owner };
+    Alert { owner, title, cause, error: &error.fix("Tell whoever asked."), more: None }
+        .raise_once(workspace, writer)
+        .map(drop)
+}

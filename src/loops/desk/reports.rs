@@ -1,0 +1,107 @@
+//! Reports, and commands for the owner to run. Each is a new note, named by its date and title.
+
+use serde::{Deserialize, Serialize};
+
+use super::{Refusal, malformed, unusable, within};
+use crate::loops::Workspace;
+use crate::loops::define::keys::Key;
+use crate::sys::{Result, clock, text};
+use crate::vault::{Change, Entry, Untrusted, inert, names, properties};
+
+const MOST_COMMANDS: usize = 50;
+
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+pub struct Report {
+    pub title: String,
+    #[serde(default)]
+    pub body: String,
+    pub under: Option<String>,
+    #[serde(default)]
+    pub commands: Vec<String>,
+}
+
+impl Report {
+    pub fn check(&self) -> Result<(), Refusal> {
+        within("the title", &self.title, 300)?;
+        self.under.iter().try_for_each(|under| within("`under`", under, 200))?;
+        if self.body.len() > 1_000_000 || self.commands.len() > MOST_COMMANDS {
+            return Err(malformed(&format!("a report is at most 1 MB, with {MOST_COMMANDS} commands")));
+        }
+        for (index, command) in self.commands.iter().enumerate() {
+            within("a command", command, 32_000)?;
+            if let Some(why) = inert::unshowable(command) {
+                let fix = "Write it another way, such as with printf and escapes, or with a quote between the two characters.";
+                return Err(unusable(&format!("command {} cannot be shown exactly: {why}", index + 1), fix));
+            }
+        }
+        Ok(())
+    }
+
+    /// `owner` is the loop's name, if a loop wrote it.
+    pub fn note(&self, workspace: &Workspace, owner: &str, taken: impl Fn(&str) -> bool) -> Change {
+        let (settings, is_report) = (&workspace.settings, self.commands.is_empty());
+        let shelf = self.under.as_ref().and_then(|name| shelf(workspace, name));
+        let folder = match (&shelf, &self.under) {
+            _ if !is_report => settings.folder(Key::CommandsFolder).to_string(),
+            (Some(entry), _) if entry.is_folder => entry.path.clone(),
+            (_, Some(name)) => names::join(settings.folder(Key::ReportsFolder), &names::legal(name)),
+            (_, None) => settings.folder(Key::ReportsFolder).to_string(),
+        };
+        let facts = [
+            ("kind", if is_report { "report" } else { "commands" }.to_string()),
+            ("loop", owner.to_string()),
+            (
+                "under",
+                shelf.filter(Entry::is_note).map(|note| inert::link_to(&note.path)).unwrap_or_default(),
+            ),
+            ("created", clock::utc(clock::now())),
+        ];
+        // Beside commands the body has no code blocks, so that whatever has a copy button is a command.
+        let body = if is_report {
+            Untrusted::new(self.body.trim()).document()
+        } else {
+            inert::prose(&self.body) + "\n"
+        };
+        let commands: String =
+            self.commands.iter().map(|command| format!("\n{}", inert::fence(command))).collect();
+        let block = properties::block(facts.into_iter().filter(|(_, value)| !value.is_empty()));
+        let day = clock::now().to_zoned_datetime(settings.values.zone()).date();
+        let path =
+            workspace.vault.free_place(&format!("{folder}/{day} {}.md", names::legal(&self.title)), taken);
+        Change::Create { path, text: format!("{block}# {}\n{body}{commands}", inert::line(&self.title)) }
+    }
+}
+
+/// The project or area with this name: a folder, or else a note, at most two levels into those shelves.
+fn shelf(workspace: &Workspace, name: &str) -> Option<Entry> {
+    let fold = |name: &str| {
+        text::plain(names::unnumbered(name)).to_lowercase().replace(|c: char| !c.is_alphanumeric(), "")
+    };
+    let inside = |level: &[Entry]| {
+        let folders = level
+            .iter()
+            .filter(|entry| entry.is_folder)
+            .flat_map(|entry| workspace.vault.list(&entry.path).unwrap_or_default());
+        folders.filter(|entry| !entry.is_link && !workspace.is_runtime_path(&entry.path)).collect::<Vec<_>>()
+    };
+    let is_shelf = |top: &str| {
+        ["projects", "areas"].contains(&fold(top).trim_start_matches(|c: char| c.is_ascii_digit()))
+    };
+    let first = inside(&workspace.vault.list_named("", is_shelf).ok()?);
+    let mut all = [first.clone(), inside(&first)].concat();
+    all.retain(|entry| {
+        (entry.is_folder || entry.is_note())
+            && fold(names::stem(&entry.path)) == fold(name)
+            && !fold(name).is_empty()
+    });
+    all.into_iter().min_by_key(|entry| !entry.is_folder)
+}
+
+/// Gives the new note's path.
+pub fn file(workspace: &Workspace, report: &Report) -> Result<String, Refusal> {
+    report.check()?;
+    let writer = workspace.writer()?;
+    let note = report.note(workspace, "", |_| false);
+    writer.commit("report", std::slice::from_ref(&note))?;
+    Ok(note.path().to_string())
+}

@@ -1,0 +1,199 @@
+//! The desk over HTTP and MCP.
+
+use std::collections::HashSet;
+use std::io::{Read, Write};
+use std::net::TcpStream;
+use std::process::Command;
+
+use crate::support::*;
+
+const TOKEN: &str = "a-long-token-for-tests";
+
+fn world() -> (World, u16) {
+    let (world, port) = (World::new(), free_port());
+    world.export("TOKEN", TOKEN);
+    world.configure(&format!("[api]\nlisten = \"127.0.0.1:{port}\"\ntoken = {{ env = \"TOKEN\" }}"));
+    (world, port)
+}
+
+fn serve(world: &World, port: u16) -> Background {
+    let daemon = world.background(&["serve"]);
+    eventually("the API", || TcpStream::connect(("127.0.0.1", port)).is_ok());
+    daemon
+}
+
+fn raw(port: u16, line: &str, headers: &str, body: &str) -> (u16, Value) {
+    let (mut stream, mut answer) = (TcpStream::connect(("127.0.0.1", port)).unwrap(), String::new());
+    write!(stream, "{line} HTTP/1.1\r\nconnection: close\r\n{headers}\r\n{body}").unwrap();
+    stream.read_to_string(&mut answer).unwrap();
+    (
+        answer[9..12].parse().unwrap(),
+        serde_json::from_str(answer.split_once("\r\n\r\n").unwrap().1).unwrap_or_default(),
+    )
+}
+
+fn request(port: u16, line: &str, body: &Value) -> (u16, Value) {
+    let body = body.to_string();
+    raw(
+        port,
+        line,
+        &format!("host: localhost\r\nauthorization: Bearer {TOKEN}\r\ncontent-length: {}\r\n", body.len()),
+        &body,
+    )
+}
+
+/// A machine with no vault.
+fn client(port: u16) -> World {
+    let world = World::bare();
+    world.export("TOKEN", TOKEN);
+    world.configure(&format!("[api]\nurl = \"http://127.0.0.1:{port}\"\ntoken = {{ env = \"TOKEN\" }}"));
+    world
+}
+
+#[test]
+fn one_machine_asks_the_server_loses_its_state_and_another_machine_collects() {
+    let (world, port) = world();
+    let (daemon, a, b) = (serve(&world, port), client(port), client(port));
+    let asked = a.json(&["ask", "Ship it?", "--option", "Yes", "--option", "No", "--key", "ship/1 & 2"]);
+    assert_eq!(b.cli(&["collect", "--key", "ship/1 & 2"]).code, 3);
+    for topic in ["..", "a/b?c"] {
+        a.pipe(&["handoff", "--topic", topic], topic);
+        assert_eq!(b.cli(&["handoff", "--show", "--topic", topic]).out.trim(), topic);
+    }
+    assert_has(world.read(a.pipe(&["report", "Findings"], "All good.").out.trim()), "All good.");
+    drop(daemon);
+    assert_has(a.cli(&["ask", "Anybody?"]).err, "cannot be reached");
+    world.lose_state();
+    let _daemon = serve(&world, port);
+    world.tick(&world.only("question"), "No");
+    assert_eq!(
+        request(port, &format!("GET /v1/questions/{}", text(&asked["id"])), &json!({})).1["status"],
+        "ready"
+    );
+    let collected = b.json(&["collect", "--key", "ship/1 & 2"]);
+    assert_eq!(
+        collected,
+        json!({"id": asked["id"], "status": "archived", "choice": "No", "reply": null, "key": "ship/1 & 2"})
+    );
+    assert!(a.files("").is_empty());
+}
+
+#[test]
+fn strangers_large_bodies_and_other_cards_are_refused() {
+    let (world, port) = world();
+    world.add_loop("l", "", "Job.");
+    let (card, _daemon) = (world.propose("private"), serve(&world, port));
+    let good = format!("host: localhost\r\nauthorization: Bearer {TOKEN}\r\n");
+    let chunked = format!("{:x}\r\n{}\r\n0\r\n\r\n", 2 << 20, " ".repeat(2 << 20));
+    for line in ["POST /v1/questions", "POST /mcp"] {
+        for (headers, body, status, said) in [
+            ("host: localhost\r\n".to_string(), "", 401, "token"),
+            (good.replace("Bearer a", "Bearer b"), "", 401, "token"),
+            (good.replace("localhost", "evil.example"), "", 403, "Host"),
+            (format!("{good}origin: https://evil.example\r\n"), "", 403, "Origin"),
+            (format!("{good}content-length: 999999999\r\n"), "", 413, "1 MB"),
+            (format!("{good}transfer-encoding: chunked\r\n"), &chunked, 413, "1 MB"),
+        ] {
+            let (got, answer) = raw(port, line, &headers, body);
+            assert!(got == status && answer.to_string().contains(said), "{headers}: {got} {answer}");
+        }
+    }
+    assert_eq!(
+        ["/healthz", "/openapi.json"].map(|path| raw(
+            port,
+            &format!("GET {path}"),
+            "host: localhost\r\n",
+            ""
+        )
+        .0),
+        [200, 401]
+    );
+    assert_eq!(request(port, &format!("POST /v1/questions/{}/collect", id(&card)), &json!({})).0, 404);
+    assert_eq!(request(port, "POST /v1/questions", &json!({"question": 7})).0, 400);
+    assert_eq!(world.files("Inbox"), [card]);
+}
+
+#[test]
+fn with_no_token_the_api_stays_closed_and_the_loops_go_on() {
+    let (world, port) = (World::with_loop(&format!("schedule: every 1s\n{COUNT}"), ""), free_port());
+    world.configure(&format!("[api]\nlisten = \"127.0.0.1:{port}\""));
+    let _daemon = world.background(&["serve"]);
+    eventually("a run", || world.times_run("l") > 0);
+    assert_has(world.log(), "the API needs a token");
+    assert!(TcpStream::connect(("127.0.0.1", port)).is_err() && world.cli(&["check"]).code == 1);
+}
+
+#[test]
+fn endurance_fifty_clients_ask_a_thousand_questions_and_a_flood_is_refused() {
+    let (world, port) = world();
+    let _daemon = serve(&world, port);
+    // Each question is asked by two clients.
+    let ask = move |n: usize| {
+        request(
+            port,
+            "POST /v1/questions",
+            &json!({"question": "Same title?", "key": format!("k{}", n % 1000)}),
+        )
+    };
+    let clients: Vec<_> = (0..50)
+        .map(|client| std::thread::spawn(move || (0..40).map(|n| ask(client * 40 + n)).collect::<Vec<_>>()))
+        .collect();
+    let answers: Vec<_> = clients.into_iter().flat_map(|client| client.join().unwrap()).collect();
+    let ids: HashSet<_> = answers.iter().map(|(_, answer)| text(&answer["id"])).collect();
+    let cards = world.cards("question");
+    assert_eq!((answers.iter().filter(|(status, _)| *status == 201).count(), ids.len()), (1000, 1000));
+    assert_eq!(cards.iter().map(|card| id(card)).collect::<HashSet<_>>(), ids);
+    for n in 0..1000 {
+        let other = format!("c-{n:010}");
+        world.write(
+            &format!("Inbox/Cards/Q - {other}.md"),
+            world.read(&cards[0]).replace(id(&cards[0]), &other),
+        );
+    }
+    let (status, refusal) = request(port, "POST /v1/questions", &json!({"question": "One more?"}));
+    assert!(status == 429 && refusal.to_string().contains("2000 questions") && ask(1).0 == 200, "{refusal}");
+}
+
+#[test]
+fn the_official_mcp_client_asks_and_collects_over_both_transports() {
+    let Some(python) = real_program("python-with-mcp") else { return };
+    let (world, port) = world();
+    let _daemon = serve(&world, port);
+    let mut command = Command::new(python);
+    command
+        .arg(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/mcp_client.py"))
+        .arg(env!("CARGO_BIN_EXE_loopvault"));
+    command.arg(format!("http://127.0.0.1:{port}/mcp")).current_dir(world.path("")).env_clear();
+    command.envs(world.command(&[]).get_envs().filter_map(|(name, value)| Some((name, value?))));
+    let ran = finish(command);
+    assert_eq!(ran.out, "stdio: pending archived Yes\nhttp: pending archived Yes\n", "{ran:?}");
+}
+
+#[test]
+fn endurance_schemathesis_finds_nothing_against_the_document() {
+    let Some(program) = real_program("schemathesis") else { return };
+    let (world, port) = world();
+    let _daemon = serve(&world, port);
+    // 422 is for text that has the right form and is blank, or cannot be shown exactly.
+    world.write(
+        "../schemathesis.toml",
+        "[checks.positive_data_acceptance]\nexpected-statuses = [\"2xx\", \"404\", \"422\"]",
+    );
+    let mut command = Command::new(program);
+    command.args([
+        "run",
+        &format!("http://127.0.0.1:{port}/openapi.json"),
+        "--checks",
+        "all",
+        "--seed",
+        "1",
+        "--max-examples",
+        "30",
+    ]);
+    command
+        .args(["--header", &format!("Authorization: Bearer {TOKEN}")])
+        .current_dir(world.outside(""))
+        .env_clear();
+    let ran = finish(command);
+    assert_eq!(ran.code, 0, "{}{}", ran.out, ran.err);
+}
