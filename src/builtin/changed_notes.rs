@@ -15,7 +15,7 @@ use crate::loops::builtins::Gating;
 use crate::loops::running::{Input, Mark};
 use crate::sys::{Error, Result, clock, text};
 use crate::tools::Origin;
-use crate::vault::{Entry, Vault, names};
+use crate::vault::{Entry, names, obsidian};
 
 const USUAL_LOOK_BACK: Duration = Duration::from_secs(30 * 86_400);
 const TASKS_LIMIT: usize = 400;
@@ -44,7 +44,7 @@ pub fn gather(gating: &Gating) -> Result<Input> {
         .time_mark(scope, "start")?
         .unwrap_or(gating.since.map_or(first_look, |since| since.min(first_look)));
     let earliest = clock::before(start, look_back(gating.argument)?);
-    let templates = template_folders(vault);
+    let templates = obsidian::templates(vault);
     let is_wanted = |path: &str| {
         !workspace.is_runtime_path(path)
             && !workspace.is_report(path)
@@ -163,16 +163,4 @@ impl Portion {
         }
         Ok(fits)
     }
-}
-
-/// Where Obsidian's own plugin and Templater keep their templates.
-fn template_folders(vault: &Vault) -> Vec<String> {
-    let places = [
-        (".obsidian/templates.json", "folder"),
-        (".obsidian/plugins/templater-obsidian/data.json", "templates_folder"),
-    ];
-    let folder = |(file, key): (&str, &str)| {
-        names::tidy(serde_json::from_str::<serde_json::Value>(&vault.text(file).ok()??).ok()?[key].as_str()?)
-    };
-    places.into_iter().filter_map(folder).filter(|folder| !folder.is_empty()).collect()
 }

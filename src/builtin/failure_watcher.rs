@@ -52,12 +52,7 @@ struct Diagnosis {
 }
 
 fn threshold(subject: &Loop) -> Result<usize> {
-    let Some(text) = subject.values().parameters.get("failures").filter(|text| !text.is_empty()) else {
-        return Ok(USUAL_FAILURES);
-    };
-    let wrong =
-        || Error::new(format!("`param_failures` cannot be `{text}`")).fix("Write a number from 1 to 50.");
-    text.parse().ok().filter(|count| (1..=50).contains(count)).ok_or_else(wrong)
+    subject.values().count_parameter("failures", USUAL_FAILURES, 1..=50)
 }
 
 /// The runs of a loop that have gone wrong since its last good one, newest first.

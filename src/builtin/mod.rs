@@ -3,12 +3,13 @@
 mod add_task;
 mod changed_notes;
 mod failure_watcher;
+pub mod garden;
 mod passages;
 
 use crate::loops::builtins::{Builtin, Builtins};
 
 pub const BUILTINS: Builtins = Builtins {
-    jobs: &[&failure_watcher::FailureWatcher],
+    jobs: &[&garden::Gardener, &failure_watcher::FailureWatcher],
     gates: &[Builtin {
         name: "changed-notes",
         describe: changed_notes::describe,

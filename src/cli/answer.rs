@@ -13,7 +13,7 @@ use crate::loops::work::{Found, Happening, Task};
 pub struct Arguments {
     /// The card's id, as `inbox` shows it
     id: String,
-    /// approve, reject, something-else, execute, close or done; or one of a question's options, or its number
+    /// approve, reject, something-else, execute, close or done; a question's option or its number; a batch's numbers, such as 1,3, or all
     choice: String,
     /// Your reply; something-else needs one
     #[arg(

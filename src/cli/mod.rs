@@ -4,6 +4,7 @@ mod answer;
 mod chat;
 mod check;
 mod desk;
+mod garden;
 mod inbox;
 mod init;
 mod monitor;
@@ -89,6 +90,8 @@ enum Command {
     Handoff(desk::HandoffArguments),
     /// Serve ask, collect, report and handoff as MCP tools on standard streams
     Mcp,
+    /// Score a vault's hygiene and list what lowers it. Needs no set-up, and writes nothing
+    Garden(garden::Arguments),
     /// Talk with a loop, under its grants
     Chat(chat::Arguments),
     /// List the skills, and say why any cannot be used
@@ -163,6 +166,7 @@ pub fn main(builtins: &'static Builtins) -> ExitCode {
         Command::Report(arguments) => desk::report(&session, arguments),
         Command::Handoff(arguments) => desk::handoff(&session, arguments),
         Command::Mcp => desk::mcp(&session),
+        Command::Garden(arguments) => garden::run(&session, arguments),
         Command::Skills => skills::run(&session),
         Command::Sandbox => Err(sandbox::enter()),
         Command::Bridge { socket } => mcp::bridge(&socket).map(|()| true),

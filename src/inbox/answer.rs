@@ -10,6 +10,8 @@ use crate::vault::markdown::{self, Task};
 pub struct Answer {
     pub choice: Choice,
     pub reply: String,
+    /// The items of a batch that are ticked, by their places.
+    pub picked: Vec<usize>,
 }
 
 #[derive(Debug, Clone, PartialEq)]
@@ -53,15 +55,59 @@ impl Card {
                 "{label} is ticked, but there is no reply; write one after “{REPLY_LABEL}”"
             ));
         }
-        Reading::Answered(Answer { choice: first.choice, reply })
+        Reading::Answered(Answer { choice: first.choice, reply, picked: self.picked() })
+    }
+
+    /// Each box of a batch, with its place.
+    fn item_boxes(&self) -> impl Iterator<Item = (usize, &Task)> {
+        let start =
+            self.answer_heading().filter(|_| self.items > 0).map_or(usize::MAX, |heading| heading.end);
+        let tasks = self.outline.tasks.iter().filter(move |task| task.mark > start && !task.quoted);
+        tasks.filter_map(|task| {
+            let number = seen(&task.text).split_once(':')?.0.rsplit(' ').next()?.parse::<usize>().ok()?;
+            (1..=self.items).contains(&number).then(|| (number - 1, task))
+        })
+    }
+
+    /// A box that a merge doubled is ticked only if both are.
+    fn picked(&self) -> Vec<usize> {
+        let mut ticks = std::collections::BTreeMap::new();
+        self.item_boxes().for_each(|(place, task)| {
+            *ticks.entry(place).or_insert(true) &= matches!(task.status, 'x' | 'X')
+        });
+        ticks.into_iter().filter_map(|(place, is_ticked)| is_ticked.then_some(place)).collect()
+    }
+
+    /// In the order of their numbers, since a plugin may sort ticked boxes to the end.
+    pub(super) fn item_words(&self) -> impl Iterator<Item = String> {
+        let words = |task: &Task| {
+            owners_words(seen(&task.text).split_once(':').map_or("", |(_, words)| words)).replace(' ', "")
+        };
+        let all: std::collections::BTreeSet<_> =
+            self.item_boxes().map(|(place, task)| (place, words(task))).collect();
+        all.into_iter().map(|(place, words)| format!("{place} {words}"))
+    }
+
+    /// The text of a batch card with just these items ticked.
+    pub fn with_items(&self, picked: &[usize]) -> String {
+        let mut text = self.note.text.clone();
+        for (place, task) in self.item_boxes().collect::<Vec<_>>().into_iter().rev() {
+            text.replace_range(
+                task.mark..task.mark + task.status.len_utf8(),
+                if picked.contains(&place) { "x" } else { " " },
+            );
+        }
+        text
     }
 
     pub fn needs_reply(&self, choice: Choice) -> bool {
         choice == Choice::SomethingElse || (choice == Choice::Done && self.kind == Kind::Question)
     }
 
+    /// Whether the owner has begun to answer it, with words or with ticks on items.
     pub fn has_reply(&self) -> bool {
-        !self.reply(&self.boxes()).is_empty() && self.answer_heading().is_some()
+        (!self.reply(&self.boxes()).is_empty() && self.answer_heading().is_some())
+            || !self.picked().is_empty()
     }
 
     pub fn ticked(&self) -> Vec<Choice> {
@@ -116,7 +162,14 @@ impl Card {
     /// Everything under the heading that the runtime did not write, above the boxes or below.
     fn reply(&self, boxes: &[Tick]) -> String {
         let (mut reply, mut from) = (String::new(), self.answer_heading().map_or(0, |heading| heading.end));
-        for line in boxes.iter().map(|b| &b.task.line) {
+        let mut lines: Vec<_> = boxes
+            .iter()
+            .map(|b| b.task)
+            .chain(self.item_boxes().map(|(_, task)| task))
+            .map(|task| &task.line)
+            .collect();
+        lines.sort_by_key(|line| line.start);
+        for line in lines {
             reply += self.note.text.get(from..line.start).unwrap_or_default();
             from = line.end;
         }
@@ -169,7 +222,7 @@ mod tests {
     }
 
     fn answered(choice: Choice, reply: &str) -> Reading {
-        Reading::Answered(Answer { choice, reply: reply.into() })
+        Reading::Answered(Answer { choice, reply: reply.into(), picked: vec![] })
     }
 
     #[test]

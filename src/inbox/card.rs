@@ -43,8 +43,9 @@ impl Kind {
             .find(|kind| kind.name() == name)
     }
 
-    fn choices(self, options: usize) -> Vec<Choice> {
+    fn choices(self, options: usize, items: usize) -> Vec<Choice> {
         match self {
+            Self::Proposal if items > 0 => vec![Choice::Done],
             Self::Proposal => vec![Choice::Approve, Choice::Reject, Choice::SomethingElse],
             Self::Ticket => vec![Choice::Execute, Choice::Close],
             Self::Question if options == 0 => vec![Choice::Done],
@@ -123,6 +124,8 @@ pub struct Draft {
     pub prose: String,
     /// A question's.
     pub options: Vec<String>,
+    /// A batch's, as lines of Markdown that is safe as it stands. Any number of them may be ticked.
+    pub items: Vec<String>,
 }
 
 impl Draft {
@@ -135,13 +138,16 @@ impl Draft {
             name: name.to_string(),
             prose,
             options: vec![],
+            items: vec![],
         }
     }
 
     pub fn text(&self) -> String {
         let usual =
             [("id", self.id.clone()), ("kind", self.kind.name().to_string()), ("loop", self.owner.clone())];
-        let given = usual.iter().chain(&self.extra).filter(|(_, value)| !value.is_empty());
+        let items =
+            ("items", if self.items.is_empty() { String::new() } else { self.items.len().to_string() });
+        let given = usual.iter().chain(&self.extra).chain([&items]).filter(|(_, value)| !value.is_empty());
         let lines: String =
             given.map(|(key, value)| format!("{key}: {}\n", properties::string(value))).collect();
         let block = format!("---\n{lines}created: {}\n---\n", clock::utc(clock::now()));
@@ -150,14 +156,20 @@ impl Draft {
             Choice::Option(index) => inert::line(&self.options[index]),
             fixed => fixed.label().to_string(),
         };
-        let reply = if self.kind == Kind::Alert { String::new() } else { format!("{REPLY_LABEL} \n\n") };
+        let reply = if self.kind == Kind::Alert || !self.items.is_empty() {
+            String::new()
+        } else {
+            format!("{REPLY_LABEL} \n\n")
+        };
+        let items: String =
+            self.items.iter().zip(1..).map(|(item, number)| format!("- [ ] {number}: {item}\n")).collect();
         let boxes: String = self
             .kind
-            .choices(self.options.len())
+            .choices(self.options.len(), self.items.len())
             .into_iter()
             .map(|choice| format!("- [ ] {}\n", label(choice)))
             .collect();
-        format!("{block}{}\n\n## {ANSWER_HEADING}\n{reply}{boxes}", self.prose.trim_end())
+        format!("{block}{}\n\n## {ANSWER_HEADING}\n{reply}{items}{boxes}", self.prose.trim_end())
     }
 
     /// What [`Card::shown`] will give for this card for as long as nobody changes it.
@@ -175,6 +187,8 @@ pub struct Card {
     pub owner: String,
     pub note: Note,
     pub options: Vec<String>,
+    /// How many a batch has.
+    pub items: usize,
     pub(super) outline: Outline,
 }
 
@@ -188,13 +202,14 @@ impl Card {
             kind,
             owner: note.get_text("loop").unwrap_or_default().to_string(),
             options: note.get("options").and_then(|list| list.items()).unwrap_or_default(),
+            items: note.get_text("items").and_then(|count| count.parse().ok()).unwrap_or(0),
             outline: note.outline(),
             note,
         })
     }
 
     pub fn choices(&self) -> Vec<Choice> {
-        self.kind.choices(self.options.len())
+        self.kind.choices(self.options.len(), self.items)
     }
 
     pub fn label(&self, choice: Choice) -> &str {
@@ -230,14 +245,18 @@ impl Card {
     }
 
     /// What the owner was shown, for the seal: the prose, in a form that a formatter does not
-    /// change, and then each code block exactly.
+    /// change, and then each code block exactly, and the words of each item.
     pub fn shown(&self) -> Vec<String> {
         let text = &self.note.text;
         let start = text.len() - self.note.body().len();
         let end = self.answer_heading().map_or(text.len(), |heading| heading.start);
         let prose = text::plain(&markdown::reading(&text[start..end])).replace(' ', "");
         let code = self.outline.code.iter().filter(|code| code.span.start < end);
-        [prose].into_iter().chain(code.map(|code| code.text.replace("\r\n", "\n"))).collect()
+        [prose]
+            .into_iter()
+            .chain(code.map(|code| code.text.replace("\r\n", "\n")))
+            .chain(self.item_words())
+            .collect()
     }
 }
 

@@ -158,6 +158,10 @@ impl Pile {
                     if new.choice != old.choice {
                         let (a, b) = (card.label(old.choice), card.label(new.choice));
                         return Reading::Unclear(format!("its copies disagree ({a} and {b}); untick one"));
+                    } else if new.picked != old.picked {
+                        return Reading::Unclear(
+                            "its copies have different ticks; untick Done on one".into(),
+                        );
                     } else if new.reply.contains(&old.reply) {
                         old.reply = new.reply;
                     } else if !old.reply.contains(&new.reply) {

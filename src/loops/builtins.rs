@@ -7,7 +7,7 @@ use jiff::Timestamp;
 use super::Workspace;
 use super::define::Loop;
 use super::define::keys::Key;
-use super::memory::Proposal;
+use super::memory::{Item, Proposal};
 use super::running::{Input, Publication, Run};
 use crate::agent::Stop;
 use crate::sys::{Error, Result};
@@ -42,6 +42,17 @@ pub trait Job: Sync {
 
     /// What a good run writes, all or none. Nobody else can write meanwhile.
     fn publish(&self, run: &Run) -> Result<Publication>;
+
+    /// The changes for the items that were ticked on one of its batch cards, and the outcome in a few words.
+    fn act(
+        &self,
+        _workspace: &Workspace,
+        _subject: &Loop,
+        _items: &[&Item],
+    ) -> Result<(Vec<Change>, String)> {
+        Err(Error::new(format!("`{}` carries out no batch", self.name()))
+            .fix("Put the loop's `builtin` back as it was."))
+    }
 }
 
 pub fn job(builtins: &Builtins, name: &str) -> Result<&'static dyn Job> {

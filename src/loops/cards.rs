@@ -36,6 +36,12 @@ pub fn issue(
     let links = [(record.note.path.clone(), "Record"), (receipt::path(subject, &record.proposal.run), "Run")];
     let prose = format!("{prose}\n\n{}", links.map(|(path, label)| inert::link(&path, label)).join(" · "));
     let mut draft = Draft::new(id.clone(), kind, &subject.name, record.proposal.title.raw(), prose);
+    draft.items = record
+        .proposal
+        .items
+        .iter()
+        .map(|item| format!("{}: {}", item_link(&item.path), inert::line(&item.reason)))
+        .collect();
     draft.extra.push(("record", format!("[[{}]]", record.note.path.trim_end_matches(".md"))));
     let key = RowKey { card: Some(id.clone()), seal: Some(seal(&draft.shown(), record, subject)), ..key };
     let event = if kind == Kind::Ticket { Event::Approved } else { Event::Proposed };
@@ -80,6 +86,17 @@ pub fn quotation(evidence: &Evidence, remark: &str) -> String {
     format!("> “{}”\n> — {source}{remark}", evidence.quote.line())
 }
 
+/// A link that shows the folder too, since files in one batch often have the same name.
+pub fn item_link(path: &str) -> String {
+    let label = path.strip_suffix(".md").unwrap_or(path);
+    // With a label, the words stay as they are when Obsidian mends the link after a rename.
+    if path.contains(['#', '^']) {
+        inert::line(path)
+    } else {
+        inert::link(path, &label.replace('/', " › "))
+    }
+}
+
 /// Whether approving this proposal leads to anything being run.
 pub fn leads_to_action(subject: &Loop, proposal: &Proposal) -> bool {
     proposal.action.is_some()
@@ -116,6 +133,7 @@ fn consequence(workspace: &Workspace, subject: &Loop, proposal: &Proposal, kind:
     let terms: String =
         granted.iter().map(|(label, text)| format!("\n- {label}: {}", inert::line(text))).collect();
     match kind {
+        _ if !proposal.items.is_empty() => "**Done** is the approval, and there is no ticket.".to_string(),
         _ if !leads_to_action(subject, proposal) => "**Approve** records your yes. Nothing runs.".to_string(),
         Kind::Ticket => format!("**Execute** {does}{terms}"),
         _ if subject.values().is_on(Key::ExecuteOnApprove) => {

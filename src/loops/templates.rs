@@ -48,6 +48,7 @@ pub const TEMPLATES: &[Template] = &[
         "prompt.md",
         "LOOP.md"
     ),
+    template!("gardener", "A weekly score for the vault, and notes to prune; `init` makes it", "LOOP.md"),
     template!(
         "failure-watcher",
         "Diagnoses loops that keep failing, in one card with quoted evidence",
@@ -56,6 +57,7 @@ pub const TEMPLATES: &[Template] = &[
     template!("assistant", "Whom `chat` and your own tickets talk to; `init` makes it", "LOOP.md"),
 ];
 
+const GARDENER: &str = "gardener";
 pub const ASSISTANT: &str = "assistant";
 
 /// Gives the paths that it made. With no template named, one of the loop's own name is used, else the blank.
@@ -101,6 +103,9 @@ pub fn furnish(workspace: &Workspace, is_first: bool) -> Result<Vec<String>> {
         created.extend(create(workspace, ASSISTANT, None)?);
     }
     let path = names::join(workspace.settings.folder(Key::TicketsFolder), "New ticket.md");
+    if is_first && workspace.find_loop(GARDENER).is_err() {
+        created.extend(create(workspace, GARDENER, None)?);
+    }
     if is_first {
         requests::disown_ticked(workspace)?;
     }

@@ -19,7 +19,7 @@ pub fn one_line(text: &str) -> String {
 }
 
 pub fn nfc(text: &str) -> String {
-    text.nfc().collect()
+    if text.is_ascii() { text.to_string() } else { text.nfc().collect() }
 }
 
 /// Characters that take no room on a screen or reorder their neighbours.

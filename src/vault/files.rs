@@ -157,10 +157,19 @@ impl Vault {
     /// Every note in the folders that `enter` accepts, and the folders that could not be listed.
     /// Links to folders are not followed, so there is no cycle.
     pub fn walk(&self, enter: impl Fn(&str) -> bool) -> (Vec<Entry>, Vec<Error>) {
+        self.walk_for(enter, Entry::is_note)
+    }
+
+    /// As [`Self::walk`], for any entries that are wanted.
+    pub fn walk_for(
+        &self,
+        enter: impl Fn(&str) -> bool,
+        is_wanted: impl Fn(&Entry) -> bool,
+    ) -> (Vec<Entry>, Vec<Error>) {
         let (mut notes, mut problems, mut folders) = (vec![], vec![], vec![String::new()]);
         while let Some(folder) = folders.pop() {
             for entry in self.list(&folder).map_err(|problem| problems.push(problem)).unwrap_or_default() {
-                if entry.is_note() {
+                if is_wanted(&entry) {
                     notes.push(entry);
                 } else if entry.is_folder && !entry.is_link && enter(&entry.path) {
                     folders.push(entry.path);

@@ -39,6 +39,7 @@ pub struct Link {
     /// As written, with any `#heading`; percent signs in a Markdown link are not decoded.
     pub target: String,
     pub span: Range<usize>,
+    pub form: LinkType,
 }
 
 #[derive(Debug)]
@@ -111,7 +112,7 @@ impl Outline {
                     // In a table, the bar of `[[Note|text]]` is written with a backslash.
                     let wiki = matches!(link_type, LinkType::WikiLink { .. });
                     let target = if wiki { dest_url.trim_end_matches('\\').trim() } else { &dest_url };
-                    outline.links.push(Link { target: target.to_string(), span });
+                    outline.links.push(Link { target: target.to_string(), span, form: link_type });
                 }
                 _ => {}
             }

@@ -6,9 +6,11 @@ mod change;
 mod disk;
 mod files;
 pub mod inert;
+pub mod links;
 pub mod markdown;
 pub mod names;
 mod note;
+pub mod obsidian;
 pub mod properties;
 pub mod search;
 

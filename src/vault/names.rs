@@ -24,8 +24,17 @@ pub fn stem(path: &str) -> &str {
 }
 
 pub fn is_within(path: &str, folder: &str) -> bool {
-    let fold = |path: &str| format!("{}/", text::nfc(path).to_lowercase());
-    fold(path).starts_with(&fold(folder))
+    fold(path).strip_prefix(&fold(folder)).is_some_and(|rest| rest.is_empty() || rest.starts_with('/'))
+}
+
+/// As Obsidian compares paths.
+pub fn fold(path: &str) -> String {
+    text::nfc(path).to_lowercase()
+}
+
+/// What follows the last dot of the file's name, in lower case.
+pub fn ending(path: &str) -> String {
+    file_name(path).rsplit_once('.').map(|(_, ending)| ending.to_lowercase()).unwrap_or_default()
 }
 
 /// A path that the owner typed, tidied. `None` if it would leave the vault or enter a dot folder.

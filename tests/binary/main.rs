@@ -11,6 +11,7 @@ mod chat;
 mod claude_code;
 mod endurance;
 mod follow_ups;
+mod gardening;
 mod layers;
 mod mcp;
 mod monitoring;

@@ -46,6 +46,7 @@ fn init_adopts_a_lived_in_vaults_shelves_and_changes_no_note() {
                 "loopvault.md",
                 "06 - LOOPS/assistant/LOOP.md",
                 "06 - LOOPS/Cards.base",
+                "06 - LOOPS/gardener/LOOP.md",
                 "00 - INBOX/Tickets/New ticket.md"
             ]
             .contains(&path.as_str()))

@@ -32,10 +32,10 @@ enum Action<'a> {
 }
 
 /// Whether this tick is the one that starts the action.
-pub(super) fn is_start(subject: &Loop, record: &Record, choice: Choice) -> bool {
+pub(super) fn is_start(subject: &Loop, record: &Record, &Answer { choice, ref picked, .. }: &Answer) -> bool {
     let at_once =
         subject.values().is_on(Key::ExecuteOnApprove) && cards::leads_to_action(subject, &record.proposal);
-    choice == Choice::Execute || (choice == Choice::Approve && at_once)
+    choice == Choice::Execute || !picked.is_empty() || (choice == Choice::Approve && at_once)
 }
 
 /// A loop's actions run one at a time. They lock its records folder, so a long run delays none.
@@ -52,7 +52,7 @@ fn ticked(
 ) -> Result<Option<(Pile, Record, Answer)>> {
     let Some(pile) = workspace.inbox().find(card)? else { return Ok(None) };
     Ok(match judge(workspace, subject, ledger, &pile)? {
-        Verdict::Decided(record, answer) if is_start(subject, &record, answer.choice) => {
+        Verdict::Decided(record, answer) if is_start(subject, &record, &answer) => {
             Some((pile, record, answer))
         }
         _ => None,
@@ -70,16 +70,17 @@ pub fn execute(
         return Ok(None);
     }
     let Some(_lock) = lock(workspace, subject, Duration::from_millis(250))? else { return Ok(None) };
-    let Some((_, record, _)) = ticked(workspace, subject, &Ledger::load(&workspace.vault, subject)?, card)?
+    let Some((_, record, answer)) =
+        ticked(workspace, subject, &Ledger::load(&workspace.vault, subject)?, card)?
     else {
         return Ok(None);
     };
     // An action has one chance, so whatever can be known to stop it is found out before the start.
-    let (action, ready) = match prepare(workspace, subject, &record) {
+    let (action, ready) = match prepare(workspace, subject, &record, &answer.picked) {
         Ok(prepared) => prepared,
         Err(problem) => return blocked(workspace, subject, Purpose::Action, &problem).map(Some),
     };
-    let Some(claim) = claim(workspace, &workspace.writer()?, subject, card, &record)? else {
+    let Some(claim) = claim(workspace, &workspace.writer()?, subject, card, (&record, &answer))? else {
         return Ok(None);
     };
     let prompt = subject.prompt_of(&record.proposal);
@@ -105,7 +106,20 @@ fn prepare<'a>(
     workspace: &Workspace,
     subject: &'a Loop,
     Record { proposal, .. }: &Record,
+    picked: &[usize],
 ) -> Result<(Action<'a>, Ready)> {
+    if !picked.is_empty() {
+        let job = subject.job.ok_or_else(|| {
+            Error::new("the loop that issued this batch has no `builtin` any more")
+                .fix("Put it back, or delete the card.")
+        })?;
+        let (changes, outcome) = job.act(
+            workspace,
+            subject,
+            &picked.iter().filter_map(|place| proposal.items.get(*place)).collect::<Vec<_>>(),
+        )?;
+        return Ok((Action::Changes(changes, outcome), Ready::default()));
+    }
     let (script, values) = (
         subject.values().text(Key::ActionScript).filter(|_| proposal.command.is_none()),
         subject.prompt_of(proposal).values,
@@ -146,18 +160,18 @@ fn claim(
     writer: &Writer,
     subject: &Loop,
     card: &str,
-    prepared: &Record,
+    prepared: (&Record, &Answer),
 ) -> Result<Option<Claim>> {
     let ledger = Ledger::load(&workspace.vault, subject)?;
-    let Some((pile, record, answer)) =
-        ticked(workspace, subject, &ledger, card)?.filter(|(_, record, _)| record.data == prepared.data)
+    let Some((pile, record, answer)) = ticked(workspace, subject, &ledger, card)?
+        .filter(|(_, record, answer)| record.data == prepared.0.data && answer.picked == prepared.1.picked)
     else {
         return Ok(None);
     };
-    let answers = RowKey { answers: Some(card.to_string()), ..RowKey::default() };
+    let answers = RowKey::answering(card, &answer);
     let row = |event, note: &str, key| Row::new(event, &record.proposal, note, key);
     let rows = match answer.choice {
-        Choice::Approve => {
+        Choice::Approve | Choice::Done => {
             vec![row(Event::Approved, &answer.reply, answers), row(Event::Started, "", RowKey::default())]
         }
         _ => vec![row(Event::Started, &answer.reply, answers)],
@@ -182,6 +196,7 @@ fn carry_out(run: &mut Run, Claim(record): Claim, action: Action) -> Result<(), 
         Action::Changes(changes, outcome) => workspace
             .writer()
             .and_then(|writer| {
+                run.gathered.changed.extend(changes.iter().map(|change| change.path().to_string()));
                 let exact = changes.into_iter().map(|change| change.exact(&workspace.vault));
                 writer.commit(&id, &exact.collect::<Result<Vec<_>>>()?)
             })

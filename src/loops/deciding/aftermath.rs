@@ -161,17 +161,15 @@ impl Sweep<'_> {
             Some(News::Tick { was, now }) => {
                 let card = pile.card();
                 let message = format!(
-                    "“{}” was answered {}, and a copy now says {}. The first answer stands",
-                    card.title(),
-                    was.label(),
-                    now.label()
+                    "“{}” was answered {was}, and a copy now says {now}. The first answer stands",
+                    card.title()
                 );
                 let error =
                     Error::new(message).fix("To stop an action that has not run, tick Close on its ticket.");
                 let more =
                     self.ledger.issued(&card.id).map(|row| (Record::path(self.subject, &row.id), "Record"));
                 let (title, cause) =
-                    (format!("A second answer to {}", card.title()), format!("{} {}", card.id, now.label()));
+                    (format!("A second answer to {}", card.title()), format!("{} {now}", card.id));
                 if (Alert { owner: &card.owner, title, cause, error: &error, more })
                     .raise_once(self.workspace, self.writer)?
                     .is_some()
@@ -188,13 +186,16 @@ impl Sweep<'_> {
         let rows: Vec<_> = self.ledger.answers(&pile.card().id).collect();
         let (first, was) = rows.first().and_then(|row| Some((*row, row.choice()?)))?;
         if let Some(now) = pile.copies().flat_map(|(card, _)| card.ticked()).find(|ticked| *ticked != was) {
-            return Some(News::Tick { was, now });
+            return Some(News::Tick { was: was.label(), now: now.label() });
         }
         let Reading::Answered(answer) = pile.reading() else { return None };
+        let key = RowKey::answering(&pile.card().id, &answer);
+        if key.picked != first.key.picked {
+            return Some(News::Tick { was: was.label(), now: "other items" });
+        }
         let reply = Row::note_of(&answer.reply);
         // A second `started` row would read as a second start, so that reply stays on its card.
         let is_new = was != Choice::Execute && !rows.iter().any(|row| row.note.contains(&reply));
-        let key = RowKey { answers: first.key.answers.clone(), ..RowKey::default() };
         is_new.then(|| {
             News::Reply(Box::new(Row { time: clock::now(), note: answer.reply, key, ..first.clone() }))
         })
@@ -203,5 +204,5 @@ impl Sweep<'_> {
 
 enum News {
     Reply(Box<Row>),
-    Tick { was: Choice, now: Choice },
+    Tick { was: &'static str, now: &'static str },
 }

@@ -170,21 +170,17 @@ pub fn serve(
         Ok(ready) => ready,
         Err(problem) => return action::blocked(workspace, subject, Purpose::Ticket, &problem).map(Some),
     };
-    let Some((record, exchanges)) = claim(workspace, subject, path)? else { return Ok(None) };
+    let Some((record, note)) = claim(workspace, subject, path)? else { return Ok(None) };
     let row = workspace.journal.begin_run(&subject.name, "", Purpose::Ticket.name())?;
     let mut run = Run::new(workspace, subject, subject.main.clone(), Purpose::Ticket, Some(row), progress);
     (run.ready, run.request) = (ready, Some(record.proposal.clone()));
-    let outcome = run.answer_message(&exchanges);
+    let outcome = run.answer_message(&note.exchanges());
     let report = run.finish(outcome)?;
     conclude(workspace, subject, &record, &report).map(|()| Some(report))
 }
 
 /// Reads the note again while nobody else can write, and makes the start durable.
-fn claim(
-    workspace: &Workspace,
-    subject: &Loop,
-    path: &str,
-) -> Result<Option<(Record, Vec<(String, String)>)>> {
+fn claim(workspace: &Workspace, subject: &Loop, path: &str) -> Result<Option<(Record, RequestNote)>> {
     let writer = workspace.writer()?;
     let Some((it, entry)) =
         all(workspace)?.into_iter().find(|(it, _)| it.note.path == path && it.is_ticked())
@@ -218,11 +214,11 @@ fn claim(
         record.note.with_property("status", "started")?,
     )?);
     let text = it.with_reply(&callout("todo", &when(workspace), &stub));
-    changes.push(Change::Replace { path: path.to_string(), before: it.note.text, text });
+    changes.push(Change::Replace { path: path.to_string(), before: it.note.text.clone(), text });
     // Nothing runs unless all of it is durable. What is left half done ends as unknown.
     writer.commit("execute", &changes)?;
     workspace.journal.set_mark(STARTED, &id, &clock::utc(clock::now()))?;
-    Ok(Some((record, exchanges)))
+    Ok(Some((record, it)))
 }
 
 fn conclude(workspace: &Workspace, subject: &Loop, record: &Record, report: &Report) -> Result<()> {

@@ -171,7 +171,12 @@ impl Sweep<'_> {
         });
         match verdict? {
             Verdict::Unanswered if pile.copies().any(|(card, _)| card.has_reply()) => {
-                tell(self.found, Happening::Waiting, pile, "it has a reply, and no box is ticked")
+                let why = if pile.card().items > 0 {
+                    "Done is not ticked"
+                } else {
+                    "it has a reply, and no box is ticked"
+                };
+                tell(self.found, Happening::Waiting, pile, why)
             }
             Verdict::Unanswered => {}
             Verdict::Settling(time) => settling(self.found, pile, time),
@@ -201,7 +206,7 @@ impl Sweep<'_> {
                     "it changed after it was issued, so the tick is void and a fresh card replaces it",
                 );
             }
-            Verdict::Decided(record, answer) if action::is_start(self.subject, &record, answer.choice) => {
+            Verdict::Decided(record, answer) if action::is_start(self.subject, &record, &answer) => {
                 self.found.work.push(Work::new(self.subject, Task::Execute { card: pile.card().id.clone() }));
             }
             Verdict::Decided(record, answer) => self.decide(pile, &record, &answer)?,
@@ -209,11 +214,16 @@ impl Sweep<'_> {
         Ok(())
     }
 
-    fn decide(&mut self, pile: &Pile, record: &Record, Answer { choice, reply }: &Answer) -> Result<()> {
-        let key = RowKey { answers: Some(pile.card().id.clone()), ..RowKey::default() };
+    fn decide(
+        &mut self,
+        pile: &Pile,
+        record: &Record,
+        answer @ Answer { choice, reply, .. }: &Answer,
+    ) -> Result<()> {
+        let key = RowKey::answering(&pile.card().id, answer);
         let event = match choice {
             Choice::Approve => Event::Approved,
-            Choice::Reject => Event::Rejected,
+            Choice::Reject | Choice::Done => Event::Rejected,
             Choice::SomethingElse => Event::Revised,
             _ => Event::Closed,
         };

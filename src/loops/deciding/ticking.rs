@@ -4,7 +4,7 @@ use super::judge;
 use crate::inbox::{Card, Choice};
 use crate::loops::Workspace;
 use crate::sys::{Error, Result};
-use crate::vault::Change;
+use crate::vault::{Change, Note};
 
 /// Ticks a box as the owner would, and gives the card's loop. The next sweep acts on it without waiting for it to settle.
 pub fn answer(workspace: &Workspace, id: &str, choice: &str, reply: &str) -> Result<String> {
@@ -14,7 +14,8 @@ pub fn answer(workspace: &Workspace, id: &str, choice: &str, reply: &str) -> Res
         _ => Error::usage(format!("no card with the id `{id}` is waiting"))
             .fix("`loopvault inbox` lists them."),
     })?;
-    let choice = chosen(pile.card(), choice)?;
+    let picked = picked(pile.card(), choice);
+    let choice = if picked.is_some() { Choice::Done } else { chosen(pile.card(), choice)? };
     if pile.card().needs_reply(choice) && reply.trim().is_empty() {
         return Err(
             Error::usage(format!("{} needs a reply", choice.label())).fix("Add --reply \"your words\".")
@@ -22,15 +23,30 @@ pub fn answer(workspace: &Workspace, id: &str, choice: &str, reply: &str) -> Res
     }
     let mut changes = vec![];
     for (card, _) in pile.copies() {
+        let marked = picked
+            .as_ref()
+            .and_then(|picked| Card::parse(Note::parse(&card.note.path, card.with_items(picked))));
         changes.push(Change::Replace {
             path: card.note.path.clone(),
             before: card.note.text.clone(),
-            text: card.answered(choice, reply)?,
+            text: marked.as_ref().unwrap_or(card).answered(choice, reply)?,
         });
     }
     writer.commit("answer", &changes)?;
     inbox.find(id)?.map_or(Ok(()), |pile| judge::declare_still(workspace, &pile))?;
     Ok(pile.card().owner.clone())
+}
+
+/// The items of a batch that `1,3` or `all` names.
+fn picked(card: &Card, said: &str) -> Option<Vec<usize>> {
+    let place = |number: &str| {
+        number.trim().parse::<usize>().ok()?.checked_sub(1).filter(|place| *place < card.items)
+    };
+    if said == "all" && card.items > 0 {
+        Some((0..card.items.min(1000)).collect())
+    } else {
+        said.split(',').map(place).collect()
+    }
 }
 
 /// By its exact label, else by its letters, else by an option's number.
@@ -46,7 +62,8 @@ fn chosen(card: &Card, said: &str) -> Result<Choice> {
             Choice::Option(index) => format!("{} ({})", index + 1, card.label(*choice)),
             fixed => fixed.label().to_lowercase().replace(' ', "-"),
         };
-        let words: Vec<_> = choices.iter().map(word).collect();
+        let batch = (card.items > 0).then(|| "all, or the items' numbers, such as 1,3".to_string());
+        let words: Vec<_> = choices.iter().map(word).chain(batch).collect();
         Error::usage(format!("`{said}` is not an answer to this {}", card.kind.name()))
             .fix(format!("Say {}.", words.join(" or ")))
     })

@@ -64,7 +64,7 @@ keys! {
         CommandsFolder "commands_folder" Folder, "Inbox/Commands", "Where agents leave commands for you to run";
         ReportsFolder "reports_folder" Folder, "Reports", "Where agents' reports go, unless they are under a project or an area";
         SkillsFolder "skills_folder" Folder, "Skills", "Holds one folder for each skill";
-        PrunedFolder "pruned_folder" Folder, "Pruned", "Set aside for notes that are pruned";
+        PrunedFolder "pruned_folder" Folder, "Pruned", "Where pruned notes go, and those that `undo` sets aside";
         Settle "settle" Duration, "5s", "How long a card must be still before its tick counts";
         MaxDailyTokens "max_daily_tokens" Count, "10M", "Tokens a day, for all loops on one machine";
         MaxDailyCost "max_daily_cost" Dollars, "", "Dollars a day, for all loops on one machine";
@@ -119,7 +119,7 @@ keys! {
         Verify "verify" Script, "", "Runs last, and can fail the run";
         ActionScript "action_script" Script, "", "Carries out an approved proposal, given as JSON on its input";
         ExecuteOnApprove "execute_on_approve" Checkbox, "false", "No ticket: Approve is the only tick";
-        Builtin "builtin" Text, "", "A job that is built in: `failure-watcher`";
+        Builtin "builtin" Text, "", "A job that is built in: `gardener` or `failure-watcher`";
     }
 }
 

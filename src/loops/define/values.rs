@@ -1,6 +1,7 @@
 //! Properties read against the table of keys, each remembering where it was written.
 
 use std::collections::BTreeMap;
+use std::ops::RangeInclusive;
 use std::time::Duration;
 
 use jiff::tz::TimeZone;
@@ -145,6 +146,25 @@ impl Values {
             Some((file, line)) => error.file(file).line(*line),
             None => error.file(otherwise),
         }
+    }
+
+    /// The note in which `key` was written.
+    pub fn source(&self, key: Key) -> Option<&str> {
+        Some(&self.given.get(&key)?.place.as_ref()?.0)
+    }
+
+    /// A parameter that is a whole number.
+    pub fn count_parameter(&self, name: &str, usual: usize, range: RangeInclusive<usize>) -> Result<usize> {
+        let Some(written) = self.parameters.get(name).filter(|text| !text.is_empty()) else {
+            return Ok(usual);
+        };
+        written.parse().ok().filter(|count| range.contains(count)).ok_or_else(|| {
+            Error::new(format!("`{PARAMETER_PREFIX}{name}` cannot be `{written}`")).fix(format!(
+                "Write a number from {} to {}.",
+                range.start(),
+                range.end()
+            ))
+        })
     }
 
     fn get(&self, key: Key) -> &Typed {

@@ -119,7 +119,7 @@ impl Question {
         let piles = filed.iter().chain(waiting.iter().filter(|_| is_settled));
         let mut answers = piles
             .flat_map(|pile| match pile.reading() {
-                Reading::Answered(Answer { choice, reply }) => {
+                Reading::Answered(Answer { choice, reply, .. }) => {
                     Some((pile.card().label(choice).to_string(), reply))
                 }
                 _ => None,

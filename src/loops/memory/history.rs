@@ -101,6 +101,7 @@ impl Row {
     pub fn choice(&self) -> Option<Choice> {
         self.key.answers.as_ref()?;
         match self.event {
+            _ if self.key.picked.is_some() => Some(Choice::Done),
             Event::Approved => Some(Choice::Approve),
             Event::Rejected => Some(Choice::Reject),
             Event::Revised => Some(Choice::SomethingElse),

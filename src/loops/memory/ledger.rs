@@ -5,6 +5,7 @@ use jiff::civil::DateTime;
 use jiff::tz::TimeZone;
 
 use super::{Proposal, Record};
+use crate::inbox::{Answer, Choice};
 use crate::loops::define::Loop;
 use crate::sys::{Error, Result, clock, text};
 use crate::vault::{Change, Vault, inert, markdown, names};
@@ -72,11 +73,24 @@ pub struct RowKey {
     pub replaces: Option<String>,
     /// The target that this row closes for good.
     pub target: Option<String>,
+    /// The numbers of the items that were ticked on a batch card, such as `1,4`, or `none`.
+    pub picked: Option<String>,
 }
 
 impl RowKey {
-    fn members(&mut self) -> [(&'static str, &mut Option<String>); 6] {
-        let Self { fingerprint, card, seal, answers, replaces, target } = self;
+    /// For the row that records an answer.
+    pub fn answering(card: &str, answer: &Answer) -> Self {
+        let numbers: Vec<_> = answer.picked.iter().map(|index| (index + 1).to_string()).collect();
+        let picked = if numbers.is_empty() { "none".to_string() } else { numbers.join(",") };
+        Self {
+            answers: Some(card.to_string()),
+            picked: (answer.choice == Choice::Done).then_some(picked),
+            ..Self::default()
+        }
+    }
+
+    fn members(&mut self) -> [(&'static str, &mut Option<String>); 7] {
+        let Self { fingerprint, card, seal, answers, replaces, target, picked } = self;
         [
             ("fp", fingerprint),
             ("answers", answers),
@@ -84,6 +98,7 @@ impl RowKey {
             ("card", card),
             ("seal", seal),
             ("target", target),
+            ("picked", picked),
         ]
     }
 

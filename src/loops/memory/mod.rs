@@ -6,5 +6,5 @@ mod proposal;
 mod record;
 
 pub use ledger::{Event, Ledger, Row, RowKey};
-pub use proposal::{Evidence, Proposal, fold};
+pub use proposal::{Evidence, Item, Proposal, fold};
 pub use record::Record;

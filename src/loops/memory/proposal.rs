@@ -35,6 +35,24 @@ pub struct Proposal {
     /// The run's, which the action gets too, whatever the notes say by then.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub parameters: BTreeMap<String, String>,
+    /// A batch's, each with a box of its own.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub items: Vec<Item>,
+    /// The fingerprint, where a builtin job gives one.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub identity: Option<String>,
+}
+
+/// A file that is proposed for pruning.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Item {
+    pub path: String,
+    /// A digest of the file as it was proposed.
+    pub stamp: String,
+    /// The file that links to it are to lead to, with its stamp.
+    pub heir: Option<(String, String)>,
+    /// As Markdown.
+    pub reason: String,
 }
 
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
@@ -67,6 +85,9 @@ impl Proposal {
 
     /// Does not depend on the order in which the contract lists its fields.
     pub fn fingerprint(&self, values: &Values) -> String {
+        if let Some(identity) = &self.identity {
+            return identity.clone();
+        }
         let listed = [values.list(Key::Fingerprint), values.list(Key::Fields)]
             .into_iter()
             .find(|names| !names.is_empty());

@@ -58,9 +58,20 @@ pub struct Publication {
     pub changes: Vec<Change>,
     /// The id and the path of each card among them.
     pub cards: Vec<(String, String)>,
+    /// Other notes among them that the receipt should link to.
+    pub notes: Vec<String>,
 }
 
 impl Publication {
+    fn then(self, more: Self) -> Self {
+        let Self { changes, cards, notes } = self;
+        Self {
+            changes: [changes, more.changes].concat(),
+            cards: [cards, more.cards].concat(),
+            notes: [notes, more.notes].concat(),
+        }
+    }
+
     pub fn issue(&mut self, workspace: &Workspace, draft: &Draft) {
         let card = workspace.inbox().issue(draft);
         self.cards.push((draft.id.clone(), card.path().to_string()));
@@ -142,19 +153,12 @@ impl Run<'_> {
             let _ =
                 self.keep("json", false, &serde_json::to_string(&self.gathered).about(&id, "save the run")?);
         }
-        let Publication { mut changes, mut cards } = self.publication(proposals, stop)?;
-        if let Some(job) = subject.job.filter(|_| stop.is_none() && self.purpose == Purpose::Run) {
-            // First, so that if the owner's notes have changed under it, nothing is published.
-            let own = job.publish(self)?;
-            (changes, cards) = ([own.changes, changes].concat(), [own.cards, cards].concat());
-        }
-        let mut filed = vec![];
-        if stop.is_none() {
-            let (posted, reports) = self.empty_outbox()?;
-            filed = reports;
-            changes.extend(posted.changes);
-            cards.extend(posted.cards);
-        }
+        let job = subject.job.filter(|_| stop.is_none() && self.purpose == Purpose::Run);
+        // A job's own come first, so that if the owner's notes have changed under it, nothing is published.
+        let own = job.map(|job| job.publish(self)).transpose()?.unwrap_or_default();
+        let posted = stop.is_none().then(|| self.empty_outbox()).transpose()?.unwrap_or_default();
+        let Publication { mut changes, cards, notes } =
+            own.then(self.publication(proposals, stop)?).then(posted);
         let concerned =
             if self.purpose == Purpose::Action { &self.gathered.proposals[..] } else { proposals };
         let links = self.request.iter().chain(concerned).map(|proposal| {
@@ -173,7 +177,7 @@ impl Run<'_> {
             status: report.status,
             error: report.error.as_ref(),
             gathered: &self.gathered,
-            records: links.chain(filed.iter().map(|path| inert::link_to(path))).collect(),
+            records: links.chain(notes.iter().map(|path| inert::link_to(path))).collect(),
         };
         changes.push(receipt.write(&workspace.vault, subject)?);
         match writer {

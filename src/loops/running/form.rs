@@ -12,6 +12,8 @@ use crate::loops::kit::Kit;
 use crate::sys::status::Status;
 use crate::sys::{Error, text};
 
+/// The cause of the stop after the last attempt.
+pub const REFUSED: &str = "refused";
 const MOST_ATTEMPTS: usize = 3;
 
 type Arguments = Map<String, Value>;
@@ -37,7 +39,7 @@ impl Form<'_> {
         let error = Error::new(format!(
             "the model's answer was refused {MOST_ATTEMPTS} times, the last because {why}"
         ));
-        Err(Stop::failed("refused", error.fix("Use a stronger model.")))
+        Err(Stop::failed(REFUSED, error.fix("Use a stronger model.")))
     }
 }
 

@@ -7,7 +7,7 @@ mod carrying;
 mod chat;
 mod digest;
 mod finish;
-mod form;
+pub mod form;
 mod interrupted;
 mod message;
 mod outbox;
@@ -42,7 +42,7 @@ use crate::agent::{self, Stop};
 use crate::sys::journal::Stage;
 use crate::sys::lock::Lock;
 use crate::sys::status::Status;
-use crate::sys::{Error, Result, clock, text};
+use crate::sys::{Error, Result, clock};
 use resume::Phase;
 use revision::Revision;
 
@@ -148,27 +148,22 @@ fn work(run: &mut Run) -> Result<(), Stop> {
     if subject.uses_model() {
         budget::check_daily(run.workspace).map_err(|stop| Stop { status: Status::Blocked, ..stop })?;
     }
+    run.waiting = waiting.len();
     let script = subject.values().text(Key::Script);
     if run.revision.is_some() {
         run.recall()?;
     } else if run.place.phase == Phase::Begun {
-        if script.is_none()
-            && !waiting.is_empty()
-            && waiting.len() >= run.prompt.values.count(Key::MaxPending)
-        {
-            let cards = text::count(waiting.len(), "card");
-            return Err(Stop::skipped(format!("the inbox has {cards} from it already (max_pending)")));
-        }
         match subject.job {
             Some(job) => job.gate(run)?,
-            None => run.gate()?,
+            None if script.is_some() => run.gate()?,
+            None => run.check_backlog().and_then(|()| run.gate())?,
         }
         run.ping(Some("start"));
         run.reach(Phase::Gated)?;
     }
     run.write_stages()?;
     if run.place.phase != Phase::Worked {
-        match (subject.job, script) {
+        match (subject.job.filter(|_| run.revision.is_none()), script) {
             (Some(job), _) => job.work(run)?,
             (_, Some(script)) => run.job_script(script)?,
             _ => {

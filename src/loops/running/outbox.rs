@@ -105,15 +105,14 @@ impl Run<'_> {
         Ok("The next run gets it.")
     }
 
-    /// With the paths of the reports.
-    pub(super) fn empty_outbox(&self) -> Result<(Publication, Vec<String>)> {
+    pub(super) fn empty_outbox(&self) -> Result<Publication> {
         let (workspace, name, outbox) = (self.workspace, &self.subject.name, &self.gathered.outbox);
-        let (mut out, mut reports) = (Publication::default(), Vec::<String>::new());
+        let mut out = Publication::default();
         for report in &outbox.reports {
             let note = report.note(workspace, name, |path| {
-                reports.iter().any(|earlier| earlier.eq_ignore_ascii_case(path))
+                out.notes.iter().any(|earlier| earlier.eq_ignore_ascii_case(path))
             });
-            reports.push(note.path().to_string());
+            out.notes.push(note.path().to_string());
             out.changes.push(note);
         }
         if let Some(text) = &outbox.handoff {
@@ -131,6 +130,6 @@ impl Run<'_> {
             let id = questions::fresh_id(workspace, &questions::loop_family(name))?;
             out.issue(workspace, &Draft { id, ..ask.draft(name)? });
         }
-        Ok((out, reports))
+        Ok(out)
     }
 }

@@ -5,7 +5,7 @@ use serde::Deserialize;
 use serde_json::{Map, Value, json};
 
 use super::Run;
-use crate::agent::ToolSpec;
+use crate::agent::{Stop, ToolSpec};
 use crate::loops::define::Loop;
 use crate::loops::define::keys::Key;
 use crate::loops::memory::{Evidence, Ledger, Proposal};
@@ -114,6 +114,39 @@ impl Run<'_> {
         if self.revision.is_some() { 1 } else { self.prompt.values.count(Key::MaxCards) }
     }
 
+    /// For a job that goes on while the inbox is full: how many more cards it may make.
+    pub fn room_for_cards(&self) -> usize {
+        let pending = self.prompt.values.count(Key::MaxPending).saturating_sub(self.waiting);
+        self.most_cards().min(pending).saturating_sub(self.cards_made())
+    }
+
+    pub fn new_proposal(&self, title: &str, summary: &str) -> Proposal {
+        Proposal {
+            id: self
+                .revision
+                .as_ref()
+                .map_or_else(Proposal::new_id, |revision| revision.record.proposal.id.clone()),
+            owner: self.subject.name.clone(),
+            run: self.id.clone().unwrap_or_default(),
+            prompt: self.prompt.name.clone(),
+            title: Untrusted::new(title),
+            summary: Untrusted::new(summary),
+            parameters: self.prompt.values.parameters.clone(),
+            ..Proposal::default()
+        }
+    }
+
+    /// Skips the run while `max_pending` of the loop's cards wait.
+    pub fn check_backlog(&self) -> Result<(), Stop> {
+        if self.waiting == 0 || self.waiting < self.prompt.values.count(Key::MaxPending) {
+            return Ok(());
+        }
+        Err(Stop::skipped(format!(
+            "the inbox has {} from it already (max_pending)",
+            text::count(self.waiting, "card")
+        )))
+    }
+
     /// The proposal, or what to tell the model.
     pub(super) fn consider(
         &self,
@@ -129,21 +162,11 @@ impl Run<'_> {
             return Err("the title is empty".into());
         }
         let mut proposal = Proposal {
-            id: self
-                .revision
-                .as_ref()
-                .map_or_else(Proposal::new_id, |revision| revision.record.proposal.id.clone()),
-            owner: self.subject.name.clone(),
-            run: self.id.clone().unwrap_or_default(),
-            prompt: self.prompt.name.clone(),
-            title: Untrusted::new(title),
-            summary: Untrusted::new(shown("the summary", &summary, 8000)?),
             fields: self.fields(&fields)?,
             evidence: self.evidence(&evidence)?,
-            score: None,
             action: exact("action", action.filter(|_| self.subject.has_action()))?,
             command: exact("command", command.filter(|_| self.subject.has_command()))?,
-            parameters: self.prompt.values.parameters.clone(),
+            ..self.new_proposal(&title, &shown("the summary", &summary, 8000)?)
         };
         match (&proposal.action, &proposal.command) {
             (Some(_), Some(_)) => return Err("give an action or a command, and not both".into()),

@@ -120,6 +120,8 @@ pub struct Run<'a> {
     pub(super) slot: Option<Timestamp>,
     pub(super) revision: Option<Revision>,
     pub(super) place: Place,
+    /// How many of the loop's cards were waiting when it began.
+    pub(super) waiting: usize,
     /// The record of the owner's message that it answers.
     pub request: Option<Proposal>,
     /// `link-finder/2026-11-03`, once it has a folder.
@@ -154,6 +156,7 @@ impl<'a> Run<'a> {
             slot: None,
             revision: None,
             place: Place::default(),
+            waiting: 0,
             request: None,
             id: None,
             started,

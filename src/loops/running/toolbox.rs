@@ -179,13 +179,15 @@ impl Toolbox for StageTools<'_, '_> {
             json!({"reason": {"type": "string"}}),
             &["reason"],
         );
+        // In a chat the owner is there to be told.
+        let fail = (self.run.purpose != Purpose::Chat).then_some(fail);
         let own = match self.goal {
             Goal::Reply => None,
             Goal::Propose(_) => Some(propose::spec(self.run.subject)),
             Goal::Done => Some(carrying::done_spec()),
             Goal::Form(form) => Some(form.spec.clone()),
         };
-        self.tools.specs().into_iter().chain(own).chain(self.posting_specs()).chain([fail]).collect()
+        self.tools.specs().into_iter().chain(own).chain(self.posting_specs()).chain(fail).collect()
     }
 
     fn before_request(&mut self) -> Result<Duration, Stop> {

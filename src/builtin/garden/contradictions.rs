@@ -1,0 +1,177 @@
+//! Notes that contradict each other. Code picks pairs on one subject, a model judges each, and code
+//! checks its quotes and says which note is newer.
+
+use std::collections::{HashMap, HashSet};
+
+use serde::Deserialize;
+use serde_json::{Map, Value, json};
+
+use super::findings::Garden;
+use super::likeness;
+use super::options::Role;
+use super::scan::File;
+use crate::agent::{Stop, ToolSpec};
+use crate::loops::define::Values;
+use crate::loops::define::keys::Key;
+use crate::loops::kit::Kit;
+use crate::loops::memory::{Evidence, Ledger, Proposal};
+use crate::loops::running::{Mark, Run, form, sections};
+use crate::sys::{Result, text};
+use crate::tools;
+use crate::vault::{Note, Untrusted, inert, names};
+
+const USUAL_PAIRS: usize = 5;
+/// A word in more notes than this names no one subject.
+const MOST_SHARERS: usize = 20;
+/// The least cosine of two notes' rarer words.
+const ONE_SUBJECT: f64 = 0.2;
+const ROLE: &str = "You check whether two of your owner's notes contradict each other.";
+
+pub fn most_pairs(values: &Values) -> Result<usize> {
+    values.count_parameter("pairs", USUAL_PAIRS, 0..=100)
+}
+
+/// Pairs of places, the closest first. A word of the title counts three times.
+fn by_subject(notes: impl Iterator<Item = (usize, Note)>) -> Vec<(usize, usize)> {
+    let (mut holders, mut count) = (HashMap::<u64, Vec<(usize, f64)>>::new(), 0.0);
+    for (place, note) in notes {
+        let mut weights = HashMap::new();
+        for (text, weight) in [(text::head(note.body(), 4000), 1.0), (names::stem(&note.path), 3.0)] {
+            likeness::words(text, |word, length| weights.extend((length >= 3).then_some((word, weight))));
+        }
+        for (word, weight) in weights {
+            let known = holders.entry(word).or_default();
+            known.extend((known.len() <= MOST_SHARERS).then_some((place, weight)));
+        }
+        count += 1.0;
+    }
+    let (mut sizes, mut shared) = (HashMap::<usize, f64>::new(), HashMap::<(usize, usize), f64>::new());
+    for known in holders.values().filter(|known| known.len() <= MOST_SHARERS) {
+        let rarity = (1.0 + count / known.len() as f64).ln().powi(2);
+        for (index, (first, weight)) in known.iter().enumerate() {
+            *sizes.entry(*first).or_default() += weight * weight * rarity;
+            known[index + 1..].iter().for_each(|(second, other)| {
+                *shared.entry((*first, *second)).or_default() += weight * other * rarity
+            });
+        }
+    }
+    let closeness = shared.into_iter().map(|((a, b), sum)| (sum / (sizes[&a] * sizes[&b]).sqrt(), (a, b)));
+    let mut pairs: Vec<_> = closeness.filter(|(closeness, _)| *closeness >= ONE_SUBJECT).collect();
+    pairs.sort_by_key(|(closeness, pair)| (std::cmp::Reverse((closeness * 1e6) as u64), *pair));
+    pairs.into_iter().map(|(_, pair)| pair).collect()
+}
+
+pub fn propose(run: &mut Run, garden: &Garden) -> Result<(), Stop> {
+    let (workspace, files, mut kit) = (run.workspace, &garden.scan.files, run.kit()?);
+    let is_limited = !run.subject.values().list(Key::AllowRead).is_empty();
+    let is_candidate =
+        |file: &File| file.role == Role::Plain && file.facts.content.is_some() && !file.facts.is_empty;
+    let read = |place: usize| workspace.vault.note(&files[place].entry.path).ok().flatten();
+    let is_allowed =
+        |place: &usize| !is_limited || kit.tools.reach.for_reading(&files[*place].entry.path).is_ok();
+    let places = (0..files.len()).filter(|place| is_candidate(&files[*place])).filter(is_allowed);
+    let pairs = by_subject(places.filter_map(|place| Some((place, read(place)?))));
+    let (ledger, mut left) = (Ledger::load(&workspace.vault, run.subject)?, most_pairs(&run.prompt.values)?);
+    // A pair that came to a card is remembered in the vault too.
+    let carded: HashSet<_> = ledger.rows().iter().filter_map(|row| row.key.fingerprint.as_ref()).collect();
+    for (a, b) in pairs.into_iter().filter(|(a, b)| files[*a].facts.content != files[*b].facts.content) {
+        if left == 0 || run.room_for_cards() == 0 {
+            break;
+        }
+        let (Some(first), Some(second)) = (read(a), read(b)) else { continue };
+        let (key, value) = (
+            format!("pair {}", text::digest([&first.path, &second.path])),
+            text::digest([first.body(), second.body()]),
+        );
+        if workspace.journal.mark(&run.gate_scope(), &key)?.as_ref() == Some(&value)
+            || carded.contains(&value)
+        {
+            continue;
+        }
+        left -= 1;
+        run.step(&format!("{} and {}", names::stem(&first.path), names::stem(&second.path)));
+        match judge(run, &mut kit, [&first, &second]) {
+            Ok(Some((summary, evidence))) => {
+                let title =
+                    format!("{} and {} disagree", names::stem(&first.path), names::stem(&second.path));
+                let proposal =
+                    run.new_proposal(&title, &format!("{summary}\n\n{}", newer([&files[a], &files[b]])));
+                run.gathered.proposals.push(Proposal { evidence, identity: Some(value.clone()), ..proposal });
+            }
+            Err(stop) if stop.cause != form::REFUSED => return Err(stop),
+            _ => {}
+        }
+        run.gathered.input.marks.push(Mark { key, value, text: Some(String::new()) });
+    }
+    Ok(())
+}
+
+fn newer(pair: [&File; 2]) -> String {
+    let mut dated =
+        pair.map(|file| (file.facts.dates.latest(file.entry.modified), inert::link_to(&file.entry.path)));
+    dated.sort();
+    let [older, newer] = dated.each_ref().map(|(time, _)| time.strftime("%Y-%m-%d").to_string());
+    match older == newer {
+        true => format!("Both are from {newer}. {} is newer, if only just.", dated[1].1),
+        false => format!("{} is newer: {newer}, against {older}.", dated[1].1),
+    }
+}
+
+/// What they disagree on, with a checked quote from each, if they do.
+fn judge(run: &mut Run, kit: &mut Kit, notes: [&Note; 2]) -> Result<Option<(String, Vec<Evidence>)>, Stop> {
+    #[derive(Deserialize)]
+    struct Verdict {
+        contradict: bool,
+        #[serde(default)]
+        quote_a: String,
+        #[serde(default)]
+        quote_b: String,
+        #[serde(default)]
+        summary: String,
+    }
+    let room = run.ready.room().unwrap_or(usize::MAX).min(8000);
+    let texts = notes.map(|note| run.ready.redactor.clean(&text::clip(&note.instructions(), room)));
+    let described = |text: &str| json!({"type": "string", "description": text});
+    let members = json!({
+        "quote_a": described("the exact sentence of note A that B contradicts, or nothing"),
+        "quote_b": described("the exact sentence of note B that contradicts it, or nothing"),
+        "summary": described("what they disagree on, in one sentence, or nothing"),
+        "contradict": {"type": "boolean"},
+    });
+    let spec = ToolSpec::new(
+        "verdict",
+        "Give your verdict. This ends your work.",
+        members,
+        &["quote_a", "quote_b", "summary", "contradict"],
+    );
+    let headings = [0, 1].map(|index| format!("# Note {}: {}", ["A", "B"][index], notes[index].path));
+    let task = "They contradict only if both state a fact about the same thing, and both cannot be true. Most pairs do not. Call verdict.";
+    let first = sections([
+        (headings[0].as_str(), texts[0].clone()),
+        (&headings[1], texts[1].clone()),
+        ("# Now", task.into()),
+    ]);
+    run.fill(kit, spec, (ROLE, first), |_, arguments: &Map<String, Value>| {
+        let Verdict { contradict, quote_a, quote_b, summary } = tools::arguments(arguments)?;
+        let quoted = |(index, quote): (usize, &String)| {
+            let quote = text::plain(text::unquote(quote));
+            let is_there = (10..2000).contains(&quote.len()) && text::plain(&texts[index]).contains(&quote);
+            let evidence = Evidence {
+                quote: Untrusted::new(quote),
+                source: notes[index].path.clone(),
+                in_vault: true,
+                ..Evidence::default()
+            };
+            is_there.then_some(evidence).ok_or_else(|| {
+                format!("quote_{} is not a sentence of that note; copy the words exactly", ["a", "b"][index])
+            })
+        };
+        if !contradict || text::plain(&quote_a) == text::plain(&quote_b) && !quote_a.is_empty() {
+            return Ok(None);
+        }
+        Ok(Some((
+            text::clip(&summary, 1000),
+            [&quote_a, &quote_b].into_iter().enumerate().map(quoted).collect::<Result<_, _>>()?,
+        )))
+    })
+}

@@ -1,0 +1,336 @@
+//! What a scan means: findings, one to a file but for its broken links, and the score.
+
+use std::collections::{BTreeMap, HashMap, HashSet};
+
+use serde::{Deserialize, Serialize};
+
+use super::age::History;
+use super::options::{Role, has_folder, is_dated};
+use super::queries::Label;
+use super::scan::{File, Scan};
+use super::{likeness, suggest};
+use crate::sys::{Error, clock};
+use crate::vault::names;
+
+const ATTACHMENTS: [&str; 20] = [
+    "png", "jpg", "jpeg", "gif", "webp", "avif", "bmp", "svg", "heic", "pdf", "mp3", "m4a", "wav", "ogg",
+    "flac", "mp4", "mov", "mkv", "webm", "ogv",
+];
+/// Files that are found by their names: by people, by agents, or by a site's generator.
+const LANDMARKS: [&str; 18] = [
+    "readme",
+    "license",
+    "licence",
+    "changelog",
+    "contributing",
+    "index",
+    "_index",
+    "home",
+    "agents",
+    "claude",
+    "skill",
+    "soul",
+    "user",
+    "identity",
+    "memory",
+    "tools",
+    "heartbeat",
+    "logo",
+];
+/// The share of the vault at which a kind costs all of its points.
+const SATURATION: f64 = 0.25;
+
+/// In the order in which prunes are proposed: the surest first.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Kind {
+    ConflictCopy,
+    Empty,
+    Duplicate,
+    Stale,
+    Orphan,
+    BrokenLink,
+}
+
+impl Kind {
+    /// What several are called, and the most points that they can cost.
+    pub fn about(self) -> (&'static str, f64) {
+        match self {
+            Self::ConflictCopy => ("Sync conflict copies", 15.0),
+            Self::Empty => ("Empty notes", 10.0),
+            Self::Duplicate => ("Duplicates", 20.0),
+            Self::Stale => ("Stale notes", 15.0),
+            Self::Orphan => ("Orphans", 15.0),
+            Self::BrokenLink => ("Broken links", 25.0),
+        }
+    }
+}
+
+#[derive(Debug, Clone, Serialize)]
+pub struct Finding {
+    pub kind: Kind,
+    pub path: String,
+    /// A broken link's target, a conflict copy's original, or the duplicate to keep.
+    pub other: Option<String>,
+    /// The note that a broken link likely means.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub likely: Option<String>,
+    /// The rest of a group of duplicates.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub also: Vec<String>,
+    /// To be followed by `other`, if there is one.
+    pub reason: String,
+}
+
+pub struct Garden {
+    pub notes: usize,
+    pub score: u8,
+    /// Each kind that was found, with its count and the points that it costs, the dearest first.
+    pub costs: Vec<(Kind, usize, u8)>,
+    pub findings: Vec<Finding>,
+    pub(super) scan: Scan,
+}
+
+impl Garden {
+    pub fn skipped(&self) -> &[Error] {
+        &self.scan.skipped
+    }
+}
+
+struct Finder<'a> {
+    scan: &'a Scan,
+    /// For each file, how many of the owner's other files link to it.
+    users: Vec<usize>,
+    /// Files that are in a finding already.
+    taken: Vec<bool>,
+    findings: Vec<Finding>,
+}
+
+impl File {
+    fn is_judged(&self) -> bool {
+        matches!(self.role, Role::Plain | Role::Daily)
+    }
+}
+
+pub fn find(scan: Scan, history: &History) -> Garden {
+    let mut finder = Finder {
+        scan: &scan,
+        users: vec![0; scan.files.len()],
+        taken: vec![false; scan.files.len()],
+        findings: vec![],
+    };
+    for (source, file) in scan.files.iter().enumerate().filter(|(_, file)| file.role != Role::Own) {
+        let targets = file.facts.uses.chunk_by(|a, b| a.0 == b.0).map(|same| same[0].0);
+        targets.filter(|target| *target != source).for_each(|target| finder.users[target] += 1);
+    }
+    finder.copies_and_empties();
+    finder.duplicates();
+    finder.unused(history);
+    finder.broken_links();
+    let mut findings = finder.findings;
+    findings.sort_by(|a, b| (a.kind, &a.path).cmp(&(b.kind, &b.path)));
+    let notes = scan.files.iter().filter(|file| file.entry.is_note() && file.role != Role::Own).count();
+    let cost = |same: &[Finding]| {
+        let files: HashSet<_> =
+            same.iter().flat_map(|finding| finding.also.iter().chain([&finding.path])).collect();
+        let share = (files.len() as f64 / notes.max(1) as f64 / SATURATION).min(1.0);
+        (same[0].kind, same.len(), (share * same[0].kind.about().1).ceil() as u8)
+    };
+    let mut costs: Vec<_> = findings.chunk_by(|a, b| a.kind == b.kind).map(cost).collect();
+    costs.sort_by_key(|(_, count, points)| std::cmp::Reverse((*points, *count)));
+    Garden { notes, score: 100 - costs.iter().map(|(.., points)| points).sum::<u8>(), costs, findings, scan }
+}
+
+/// The path of the file that sync made this one a copy of.
+fn original(path: &str) -> Option<String> {
+    let name = names::file_name(path);
+    let lower = name.to_ascii_lowercase();
+    let start =
+        lower.find(".sync-conflict-").or_else(|| lower[..lower.find("conflicted copy")?].rfind(" ("))?;
+    let ending = name.rfind('.').filter(|dot| *dot > start).map_or("", |dot| &name[dot..]);
+    Some(names::join(names::parent(path), &format!("{}{ending}", &name[..start])))
+}
+
+impl Finder<'_> {
+    fn add(&mut self, kind: Kind, place: usize, other: Option<usize>, reason: impl Into<String>) {
+        self.taken[place] = true;
+        let (path, other) =
+            (self.scan.path(place).to_string(), other.map(|other| self.scan.path(other).to_string()));
+        self.findings.push(Finding { kind, path, other, likely: None, also: vec![], reason: reason.into() });
+    }
+
+    fn copies_and_empties(&mut self) {
+        for (place, file) in self.scan.files.iter().enumerate().filter(|(_, file)| file.is_judged()) {
+            if let Some(path) = original(&file.entry.path) {
+                let other = self.scan.index.place(&path);
+                let reason = match other.map(|other| &self.scan.files[other]) {
+                    None => "a sync conflict copy whose original is gone",
+                    Some(it) if it.facts.content.is_some() && it.facts.content == file.facts.content => {
+                        "a sync conflict copy, the same as"
+                    }
+                    Some(_) => "a sync conflict copy that may have edits which are not in",
+                };
+                self.add(Kind::ConflictCopy, place, other, reason);
+            } else if file.facts.is_empty && !is_landmark(&file.entry.path) {
+                self.add(
+                    Kind::Empty,
+                    place,
+                    None,
+                    if file.entry.size == 0 { "empty" } else { "empty but for a title or properties" },
+                );
+            }
+        }
+    }
+
+    fn duplicates(&mut self) {
+        let files = &self.scan.files;
+        let mut same = HashMap::<u64, Vec<usize>>::new();
+        for (place, file) in
+            files.iter().enumerate().filter(|(place, file)| !self.taken[*place] && !file.facts.is_empty)
+        {
+            let is_compared = matches!(file.role, Role::Plain | Role::Template);
+            file.facts
+                .content
+                .filter(|_| is_compared)
+                .into_iter()
+                .for_each(|content| same.entry(content).or_default().push(place));
+        }
+        let mut groups: Vec<_> = same.into_values().collect();
+        groups.sort_unstable();
+        // A note that is still just its template is like every other such note, and a copy of none.
+        let is_template: Vec<_> = groups
+            .iter()
+            .map(|group| group.iter().any(|place| files[*place].role == Role::Template))
+            .collect();
+        let sketches: Vec<_> = groups.iter().map(|group| &*files[group[0]].facts.sketch).collect();
+        let mut leaders: Vec<_> = (0..groups.len()).collect();
+        let leader = |leaders: &[usize], start: usize| {
+            std::iter::successors(Some(start), |at| Some(leaders[*at]).filter(|up| up != at))
+                .last()
+                .unwrap_or(start)
+        };
+        for (first, second, _) in likeness::alike(&sketches, |index| is_template[index]) {
+            // Two notes with titles of their own, both in use, are about two things.
+            let [one, other] = [first, second]
+                .map(|index| (files[groups[index][0]].facts.title, self.users[groups[index][0]]));
+            if one.0.zip(other.0).is_some_and(|(a, b)| a != b) && one.1 > 0 && other.1 > 0 {
+                continue;
+            }
+            let (a, b) = (leader(&leaders, first), leader(&leaders, second));
+            leaders[a.max(b)] = a.min(b);
+        }
+        let mut merged = BTreeMap::<usize, Vec<usize>>::new();
+        for (index, group) in groups.into_iter().enumerate().filter(|(index, _)| !is_template[*index]) {
+            merged.entry(leader(&leaders, index)).or_default().extend(group);
+        }
+        for mut group in merged.into_values().filter(|group| group.len() > 1) {
+            // The one to keep comes first: the most used, then the fullest, then the plainest name.
+            group.sort_by_key(|place| {
+                (
+                    std::cmp::Reverse((self.users[*place], files[*place].entry.size)),
+                    files[*place].entry.path.len(),
+                )
+            });
+            let is_exact =
+                group.iter().all(|place| files[*place].facts.content == files[group[0]].facts.content);
+            // A line such as "To do" is in many notes without being copied.
+            if files[group[0]].facts.sketch.len() < 4 {
+                continue;
+            }
+            self.add(
+                Kind::Duplicate,
+                group[1],
+                Some(group[0]),
+                if is_exact { "the same as" } else { "nearly the same as" },
+            );
+            group.iter().for_each(|place| self.taken[*place] = true);
+            self.findings.last_mut().into_iter().for_each(|it| {
+                it.also = group[2..].iter().map(|place| self.scan.path(*place).to_string()).collect()
+            });
+        }
+    }
+
+    /// Stale notes and orphans.
+    fn unused(&mut self, history: &History) {
+        let scan = self.scan;
+        let queries = scan
+            .files
+            .iter()
+            .filter(|file| file.role != Role::Own)
+            .flat_map(|file| file.facts.queries.iter().copied());
+        let sought: HashSet<_> = queries.chain(scan.bookmarks.iter().map(|path| Label::of(path))).collect();
+        for (place, file) in scan.files.iter().enumerate().filter(|(_, file)| file.is_judged()) {
+            let (File { entry, facts, .. }, folded) = (file, names::fold(&file.entry.path));
+            if self.taken[place] || has_folder(&folded, &["archive", "archives", "archived", "tags"]) {
+                continue;
+            }
+            if let Some(day) =
+                facts.dates.expires.filter(|day| clock::between(*day, clock::now()).as_secs() > 86_400)
+            {
+                self.add(Kind::Stale, place, None, format!("it expired on {}", day.strftime("%Y-%m-%d")));
+                continue;
+            }
+            let is_wanted = file.role == Role::Daily
+                || facts.is_public
+                || is_landmark(&entry.path)
+                || folded.contains(".excalidraw.") && !entry.is_note();
+            let linked = facts.uses.iter().map(|(target, _)| Label::linking_to(scan.path(*target)));
+            let mut labels = Label::along(&entry.path).chain(facts.labels.iter().copied()).chain(linked);
+            if self.users[place] > 0 || is_wanted || labels.any(|label| sought.contains(&label)) {
+                continue;
+            }
+            if ATTACHMENTS.contains(&names::ending(&entry.path).as_str()) {
+                self.add(Kind::Orphan, place, None, "an attachment that nothing uses");
+            } else if !entry.is_note() || !facts.is_read {
+                continue;
+            } else if let Some(age) = history.age(&entry.path, facts.dates, entry.modified) {
+                self.add(Kind::Stale, place, None, format!("{age}, and nothing links to it"));
+            } else if facts
+                .uses
+                .iter()
+                .all(|(target, _)| *target == place || !scan.files[*target].entry.is_note())
+                && facts.queries.is_empty()
+            {
+                self.add(Kind::Orphan, place, None, "no note links to it, and it links to none");
+            }
+        }
+    }
+
+    fn broken_links(&mut self) {
+        let files = self.scan.files.iter().filter(|file| file.is_judged());
+        let broken =
+            files.flat_map(|file| file.facts.broken.iter().map(move |target| (file, target.as_str())));
+        // A template that is kept outside the templates' folder.
+        let mut broken: Vec<_> =
+            broken.filter(|(_, target)| !target.contains("{{") && !target.contains("<%")).collect();
+        // What a daily note's template puts in: links to other days, weeks and months, and the same link each day.
+        let mut days = HashMap::<&str, usize>::new();
+        broken
+            .iter()
+            .filter(|(file, _)| file.role == Role::Daily)
+            .for_each(|(_, target)| *days.entry(target).or_default() += 1);
+        broken.retain(|(file, target)| file.role != Role::Daily || !(is_dated(target) || days[target] >= 3));
+        let likely = suggest::likely(self.scan, broken.iter().map(|(_, target)| *target));
+        self.findings.extend(broken.into_iter().map(|(file, target)| {
+            Finding {
+                kind: Kind::BrokenLink,
+                path: file.entry.path.clone(),
+                other: Some(target.to_string()),
+                likely: likely
+                    .get(target)
+                    .map(|place| self.scan.path(*place).to_string())
+                    .filter(|path| *path != file.entry.path),
+                also: vec![],
+                reason: "nothing is named".into(),
+            }
+        }));
+    }
+}
+
+/// Also a folder note, which is opened from its folder.
+fn is_landmark(path: &str) -> bool {
+    let name = names::file_name(path).split('.').next().unwrap_or_default().to_lowercase();
+    LANDMARKS.contains(&name.as_str())
+        || name.starts_with("favicon")
+        || names::stem(path) == names::file_name(names::parent(path))
+}

@@ -1,0 +1,189 @@
+//! `builtin: gardener`: a report, batch cards, and the prune that a card's Done starts.
+
+use std::collections::HashSet;
+
+use serde::{Deserialize, Serialize};
+
+use super::findings::{Garden, Kind};
+use super::options::{self, NAME, Options, Role};
+use super::scan::Scan;
+use super::{contradictions, prune, report};
+use crate::agent::Stop;
+use crate::loops::Workspace;
+use crate::loops::builtins::Job;
+use crate::loops::define::keys::Key;
+use crate::loops::define::{Loop, settings};
+use crate::loops::memory::{Item, Proposal, Record};
+use crate::loops::running::{Publication, Run};
+use crate::sys::{Error, Result, clock, text};
+use crate::vault::{Change, Untrusted, inert, names, properties};
+
+const BATCH: usize = 25;
+const RESULT: &str = "01-result.md";
+
+pub struct Gardener;
+
+#[derive(Default, Serialize, Deserialize)]
+struct Surveyed {
+    /// The report's body, and the row for the table of scores.
+    report: String,
+    row: String,
+}
+
+impl Job for Gardener {
+    fn name(&self) -> &'static str {
+        NAME
+    }
+
+    fn describe(&self, subject: &Loop) -> String {
+        let reading = match (self.uses_model(subject), subject.values().list(Key::AllowRead)) {
+            (false, _) => "No note goes to a model",
+            (true, []) => "Pairs of notes from anywhere in the vault go to the model, to find contradictions",
+            (true, _) => "Pairs of notes under allow_read go to the model, to find contradictions",
+        };
+        format!(
+            "scores the vault, writes a report, and proposes notes to move to the pruned folder. {reading}"
+        )
+    }
+
+    fn check(&self, subject: &Loop) -> Vec<(Key, Error)> {
+        let problems = options::stale_after(subject.values())
+            .err()
+            .into_iter()
+            .chain(contradictions::most_pairs(subject.values()).err());
+        problems.map(|error| (Key::Builtin, error)).collect()
+    }
+
+    /// The vault's usual model is not enough: sending notes anywhere is the owner's choice for this loop.
+    fn uses_model(&self, subject: &Loop) -> bool {
+        subject.values().source(Key::Model).is_some_and(|note| note != settings::FILE)
+    }
+
+    fn gate(&self, _: &mut Run) -> Result<(), Stop> {
+        Ok(())
+    }
+
+    fn work(&self, run: &mut Run) -> Result<(), Stop> {
+        if run.has_file(RESULT) {
+            return Ok(());
+        }
+        run.step("survey");
+        let workspace = run.workspace;
+        let options = Options::new(&workspace.vault, Some(&workspace.settings), &run.prompt.values)
+            .map_err(Stop::blocked)?;
+        let garden = super::survey(&workspace.vault, &options, &|_, _| {});
+        if self.uses_model(run.subject) {
+            contradictions::propose(run, &garden)?;
+        }
+        propose_prunes(run, &garden)?;
+        let mut scores =
+            report::scores(&workspace.vault.text(&run.subject.path(report::SCORES))?.unwrap_or_default());
+        let (headline, today) = (
+            report::headline(&garden, &scores),
+            run.started.to_zoned_datetime(run.prompt.values.zone()).date(),
+        );
+        scores.retain(|(day, _)| *day < today);
+        scores.push((today, garden.score));
+        let facts = [
+            ("kind", "report".into()),
+            ("loop", run.subject.name.clone()),
+            ("created", clock::utc(clock::now())),
+            ("score", garden.score.to_string()),
+        ];
+        run.keep_state(&Surveyed {
+            report: format!(
+                "{}# Garden report\n{headline}{}",
+                properties::block(facts),
+                report::details(&garden, &scores)
+            ),
+            row: format!("| {today} | {} | {} |\n", garden.score, garden.notes),
+        })?;
+        Ok(run.end_stage(RESULT, Untrusted::new(headline))?)
+    }
+
+    fn publish(&self, run: &Run) -> Result<Publication> {
+        let (Surveyed { report, row }, workspace, scores) =
+            (run.state(), run.workspace, run.subject.path(report::SCORES));
+        let day = run.started.to_zoned_datetime(run.prompt.values.zone()).date();
+        let path = workspace.vault.free_place(
+            &format!("{}/{day} Garden report.md", workspace.settings.folder(Key::ReportsFolder)),
+            |_| false,
+        );
+        let header = if workspace.vault.exists(&scores) { "" } else { report::SCORES_HEADER };
+        let changes = vec![
+            Change::Create { path: path.clone(), text: report },
+            Change::Append { path: scores, text: format!("{header}{row}") },
+        ];
+        Ok(Publication { changes, notes: vec![path], ..Publication::default() })
+    }
+
+    fn act(&self, workspace: &Workspace, subject: &Loop, items: &[&Item]) -> Result<(Vec<Change>, String)> {
+        let (vault, folder) = (&workspace.vault, workspace.settings.folder(Key::PrunedFolder));
+        let scan =
+            Scan::read(vault, &Options::new(vault, Some(&workspace.settings), subject.values())?, &|_, _| {});
+        let prune::Plan { changes, moved, mended, left } = prune::plan(vault, &scan, folder, items)?;
+        let left: String = left.iter().map(|(path, why)| format!("; {path} stays, since {why}")).collect();
+        Ok((
+            changes,
+            format!(
+                "moved {} to {folder} and mended {}{left}",
+                text::count(moved, "file"),
+                text::count(mended, "link")
+            ),
+        ))
+    }
+}
+
+/// What has been on a card is not proposed again until it changes.
+fn propose_prunes(run: &mut Run, garden: &Garden) -> Result<()> {
+    let (vault, subject, scan) = (&run.workspace.vault, run.subject, &garden.scan);
+    let mut offered = HashSet::new();
+    for name in
+        vault.names(&subject.path(Record::FOLDER)).iter().filter(|name| Proposal::is_id(names::stem(name)))
+    {
+        let items = Record::load(vault, subject, names::stem(name))
+            .map(|record| record.proposal.items)
+            .unwrap_or_default();
+        offered.extend(items.into_iter().map(|item| (item.path, item.stamp)));
+    }
+    let stamped = |path: &String| Some((path.clone(), prune::stamp(vault, path)?));
+    let prunable = garden.findings.iter().filter(|finding| finding.kind != Kind::BrokenLink);
+    let items = prunable
+        .flat_map(|finding| [&finding.path].into_iter().chain(&finding.also).map(move |path| (finding, path)))
+        .filter_map(|(finding, path)| {
+            let (path, stamp) = stamped(path).filter(|it| {
+                !offered.contains(it)
+                    && !subject.excluded.covers(&it.0)
+                    && !subject.excluded.covers(names::stem(&it.0))
+            })?;
+            let place = scan.index.place(&path)?;
+            let users = scan.files.iter().enumerate().filter(|(source, file)| {
+                *source != place
+                    && file.role != Role::Own
+                    && file.facts.uses.iter().any(|(target, _)| *target == place)
+            });
+            let links = match (users.count(), &finding.other) {
+                (0, _) => String::new(),
+                (count, Some(_)) => {
+                    format!(". Links to it in {} will lead there", text::count(count, "note"))
+                }
+                (count, None) => format!(". Links to it in {} will follow it", text::count(count, "note")),
+            };
+            let heir = finding.other.as_ref().map(stamped).map_or(Some(None), |heir| heir.map(Some))?;
+            Some(Item { path, stamp, heir, reason: format!("{}{links}", report::reason(finding)) })
+        });
+    let items: Vec<_> = items.take(run.room_for_cards().saturating_mul(BATCH)).collect();
+    let (folder, batches) =
+        (inert::line(run.workspace.settings.folder(Key::PrunedFolder)), items.len().div_ceil(BATCH));
+    for (index, batch) in items.chunks(BATCH).enumerate() {
+        let part = if batches > 1 { format!(", part {} of {batches}", index + 1) } else { String::new() };
+        let summary = format!(
+            "Tick what should go, and then **Done**. Those files move to {folder}, and nothing is deleted. \
+             The others are not proposed again until they change."
+        );
+        let proposal =
+            run.new_proposal(&format!("Prune up to {}{part}", text::count(batch.len(), "file")), &summary);
+        run.gathered.proposals.push(Proposal { items: batch.to_vec(), ..proposal });
+    }
+    Ok(())
+}

@@ -1,0 +1,105 @@
+//! Which notes say nearly the same, in time that grows with their number and not with its square.
+//!
+//! A note is sketched by the smallest hashes of its runs of three words. A run that many notes or a
+//! template share is boilerplate and is dropped, so each of the rest pairs only a few notes.
+
+use std::collections::HashMap;
+
+const SKETCH: usize = 128;
+/// A run in more notes than this is boilerplate.
+const MOST_SHARERS: usize = 12;
+/// Fewer runs of its own than this say too little about a note.
+const FEWEST_RUNS: usize = 16;
+const ALIKE: f64 = 0.75;
+
+/// Each word's hash and length in bytes. A character of a script with no spaces is a word.
+pub fn words(text: &str, mut each: impl FnMut(u64, usize)) {
+    const START: u64 = 0xcbf2_9ce4_8422_2325;
+    let (mut hash, mut length) = (START, 0);
+    for c in text.chars().chain([' ']) {
+        let is_letter = c.is_ascii_alphanumeric() || (!c.is_ascii() && c.is_alphanumeric());
+        if is_letter {
+            let lower =
+                if c.is_ascii() { c.to_ascii_lowercase() } else { c.to_lowercase().next().unwrap_or(c) };
+            (hash, length) = ((hash ^ u64::from(lower)).wrapping_mul(0x100_0000_01b3), length + c.len_utf8());
+        }
+        if length > 0 && (!is_letter || matches!(c, '\u{E00}'..='\u{EFF}' | '\u{2E80}'..='\u{9FFF}')) {
+            each(hash, length);
+            (hash, length) = (START, 0);
+        }
+    }
+}
+
+/// Sorted.
+pub fn sketch(text: &str) -> Box<[u32]> {
+    let (mut runs, mut last) = (vec![], (0u64, 0u64));
+    words(text, |word, _| {
+        let mixed =
+            (last.0.rotate_left(42) ^ last.1.rotate_left(21) ^ word).wrapping_mul(0x9e37_79b9_7f4a_7c15);
+        runs.push((mixed >> 32) as u32);
+        last = (last.1, word);
+    });
+    runs.sort_unstable();
+    runs.dedup();
+    runs[..runs.len().min(SKETCH)].into()
+}
+
+/// The pairs, by their places, with the share of their own runs that they have in common.
+pub fn alike(sketches: &[&[u32]], is_template: impl Fn(usize) -> bool) -> Vec<(usize, usize, f64)> {
+    let mut owners: Vec<(u32, u32)> = sketches
+        .iter()
+        .zip(0..)
+        .flat_map(|(sketch, place)| sketch.iter().map(move |run| (*run, place)))
+        .collect();
+    owners.sort_unstable();
+    let (mut boilerplate, mut shared) = (vec![], HashMap::<(u32, u32), usize>::new());
+    for sharers in owners.chunk_by(|a, b| a.0 == b.0).filter(|sharers| sharers.len() > 1) {
+        if sharers.len() > MOST_SHARERS || sharers.iter().any(|(_, place)| is_template(*place as usize)) {
+            boilerplate.push(sharers[0].0);
+            continue;
+        }
+        for (index, (_, first)) in sharers.iter().enumerate() {
+            sharers[index + 1..]
+                .iter()
+                .for_each(|(_, second)| *shared.entry((*first, *second)).or_default() += 1);
+        }
+    }
+    let compare = |((first, second), common): ((u32, u32), usize)| {
+        let (a, b) = (sketches[first as usize], sketches[second as usize]);
+        // Beyond the end of a full sketch, nothing is known of its note.
+        let known = [a, b].iter().filter_map(|sketch| sketch.get(SKETCH - 1)).min().unwrap_or(&u32::MAX);
+        let own = |sketch: &[u32]| {
+            sketch.iter().filter(|run| *run <= known && boilerplate.binary_search(run).is_err()).count()
+        };
+        let share = common as f64 / (own(a) + own(b) - common) as f64;
+        (share >= ALIKE).then_some((first as usize, second as usize, share))
+    };
+    let mut pairs: Vec<_> =
+        shared.into_iter().filter(|(_, common)| *common >= FEWEST_RUNS).filter_map(compare).collect();
+    pairs.sort_by_key(|(first, second, _)| (*first, *second));
+    pairs
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn prose(seed: u64, length: usize) -> String {
+        let mut random = fastrand::Rng::with_seed(seed);
+        (0..length).map(|_| format!("w{} ", random.u16(..5000))).collect()
+    }
+
+    #[test]
+    fn an_edited_copy_is_alike_and_notes_that_only_share_a_template_are_not() {
+        let template = prose(0, 300);
+        let mut texts: Vec<_> = (1..200).map(|seed| format!("{template}{}", prose(seed, 12))).collect();
+        texts.extend([
+            prose(500, 900),
+            prose(500, 860).to_uppercase() + &prose(501, 20),
+            prose(500, 400) + &prose(502, 500),
+        ]);
+        let sketches: Vec<_> = texts.iter().map(|text| sketch(text)).collect();
+        let pairs = alike(&sketches.iter().map(|sketch| &**sketch).collect::<Vec<_>>(), |_| false);
+        assert_eq!(pairs.iter().map(|(a, b, _)| (*a, *b)).collect::<Vec<_>>(), [(199, 200)]);
+    }
+}

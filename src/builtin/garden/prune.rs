@@ -1,0 +1,260 @@
+//! A prune: files move to the pruned folder, under their old paths, and no link that resolved is broken.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use sha2::{Digest, Sha256};
+
+use super::options::Role;
+use super::scan::{self, Scan};
+use crate::loops::memory::Item;
+use crate::sys::{Result, text};
+use crate::vault::links::{Form, Index, Link};
+use crate::vault::{Change, Vault, names};
+
+/// Changes when a file does. `None` if it cannot be read.
+pub fn stamp(vault: &Vault, path: &str) -> Option<String> {
+    let (mut file, mut hash, mut buffer) =
+        (std::fs::File::open(vault.locate(path)).ok()?, Sha256::new(), vec![0; 1 << 16]);
+    while let read @ 1.. = std::io::Read::read(&mut file, &mut buffer).ok()? {
+        hash.update(&buffer[..read]);
+    }
+    Some(text::digest([hash.finalize()]))
+}
+
+#[derive(Default)]
+pub struct Plan {
+    pub changes: Vec<Change>,
+    pub moved: usize,
+    pub mended: usize,
+    /// Each path that stays, and why.
+    pub left: Vec<(String, &'static str)>,
+}
+
+/// Where a file goes, and the file that its links then lead to.
+struct Fate {
+    path: String,
+    heir: usize,
+}
+
+pub fn plan(vault: &Vault, scan: &Scan, folder: &str, items: &[&Item]) -> Result<Plan> {
+    let (mut fates, mut left) = (BTreeMap::<usize, Fate>::new(), vec![]);
+    for item in items {
+        let place = scan
+            .index
+            .place(&item.path)
+            .filter(|place| stamp(vault, scan.path(*place)).as_ref() == Some(&item.stamp));
+        let heir = item
+            .heir
+            .as_ref()
+            .map(|(path, was)| scan.index.place(path).filter(|_| stamp(vault, path).as_ref() == Some(was)));
+        match (place, heir) {
+            (None, _) => left.push((item.path.clone(), "it has changed or moved since the card was issued")),
+            (_, Some(None)) => {
+                left.push((item.path.clone(), "the note that was to stand for it has changed or moved"))
+            }
+            (Some(place), heir) => {
+                let is_taken = |path: &str| {
+                    scan.index.place(path).is_some()
+                        || fates.values().any(|fate| names::fold(&fate.path) == names::fold(path))
+                };
+                let path = vault.free_place(&names::join(folder, scan.path(place)), is_taken);
+                fates.insert(place, Fate { path, heir: heir.flatten().unwrap_or(place) });
+            }
+        }
+    }
+    loop {
+        match changes(vault, scan, &fates)? {
+            Ok((changes, mended)) => return Ok(Plan { changes, moved: fates.len(), mended, left }),
+            Err(place) => {
+                fates.remove(&place);
+                left.push((scan.path(place).to_string(), "a link to it or in it could not be mended"));
+            }
+        }
+    }
+}
+
+/// The changes and how many links they mend, or a file that cannot go.
+fn changes(
+    vault: &Vault,
+    scan: &Scan,
+    fates: &BTreeMap<usize, Fate>,
+) -> Result<Result<(Vec<Change>, usize), usize>> {
+    let path = |place: usize| fates.get(&place).map_or(scan.path(place), |fate| &fate.path);
+    let after = Index::new((0..scan.files.len()).map(path));
+    // A move can change what any link to a file of the same name leads to.
+    let moved_names: BTreeSet<_> =
+        fates.keys().map(|place| names::fold(names::file_name(scan.path(*place)))).collect();
+    let is_affected: Vec<_> =
+        scan.files.iter().map(|file| moved_names.contains(&names::fold(file.entry.name()))).collect();
+    let (mut changes, mut mended) = (vec![], 0);
+    for (source, file) in scan.files.iter().enumerate() {
+        if !file.facts.is_read
+            || !(fates.contains_key(&source)
+                || file.facts.uses.iter().any(|(target, _)| is_affected[*target]))
+        {
+            continue;
+        }
+        let Some(before) = vault.text(&file.entry.path)? else { continue };
+        let (note, _, links) = scan::links_in(&file.entry.path, before);
+        // loopvault's own notes are its account of things, so their links go on to the file itself.
+        let heir = |target: usize| {
+            fates
+                .get(&target)
+                .filter(|fate| file.role != Role::Own && fate.heir != source && target != source)
+                .map_or(target, |fate| fate.heir)
+        };
+        let wanted: Vec<_> = links
+            .iter()
+            .map(|link| scan.index.follow(link, source).map(|target| (target, heir(target))))
+            .collect();
+        // Obsidian would still find a moved file by the end of its path, and other programs would not.
+        let is_outdated = |link: &Link, target| {
+            link.form == Form::Address
+                && !link.span.is_empty()
+                && fates.contains_key(&target)
+                && target != source
+        };
+        let astray = |links: &[Link], is_first: bool| {
+            let pairs = links
+                .iter()
+                .zip(&wanted)
+                .enumerate()
+                .filter_map(|(index, (link, wanted))| Some((index, link, (*wanted)?)));
+            pairs
+                .filter(|(_, link, (target, heir))| {
+                    after.follow(link, source) != Some(*heir) || (is_first && is_outdated(link, *target))
+                })
+                .map(|(index, _, wanted)| (index, wanted))
+                .collect::<Vec<_>>()
+        };
+        let mut mends = astray(&links, true);
+        let Some((_, (first, _))) = mends.first().copied() else { continue };
+        mends.sort_by_key(|(index, _)| std::cmp::Reverse(links[*index].span.start));
+        mends.dedup_by_key(|(index, _)| links[*index].span.start);
+        let mut text = note.text.clone();
+        for (link, heir) in mends
+            .iter()
+            .map(|(index, (_, heir))| (&links[*index], *heir))
+            .filter(|(link, _)| !link.span.is_empty())
+        {
+            let whole = if link.form == Form::Wiki {
+                path(heir).strip_suffix(".md").unwrap_or(path(heir))
+            } else {
+                path(heir)
+            };
+            let is_enough =
+                link.form == Form::Wiki && after.resolve(names::file_name(whole), source) == Some(heir);
+            text.replace_range(
+                link.span.clone(),
+                &link.spell(if is_enough { names::file_name(whole) } else { whole }),
+            );
+        }
+        // Not every path can stand in every link, so the result has to prove itself.
+        let (edited, _, now) = scan::links_in(&file.entry.path, text);
+        let failed = astray(&now, false).first().map(|(_, (target, _))| *target);
+        if failed.is_some() || now.len() != links.len() || edited.problem.is_some() != note.problem.is_some()
+        {
+            let blamed = [failed.unwrap_or(first), source]
+                .into_iter()
+                .chain(fates.keys().copied())
+                .find(|place| fates.contains_key(place));
+            return Ok(Err(blamed.unwrap_or(source)));
+        }
+        mended += mends.len();
+        changes.push(Change::Replace { path: file.entry.path.clone(), before: note.text, text: edited.text });
+    }
+    for (place, fate) in fates {
+        let from = scan.path(*place).to_string();
+        let is_edited = changes.iter().any(|change| change.path() == from);
+        changes.push(Change::Move {
+            before: vault.text(&from).ok().flatten().filter(|_| !is_edited),
+            from,
+            path: fate.path.clone(),
+        });
+    }
+    Ok(Ok((changes, mended)))
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::super::Options;
+    use super::*;
+    use crate::sys::journal::Journal;
+    use crate::vault::Writer;
+
+    const PATHS: [&str; 10] = [
+        "N.md",
+        "a/N.md",
+        "a/b/N.md",
+        "a/M m.md",
+        "z/M m.md",
+        "z/K.md",
+        "Pruned/z/K.md",
+        "a/p.png",
+        "z/é (1).md",
+        "C.canvas",
+    ];
+    const TARGETS: [&str; 12] =
+        ["N", "a/N", "./N", "../N", "/a/b/N", "M m", "z/m M", "K", "../z/K", "p.png", "./p.png", "é (1)"];
+
+    fn text(place: usize, links: &[(usize, usize)]) -> String {
+        if PATHS[place].ends_with(".canvas") {
+            let nodes: Vec<_> =
+                links.iter().map(|(target, _)| serde_json::json!({"file": PATHS[target % 9]})).collect();
+            return serde_json::json!({"nodes": nodes}).to_string();
+        }
+        let line = |(target, form): &(usize, usize)| match (TARGETS[*target], form) {
+            (target, 0) => format!("[[{target}#h|label]]\n"),
+            (target, 1) => format!("![x](<{target}>)\n"),
+            (target, 2) => format!("[x]({})\n", target.replace(' ', "%20")),
+            (target, _) => format!("%% ![[{target}]] %%\n"),
+        };
+        let up = links
+            .first()
+            .map(|(target, _)| format!("---\nup: \"[[{}]]\"\n---\n", TARGETS[*target]))
+            .unwrap_or_default();
+        format!("{up}content {place}\n{}", links.iter().map(line).collect::<String>())
+    }
+
+    proptest! {
+            #![proptest_config(ProptestConfig { cases: 150, ..crate::seeded() })]
+            #[test]
+            fn after_any_prune_all_content_exists_and_no_link_that_resolved_is_broken(
+                links in prop::collection::vec(prop::collection::vec((0..12usize, 0..4usize), 0..5), 10),
+                picked in prop::collection::btree_map(0..9usize, prop::option::of(0..6usize), 1..6),
+            ) {
+                let folder = tempfile::tempdir().unwrap();
+                for (place, path) in PATHS.iter().enumerate() {
+                    let file = folder.path().join("v").join(path);
+                    std::fs::create_dir_all(file.parent().unwrap()).and_then(|()| std::fs::write(file, text(place, &links[place]))).unwrap();
+                }
+                let vault = Vault::at(&folder.path().join("v")).unwrap();
+                let read = || Scan::read(&vault, &Options::of(&vault).unwrap(), &|_, _| {});
+                let stamped = |place: usize| (PATHS[place].to_string(), stamp(&vault, PATHS[place]).unwrap());
+                let item = |(place, heir): (&usize, &Option<usize>)| Item { path: stamped(*place).0, stamp: stamped(*place).1, heir: heir.map(stamped), reason: String::new() };
+                let (before, items) = (read(), picked.iter().map(item).collect::<Vec<_>>());
+                let resolving = |scan: &Scan, path: &str| {
+                    let text = vault.text(path).unwrap().filter(|_| scan::has_links(path)).unwrap_or_default();
+    let links = scan::links_in(path, text).2;
+                    links.iter().map(|link| scan.index.follow(link, scan.index.place(path).unwrap()).is_some()).collect::<Vec<_>>()
+                };
+                let resolved = PATHS.map(|path| resolving(&before, path));
+                let plan = plan(&vault, &before, "Pruned", &items.iter().collect::<Vec<_>>()).unwrap();
+                prop_assert_eq!((plan.moved, &plan.left), (picked.len(), &vec![]));
+                let journal = Journal::open(&folder.path().join("state"), vault.root()).unwrap();
+                Writer::new(&vault, &journal).unwrap().commit("prune", &plan.changes).unwrap();
+                let after = read();
+                prop_assert_eq!(after.files.len(), PATHS.len());
+                for (place, old) in PATHS.into_iter().enumerate() {
+                    let moved = plan.changes.iter().rfind(|change| change.paths().next() == Some(old));
+                    let path = moved.map_or(old, Change::path);
+                    let has_content = old.ends_with(".canvas") || vault.text(path).unwrap().unwrap().contains(&format!("content {place}"));
+                    prop_assert!(has_content && path.starts_with("Pruned/") >= picked.contains_key(&place));
+                    let now = resolving(&after, path);
+                    prop_assert!(now.len() == resolved[place].len() && now.iter().zip(&resolved[place]).all(|(now, was)| now >= was), "{}", old);
+                }
+            }
+        }
+}

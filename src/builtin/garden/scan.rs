@@ -1,0 +1,229 @@
+//! Reads every file once, on all cores, and keeps a few facts of each.
+
+use std::hash::{DefaultHasher, Hash, Hasher};
+use std::sync::atomic::{AtomicUsize, Ordering};
+
+use super::age::{self, Dates};
+use super::likeness;
+use super::options::{Options, Role};
+use super::queries::{self, Label};
+use crate::sys::{Error, Result};
+use crate::vault::links::{self, Index, Link};
+use crate::vault::markdown::Outline;
+use crate::vault::properties::{self, Value};
+use crate::vault::{Entry, Note, Vault, obsidian};
+
+pub struct Scan {
+    /// By path.
+    pub files: Vec<File>,
+    pub index: Index,
+    /// What could not be read.
+    pub skipped: Vec<Error>,
+    pub bookmarks: Vec<String>,
+}
+
+pub struct File {
+    pub entry: Entry,
+    pub role: Role,
+    pub facts: Facts,
+}
+
+#[derive(Default)]
+pub struct Facts {
+    pub is_read: bool,
+    /// The files that it links to, each with whether Obsidian counts that link.
+    pub uses: Vec<(usize, bool)>,
+    pub broken: Vec<String>,
+    pub is_empty: bool,
+    /// Of what it says, spacing and incidental properties aside. `None` for a drawing.
+    pub content: Option<u64>,
+    pub sketch: Box<[u32]>,
+    pub dates: Dates,
+    pub aliases: Vec<String>,
+    /// Of its first heading.
+    pub title: Option<u64>,
+    /// What a query could find it by.
+    pub labels: Vec<Label>,
+    /// What its own queries look for.
+    pub queries: Vec<Label>,
+    /// It is on a web site, where no link is needed to find it.
+    pub is_public: bool,
+    /// What its properties make of it.
+    pub role: Option<Role>,
+}
+
+pub fn has_links(path: &str) -> bool {
+    [".md", ".canvas", ".base"].iter().any(|ending| path.ends_with(ending))
+}
+
+pub fn links_in(path: &str, text: String) -> (Note, Outline, Vec<Link>) {
+    let note = Note::parse(path, text);
+    let outline = if path.ends_with(".md") { note.outline() } else { Outline::default() };
+    let links = if path.ends_with(".md") {
+        links::in_note(&note, &outline)
+    } else {
+        links::in_data(&note.text, path.ends_with(".canvas"))
+    };
+    (note, outline, links)
+}
+
+impl Scan {
+    pub fn read(vault: &Vault, options: &Options, progress: &(dyn Fn(usize, usize) + Sync)) -> Self {
+        let (mut entries, mut skipped) = vault.walk_for(|_| true, |entry| !entry.is_folder || entry.is_link);
+        let linked = entries.extract_if(.., |entry| entry.is_folder);
+        skipped.extend(linked.map(|entry| Error::new("a link to a folder is not followed").file(entry.path)));
+        entries.sort_by(|a, b| a.path.cmp(&b.path));
+        let (index, next) =
+            (Index::new(entries.iter().map(|entry| entry.path.as_str())), AtomicUsize::new(0));
+        let work = || {
+            let places = std::iter::repeat_with(|| next.fetch_add(1, Ordering::Relaxed))
+                .take_while(|place| *place < entries.len());
+            let read = |place: usize| {
+                progress(place, entries.len());
+                let role = options.role(&entries[place].path);
+                (place, role, Facts::read(vault, &entries[place].path, role, &index, place))
+            };
+            places.map(read).collect::<Vec<_>>()
+        };
+        let mut read: Vec<_> = std::thread::scope(|scope| {
+            let cores = std::thread::available_parallelism().map_or(1, usize::from);
+            let threads: Vec<_> = (0..cores).map(|_| scope.spawn(work)).collect();
+            threads
+                .into_iter()
+                .flat_map(|thread| thread.join().unwrap_or_else(|cause| std::panic::resume_unwind(cause)))
+                .collect()
+        });
+        read.sort_by_key(|(place, ..)| *place);
+        let file = |(entry, (_, role, facts)): (Entry, (usize, Role, Result<Facts>))| {
+            let facts = facts.map_err(|problem| skipped.push(problem)).unwrap_or_default();
+            File {
+                entry,
+                role: facts.role.filter(|_| matches!(role, Role::Plain | Role::Daily)).unwrap_or(role),
+                facts,
+            }
+        };
+        Self {
+            files: entries.into_iter().zip(read).map(file).collect(),
+            index,
+            skipped,
+            bookmarks: obsidian::bookmarks(vault),
+        }
+    }
+
+    pub fn path(&self, place: usize) -> &str {
+        &self.files[place].entry.path
+    }
+}
+
+impl Facts {
+    fn read(vault: &Vault, path: &str, role: Role, index: &Index, place: usize) -> Result<Self> {
+        let mut facts = Self::default();
+        let Some(text) = has_links(path).then(|| vault.text(path)).transpose()?.flatten() else {
+            return Ok(facts);
+        };
+        let (note, outline, links) = links_in(path, text);
+        for link in links {
+            match index.follow(&link, place) {
+                Some(target) => facts.uses.push((target, link.counts)),
+                None => facts.broken.extend(link.counts.then_some(link.target)),
+            }
+        }
+        facts.uses.sort_unstable();
+        facts.uses.dedup();
+        facts.broken.sort_unstable();
+        facts.broken.dedup();
+        facts.is_read = true;
+        let queries = outline
+            .code
+            .iter()
+            .filter(|code| ["base", "dataview"].contains(&code.language.as_str()))
+            .map(|code| code.text.as_str());
+        facts.queries = queries
+            .chain(path.ends_with(".base").then_some(note.text.as_str()))
+            .flat_map(|query| queries::sought(query, path))
+            .collect();
+        if path.ends_with(".md") && role != Role::Own {
+            facts.describe(&note, &outline);
+        }
+        Ok(facts)
+    }
+
+    fn describe(&mut self, note: &Note, outline: &Outline) {
+        let list = |keys: [&str; 2]| {
+            keys.iter().filter_map(|key| note.get(key)?.items()).flatten().collect::<Vec<_>>()
+        };
+        self.labels = queries::labels(note);
+        self.is_public = note.get_text("permalink").is_some()
+            || ["publish", "dg-publish"].iter().any(|key| note.get_text(key) == Some("true"));
+        (self.aliases, self.dates) = (list(["aliases", "alias"]), Dates::of(note));
+        self.role = match (note.get_text("kind"), note.get_text("keep").and_then(properties::checkbox)) {
+            (Some("report"), _) if note.get("created").is_some() => Some(Role::Own),
+            (_, Some(true)) => Some(Role::Exempt),
+            _ => None,
+        };
+        if note.get("excalidraw-plugin").is_some() || note.path.ends_with(".excalidraw.md") {
+            return;
+        }
+        let is_telling =
+            |value: &Value| value.items().is_none_or(|items| items.iter().any(|item| !item.is_empty()));
+        let telling: Vec<_> = note
+            .properties
+            .iter()
+            .filter(|it| !age::is_incidental(&it.key) && is_telling(&it.value))
+            .collect();
+        let start = note.text.len() - note.body().len();
+        let title =
+            outline.headings.first().filter(|first| note.text[start..first.span.start].trim().is_empty());
+        self.title = outline.headings.first().map(|first| Label::of(&first.text).0);
+        self.is_empty = note.problem.is_none()
+            && telling.is_empty()
+            && note.text[title.map_or(start, |title| title.span.end)..].trim().is_empty();
+        let said: String = telling.iter().map(|it| format!("{} {:?}\n", it.key, it.value)).collect();
+        let mut hasher = DefaultHasher::new();
+        let whole = if note.problem.is_some() { &note.text } else { note.body() };
+        said.split_whitespace().chain(whole.split_ascii_whitespace()).for_each(|word| word.hash(&mut hasher));
+        (self.content, self.sketch) = (Some(hasher.finish()), likeness::sketch(&(said + note.body())));
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::collections::BTreeSet;
+
+    use super::*;
+
+    #[test]
+    fn resolved_and_unresolved_links_agree_with_obsidian() {
+        let data = std::path::Path::new(env!("CARGO_MANIFEST_DIR")).join("../shared/data/obsidian-tasks");
+        let Ok(vault) = Vault::at(&data.join("vault")) else {
+            return eprintln!("skipped: {} is not there", data.display());
+        };
+        let scan = Scan::read(&vault, &Options::of(&vault).unwrap(), &|_, _| {});
+        let mut differing = vec![];
+        for name in ["resolvedLinks", "unresolvedLinks"] {
+            let json = std::fs::read(data.join(format!("expected/metadataCache/{name}.json"))).unwrap();
+            let expected: serde_json::Map<String, serde_json::Value> = serde_json::from_slice(&json).unwrap();
+            assert_eq!(expected.len(), 202);
+            for (path, theirs) in expected {
+                let facts = &scan.files[scan.index.place(&path).unwrap()].facts;
+                let resolved =
+                    facts.uses.iter().filter(|(_, counts)| *counts).map(|(place, _)| scan.path(*place));
+                let ours: BTreeSet<_> = if name == "resolvedLinks" {
+                    resolved.collect()
+                } else {
+                    facts.broken.iter().map(String::as_str).collect()
+                };
+                let theirs = theirs.as_object().unwrap().keys().map(String::as_str).collect();
+                differing
+                    .extend(ours.symmetric_difference(&theirs).map(|link| format!("{name}: {path}: {link}")));
+            }
+        }
+        // This link was written three months after Obsidian's answers were captured.
+        assert_eq!(
+            differing,
+            [
+                "resolvedLinks: How To/Find tasks in notes with particular tag.md: Test Data/yaml_all_property_types_populated.md"
+            ]
+        );
+    }
+}
