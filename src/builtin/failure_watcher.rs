@@ -84,7 +84,7 @@ impl Job for FailureWatcher {
         )
     }
 
-    fn check(&self, subject: &Loop) -> Vec<(Key, Error)> {
+    fn check(&self, _: &Workspace, subject: &Loop) -> Vec<(Key, Error)> {
         threshold(subject).err().map(|error| (Key::Builtin, error)).into_iter().collect()
     }
 
@@ -166,7 +166,7 @@ impl Job for FailureWatcher {
         Ok(run.end_stage("01-diagnosis.md", result)?)
     }
 
-    fn publish(&self, run: &Run) -> Result<Publication> {
+    fn publish(&self, run: &mut Run) -> Result<Publication> {
         let (Case { loops, printed, diagnosis }, mut out) = (run.state(), Publication::default());
         let Some(Diagnosis { title, summary, fix, evidence }) = diagnosis else { return Ok(out) };
         let failing = loops.iter().map(|(name, count, path)| {

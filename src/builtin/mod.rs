@@ -5,11 +5,12 @@ mod changed_notes;
 mod failure_watcher;
 pub mod garden;
 mod passages;
+mod project;
 
 use crate::loops::builtins::{Builtin, Builtins};
 
 pub const BUILTINS: Builtins = Builtins {
-    jobs: &[&garden::Gardener, &failure_watcher::FailureWatcher],
+    jobs: &[&garden::Gardener, &project::Project, &failure_watcher::FailureWatcher],
     gates: &[Builtin {
         name: "changed-notes",
         describe: changed_notes::describe,

@@ -3,7 +3,7 @@
 use clap::CommandFactory;
 
 use super::Cli;
-use crate::loops::define::keys::{Place, RESERVED, TABLE};
+use crate::loops::define::keys::{Place, TABLE};
 use crate::loops::templates::TEMPLATES;
 
 const PAGE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/docs/reference.md");
@@ -37,7 +37,6 @@ fn page() -> String {
     cli.build();
     let templates: String =
         TEMPLATES.iter().map(|it| format!("| `{}` | {} |\n", it.name, it.about)).collect();
-    let reserved: Vec<_> = RESERVED.iter().map(|name| format!("`{name}`")).collect();
     format!(
         "# Reference\n\n<!-- Generated. To rewrite it: UPDATE_REFERENCE=1 cargo test reference -->\n\n\
          ## Commands\n\nExit status: 0 fine (`ok`, `skipped`), 1 the work failed or a check found a fault, 2 wrong usage, 3 not answered yet. \
@@ -46,14 +45,12 @@ fn page() -> String {
          ## Settings\n\nThese count only in `loopvault.md`.\n\n{}\n\
          ## Knobs\n\nEach of `loopvault.md`, `LOOP.md`, `prompt.md`, `prompt-NAME.md` and `--set` overrides those before it. \
          `param_NAME` is a knob of the loop's own, given to the model and to scripts.\n\n{}\n\
-         ## Contract keys\n\nThese count only in `LOOP.md`.\n\n{}\n\
-         ## Reserved names\n\nThese have no effect, and `check` warns of them: {}.\n",
+         ## Contract keys\n\nThese count only in `LOOP.md`.\n\n{}",
         arguments(&cli),
         commands(&cli),
         keys(Place::Setting),
         keys(Place::Knob),
         keys(Place::Contract),
-        reserved.join(", "),
     )
 }
 

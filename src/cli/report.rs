@@ -22,6 +22,9 @@ pub struct RunJson {
     pub remarks: Vec<String>,
     pub tokens: u64,
     pub cost: Option<f64>,
+    /// Only from a builtin job that has one.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub output: Option<serde_json::Value>,
     /// Only in a dry run.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub would_write: Option<Vec<String>>,
@@ -42,6 +45,7 @@ impl RunJson {
             remarks: report.remarks.clone(),
             tokens: report.usage.tokens(),
             cost: report.usage.cost,
+            output: report.output.clone(),
             would_write: report.planned.as_ref().map(|changes| {
                 let mut paths: Vec<_> = changes.iter().map(|change| change.path().to_string()).collect();
                 paths.retain({

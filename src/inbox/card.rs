@@ -50,7 +50,7 @@ impl Kind {
             Self::Ticket => vec![Choice::Execute, Choice::Close],
             Self::Question if options == 0 => vec![Choice::Done],
             Self::Question => (0..options).map(Choice::Option).chain([Choice::SomethingElse]).collect(),
-            Self::Alert => vec![Choice::Close],
+            Self::Alert => (0..options).map(Choice::Option).chain([Choice::Close]).collect(),
         }
     }
 }
@@ -122,7 +122,7 @@ pub struct Draft {
     pub name: String,
     /// Markdown that is safe as it stands, starting with the title.
     pub prose: String,
-    /// A question's.
+    /// A question's, or what an alert offers.
     pub options: Vec<String>,
     /// A batch's, as lines of Markdown that is safe as it stands. Any number of them may be ticked.
     pub items: Vec<String>,

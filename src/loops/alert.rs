@@ -1,8 +1,10 @@
 //! Alert cards: one for each cause, written by code so that they need no model.
 
+use jiff::Timestamp;
+
 use super::Workspace;
 use crate::agent::Stop;
-use crate::inbox::{self, Card, Draft, Kind};
+use crate::inbox::{self, Card, Draft, Kind, Reading};
 use crate::sys::status::Status;
 use crate::sys::{Error, Result, text};
 use crate::vault::{Note, Writer, inert};
@@ -39,12 +41,23 @@ impl<'a> Alert<'a> {
     /// For a fault that can last. Nothing is raised while its alert waits, nor after that is closed
     /// until the loop has had a good run. Gives the new card's id.
     pub fn raise(&self, workspace: &Workspace, writer: &Writer) -> Result<Option<String>> {
+        self.raise_offering(workspace, writer, None)
+    }
+
+    /// With one more box. [`was_taken_up`] tells whether that was ticked.
+    pub fn raise_offering(
+        &self,
+        workspace: &Workspace,
+        writer: &Writer,
+        offer: Option<&str>,
+    ) -> Result<Option<String>> {
         let (scope, cause) =
             (scope(self.owner, self.cause.starts_with(Status::Blocked.name())), self.digest());
         if workspace.journal.mark(&scope, &cause)?.is_some() {
             return Ok(None);
         }
-        let id = self.write(workspace, writer, inbox::new_id())?;
+        let id = offer.map_or_else(inbox::new_id, |_| inbox::new_id_in(&offers(self.owner)));
+        let id = self.write(workspace, writer, id, offer)?;
         workspace.journal.set_mark(&scope, &cause, "raised")?;
         Ok(id)
     }
@@ -52,7 +65,11 @@ impl<'a> Alert<'a> {
     /// For something that happened once: it is never raised again.
     pub fn raise_once(&self, workspace: &Workspace, writer: &Writer) -> Result<Option<String>> {
         let id = inbox::derived_id(&self.digest());
-        if workspace.inbox().filed(&id)?.is_some() { Ok(None) } else { self.write(workspace, writer, id) }
+        if workspace.inbox().filed(&id)?.is_some() {
+            Ok(None)
+        } else {
+            self.write(workspace, writer, id, None)
+        }
     }
 
     /// The card's `cause` property.
@@ -60,9 +77,15 @@ impl<'a> Alert<'a> {
         digest(self.owner, &self.cause)
     }
 
-    fn write(&self, workspace: &Workspace, writer: &Writer, id: String) -> Result<Option<String>> {
+    fn write(
+        &self,
+        workspace: &Workspace,
+        writer: &Writer,
+        id: String,
+        offer: Option<&str>,
+    ) -> Result<Option<String>> {
         let (inbox, cause) = (workspace.inbox(), self.digest());
-        let mut draft = self.draft(&id);
+        let mut draft = Draft { options: offer.map(str::to_string).into_iter().collect(), ..self.draft(&id) };
         draft.extra.extend((self.owner == WHOLE).then(|| (MACHINE, workspace.config.machine())));
         let mut waiting = inbox.scan()?.piles;
         waiting.retain(|pile| pile.card().note.get_text("cause") == Some(&cause));
@@ -103,6 +126,30 @@ impl<'a> Alert<'a> {
             ..Draft::new(id.to_string(), Kind::Alert, self.owner, &self.title, prose)
         }
     }
+}
+
+fn offers(owner: &str) -> String {
+    inbox::family(&format!("offer {owner}"))
+}
+
+/// Whether the owner has ticked this offer on one of the loop's alerts from after `time`.
+pub fn was_taken_up(workspace: &Workspace, owner: &str, offer: &str, time: Timestamp) -> Result<bool> {
+    let inbox = workspace.inbox();
+    for pile in inbox.waiting(&offers(owner))?.piles.iter().chain(&inbox.filed_in(&offers(owner), 20)?.piles)
+    {
+        let card = pile.card();
+        let is_later = card
+            .note
+            .get_text("created")
+            .and_then(|created| created.parse::<Timestamp>().ok())
+            .is_some_and(|created| created >= time);
+        let is_ticked =
+            matches!(pile.reading(), Reading::Answered(answer) if card.label(answer.choice) == offer);
+        if card.owner == owner && is_later && is_ticked {
+            return Ok(true);
+        }
+    }
+    Ok(false)
 }
 
 /// The title of the alert for a run that ended so.

@@ -10,6 +10,7 @@ use super::define::keys::Key;
 use super::memory::{Item, Proposal};
 use super::running::{Input, Publication, Run};
 use crate::agent::Stop;
+use crate::sys::status::Status;
 use crate::sys::{Error, Result};
 use crate::tools::Reach;
 use crate::vault::Change;
@@ -29,7 +30,12 @@ pub trait Job: Sync {
     fn describe(&self, subject: &Loop) -> String;
 
     /// What is wrong with the keys and parameters that it reads.
-    fn check(&self, subject: &Loop) -> Vec<(Key, Error)>;
+    fn check(&self, workspace: &Workspace, subject: &Loop) -> Vec<(Key, Error)>;
+
+    /// What `check` should warn of, and costs too much to find out whenever the loop is read.
+    fn doubts(&self, _workspace: &Workspace, _subject: &Loop) -> Vec<Error> {
+        vec![]
+    }
 
     fn uses_model(&self, _subject: &Loop) -> bool {
         true
@@ -41,7 +47,11 @@ pub trait Job: Sync {
     fn work(&self, run: &mut Run) -> Result<(), Stop>;
 
     /// What a good run writes, all or none. Nobody else can write meanwhile.
-    fn publish(&self, run: &Run) -> Result<Publication>;
+    fn publish(&self, run: &mut Run) -> Result<Publication>;
+
+    fn account(&self, _run: &Run, _status: Status) -> Option<Account> {
+        None
+    }
 
     /// The changes for the items that were ticked on one of its batch cards, and the outcome in a few words.
     fn act(
@@ -53,6 +63,16 @@ pub trait Job: Sync {
         Err(Error::new(format!("`{}` carries out no batch", self.name()))
             .fix("Put the loop's `builtin` back as it was."))
     }
+}
+
+/// What a job has to say of a run, however that ended.
+pub struct Account {
+    /// Those that it passed, for the receipt.
+    pub states: Vec<String>,
+    /// For `run --json`.
+    pub output: serde_json::Value,
+    /// A box for its alert to have besides Close.
+    pub offer: Option<&'static str>,
 }
 
 pub fn job(builtins: &Builtins, name: &str) -> Result<&'static dyn Job> {

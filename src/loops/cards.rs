@@ -33,7 +33,10 @@ pub fn issue(
         describe(subject, &record.proposal, &remark_line),
         consequence(workspace, subject, &record.proposal, kind)
     );
-    let links = [(record.note.path.clone(), "Record"), (receipt::path(subject, &record.proposal.run), "Run")];
+    let links = [
+        (record.note.path.clone(), "Record"),
+        (receipt::of_proposal(workspace, subject, &record.proposal.run), "Run"),
+    ];
     let prose = format!("{prose}\n\n{}", links.map(|(path, label)| inert::link(&path, label)).join(" · "));
     let mut draft = Draft::new(id.clone(), kind, &subject.name, record.proposal.title.raw(), prose);
     draft.items = record

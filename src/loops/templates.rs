@@ -4,7 +4,7 @@ use super::Workspace;
 use super::deciding::requests;
 use super::define::keys::Key;
 use crate::sys::{Error, Result};
-use crate::vault::{Change, names};
+use crate::vault::{Change, inert, names, properties};
 
 pub struct Template {
     pub name: &'static str,
@@ -46,6 +46,11 @@ pub const TEMPLATES: &[Template] = &[
         "skill/archive.sh",
         "skill/SKILL.md",
         "prompt.md",
+        "LOOP.md"
+    ),
+    template!(
+        "project",
+        "Takes the project whose note has the loop's name one step further each day",
         "LOOP.md"
     ),
     template!("gardener", "A weekly score for the vault, and notes to prune; `init` makes it", "LOOP.md"),
@@ -90,10 +95,46 @@ pub fn create(workspace: &Workspace, name: &str, template: Option<&str>) -> Resu
         .files
         .iter()
         .filter(|(file, _)| !file.starts_with("skill/") || !workspace.vault.exists(&place(file)));
-    let changes: Vec<_> =
-        files.map(|(file, text)| Change::Create { path: place(file), text: text.to_string() }).collect();
+    let (note, mut changes) = if chosen.name == "project" {
+        project_note(workspace, names::unnumbered(name))
+    } else {
+        Default::default()
+    };
+    let filled =
+        |text: &str| text.replace("project: PROJECT", &format!("project: {}", properties::scalar(&note)));
+    changes.extend(files.map(|(file, text)| Change::Create { path: place(file), text: filled(text) }));
     writer.commit("new", &changes)?;
     Ok(changes.iter().rev().map(|change| change.path().to_string()).collect())
+}
+
+/// A link to the note that has this name, case and dashes aside, with the change that makes it if there is none.
+fn project_note(workspace: &Workspace, name: &str) -> (String, Vec<Change>) {
+    let letters =
+        |name: &str| names::fold(names::unnumbered(name)).replace(|c: char| !c.is_alphanumeric(), "");
+    let is_shelf = |folder: &str| letters(folder).trim_start_matches(char::is_numeric) == "projects";
+    let notes = workspace
+        .vault
+        .walk(|folder| !workspace.is_runtime_path(folder))
+        .0
+        .into_iter()
+        .map(|entry| entry.path);
+    let named =
+        notes.filter(|path| letters(names::stem(path)) == letters(name) && !workspace.is_runtime_path(path));
+    if let Some(path) = named.min_by_key(|path| (!path.split('/').any(is_shelf), path.len(), path.clone())) {
+        return (inert::link_to(&path), vec![]);
+    }
+    let shelf = workspace
+        .vault
+        .names("")
+        .into_iter()
+        .filter(|folder| is_shelf(folder))
+        .min()
+        .unwrap_or("Projects".into());
+    let path = format!("{shelf}/{name}.md");
+    (
+        inert::link_to(&path),
+        vec![Change::Create { path, text: include_str!("../../templates/project/note.md").into() }],
+    )
 }
 
 /// What a vault starts with. `is_first` is for one that had no settings until now. Gives the paths that it made.

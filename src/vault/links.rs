@@ -7,7 +7,7 @@ use percent_encoding::{AsciiSet, CONTROLS, percent_decode_str, utf8_percent_enco
 use pulldown_cmark::LinkType;
 
 use super::markdown::Outline;
-use super::{Note, names};
+use super::{Note, Vault, names};
 use crate::sys::text::head;
 
 const IN_ADDRESS: &AsciiSet =
@@ -230,6 +230,27 @@ impl Index {
         let near = || matching.clone().find(|place| self.paths[**place].starts_with(&inside));
         self.by_path.get(&names::join(folder, &wanted)).or_else(near).or_else(|| matching.next()).copied()
     }
+}
+
+/// The note that a path or a `[[link]]` in a property names, among those that are wanted.
+pub fn find_note(vault: &Vault, written: &str, is_wanted: impl Fn(&str) -> bool) -> Option<String> {
+    let target = written.trim().trim_start_matches("[[").trim_end_matches("]]").split(['|', '#']).next()?;
+    let direct = names::tidy(target)
+        .filter(|path| !path.is_empty())
+        .map(|path| format!("{}.md", path.trim_end_matches(".md")))?;
+    if vault.exists(&direct) && is_wanted(&direct) {
+        return Some(direct);
+    }
+    let name = names::fold(names::file_name(&direct));
+    let mut notes = vault
+        .walk_for(
+            |_| true,
+            |entry| entry.is_note() && names::fold(entry.name()) == name && is_wanted(&entry.path),
+        )
+        .0;
+    notes.sort_by(|a, b| a.path.cmp(&b.path));
+    let paths: Vec<_> = notes.iter().map(|note| note.path.as_str()).chain([""]).collect();
+    Index::new(paths.iter().copied()).resolve(&direct, notes.len()).map(|place| paths[place].to_string())
 }
 
 #[cfg(test)]

@@ -17,6 +17,7 @@ mod mcp;
 mod monitoring;
 mod notifying;
 mod own_tickets;
+mod project;
 mod proposals;
 mod providers;
 mod reading;

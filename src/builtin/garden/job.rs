@@ -46,7 +46,7 @@ impl Job for Gardener {
         )
     }
 
-    fn check(&self, subject: &Loop) -> Vec<(Key, Error)> {
+    fn check(&self, _: &Workspace, subject: &Loop) -> Vec<(Key, Error)> {
         let problems = options::stale_after(subject.values())
             .err()
             .into_iter()
@@ -101,7 +101,7 @@ impl Job for Gardener {
         Ok(run.end_stage(RESULT, Untrusted::new(headline))?)
     }
 
-    fn publish(&self, run: &Run) -> Result<Publication> {
+    fn publish(&self, run: &mut Run) -> Result<Publication> {
         let (Surveyed { report, row }, workspace, scores) =
             (run.state(), run.workspace, run.subject.path(report::SCORES));
         let day = run.started.to_zoned_datetime(run.prompt.values.zone()).date();

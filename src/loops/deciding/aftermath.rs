@@ -92,7 +92,7 @@ impl Sweep<'_> {
     /// was not deleted by the owner: a crash fell before it, and the journal that would have mended that is lost.
     fn reissue_if_lost(&mut self, record: &Record) -> Result<()> {
         let (workspace, subject, proposal) = (self.workspace, self.subject, &record.proposal);
-        let receipt = workspace.vault.note(&receipt::path(subject, &proposal.run))?;
+        let receipt = workspace.vault.note(&receipt::of_proposal(workspace, subject, &proposal.run))?;
         let is_published = receipt.is_some_and(|note| receipt::status(&note) != Some(Status::Interrupted));
         let cards: Vec<_> = self.ledger.of(&proposal.id).map(|row| row.key.card.clone()).collect();
         let ([Some(card)], false, true) = (&cards[..], is_published, self.writer.stuck.is_empty()) else {

@@ -47,6 +47,13 @@ pub fn explain(workspace: &Workspace, subject: &Loop) -> Explanation {
         ),
         None => it.machine(workspace, subject),
     }
+    it.warnings.extend(
+        subject
+            .job
+            .iter()
+            .filter(|_| subject.problems.is_empty())
+            .flat_map(|job| job.doubts(workspace, subject)),
+    );
     it.job(workspace, subject);
     it.grants(workspace, subject);
     it.action(workspace, subject);

@@ -119,12 +119,11 @@ keys! {
         Verify "verify" Script, "", "Runs last, and can fail the run";
         ActionScript "action_script" Script, "", "Carries out an approved proposal, given as JSON on its input";
         ExecuteOnApprove "execute_on_approve" Checkbox, "false", "No ticket: Approve is the only tick";
-        Builtin "builtin" Text, "", "A job that is built in: `gardener` or `failure-watcher`";
+        Builtin "builtin" Text, "", "A job that is built in: `gardener`, `project` or `failure-watcher`";
+        Project "project" Text, "", "For `builtin: project`: its note, as a link or a path";
+        AllowLoops "allow_loops" List, "", "For `builtin: project`: the loops to which it may hand a step";
     }
 }
-
-/// Names that are kept for later versions. Setting one has no effect, and `check` says so.
-pub const RESERVED: &[&str] = &["project", "allow_loops"];
 
 /// The keys of the seven grants, for a run or for an action.
 pub struct GrantKeys {
@@ -177,8 +176,8 @@ impl Key {
         // Ordinary properties of ordinary notes that happen to be one letter from a key.
         const INNOCENT: &[&str] = &[
             "date", "rate", "game", "mode", "models", "field", "scripts", "formats", "caused", "thanking",
-            "content", "contest", "gift", "gist", "get", "fit", "it", "grade", "race", "trace", "pin",
-            "pink", "king", "ring", "png", "modify",
+            "content", "projects", "protect", "contest", "gift", "gist", "get", "fit", "it", "grade", "race",
+            "trace", "pin", "pink", "king", "ring", "png", "modify",
         ];
         let squeeze = |name: &str| name.to_lowercase().replace(['-', '_', ' '], "");
         let name = squeeze(crate::sys::text::head(name, 64));

@@ -218,7 +218,7 @@ impl Loop {
                 .into_iter()
                 .chain(action.map(|problem| (Key::ActionScript, problem))),
         );
-        found.extend(self.job.iter().flat_map(|job| job.check(self)));
+        found.extend(self.job.iter().flat_map(|job| job.check(workspace, self)));
         let says_nothing = self.job.is_none()
             && self.contract.job.is_empty()
             && self.main.text.is_empty()

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use jiff::tz::TimeZone;
 
-use super::keys::{Key, PARAMETER_PREFIX, Place, RESERVED, TABLE, Type};
+use super::keys::{Key, PARAMETER_PREFIX, Place, TABLE, Type};
 use super::schedule::Schedule;
 use crate::sys::{Error, Result, clock, text};
 use crate::vault::properties::{self, Value};
@@ -88,11 +88,6 @@ impl Values {
                         Err(error) => findings.problems.push((Some(key), here(error))),
                     }
                 }
-            } else if RESERVED.contains(&name) {
-                findings.warnings.push(here(
-                    Error::new(format!("`{name}` has no effect in this version"))
-                        .fix("Remove it, or upgrade loopvault."),
-                ));
             } else if let Some(key) = Key::near(name).filter(|key| note.get(key.name()).is_none()) {
                 let error = Error::new(format!("`{name}` is not a key"))
                     .fix(format!("Did you mean `{}`?", key.name()));
@@ -242,6 +237,8 @@ fn parse(key: Key, value: &Value) -> Result<Typed> {
         }
         (Type::Script, [only]) => only.trim(),
         (_, [only]) => text::unquote(only),
+        // Many notes list their projects, and only the project runner needs just one.
+        _ if key == Key::Project => return Ok(Typed::Unset),
         _ => return Err(wrong("is a list")),
     };
     let cleared = written.is_empty()

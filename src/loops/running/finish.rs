@@ -5,6 +5,8 @@ use super::{Purpose, Run};
 use crate::agent::{Stop, Usage};
 use crate::inbox::{self, Draft, Kind};
 use crate::loops::alert::{self, Alert};
+use crate::loops::builtins::Account;
+use crate::loops::define::Loop;
 use crate::loops::memory::{Ledger, Proposal, Record, RowKey};
 use crate::loops::{Workspace, cards};
 use crate::sys::status::Status;
@@ -28,6 +30,8 @@ pub struct Report {
     pub result: Option<Untrusted>,
     pub remarks: Vec<String>,
     pub usage: Usage,
+    /// A builtin job's.
+    pub output: Option<serde_json::Value>,
     /// For a dry run, what it would have written.
     pub planned: Option<Vec<Change>>,
 }
@@ -47,6 +51,7 @@ impl Report {
             result,
             remarks,
             usage,
+            output: None,
             planned,
         }
     }
@@ -107,6 +112,7 @@ impl Run<'_> {
             usage: self.gathered.usage,
             ..Report::unstarted(&subject.name, status, &Error::new(""))
         };
+        report.output = self.account(status).map(|account| account.output);
         if status == Status::Skipped && self.revision.is_none() && self.id.is_none() {
             return self.save_marks().map(|()| report);
         }
@@ -123,7 +129,11 @@ impl Run<'_> {
             let more = report.receipt.clone().map(|receipt| (receipt, "Receipt"));
             report.alert =
                 Alert { owner: &subject.name, title, cause: stop.cause.clone(), error: &stop.error, more }
-                    .raise(workspace, &workspace.writer()?)?;
+                    .raise_offering(
+                        workspace,
+                        &workspace.writer()?,
+                        self.account(status).and_then(|account| account.offer),
+                    )?;
         }
         match written {
             Err(error) if stop.is_none() => return Err(error),
@@ -138,11 +148,30 @@ impl Run<'_> {
         Ok(report)
     }
 
+    fn account(&self, status: Status) -> Option<Account> {
+        self.subject.job.filter(|_| self.purpose == Purpose::Run)?.account(self, status)
+    }
+
     /// Publishes, and writes the receipt, in one commit.
     fn write_out(&mut self, stop: Option<&Stop>, report: &mut Report) -> Result<()> {
         let (workspace, subject, id) = (self.workspace, self.subject, self.open_folder()?);
         report.run = Some(id.clone());
         let writer = self.row.map(|_| workspace.writer()).transpose()?;
+        let job = subject.job.filter(|_| stop.is_none() && self.purpose == Purpose::Run);
+        // A job's own come first, so that if the owner's notes have changed under it, nothing is published.
+        let own = job.map(|job| job.publish(self)).transpose()?.unwrap_or_default();
+        if let Some(Account { states, output, .. }) = self.account(report.status) {
+            (self.gathered.states, report.output, report.remarks) =
+                (states, Some(output), self.gathered.remarks.clone());
+        }
+        // A dispatch's proposals are those of the loop that made them, under its own contract.
+        let agent = self
+            .gathered
+            .proposals
+            .first()
+            .filter(|first| first.owner != subject.name && self.purpose == Purpose::Run);
+        let agent = agent.map(|first| workspace.find_loop(&first.owner)).transpose()?;
+        let proposer = agent.as_ref().unwrap_or(subject);
         let proposals = if stop.is_none() && self.purpose != Purpose::Action {
             &self.gathered.proposals[..]
         } else {
@@ -153,19 +182,16 @@ impl Run<'_> {
             let _ =
                 self.keep("json", false, &serde_json::to_string(&self.gathered).about(&id, "save the run")?);
         }
-        let job = subject.job.filter(|_| stop.is_none() && self.purpose == Purpose::Run);
-        // A job's own come first, so that if the owner's notes have changed under it, nothing is published.
-        let own = job.map(|job| job.publish(self)).transpose()?.unwrap_or_default();
         let posted = stop.is_none().then(|| self.empty_outbox()).transpose()?.unwrap_or_default();
         let Publication { mut changes, cards, notes } =
-            own.then(self.publication(proposals, stop)?).then(posted);
+            own.then(self.publication(proposer, proposals, stop)?).then(posted);
         let concerned =
             if self.purpose == Purpose::Action { &self.gathered.proposals[..] } else { proposals };
         let links = self.request.iter().chain(concerned).map(|proposal| {
             format!(
                 "{} · {}",
                 proposal.title.line(),
-                inert::link(&Record::path(subject, &proposal.id), "Record")
+                inert::link(&Record::path(proposer, &proposal.id), "Record")
             )
         });
         let receipt = Receipt {
@@ -195,8 +221,13 @@ impl Run<'_> {
         Ok(())
     }
 
-    fn publication(&self, proposals: &[Proposal], stop: Option<&Stop>) -> Result<Publication> {
-        let (workspace, subject, mut out) = (self.workspace, self.subject, Publication::default());
+    fn publication(
+        &self,
+        subject: &Loop,
+        proposals: &[Proposal],
+        stop: Option<&Stop>,
+    ) -> Result<Publication> {
+        let (workspace, mut out) = (self.workspace, Publication::default());
         if proposals.is_empty() && self.revision.is_none() {
             return Ok(out);
         }
@@ -219,7 +250,7 @@ impl Run<'_> {
                 earlier.as_ref(),
             );
             let key = RowKey {
-                fingerprint: Some(proposal.fingerprint(&self.prompt.values)),
+                fingerprint: Some(proposal.fingerprint(subject.values())),
                 replaces: replaces.clone(),
                 ..RowKey::default()
             };

@@ -66,15 +66,23 @@ impl Run<'_> {
         self.gathered.proposals.len() + self.gathered.outbox.questions.len()
     }
 
-    pub fn ask(&mut self, ask: Ask) -> Result<&'static str, Refusal> {
+    /// For a job's own question, which `max_cards` must not silence.
+    pub fn ask_regardless(&mut self, ask: Ask) {
+        self.gathered.outbox.questions.push(ask);
+    }
+
+    fn ask(&mut self, ask: Ask) -> Result<&'static str, Refusal> {
         let ask = Ask { key: None, ..ask };
         let same = |title: &str| text::plain(title).to_lowercase();
         let title = same(&ask.draft("")?.name);
         let own =
             self.gathered.outbox.questions.iter().filter_map(|earlier| Some(earlier.draft("").ok()?.name));
-        let waiting = questions::of_loop(self.workspace, &self.subject.name)?
-            .into_iter()
-            .filter(|it| it.standing.status == Status::Pending);
+        let waiting = questions::of_loop(
+            self.workspace,
+            &self.lead.as_ref().map_or(self.subject, |(lead, _)| lead).name,
+        )?
+        .into_iter()
+        .filter(|it| it.standing.status == Status::Pending);
         if own.chain(waiting.map(|it| it.title)).any(|earlier| same(&earlier) == title) {
             return Ok("That has been asked, and waits for the owner. Go on without the answer.");
         }

@@ -23,7 +23,9 @@ pub(super) fn opening(identity: &str, kit: &Kit) -> String {
     if ["read", "ls", "exec"].iter().any(|tool| tools.grants.offers(tool)) {
         opening += &format!(" Paths start at the vault's root. You may read: {}.", reach.described(false));
     }
-    if !reach.described(true).is_empty() {
+    if !reach.described(true).is_empty()
+        && ["write", "edit", "move", "exec"].iter().any(|tool| tools.grants.offers(tool))
+    {
         opening += &format!(" You may write: {}.", reach.described(true));
     }
     if tools.grants.offers("exec") {

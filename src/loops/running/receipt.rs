@@ -3,6 +3,7 @@
 use jiff::Timestamp;
 
 use super::state::{self, Gathered};
+use crate::loops::Workspace;
 use crate::loops::define::Loop;
 use crate::sys::status::Status;
 use crate::sys::{Error, Result, clock, text};
@@ -28,6 +29,13 @@ pub fn path(subject: &Loop, run: &str) -> String {
     names::join(&state::folder(subject, run), FILE)
 }
 
+/// As [`path`], for the run that made one of the loop's proposals, which may be another loop's.
+pub fn of_proposal(workspace: &Workspace, subject: &Loop, run: &str) -> String {
+    let lead =
+        (names::parent(run) != subject.name).then(|| workspace.find_loop(names::parent(run)).ok()).flatten();
+    path(lead.as_ref().unwrap_or(subject), run)
+}
+
 impl Receipt<'_> {
     /// That of a run which resumed takes the place of the one that said it was interrupted.
     pub fn write(&self, vault: &Vault, subject: &Loop) -> Result<Change> {
@@ -36,6 +44,7 @@ impl Receipt<'_> {
             ("run", self.run.to_string()),
             ("kind", self.kind.to_string()),
             ("status", self.status.name().to_string()),
+            ("states", self.gathered.states.join(" → ")),
             ("prompt", self.prompt.to_string()),
             ("slot", self.slot.map(clock::utc).unwrap_or_default()),
             ("started", clock::utc(self.started)),

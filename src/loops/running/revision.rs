@@ -68,7 +68,13 @@ impl Run<'_> {
         }
         let (stages, folder) =
             (&self.subject.contract.stages, state::folder(self.subject, &record.proposal.run));
-        for stage in &stages[..stages.len().saturating_sub(1)] {
+        // A proposal that was made in another loop's dispatch had no earlier stages.
+        let earlier = if names::parent(&record.proposal.run) == self.subject.name {
+            stages.len().saturating_sub(1)
+        } else {
+            0
+        };
+        for stage in &stages[..earlier] {
             // Copied into this run's folder, where its receipt and any further revision look for them.
             if let Some(text) = self.workspace.vault.text(&names::join(&folder, &stage.file))? {
                 self.write_file(&stage.file, Untrusted::new(&text), text)?;

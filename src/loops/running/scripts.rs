@@ -62,7 +62,7 @@ impl Run<'_> {
         format!("gate/{}/{}", self.subject.name, self.prompt.name)
     }
 
-    pub(super) fn gate(&mut self) -> Result<(), Stop> {
+    pub fn gate(&mut self) -> Result<(), Stop> {
         self.read_gate()?;
         if self.subject.values().text(Key::Gate).is_none() || !self.gathered.input.text.trim().is_empty() {
             return Ok(());
@@ -86,8 +86,17 @@ impl Run<'_> {
 
     /// When this prompt note's last good run began.
     fn since(&self) -> Option<Timestamp> {
-        let known = self.workspace.journal.last_good(&self.subject.name, &self.prompt.name).ok().flatten();
-        known.or_else(|| receipt::last_good(&self.workspace.vault, self.subject, &self.prompt.name))
+        self.last_good(&self.prompt.name)
+    }
+
+    fn last_good(&self, prompt: &str) -> Option<Timestamp> {
+        let known = self.workspace.journal.last_good(&self.subject.name, prompt).ok().flatten();
+        known.or_else(|| receipt::last_good(&self.workspace.vault, self.subject, prompt))
+    }
+
+    /// When the last good run of any of the loop's prompt notes began.
+    pub fn last_good_of_any(&self) -> Option<Timestamp> {
+        self.subject.prompts().filter_map(|prompt| self.last_good(&prompt.name)).max()
     }
 
     /// Makes what the gate prints, if there is one, the run's input.

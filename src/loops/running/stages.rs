@@ -43,7 +43,7 @@ impl Run<'_> {
             &self.prompt.values,
             FOR_RUN,
             &mut self.ready,
-            self.purpose.name(),
+            self.lead.as_ref().map_or(self.purpose.name(), |(lead, _)| &lead.name),
         );
         let mut kit = kit.map_err(Stop::blocked)?;
         kit.tools.is_dry = self.is_dry();

@@ -93,8 +93,9 @@ pub struct Gathered {
     /// A proposal was refused for its quote, and none has been accepted since.
     pub misquoted: bool,
     pub outbox: Outbox,
-    /// A builtin job's own.
+    /// A builtin job's own, and the states that it has passed.
     pub job: serde_json::Value,
+    pub states: Vec<String>,
 }
 
 impl Gathered {
@@ -120,6 +121,8 @@ pub struct Run<'a> {
     pub(super) slot: Option<Timestamp>,
     pub(super) revision: Option<Revision>,
     pub(super) place: Place,
+    /// In a dispatch, the loop whose run this is, and its prompt note.
+    pub(super) lead: Option<(&'a Loop, String)>,
     /// How many of the loop's cards were waiting when it began.
     pub(super) waiting: usize,
     /// The record of the owner's message that it answers.
@@ -157,6 +160,7 @@ impl<'a> Run<'a> {
             revision: None,
             place: Place::default(),
             waiting: 0,
+            lead: None,
             request: None,
             id: None,
             started,
@@ -291,7 +295,7 @@ impl<'a> Run<'a> {
             .journal
             .folder
             .join("runs")
-            .join(&self.subject.name)
+            .join(names::parent(run))
             .join(format!("{}.{ending}", names::file_name(run)))
     }
 

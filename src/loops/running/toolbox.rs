@@ -160,9 +160,11 @@ impl<'r, 'a> StageTools<'r, 'a> {
 
     /// Reads the notes again, since the owner may have ticked `paused` while this run was going.
     fn is_paused(&self) -> bool {
-        let Run { workspace, subject, prompt, .. } = &*self.run;
+        let Run { workspace, subject, prompt, lead, .. } = &*self.run;
+        let (subject, prompt) =
+            lead.as_ref().map_or((*subject, &prompt.name), |(lead, prompt)| (*lead, prompt));
         let paused = |subject: &crate::loops::define::Loop| {
-            subject.prompt(&prompt.name).is_ok_and(|prompt| prompt.values.is_on(Key::Paused))
+            subject.prompt(prompt).is_ok_and(|prompt| prompt.values.is_on(Key::Paused))
         };
         self.run.purpose != Purpose::Chat
             && self.run.gathered.laps > 0

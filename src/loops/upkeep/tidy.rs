@@ -80,7 +80,10 @@ fn clear_runs(workspace: &Workspace, subject: &Loop, cleared: &mut Vec<String>) 
             .links
             .into_iter()
             .filter(|link| names::file_name(names::parent(&link.target)) == Record::FOLDER);
-        records.into_iter().any(|link| vault.exists(&Record::path(subject, names::file_name(&link.target))))
+        records.into_iter().any(|link| {
+            vault.exists(&format!("{}.md", link.target))
+                || vault.exists(&Record::path(subject, names::file_name(&link.target)))
+        })
     };
     for note in receipt::all(vault, subject, "") {
         let is_good = receipt::status(&note) == Some(Status::Ok) && note.get_text("kind") == Some("run");

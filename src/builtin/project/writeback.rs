@@ -1,0 +1,227 @@
+//! The edit of the project's note: three sections and three properties, each only if the owner has
+//! not changed it since it was read. Every other byte stays.
+
+use serde_json::json;
+
+use super::Day;
+use super::brief::PROPERTIES;
+use super::note::{Part, ProjectNote, is_placeholder};
+use super::papers::{self, is_same};
+use super::questions::Updates;
+use crate::loops::running::{Publication, Run};
+use crate::sys::{Error, Result, text};
+use crate::vault::{Change, Note, inert};
+
+/// The change to the note. Fills in the day's payload.
+pub fn prepare(run: &mut Run, day: &mut Day) -> Result<Publication> {
+    let path = day.brief.path.clone();
+    let gone = || {
+        Error::new("the project note was moved or emptied during the run, so nothing is written").file(&path)
+    };
+    let now =
+        run.workspace.vault.note(&path)?.filter(|note| !note.text.trim().is_empty()).ok_or_else(gone)?;
+    let (text, kept) = edit(
+        Note::parse(&path, day.brief.text.clone()),
+        now.clone(),
+        &day.outcome.updates,
+        &day.brief.answered,
+    )?;
+    run.gathered.remarks.extend(
+        kept.iter().map(|what| format!("You changed the project's {what} during the run, so yours stands.")),
+    );
+    let (log, review) = (
+        papers::place(run, papers::LOGS, "log"),
+        day.review.as_ref().map(|_| papers::place(run, papers::REVIEWS, "review")),
+    );
+    day.payload = json!({"project": path, "log": log, "review": review, "kept": kept});
+    let changes = (text != now.text).then(|| Change::Replace { path: path.clone(), before: now.text, text });
+    run.gathered.changed.extend(changes.iter().map(|_| path.clone()));
+    Ok(Publication {
+        changes: changes.into_iter().collect(),
+        notes: [log].into_iter().chain(review).collect(),
+        ..Publication::default()
+    })
+}
+
+/// The new text, and what is kept as the owner has it.
+fn edit(read: Note, now: Note, updates: &Updates, answered: &[String]) -> Result<(String, Vec<String>)> {
+    now.problem.clone().map_or(Ok(()), Err)?;
+    let (read, mut it, mut kept) = (ProjectNote::new(read), ProjectNote::new(now), vec![]);
+    let again = |it: &ProjectNote, text| ProjectNote::new(Note::parse(&it.note.path, text));
+    let section = |it: &ProjectNote, part| it.span(part).map(|span| it.note.text[span].trim().to_string());
+    let next_action = updates.next_action.as_ref().map(|it| it.as_str());
+    for (key, value) in
+        PROPERTIES.into_iter().zip([updates.phase.as_deref(), updates.milestone.as_deref(), next_action])
+    {
+        // A property shows no escapes, and only what is active anywhere has to be broken.
+        let Some(value) = value.map(|value| inert::read_cell(&inert::line(value))) else { continue };
+        match read.note.get(key) == it.note.get(key) {
+            true if it.note.get_text(key) == Some(&value) => {}
+            true => it = again(&it, it.note.with_property(key, &value)?),
+            false => kept.push(key.to_string()),
+        }
+    }
+    if let Some(state) = &updates.state {
+        match section(&read, Part::State) == section(&it, Part::State) {
+            true => it = again(&it, with_state(&it, state)),
+            false => kept.push("state".to_string()),
+        }
+    }
+    // Entries are found by their words, so these cannot touch one that the owner added or reworded.
+    for (part, over, new) in [
+        (Part::Blockers, &updates.resolved_blockers[..], &updates.new_blockers),
+        (Part::Questions, answered, &updates.open_questions),
+    ] {
+        for words in over {
+            it = again(&it, without_item(&it, part, words));
+        }
+        for words in new {
+            if !it.items(part).iter().any(|item| is_same(&item.text, words)) {
+                it = again(&it, with_item(&it, part, words));
+            }
+        }
+    }
+    Ok((it.note.text, kept))
+}
+
+/// The note with `lines` in place of a span, or under a new heading at its end.
+fn splice(it: &ProjectNote, part: Part, span: Option<std::ops::Range<usize>>, lines: &str) -> String {
+    let (mut text, newline) = (it.note.text.clone(), it.note.newline());
+    let Some(span) = span else {
+        let gap = if text.ends_with('\n') { "" } else { "\n" };
+        return text + &format!("{gap}\n## {}\n{lines}", part.names()[0]).replace('\n', newline);
+    };
+    let before = if text[..span.start].ends_with(['\n', ' ']) {
+        ""
+    } else if span.is_empty() && !text[span.start..].starts_with(['\r', '\n']) {
+        "\n"
+    } else {
+        " "
+    };
+    // Or a rule, a table or the like that follows would take the new line in.
+    let after = if span.is_empty()
+        && part == Part::State
+        && !text[span.end..].trim_start_matches('\r').starts_with('\n')
+        && span.end < text.len()
+    {
+        "\n"
+    } else {
+        ""
+    };
+    text.replace_range(span, &format!("{before}{lines}{after}").replace('\n', newline));
+    text
+}
+
+fn with_state(it: &ProjectNote, state: &str) -> String {
+    // It is one line, and one that began like a list or a quote would not be found again as the state.
+    let state = state.trim_start_matches(|c: char| !c.is_alphanumeric() && !"“\"'(".contains(c));
+    splice(
+        it,
+        Part::State,
+        it.span(Part::State).map(|span| it.opening(span)),
+        &format!("{}\n", inert::line(state)),
+    )
+}
+
+fn with_item(it: &ProjectNote, part: Part, words: &str) -> String {
+    let Some(span) = it.span(part) else {
+        return splice(it, part, None, &format!("- {}\n", inert::line(words)));
+    };
+    let (text, opening) = (&it.note.text, it.opening(span.clone()));
+    if !opening.is_empty() && is_placeholder(&text[opening.clone()]) && text[..opening.start].ends_with('\n')
+    {
+        return splice(it, part, Some(opening), &format!("- {}\n", inert::line(words)));
+    }
+    let filled = span.start + text[span.clone()].trim_end().len();
+    let end = if filled == span.start && text[..filled].ends_with('\n') {
+        filled
+    } else {
+        text[filled..].find('\n').map_or(text.len(), |at| filled + at + 1)
+    };
+    // Lines of prose stay entries only for as long as there is no list.
+    let marker = if it.items(part).iter().any(|item| text[item.line.clone()].starts_with(char::is_alphabetic))
+    {
+        ""
+    } else {
+        "- "
+    };
+    splice(it, part, Some(end..end), &format!("{marker}{}\n", inert::line(words)))
+}
+
+/// A task is ticked, and an entry with more under it is struck out, so that nothing else of the owner's goes.
+fn without_item(it: &ProjectNote, part: Part, words: &str) -> String {
+    let mut text = it.note.text.clone();
+    let Some(item) = it.items(part).into_iter().find(|item| is_same(&text::clip(&item.text, 300), words))
+    else {
+        return text;
+    };
+    let line = text[item.line.clone()].trim_end();
+    match it.tick_at(&item.line) {
+        Some(mark) => text.replace_range(mark, "x"),
+        None if item.has_more_lines || line.contains("%%") || !text[..item.line.start].ends_with('\n') => {
+            let is_marker = |word: &str| !word.contains(char::is_alphabetic) && word.len() <= 3;
+            let start = line
+                .split_once(' ')
+                .filter(|(first, _)| is_marker(first))
+                .map_or(0, |(first, _)| first.len() + 1);
+            let end = line.find("%%").map_or(line.len(), |at| line[..at].trim_end().len()).max(start);
+            text.insert_str(item.line.start + end, "~~");
+            text.insert_str(item.line.start + start, "~~");
+        }
+        None => text.replace_range(item.line, ""),
+    }
+    text
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::super::questions::NextAction;
+    use super::*;
+    use crate::vault::inert::tests::hostile;
+
+    fn edited(before: &str, updates: &Updates) -> String {
+        let note = Note::parse("p.md", before.into());
+        edit(note.clone(), note, updates, &["Asked?".into()]).unwrap().0
+    }
+
+    #[test]
+    fn only_the_three_sections_change_and_in_them_only_what_is_meant() {
+        let updates = Updates {
+            state: Some("New.".into()),
+            resolved_blockers: ["A", "B", "C"].map(String::from).into(),
+            new_blockers: vec!["E".into()],
+            open_questions: vec!["Next?".into()],
+            ..Updates::default()
+        };
+        for (before, after) in [
+            (
+                "# P\n## Status\n\nOld\nlines.\n\n```dataview\nx\n```\n## Blockers\n- A\n- [ ] B\n- C\n  - detail\n- D\n\n## Questions\n- Asked?\n- Mine?\n## Notes\nx",
+                "# P\n## Status\n\nNew.\n\n```dataview\nx\n```\n## Blockers\n- [x] B\n- ~~C~~\n  - detail\n- D\n- E\n\n## Questions\n- Mine?\n- Next?\n## Notes\nx",
+            ),
+            (
+                "## State\r\n%% hint %%\r\n\r\n## Blockers\r\nNone.\r\n",
+                "## State\r\n%% hint %%\r\nNew.\r\n\r\n## Blockers\r\n- E\r\n\r\n## Open questions\r\n- Next?\r\n",
+            ),
+            (
+                "**Status:** Old\n**Blockers:** A\n\n## Questions",
+                "**Status:** New.\n**Blockers:** ~~A~~\n- E\n\n## Questions\n- Next?\n",
+            ),
+        ] {
+            assert_eq!(edited(before, &updates), after);
+        }
+    }
+
+    proptest! {
+        #![proptest_config(crate::seeded())]
+        #[test]
+        fn no_model_text_disturbs_the_rest_of_the_note(state in hostile(), blocker in hostile(), next in hostile()) {
+            let updates = Updates { state: Some(state), new_blockers: vec![blocker], next_action: NextAction::new(&next).ok(), ..Updates::default() };
+            let after = edited("---\nmine: 1\n---\n## Objective\nO\n## State\nS\n\n## Blockers\n- B\n\n## Tasks\n- [ ] T\n", &updates);
+            let outline = Note::parse("p.md", after.clone()).outline();
+            prop_assert!(after.starts_with("---\nmine: 1\n") && after.contains("## Objective\nO\n## State\n") && after.ends_with("\n## Tasks\n- [ ] T\n"));
+            prop_assert!((outline.headings.len(), outline.tasks.len()) == (4, 1) && !after.contains("<%"), "{}", after);
+        }
+    }
+}

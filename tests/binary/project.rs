@@ -1,0 +1,339 @@
+//! The project runner.
+
+use std::sync::atomic::{AtomicUsize, Ordering};
+
+use crate::support::*;
+
+const NOTE: &str = "Projects/Garden Shed.md";
+const TEXT: &str = "---\nphase: planning   # mine\ntags: [home]\n---\n# Shed\n## 🎯 Objective\nBuild a shed by June.\n\n## Goals\n1. Pick a design\n\n\
+                    ## Current state\nNothing built.\n\n## Blockers\n- No permit\n- No timber\n\n## Diary\nPrivate thoughts.\n";
+
+fn plan() -> Value {
+    json!({"objective_is_clear": true, "bottleneck": 2, "today_objective": "Find timber", "what": "List sellers.", "why": "No walls without.", "success": "A list."})
+}
+
+fn writeback(n: usize) -> Value {
+    json!({"execution_summary": "Listed them.", "findings": [format!("Fact {n:02}")], "state": format!("Day {n:02}."), "next_action": format!("Ring seller {n:02}")})
+}
+
+fn review() -> Step {
+    call(
+        "review",
+        json!({"phase": "planning", "bottleneck": "Timber", "next_week_goal": "Order it", "progress": "Sellers", "activity": "None"}),
+    )
+}
+
+fn with(mut arguments: Value, key: &str, value: Value) -> Value {
+    arguments[key] = value;
+    arguments
+}
+
+fn offered(request: &Value) -> &str {
+    text(&request["tools"][0]["function"]["name"])
+}
+
+/// With a model that answers whatever it is asked, and finds something new each time if `is_fruitful`.
+fn world(is_fruitful: bool) -> World {
+    let (world, days) = (World::new(), AtomicUsize::new(1));
+    world.write(NOTE, TEXT);
+    world.cli(&["new", "garden-shed", "--template", "project"]);
+    std::fs::rename(world.path("Loops/garden-shed"), world.path("Loops/l")).unwrap();
+    world.mock.always(move |request| match offered(request) {
+        "plan" => call("plan", plan()),
+        "writeback" => {
+            call("writeback", writeback(days.fetch_add(usize::from(is_fruitful), Ordering::Relaxed)))
+        }
+        "review" => review(),
+        _ => say("Three sellers."),
+    });
+    world.at("2027-03-01T09:00:00Z");
+    world
+}
+
+fn day(world: &World, n: usize, steps: impl IntoIterator<Item = Step>) -> Value {
+    world.at(&format!("2027-03-{n:02}T09:00:00Z")).run(steps)
+}
+
+#[test]
+fn a_run_passes_each_state_tells_the_agent_only_its_task_and_writes_back_what_undo_removes() {
+    let world = world(true);
+    let done = with(with(writeback(1), "resolved_blockers", json!([2])), "new_blockers", json!(["No van"]));
+    let report = world.run([call("plan", plan()), say("Three sellers."), call("writeback", done)]);
+    let task = world.mock.told(1);
+    assert!(
+        task.contains("# What to do\nList sellers.") && !task.contains("June") && !task.contains("permit"),
+        "{task}"
+    );
+    assert_lacks(world.mock.told(0), "Private");
+    assert_has(world.receipt(&report), "IDLE → READY → RUNNING → WRITING → DONE");
+    let expected = TEXT
+        .replace("[home]\n", "[home]\nnext_action: Ring seller 01\n")
+        .replace("Nothing built.", "Day 01.")
+        .replace("No timber", "No van");
+    assert_eq!(world.read(NOTE), expected);
+    let (output, log) = (&report["output"], world.read("Loops/l/logs/2027-03-01 log.md"));
+    assert_eq!(
+        (&output["bottleneck"], &output["selected_agent"], &output["safe_to_proceed"]),
+        (&json!("No timber"), &Value::Null, &json!(true))
+    );
+    assert_eq!(
+        &serde_json::from_str::<Value>(log.split("```json").nth(1).unwrap().trim_end_matches(['`', '\n']))
+            .unwrap(),
+        output
+    );
+    assert_eq!(world.cli(&["undo", "l/2027-03-01"]).code, 0);
+    assert_eq!((world.read(NOTE).as_str(), world.files("Loops/l/logs").len()), (TEXT, 0));
+}
+
+#[test]
+fn a_fortnight_carries_each_next_action_and_an_answer_forward_in_requests_that_do_not_grow() {
+    let (world, mut sizes) = (world(true), vec![]);
+    for n in 1..=14 {
+        let asks = [
+            call("plan", plan()),
+            call("ask", json!({"question": "Oak or pine?", "options": ["Oak", "Pine"]})),
+        ];
+        assert_ends(&day(&world, n, asks.into_iter().filter(|_| n == 3)), "ok", "");
+        let told = world.mock.told(0);
+        assert_eq!(told.contains(&format!("next_action: Ring seller {:02}", n - 1)), n > 1, "{told}");
+        assert_eq!(told.contains("New answers to your questions:\n- “Oak or pine?” Pine"), n == 5);
+        assert_eq!(world.read(NOTE).contains("## Open questions\n- Oak or pine?"), (3..5).contains(&n));
+        if n == 4 {
+            world.tick(&world.only("question"), "Pine");
+            world.edit("Loops/l/reviews/2027-03-01 review.md", "Order it", "My own goal");
+        }
+        assert_eq!(told.contains("My own goal"), (5..=8).contains(&n));
+        sizes.push(world.mock.requests()[0].size);
+    }
+    assert!(sizes[6..].iter().all(|size| *size <= sizes[5]), "{sizes:?}");
+    assert_eq!(
+        world.files("Loops/l/reviews"),
+        ["Loops/l/reviews/2027-03-01 review.md", "Loops/l/reviews/2027-03-08 review.md"]
+    );
+}
+
+#[test]
+fn each_way_of_being_blocked_costs_no_model_call_and_raises_one_alert_that_offers_a_fresh_start() {
+    type Harm = fn(&World);
+    let cases: [(Harm, usize, &str); 7] = [
+        (|world| std::fs::remove_file(world.path(NOTE)).unwrap(), 2, "does not exist"),
+        (|world| world.edit(NOTE, "Build a shed by June.", ""), 2, "no objective"),
+        (|world| world.edit(NOTE, "Build a shed by June.", "TBD %% later %%"), 2, "no objective"),
+        (
+            |world| std::fs::remove_dir_all(world.path("Loops/l/logs")).unwrap(),
+            2,
+            "no daily log in Loops/l/logs",
+        ),
+        (|world| std::fs::remove_dir_all(world.path("Loops/l/reviews")).unwrap(), 2, "no weekly review"),
+        (
+            |world| world.write("Loops/l/reviews/2027-03-15.md", "Mine."),
+            16,
+            "daily log in Loops/l/logs is from 2027-03-01",
+        ),
+        (
+            |world| world.write("Loops/l/logs/2027-03-15.md", "Mine."),
+            16,
+            "weekly review in Loops/l/reviews is from 2027-03-01",
+        ),
+    ];
+    for (index, (harm, n, said)) in cases.into_iter().enumerate() {
+        let world = world(true);
+        day(&world, 1, []);
+        harm(&world);
+        world.lose_state();
+        for n in [n, n + 1] {
+            let report = day(&world, n, []);
+            assert_ends(&report, "blocked", said);
+            assert_has(world.receipt(&report), "IDLE → BLOCKED");
+            assert_eq!(
+                (&report["output"]["safe_to_proceed"], world.mock.requests().len()),
+                (&json!(false), 0)
+            );
+        }
+        world.tick(&world.only("alert"), "Start afresh");
+        world.sweep();
+        world.lose_state();
+        for n in [n + 2, n + 3] {
+            assert_eq!(day(&world, n, [])["status"], if index < 3 { "blocked" } else { "ok" }, "{said}");
+        }
+    }
+}
+
+#[test]
+fn an_unclear_objective_blocks_before_any_execution_and_is_judged_once() {
+    let world = world(true);
+    let report = world.run([call("plan", json!({"objective_is_clear": false, "why": "Which shed?"}))]);
+    assert_ends(&report, "blocked", "the objective is unclear: Which shed?");
+    assert_eq!(
+        (world.mock.requests().len(), &day(&world, 2, [])["status"], world.mock.requests().len()),
+        (1, &json!("blocked"), 0)
+    );
+    world.edit(NOTE, "a shed", "a tool shed");
+    assert_ends(&day(&world, 3, []), "ok", "");
+}
+
+#[test]
+fn the_bottleneck_is_the_forced_one_else_one_blocker_else_the_first_goal() {
+    let world = world(true);
+    assert_eq!(
+        world.run_with(&["l", "--set", "param_forced_bottleneck=Budget"], [])["output"]["bottleneck"],
+        "Budget"
+    );
+    world.edit(NOTE, "- No permit\n- No timber", "None.");
+    assert_eq!(world.run([])["output"]["bottleneck"], "Pick a design");
+}
+
+#[test]
+fn output_that_breaks_a_hard_rule_goes_back_and_then_fails_the_run_with_nothing_written() {
+    for (key, value, said) in [
+        ("bottleneck", json!([1, 2]), "one number"),
+        ("what", json!("1. Ring.\n2. Order."), "the one action"),
+        ("agent", json!("stranger"), "not one of the agents"),
+        ("next_action", json!("none"), "`next_action` is empty"),
+    ] {
+        let (world, is_late) = (world(true), key == "next_action");
+        let wrong = || {
+            if is_late {
+                call("writeback", with(writeback(1), key, value.clone()))
+            } else {
+                call("plan", with(plan(), key, value.clone()))
+            }
+        };
+        let first = [call("plan", plan()), say("Sellers.")].into_iter().filter(|_| is_late);
+        let report = world.run(first.chain([wrong(), wrong(), wrong()]));
+        assert_ends(&report, "failed", said);
+        assert_eq!(
+            (
+                world.read(NOTE).as_str(),
+                world.files("Loops/l/logs").len(),
+                &report["output"]["safe_to_proceed"]
+            ),
+            (TEXT, 0, &json!(false))
+        );
+    }
+    let world = world(true);
+    world.edit("Loops/l/LOOP.md", "project: \"[[Projects/Garden Shed|Garden Shed]]\"", "project: [One, Two]");
+    assert_eq!(world.run([])["output"]["safe_to_proceed"], false);
+}
+
+#[test]
+fn another_loop_takes_the_step_under_its_own_grants_and_this_runs_limits() {
+    let world = world(true);
+    world.add_loop(
+        "buyer",
+        "allow_write: [Notes]\nmax_laps: 1\naction_script: echo >> ran",
+        "You buy things.",
+    );
+    world.edit("Loops/l/LOOP.md", "allow_loops: []", "allow_loops: [buyer]\nmax_laps: 5");
+    let steps = [
+        call("plan", with(plan(), "agent", json!("buyer"))),
+        call("write", json!({"path": "Notes/Sellers.md", "content": "Three."})),
+        call("read", json!({"path": NOTE})),
+        call("ls", json!({"path": "Notes"})),
+        call("propose", json!({"title": "Order oak", "summary": "", "action": "Order"})),
+    ];
+    let report = world.run(steps);
+    assert!(
+        world.mock.told(1).contains("You buy things.")
+            && !world.mock.told(3).contains("June")
+            && world.path("Notes/Sellers.md").exists()
+    );
+    assert_eq!((&report["output"]["selected_agent"], world.times_run("buyer")), (&json!("buyer"), 0));
+    assert_has(world.read(&world.only("proposal")), "[[Loops/l/runs/2027-03-01/receipt|Run]]");
+    world.cli(&["answer", id(&world.approve(&world.only("proposal"))), "execute"]);
+    assert_eq!(world.times_run("buyer"), 1);
+    let steps = [call("plan", with(plan(), "agent", json!("buyer"))), call("ls", json!({"path": "Notes"}))];
+    assert_ends(&world.run_with(&["l", "--set", "max_laps=1"], steps), "failed", "max_laps");
+}
+
+#[test]
+fn what_the_owner_changes_during_the_run_stands() {
+    let world = world(true);
+    let mine = TEXT
+        .replace("Nothing built.", "I poured the base.")
+        .replace("Private", "More private")
+        .replace("No timber", "No oak");
+    let (path, text) = (world.path(NOTE), mine.clone());
+    let done = call("writeback", with(writeback(1), "resolved_blockers", json!([2])));
+    let report = world.run([
+        call("plan", plan()),
+        say("Sellers.").after(move || std::fs::write(path, text).unwrap()),
+        done,
+    ]);
+    assert_eq!(world.read(NOTE), mine.replace("[home]\n", "[home]\nnext_action: Ring seller 01\n"));
+    assert_eq!(report["output"]["writeback_payload"]["kept"], json!(["state"]));
+}
+
+#[test]
+fn a_kill_in_each_state_resumes_with_no_second_dispatch() {
+    // The requests are the plan, the dispatch, the writeback and the review.
+    for stalled in 0..4 {
+        let world = world(true);
+        let before = [call("plan", plan()), say("Sellers."), call("writeback", writeback(1))]
+            .into_iter()
+            .take(stalled);
+        world.mock.script(before.chain([Step::Silence]));
+        let process = world.background(&["run", "l"]);
+        eventually("the request that stalls", || world.mock.requests().len() == stalled + 1);
+        drop(process);
+        let report = world.run([]);
+        let dispatches =
+            world.mock.requests().iter().filter(|request| offered(&request.body) == "read").count();
+        assert_eq!(
+            (&report["run"], &report["status"], dispatches),
+            (&json!("l/2027-03-01"), &json!("ok"), usize::from(stalled == 0))
+        );
+        assert_eq!(world.files("Loops/l/logs").len(), 1);
+    }
+}
+
+#[test]
+#[cfg_attr(not(debug_assertions), ignore = "a release build injects no faults")]
+fn endurance_a_kill_at_any_write_leaves_all_of_the_writeback_or_none_and_one_dispatch() {
+    for step in 0.. {
+        let world = world(true);
+        let killed =
+            world.command(&["run", "l"]).env("LOOPVAULT_FAULT", format!("kill:{step}")).output().unwrap();
+        if killed.status.success() {
+            return assert!(step > 30);
+        }
+        world.cli(&["serve", "--once"]);
+        let dispatches =
+            world.mock.requests().iter().filter(|request| offered(&request.body) == "read").count();
+        let written = [
+            world.files("Loops/l/logs").len(),
+            world.files("Loops/l/reviews").len(),
+            usize::from(world.read(NOTE) != TEXT),
+        ];
+        assert!(
+            (written == [1; 3] && dispatches <= 1) || (written == [0; 3] && world.mock.requests().is_empty()),
+            "{step}: {written:?} {dispatches}"
+        );
+    }
+}
+
+#[test]
+fn three_fruitless_runs_raise_a_question_instead_of_a_fourth_attempt() {
+    let world = world(false);
+    (1..=4).for_each(|n| drop(day(&world, n, [])));
+    let report = day(&world, 5, []);
+    assert_eq!((&report["cards"], world.mock.requests().len()), (&json!([id(&world.only("question"))]), 1));
+    assert_has(&report["output"]["next_action"], "answer on: No timber");
+    assert_ends(&day(&world, 6, []), "skipped", "waits for your answer");
+    world.tick(&world.only("question"), "Try another way");
+    for n in 7..=8 {
+        assert_eq!(day(&world, n, [])["output"]["execution_summary"], "Listed them.");
+        assert_has(world.mock.told(0), "Try another way");
+    }
+}
+
+#[test]
+fn new_makes_the_note_if_there_is_none_and_check_says_what_it_lacks() {
+    let world = World::new();
+    world.write("1 - Projects/Other.md", "");
+    assert_has(world.cli(&["new", "Novel", "--template", "project"]).out, "1 - Projects/Novel.md");
+    assert_has(world.cli(&["check", "Novel"]).out, "1 - Projects/Novel.md: the project has no objective");
+    world.edit("1 - Projects/Novel.md", "## Goals", "Finish a draft.\n## Goals");
+    world.edit("Loops/Novel/LOOP.md", "\"[[1 - Projects/Novel|Novel]]\"", "[[novel]]");
+    assert_eq!(world.json(&["check"])["warnings"], json!([]));
+}
