@@ -103,6 +103,8 @@ enum Command {
     },
     #[command(name = daemon::WORKER_COMMAND, hide = true)]
     Worker { work: String },
+    #[command(name = daemon::LOOK_COMMAND, hide = true)]
+    Look,
     #[command(name = sandbox::HELPER_COMMAND, hide = true)]
     Sandbox,
     #[command(name = mcp::BRIDGE_COMMAND, hide = true)]
@@ -137,7 +139,7 @@ type Outcome = Result<bool>;
 
 pub fn main(builtins: &'static Builtins) -> ExitCode {
     let Cli { vault, json, command } = Cli::parse();
-    let json = json || matches!(command, Command::Worker { .. });
+    let json = json || matches!(command, Command::Worker { .. } | Command::Look);
     let session = Session {
         vault: vault.or(config::variable("LOOPVAULT_VAULT").map(|path| config::expand(&path))),
         json,
@@ -171,6 +173,7 @@ pub fn main(builtins: &'static Builtins) -> ExitCode {
         Command::Sandbox => Err(sandbox::enter()),
         Command::Bridge { socket } => mcp::bridge(&socket).map(|()| true),
         Command::Worker { work } => serve::worker(&session, &work),
+        Command::Look => daemon::look_for_parent(&session.open()?, output::json).map(|()| true),
         Command::Completions { shell } => {
             let mut script = vec![];
             let shown = Cli::command()

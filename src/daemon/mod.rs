@@ -2,6 +2,7 @@
 //! Knows nothing of how a run works.
 
 pub mod api;
+mod look;
 mod pool;
 pub mod service;
 mod watch;
@@ -12,15 +13,15 @@ use std::time::{Duration, Instant};
 
 use jiff::Timestamp;
 
+pub use look::{LOOK_COMMAND, look_for_parent};
 pub use pool::{WORKER_COMMAND, die_with_parent};
 
+use crate::loops::Workspace;
 use crate::loops::alert::{self, Alert, WHOLE};
 use crate::loops::builtins::Builtins;
-use crate::loops::define::Loop;
-use crate::loops::reporting::board;
 use crate::loops::work::{Found, Happening, Notice, Task, Work};
-use crate::loops::{Workspace, deciding, slots, upkeep};
 use crate::sys::{Result, clock, interrupt};
+use look::{Look, look};
 use pool::Pool;
 use watch::Watch;
 
@@ -51,7 +52,7 @@ pub struct Daemon<'a> {
 impl Daemon<'_> {
     /// One look. Returns when the work that it found has ended.
     pub fn once(&mut self, workspace: &Workspace, with_schedules: bool) -> Result<()> {
-        let (mut pool, mut told) = (Pool::new(&self.vault)?, HashSet::new());
+        let (mut pool, mut told) = (Pool::new(&self.vault), HashSet::new());
         // Later looks close what a worker left behind, and find the chores that follow from the work.
         for round in 0..4 {
             let (loops, mut found) = look(workspace, with_schedules.then_some(Duration::ZERO))?;
@@ -59,7 +60,7 @@ impl Daemon<'_> {
                 round == 0 || (round < 3 && matches!(work.task, Task::Chore(_)) && !pool.has_failed(work))
             });
             if found.work.is_empty() {
-                update_board(workspace, &loops, with_schedules, &pool, &mut found);
+                found.add(look::update_board(workspace, &loops, with_schedules, &for_board(&found, &pool)));
                 self.announce(found, &mut told);
                 break;
             }
@@ -77,7 +78,7 @@ impl Daemon<'_> {
     pub fn serve(&mut self, mut last_good: Workspace) -> Result<()> {
         let (mut broken_since, mut api) = (None, api::Api::default());
         let (mut pool, mut watch, mut told) =
-            (Pool::new(&self.vault)?, Watch::new(&self.vault), HashSet::new());
+            (Pool::new(&self.vault), Watch::new(&self.vault), HashSet::new());
         while !interrupt::is_raised() {
             let mut found = Found::default();
             let opened =
@@ -101,16 +102,16 @@ impl Daemon<'_> {
                 found.tolerate(None, watch.follow(&last_good));
                 found.tolerate(None, api.follow(&last_good));
                 alert::unblocked(&last_good, WHOLE)?;
-                look(&last_good, Some(PATIENCE))
+                Look::take(&last_good)
             });
             let mut retry = None;
-            if let Some((loops, looked)) = found.tolerate(None, looked) {
-                found = Found { notices: [found.notices, looked.notices].concat(), ..looked };
+            if let Some((look, looked)) = found.tolerate(None, looked) {
+                found.add(looked);
                 let work;
                 (work, retry) = pool.hold_back(std::mem::take(&mut found.work));
                 // Before the board, which a tick should not wait for.
                 pool.start(work, self.tell);
-                update_board(&last_good, &loops, true, &pool, &mut found);
+                found.add(look.update_board(&last_good, &for_board(&found, &pool)));
             }
             let has_problem = found.notices.iter().any(|notice| notice.kind == Happening::Problem);
             found.look_again_at(clock::after(
@@ -179,20 +180,7 @@ impl Daemon<'_> {
     }
 }
 
-/// A sweep, the chores and, if `patience` with broken loops is given, the schedules.
-fn look(workspace: &Workspace, patience: Option<Duration>) -> Result<(Vec<Loop>, Found)> {
-    let (loops, mut found) = (workspace.loops()?, Found::default());
-    let swept = deciding::sweep(workspace, &loops, &mut found);
-    found.tolerate(None, swept);
-    patience.map_or(Ok(()), |patience| slots::plan(workspace, &loops, patience, &mut found))?;
-    let planned = upkeep::plan(workspace, &loops, patience.is_some(), &mut found);
-    found.tolerate(None, planned);
-    Ok((loops, found))
-}
-
-/// What a worker failed at has been told already, so only the board gets it here.
-fn update_board(workspace: &Workspace, loops: &[Loop], is_alive: bool, pool: &Pool, found: &mut Found) {
-    let notices = [found.notices.clone(), pool.troubles()].concat();
-    let next = board::update(workspace, loops, &notices, is_alive);
-    found.tolerate(None, next).into_iter().for_each(|time| found.look_again_at(time));
+/// What a worker failed at has been told already, so only the board gets it.
+fn for_board(found: &Found, pool: &Pool) -> Vec<Notice> {
+    [found.notices.clone(), pool.troubles()].concat()
 }

@@ -22,7 +22,6 @@ const PLACES: usize = 4;
 const GRACE: Duration = Duration::from_secs(90);
 
 pub(super) struct Pool {
-    program: PathBuf,
     vault: PathBuf,
     workers: Vec<Worker>,
     /// Work that was tried: how often, and when it may be tried again if it is still there.
@@ -45,16 +44,20 @@ pub fn die_with_parent() {
     });
 }
 
+/// This program again, with a hidden command, on pipes.
+pub(super) fn own_command(vault: &Path, name: &str) -> Result<Command> {
+    let mut command = Command::new(process::own_program()?);
+    if clock::is_moved() {
+        command.env(clock::VARIABLE, clock::now().to_string());
+    }
+    // In a group of its own, so that Ctrl-C reaches only the daemon, which decides what to stop.
+    command.arg("--vault").arg(vault).arg(name).process_group(0).stdin(Stdio::piped()).stdout(Stdio::piped());
+    Ok(command)
+}
+
 impl Pool {
-    pub fn new(vault: &Path) -> Result<Self> {
-        let program = process::own_program()?;
-        Ok(Self {
-            program,
-            vault: vault.to_path_buf(),
-            workers: vec![],
-            tried: HashMap::new(),
-            failed: HashMap::new(),
-        })
+    pub fn new(vault: &Path) -> Self {
+        Self { vault: vault.to_path_buf(), workers: vec![], tried: HashMap::new(), failed: HashMap::new() }
     }
 
     pub fn is_idle(&self) -> bool {
@@ -88,22 +91,9 @@ impl Pool {
     }
 
     fn spawn(&mut self, work: &Work) -> Result<()> {
-        let mut command = Command::new(&self.program);
-        command
-            .arg("--vault")
-            .arg(&self.vault)
-            .arg(WORKER_COMMAND)
-            .arg(serde_json::to_string(work).about(&work.owner, "describe the work")?);
-        if clock::is_moved() {
-            command.env(clock::VARIABLE, clock::now().to_string());
-        }
-        // In a group of its own, so that Ctrl-C reaches only the daemon, which decides what to stop.
-        let mut child = command
-            .process_group(0)
-            .stdin(Stdio::piped())
-            .stdout(Stdio::piped())
-            .spawn()
-            .about(self.program.display(), "start a worker")?;
+        let mut command = own_command(&self.vault, WORKER_COMMAND)?;
+        command.arg(serde_json::to_string(work).about(&work.owner, "describe the work")?);
+        let mut child = command.spawn().about(command.get_program().display(), "start a worker")?;
         let stdout = child.stdout.take();
         let output = thread::spawn(move || {
             let mut printed = String::new();

@@ -66,9 +66,7 @@ impl Inbox<'_> {
 
     /// Filed cards whose files changed after `since`.
     pub fn filed_since(&self, since: Timestamp) -> Result<Vec<Pile>> {
-        Ok(self
-            .read(self.vault.list(self.done)?.into_iter().filter(|entry| entry.arrived > since).collect())
-            .piles)
+        Ok(self.read(self.vault.list_since(self.done, since)?).piles)
     }
 
     /// Where the card with this id was filed, if it was.

@@ -131,7 +131,7 @@ impl Notice {
     }
 }
 
-#[derive(Default)]
+#[derive(Default, Serialize, Deserialize)]
 pub struct Found {
     pub work: Vec<Work>,
     pub notices: Vec<Notice>,
@@ -161,6 +161,12 @@ impl Found {
     /// Reports a failure and goes on: one bad file stops nothing else.
     pub fn tolerate<T>(&mut self, owner: Option<&str>, result: Result<T>) -> Option<T> {
         result.map_err(|error: Error| self.tell(Happening::Problem, owner, None, error.to_string())).ok()
+    }
+
+    pub fn add(&mut self, other: Self) {
+        self.work.extend(other.work);
+        self.notices.extend(other.notices);
+        other.look_again.into_iter().for_each(|time| self.look_again_at(time));
     }
 
     pub fn look_again_at(&mut self, time: Timestamp) {

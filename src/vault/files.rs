@@ -117,6 +117,20 @@ impl Vault {
 
     /// Only those whose names are wanted, which is much quicker in a large folder.
     pub fn list_named(&self, folder: &str, is_wanted: impl Fn(&str) -> bool) -> Result<Vec<Entry>> {
+        self.list_where(folder, is_wanted, Timestamp::MIN)
+    }
+
+    /// Only those that changed on this machine after a time.
+    pub fn list_since(&self, folder: &str, since: Timestamp) -> Result<Vec<Entry>> {
+        self.list_where(folder, |_| true, since)
+    }
+
+    fn list_where(
+        &self,
+        folder: &str,
+        is_wanted: impl Fn(&str) -> bool,
+        since: Timestamp,
+    ) -> Result<Vec<Entry>> {
         let children = match fs::read_dir(self.locate(folder)) {
             Err(cause) if cause.kind() == ErrorKind::NotFound => return Ok(vec![]),
             children => children.about(folder, "list it")?,
@@ -134,14 +148,15 @@ impl Vault {
             let is_link = own.is_symlink();
             let meta = if is_link { fs::metadata(child.path()).unwrap_or(own) } else { own };
             let time = |second, nanosecond| Timestamp::new(second, nanosecond as i32).unwrap_or_default();
-            entries.push(Entry {
+            let arrived = time(meta.ctime(), meta.ctime_nsec());
+            entries.extend((arrived > since).then(|| Entry {
                 path: names::join(folder, name),
                 is_folder: meta.is_dir(),
                 is_link,
                 size: meta.len(),
                 modified: time(meta.mtime(), meta.mtime_nsec()),
-                arrived: time(meta.ctime(), meta.ctime_nsec()),
-            });
+                arrived,
+            }));
         }
         entries.sort_by(|a, b| a.path.cmp(&b.path));
         entries.dedup_by(|a, b| a.path == b.path);

@@ -128,6 +128,9 @@ pub fn cell(text: &str) -> String {
 }
 
 pub fn read_cell(cell: &str) -> String {
+    if !cell.contains('\\') && !cell.contains('&') {
+        return cell.to_string();
+    }
     let (mut out, mut chars) = (String::new(), cell.chars().peekable());
     while let Some(c) = chars.next() {
         out.push(if c == '\\' { chars.next_if(char::is_ascii_punctuation).unwrap_or(c) } else { c });

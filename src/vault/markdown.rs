@@ -176,19 +176,18 @@ fn percent_comments(text: &str, start: usize, literal: &[Range<usize>]) -> Vec<R
 
 /// A table row's cells, with `\|` as a bar. `None` for a line that is no row.
 pub fn cells(line: &str) -> Option<Vec<String>> {
-    let mut rest = line.trim().strip_prefix('|')?.chars();
     let (mut cells, mut cell) = (vec![], String::new());
-    while let Some(c) = rest.next() {
-        match c {
-            '\\' => match rest.next() {
-                Some('|') => cell.push('|'),
-                other => cell.extend(['\\'].into_iter().chain(other)),
-            },
-            '|' => cells.push(std::mem::take(&mut cell).trim().to_string()),
-            c => cell.push(c),
+    let mut pieces = line.trim().strip_prefix('|')?.split('|').peekable();
+    while let Some(piece) = pieces.next() {
+        let is_escaped =
+            (piece.len() - piece.trim_end_matches('\\').len()) % 2 == 1 && pieces.peek().is_some();
+        match (is_escaped, cell.is_empty()) {
+            (true, _) => cell.extend([&piece[..piece.len() - 1], "|"]),
+            (false, true) => cells.push(piece.trim().to_string()),
+            (false, false) => cells.push((std::mem::take(&mut cell) + piece).trim().to_string()),
         }
     }
-    cells.extend(Some(cell.trim().to_string()).filter(|last| !last.is_empty()));
+    cells.pop_if(|last| last.is_empty());
     Some(cells)
 }
 

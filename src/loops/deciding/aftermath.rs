@@ -15,7 +15,7 @@ use crate::loops::work::{Found, Happening};
 use crate::loops::{Workspace, cards};
 use crate::sys::status::Status;
 use crate::sys::{Error, Result, clock};
-use crate::vault::{Writer, names};
+use crate::vault::{Entry, Writer, names};
 
 /// The files of a folder that changed since it was last gone through, so that the cost of a sweep
 /// does not grow with the years. With no journal, that is all of them.
@@ -47,19 +47,26 @@ impl Recent {
 /// Before a run, so that a target which was closed a moment ago holds. The run and the next sweep
 /// each report whatever goes wrong here.
 pub fn sweep_records(workspace: &Workspace, writer: &Writer, subject: &Loop) {
-    if let Some(ledger) = Ledger::load(&workspace.vault, subject).ok().filter(|_| subject.problems.is_empty())
+    if let Ok(records) = changed_records(workspace, subject)
+        && !records.1.is_empty()
+        && subject.problems.is_empty()
+        && let Ok(ledger) = Ledger::load(&workspace.vault, subject)
     {
-        let _ = Sweep { workspace, writer, subject, ledger, found: &mut Found::default() }.records();
+        let _ = Sweep { workspace, writer, subject, ledger, found: &mut Found::default() }.records(records);
     }
+}
+
+pub(super) fn changed_records(workspace: &Workspace, subject: &Loop) -> Result<(Recent, Vec<Entry>)> {
+    let recent = Recent::new(workspace, &subject.path(Record::FOLDER))?;
+    let mut entries = workspace.vault.list_since(&recent.folder, recent.since)?;
+    entries.retain(|entry| Proposal::is_id(names::stem(&entry.path)));
+    Ok((recent, entries))
 }
 
 impl Sweep<'_> {
     /// Logs `invalid` and `outcome`.
-    pub(super) fn records(&mut self) -> Result<()> {
+    pub(super) fn records(&mut self, (recent, entries): (Recent, Vec<Entry>)) -> Result<()> {
         let (workspace, subject) = (self.workspace, self.subject);
-        let recent = Recent::new(workspace, &subject.path(Record::FOLDER))?;
-        let mut entries = workspace.vault.list(&recent.folder)?;
-        entries.retain(|entry| entry.arrived > recent.since && Proposal::is_id(names::stem(&entry.path)));
         let mut is_complete = !entries.is_empty();
         for entry in entries {
             let loaded = Record::load(&workspace.vault, subject, names::stem(&entry.path));

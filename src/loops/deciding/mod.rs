@@ -16,7 +16,7 @@ pub use ticking::answer;
 
 use super::Workspace;
 use super::define::Loop;
-use super::memory::Ledger;
+use super::memory::{Gist, Ledger};
 use crate::inbox::{Kind, Pile, Reading};
 use crate::sys::{Error, Result};
 
@@ -36,9 +36,12 @@ pub fn waiting_for(workspace: &Workspace, subject: &Loop, ledger: &Ledger) -> Re
 pub fn pending(workspace: &Workspace, loops: &[Loop]) -> Result<(Vec<Pile>, Vec<Error>)> {
     let mut scan = workspace.inbox().scan()?;
     for subject in loops {
-        let is_own = |pile: &Pile| pile.card().owner == subject.name;
-        if let Some(ledger) =
-            scan.piles.iter().any(is_own).then(|| Ledger::load(&workspace.vault, subject).ok()).flatten()
+        let is_own = |pile: &Pile| pile.card().owner == subject.name && pile.card().kind.has_record();
+        let own: Vec<_> = scan.piles.iter().filter(|pile| is_own(pile)).collect();
+        let are_open = |gist: Gist| own.iter().all(|pile| gist.open.contains(&pile.card().id));
+        if !own.is_empty()
+            && !Gist::load(workspace, subject).is_ok_and(are_open)
+            && let Ok(ledger) = Ledger::load(&workspace.vault, subject)
         {
             scan.piles.retain(|pile| !is_own(pile) || !ledger.is_spent(&pile.card().id));
         }

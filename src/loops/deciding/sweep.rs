@@ -10,7 +10,7 @@ use crate::loops::alert::Alert;
 use crate::loops::define::Loop;
 use crate::loops::define::keys::Key;
 use crate::loops::desk::questions;
-use crate::loops::memory::{Event, Ledger, Record, Row, RowKey};
+use crate::loops::memory::{Event, Gist, Ledger, Record, Row, RowKey};
 use crate::loops::work::{Found, Happening, Task, Work};
 use crate::loops::{Workspace, cards, running};
 use crate::sys::lock::Lock;
@@ -100,7 +100,8 @@ fn sweep_loop(
     late: &[&Pile],
     found: &mut Found,
 ) -> Result<bool> {
-    if workspace.journal.running()?.iter().any(|open| open.name == subject.name)
+    let is_running = workspace.journal.running()?.iter().any(|open| open.name == subject.name);
+    if is_running
         && let Some(lock) = Lock::take(&workspace.vault.locate(&subject.folder), Duration::ZERO)?
         && running::close_interrupted(workspace, writer, subject, &lock, false)? > 0
     {
@@ -117,10 +118,23 @@ fn sweep_loop(
         }
         return Ok(false);
     }
+    let records = aftermath::changed_records(workspace, subject)?;
+    let is_untouched =
+        |pile: &&Pile| pile.reading() == Reading::Blank && !pile.copies().any(|(card, _)| card.has_reply());
+    let is_at_rest =
+        |gist: Gist| gist.is_at_rest && piles.iter().all(|pile| gist.open.contains(&pile.card().id));
+    if !is_running
+        && late.is_empty()
+        && records.1.is_empty()
+        && piles.iter().all(is_untouched)
+        && Gist::load(workspace, subject).is_ok_and(is_at_rest)
+    {
+        return Ok(true);
+    }
     let ledger = Ledger::load(&workspace.vault, subject)
         .inspect_err(|problem| drop(Alert::blocked(&subject.name, problem).raise(workspace, writer)))?;
     let mut sweep = Sweep { workspace, writer, subject, ledger, found };
-    sweep.attempt(Sweep::records);
+    sweep.attempt(|sweep| sweep.records(records));
     sweep.attempt(action::close_unfinished);
     for pile in piles {
         sweep.attempt(|sweep| sweep.card(pile));

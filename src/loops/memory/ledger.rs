@@ -1,14 +1,18 @@
 //! `ledger.md` as a file: a table that is only ever added to.
 
+use std::cell::RefCell;
+use std::rc::Rc;
+
 use jiff::Timestamp;
 use jiff::civil::DateTime;
 use jiff::tz::TimeZone;
 
+use super::history::Index;
 use super::{Proposal, Record};
 use crate::inbox::{Answer, Choice};
 use crate::loops::define::Loop;
 use crate::sys::{Error, Result, clock, text};
-use crate::vault::{Change, Vault, inert, markdown, names};
+use crate::vault::{Change, Entry, Vault, inert, markdown, names};
 
 const COLUMNS: [&str; 6] = ["Time", "Id", "Event", "Subject", "Note", "Key"];
 /// The ledger continues in a new file at this size, well under what Obsidian Sync carries.
@@ -140,41 +144,63 @@ impl Row {
 
 #[derive(Debug, Default)]
 pub struct Ledger {
+    pub(super) content: Rc<Content>,
+    /// The file that new rows go to, and whether it ends in our table.
+    pub(super) tail: (String, bool),
+}
+
+#[derive(Debug, Default)]
+pub(super) struct Content {
     /// Oldest first, each once, whatever order or copies the files have.
-    pub(super) rows: Vec<Row>,
+    pub rows: Vec<Row>,
     /// Table lines that are not ours, such as those of a ledger that was kept by hand.
     pub older: Vec<String>,
-    /// The file that new rows go to, and whether it ends in our table.
-    tail: (String, bool),
+    pub index: Index,
+    /// Each file's path and text, and whether it ends in our table.
+    files: Vec<(String, String, bool)>,
+}
+
+thread_local! {
+    /// A run loads its ledger afresh at several points, and a long one is slow to parse.
+    static LAST: RefCell<Rc<Content>> = RefCell::default();
 }
 
 impl Ledger {
-    /// Reads `ledger.md`, its continuations and any conflict copies, as one.
+    /// `ledger.md`, its continuations and any conflict copies.
+    pub(super) fn files(vault: &Vault, subject: &Loop) -> Result<Vec<Entry>> {
+        let entries = vault.list_named(&subject.folder, |name| name.starts_with("ledger"))?;
+        Ok(entries.into_iter().filter(Entry::is_note).collect())
+    }
+
+    /// Reads all of its files as one.
     pub fn load(vault: &Vault, subject: &Loop) -> Result<Self> {
         let path = |part: usize| {
             subject.path(&if part == 1 { "ledger.md".to_string() } else { format!("ledger-{part}.md") })
         };
-        let (mut ledger, mut parts) = (Self { tail: (path(1), false), ..Self::default() }, vec![]);
-        for entry in vault
-            .list(&subject.folder)?
-            .into_iter()
-            .filter(|entry| entry.is_note() && entry.name().starts_with("ledger"))
+        let read = |entry: Entry| Ok((vault.text(&entry.path)?.unwrap_or_default(), entry.path));
+        let files: Vec<_> = Self::files(vault, subject)?.into_iter().map(read).collect::<Result<_>>()?;
+        let mut content = LAST.take();
+        if !content
+            .files
+            .iter()
+            .map(|(path, text, _)| (text, path))
+            .eq(files.iter().map(|(text, path)| (text, path)))
         {
-            let text = vault.text(&entry.path)?.unwrap_or_default();
-            if text.trim().is_empty() {
-                return Err(Error::new("the ledger is empty")
-                    .file(&entry.path)
-                    .fix("Wait for sync, or restore it. If it never held anything, delete it."));
-            }
-            let is_open = ledger.read(&text).map_err(|error| error.file(&entry.path))?;
-            let part =
-                names::stem(&entry.path).strip_prefix("ledger-").and_then(|part| part.parse::<u16>().ok());
-            let part = part.map(usize::from).or((entry.name() == "ledger.md").then_some(1));
-            parts.extend(part.map(|part| (part, is_open, text.len() >= FILE_LIMIT)));
+            drop(content);
+            content = Rc::new(Content::of(files)?);
         }
-        if let Some(&(last, is_open, is_full)) = parts.iter().max() {
-            ledger.tail = if is_full { (path(last + 1), false) } else { (path(last), is_open) };
-        }
+        LAST.set(Rc::clone(&content));
+        let part = |(path, text, is_open): &(String, String, bool)| {
+            let number = names::stem(path).strip_prefix("ledger-").and_then(|part| part.parse::<u16>().ok());
+            let number = number.map(usize::from).or((names::file_name(path) == "ledger.md").then_some(1));
+            Some((number?, *is_open, text.len() >= FILE_LIMIT))
+        };
+        let last = content.files.iter().filter_map(part).max();
+        let tail = match last {
+            Some((last, _, true)) => (path(last + 1), false),
+            Some((last, is_open, false)) => (path(last), is_open),
+            None => (path(1), false),
+        };
         let has_records = || {
             Ok::<_, Error>(
                 vault
@@ -183,19 +209,53 @@ impl Ledger {
                     .any(|entry| Proposal::is_id(names::stem(&entry.path))),
             )
         };
-        if parts.is_empty() && ledger.rows.is_empty() && has_records()? {
+        if last.is_none() && content.rows.is_empty() && has_records()? {
             let error = Error::new("the loop has records, but its ledger is missing").file(path(1));
             return Err(
                 error.fix("Wait for sync, or restore it. To start afresh, move the records folder away too.")
             );
         }
-        ledger.rows.sort();
-        ledger.rows.dedup();
-        Ok(ledger)
+        Ok(Self { content, tail })
+    }
+
+    /// Starts the table if there is none to add to, so that no record can exist without a ledger.
+    pub fn start_table(&mut self) -> Option<Change> {
+        let header = (!self.tail.1).then(|| self.append(&[]));
+        self.tail.1 = true;
+        header
+    }
+
+    pub fn append(&self, rows: &[Row]) -> Change {
+        let (path, is_open) = &self.tail;
+        let header = if *is_open {
+            String::new()
+        } else {
+            format!("\n| {} |\n|{}\n", COLUMNS.join(" | "), "---|".repeat(COLUMNS.len()))
+        };
+        Change::Append { path: path.clone(), text: header + &rows.iter().map(Row::line).collect::<String>() }
+    }
+}
+
+impl Content {
+    /// From each file's text and path.
+    pub(super) fn of(files: Vec<(String, String)>) -> Result<Self> {
+        let mut content = Self::default();
+        for (text, path) in files {
+            if text.trim().is_empty() {
+                return Err(Error::new("the ledger is empty")
+                    .file(path)
+                    .fix("Wait for sync, or restore it. If it never held anything, delete it."));
+            }
+            let is_open = content.read(&text).map_err(|error| error.file(&path))?;
+            content.files.push((path, text, is_open));
+        }
+        content.rows.sort();
+        content.rows.dedup();
+        Ok(content)
     }
 
     /// True if the text ends in a table with our columns in our order.
-    pub(super) fn read(&mut self, text: &str) -> Result<bool> {
+    fn read(&mut self, text: &str) -> Result<bool> {
         let usual = [0, 1, 2, 3, 4, 5];
         let (mut order, mut in_our_table, mut is_open) = (usual, false, false);
         for (index, line) in text.trim_start_matches('\u{FEFF}').lines().enumerate() {
@@ -242,23 +302,6 @@ impl Ledger {
         }
         Ok(is_open)
     }
-
-    /// Starts the table if there is none to add to, so that no record can exist without a ledger.
-    pub fn start_table(&mut self) -> Option<Change> {
-        let header = (!self.tail.1).then(|| self.append(&[]));
-        self.tail.1 = true;
-        header
-    }
-
-    pub fn append(&self, rows: &[Row]) -> Change {
-        let (path, is_open) = &self.tail;
-        let header = if *is_open {
-            String::new()
-        } else {
-            format!("\n| {} |\n|{}\n", COLUMNS.join(" | "), "---|".repeat(COLUMNS.len()))
-        };
-        Change::Append { path: path.clone(), text: header + &rows.iter().map(Row::line).collect::<String>() }
-    }
 }
 
 #[cfg(test)]
@@ -286,7 +329,7 @@ mod tests {
 
     #[test]
     fn an_older_table_is_kept_apart_and_a_cut_row_is_an_error() {
-        let mut ledger = Ledger::default();
+        let mut ledger = Content::default();
         assert!(!ledger.read("| Date | Repo |\n|--|--|\n| May | a/b |\n").unwrap());
         assert!(ledger.read(&written("a | b", "")).unwrap());
         assert_eq!(
@@ -294,14 +337,14 @@ mod tests {
             ("Date | Repo; May | a/b", "a | b")
         );
         let whole = written("a", "");
-        assert_eq!(Ledger::default().read(&whole[..whole.find("osed").unwrap()]).unwrap_err().line, Some(4));
+        assert_eq!(Content::default().read(&whole[..whole.find("osed").unwrap()]).unwrap_err().line, Some(4));
     }
 
     proptest! {
         #![proptest_config(crate::seeded())]
         #[test]
         fn no_text_can_forge_or_break_a_row(subject in hostile(), note in hostile()) {
-            let mut ledger = Ledger::default();
+            let mut ledger = Content::default();
             prop_assert!(ledger.read(&written(&subject, &note)).unwrap());
             prop_assert_eq!((ledger.rows.len(), ledger.rows[0].key.card.as_deref()), (1, Some("c-1")));
         }

@@ -11,7 +11,7 @@ use super::notify;
 use crate::inbox::{Kind, Reading};
 use crate::loops::define::Loop;
 use crate::loops::define::keys::Key;
-use crate::loops::memory::{Event, Ledger};
+use crate::loops::memory::Gist;
 use crate::loops::running::{backoff, receipt};
 use crate::loops::work::Notice;
 use crate::loops::{Workspace, deciding};
@@ -136,17 +136,7 @@ impl Standing {
                 ));
             }
         }
-        let ledger = Ledger::load(&workspace.vault, subject).unwrap_or_default();
-        let records = |event| {
-            ledger
-                .rows()
-                .iter()
-                .filter(|row| row.event == event)
-                .map(|row| &row.id)
-                .collect::<HashSet<_>>()
-                .len()
-        };
-        let approved = records(Event::Approved);
+        let Gist { approved, rejected, .. } = Gist::load(workspace, subject).unwrap_or_default();
         Ok(Self {
             name: subject.name.clone(),
             folder: subject.folder.clone(),
@@ -159,7 +149,7 @@ impl Standing {
             zone: subject.values().zone(),
             runs: history(workspace, subject, STRIP)?,
             approved,
-            decided: approved + records(Event::Rejected),
+            decided: approved + rejected,
             spent,
             overdue,
         })

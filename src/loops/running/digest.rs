@@ -32,7 +32,7 @@ pub(super) fn read(run: &mut Run, ledger: &Ledger, waiting: &[Pile]) -> Result<S
     let replies = replied
         .map(|row| format!("On “{}” ({}): {}", text::clip(&row.subject, 50), row.event.name(), row.note));
     // The first line is the older table's header.
-    let older = ledger.older.iter().take(1).chain(ledger.older.iter().skip(1).rev()).cloned();
+    let older = ledger.older().iter().take(1).chain(ledger.older().iter().skip(1).rev()).cloned();
     let handoff = handoffs::read(&workspace.vault, &subject.folder).map_err(Stop::blocked)?;
     Ok(sections([
         (
