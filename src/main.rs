@@ -5,6 +5,7 @@ mod agent;
 mod builtin;
 mod cli;
 mod daemon;
+mod import;
 mod inbox;
 mod loops;
 mod mcp;

@@ -106,11 +106,7 @@ impl Model {
             ));
         };
         let hosted = HOSTED.iter().find(|hosted| hosted.name == provider);
-        let built_in = match hosted {
-            Some(hosted) => Some((hosted.api, hosted.url.to_string())),
-            None if provider == CLAUDE_CODE => Some((Api::ClaudeCode, HOSTED[0].url.to_string())),
-            None => (provider == "ollama").then(|| (Api::Ollama, discover::ollama_address())),
-        };
+        let built_in = built_in(provider);
         if built_in.is_none() && !config.providers.contains_key(provider) {
             let known = HOSTED
                 .iter()
@@ -172,6 +168,22 @@ impl Model {
         })
     }
 
+    /// The address of a provider that needs no entry in the config.
+    pub fn built_in_address(provider: &str) -> Option<String> {
+        built_in(provider).map(|(_, address)| address)
+    }
+
+    /// The variable that should hold a hosted provider's key, if none of its usual ones is set.
+    pub fn missing_variable(provider: &str) -> Option<&'static str> {
+        let variables = HOSTED.iter().find(|hosted| hosted.name == provider)?.variables;
+        variables.first().copied().filter(|_| variables.iter().all(|name| config::variable(name).is_none()))
+    }
+
+    /// Whether a hosted model is refused unless the config has an entry for it.
+    pub fn needs_vouching(provider: &str, id: &str) -> bool {
+        HOSTED.iter().any(|hosted| hosted.name == provider) && provider::listing(provider, id).is_none()
+    }
+
     /// The context window in tokens, known or assumed.
     pub fn room(&self) -> usize {
         self.window.unwrap_or(ASSUMED_WINDOW) as usize
@@ -217,6 +229,14 @@ impl Model {
             (usage.output, output_price),
         ];
         Some(parts.iter().map(|(tokens, price)| *tokens as f64 * price.unwrap_or(0.0)).sum::<f64>() / 1e6)
+    }
+}
+
+fn built_in(provider: &str) -> Option<(Api, String)> {
+    match HOSTED.iter().find(|hosted| hosted.name == provider) {
+        Some(hosted) => Some((hosted.api, hosted.url.to_string())),
+        None if provider == CLAUDE_CODE => Some((Api::ClaudeCode, HOSTED[0].url.to_string())),
+        None => (provider == "ollama").then(|| (Api::Ollama, discover::ollama_address())),
     }
 }
 

@@ -6,11 +6,12 @@ mod failure_watcher;
 pub mod garden;
 mod passages;
 mod project;
+mod reminder;
 
 use crate::loops::builtins::{Builtin, Builtins};
 
 pub const BUILTINS: Builtins = Builtins {
-    jobs: &[&garden::Gardener, &project::Project, &failure_watcher::FailureWatcher],
+    jobs: &[&garden::Gardener, &project::Project, &failure_watcher::FailureWatcher, &reminder::Reminder],
     gates: &[Builtin {
         name: "changed-notes",
         describe: changed_notes::describe,

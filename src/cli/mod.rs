@@ -5,6 +5,7 @@ mod chat;
 mod check;
 mod desk;
 mod garden;
+mod import;
 mod inbox;
 mod init;
 mod monitor;
@@ -56,6 +57,8 @@ enum Command {
     New(new::Arguments),
     /// Explain each loop, and say what is wrong and how to fix it
     Check(check::Arguments),
+    /// Move in from another program
+    Import(import::Arguments),
     /// Run a loop now
     Run(run::Arguments),
     /// List the cards that wait for you
@@ -150,6 +153,7 @@ pub fn main(builtins: &'static Builtins) -> ExitCode {
         Command::Init(arguments) => init::run(&session, arguments),
         Command::New(arguments) => new::run(&session, arguments),
         Command::Check(arguments) => check::run(&session, arguments),
+        Command::Import(arguments) => import::run(&session, arguments),
         Command::Run(arguments) => run::run(&session, arguments),
         Command::Inbox => inbox::run(&session),
         Command::Show(arguments) => show::run(&session, arguments),

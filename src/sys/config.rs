@@ -193,6 +193,10 @@ impl Config {
         redactor
     }
 
+    pub fn has_general_target(&self) -> bool {
+        self.notify.values().any(Target::is_general)
+    }
+
     pub fn api_token(&self) -> Result<Secret> {
         let read = self.api.token.as_ref().map_or_else(|| Err(Error::new("there is none")), Source::read);
         read.map_err(|cause| {

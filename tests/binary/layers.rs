@@ -14,8 +14,9 @@ const LAYERS: &[(&str, &[&str])] = &[
     ("tools", &["mcp", "agent", "vault"]),
     ("loops", &["tools", "agent", "inbox", "vault"]),
     ("builtin", &["loops", "tools", "agent", "inbox", "vault"]),
+    ("import", &["loops", "tools", "agent", "vault"]),
     ("daemon", &["mcp", "builtin", "loops", "tools", "agent", "inbox", "vault"]),
-    ("cli", &["mcp", "daemon", "builtin", "loops", "tools", "agent", "inbox", "vault"]),
+    ("cli", &["mcp", "daemon", "import", "builtin", "loops", "tools", "agent", "inbox", "vault"]),
 ];
 
 #[test]

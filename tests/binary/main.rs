@@ -12,6 +12,7 @@ mod claude_code;
 mod endurance;
 mod follow_ups;
 mod gardening;
+mod importing;
 mod layers;
 mod mcp;
 mod monitoring;

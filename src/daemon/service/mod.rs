@@ -171,8 +171,8 @@ pub fn warnings(workspace: &Workspace) -> Result<Vec<Error>> {
                 .fix("Set it for the service manager too.")
         },
     );
-    let unheard = config.notify.is_empty().then(|| {
-        Error::new("no notification target is set, so alerts reach you only as cards")
+    let unheard = (!config.has_general_target()).then(|| {
+        Error::new("no notification target is set for all loops, so alerts reach you only as cards")
             .fix(format!("Add a [notify.NAME] to {}.", config.path.display()))
     });
     Ok(keys.chain(proxy).chain(unheard).chain(manager().doubt()).collect())

@@ -89,7 +89,7 @@ keys! {
         MaxPending "max_pending" Count, "10", "Runs are skipped while this many cards and tickets wait";
         MinScore "min_score" Score, "0", "The lowest rubric score that makes a card";
         RepeatAfter "repeat_after" Duration, "", "When a fingerprint may be proposed again; otherwise never";
-        Notify "notify" List, "", "Targets from the config, by name; otherwise all of them";
+        Notify "notify" List, "", "Targets from the config, by name; otherwise all that are not `only_if_named`";
         NotifyOn "notify_on" SomeOf(&["cards", "failed", "result", "never"]), "cards, failed", "What is sent: cards that need an answer, alerts, each good run's result";
         Ping "ping" Text, "", "A secret that holds a healthchecks.io address, told of each run's start and end";
         KeepRuns "keep_runs" Duration, "90d", "The age at which a run that no record cites is cleared; `never` keeps all";
@@ -119,7 +119,7 @@ keys! {
         Verify "verify" Script, "", "Runs last, and can fail the run";
         ActionScript "action_script" Script, "", "Carries out an approved proposal, given as JSON on its input";
         ExecuteOnApprove "execute_on_approve" Checkbox, "false", "No ticket: Approve is the only tick";
-        Builtin "builtin" Text, "", "A job that is built in: `gardener`, `project` or `failure-watcher`";
+        Builtin "builtin" Text, "", "A job that is built in: `gardener`, `project`, `failure-watcher` or `reminder`";
         Project "project" Text, "", "For `builtin: project`: its note, as a link or a path";
         AllowLoops "allow_loops" List, "", "For `builtin: project`: the loops to which it may hand a step";
     }

@@ -26,11 +26,13 @@ const MOST_SINGLY: usize = 5;
 const MOST_ATTEMPTS: u32 = 30;
 const LONGEST_WAIT: Duration = Duration::from_secs(3600);
 
-/// Those that `notify` names, or else all. A name that is wrong must not silence its own alert.
+/// Those that `notify` names, or else the general ones. A name that is wrong must not silence its own alert.
 pub fn targets<'a>(config: &'a Config, values: &Values) -> Vec<&'a String> {
     let named = values.list(Key::Notify);
     let is_usable = !named.is_empty() && named.iter().all(|name| config.notify.contains_key(name));
-    config.notify.keys().filter(|name| !is_usable || named.contains(name)).collect()
+    let chosen =
+        config.notify.iter().filter(|(name, it)| named.contains(name) || (!is_usable && it.is_general()));
+    chosen.map(|(name, _)| name).collect()
 }
 
 fn is_wanted(values: &Values, occasion: &str) -> bool {

@@ -14,7 +14,7 @@ use crate::sys::{Error, Result, config, text};
 const DEEPEST: usize = 8;
 const CATALOGUE_LIMIT: usize = 4000;
 /// In `skills`, adds a catalogue of those that are not named.
-const ALL: &str = "all";
+pub const ALL: &str = "all";
 
 /// Where skills are looked for. An earlier folder wins a name.
 pub fn folders(workspace: &Workspace) -> Vec<PathBuf> {
@@ -28,8 +28,7 @@ pub fn folders(workspace: &Workspace) -> Vec<PathBuf> {
 
 /// Every skill, usable or not. `has_secret` says whether a variable that one requires would be set.
 pub fn load(workspace: &Workspace, has_secret: &dyn Fn(&str) -> bool) -> Vec<Skill> {
-    let (mut files, mut visited) = (vec![], HashSet::new());
-    folders(workspace).iter().for_each(|folder| find(folder, 0, &mut visited, &mut files));
+    let files = files(&folders(workspace));
     let mut skills: Vec<_> = files.iter().map(|file| Skill::read(file, has_secret)).collect();
     let mut winners = HashMap::new();
     for skill in skills.iter_mut().filter(|skill| skill.unusable.is_empty()) {
@@ -40,6 +39,13 @@ pub fn load(workspace: &Workspace, has_secret: &dyn Fn(&str) -> bool) -> Vec<Ski
         );
     }
     skills
+}
+
+/// Every `SKILL.md` under some folders, with links resolved.
+pub fn files(folders: &[PathBuf]) -> Vec<PathBuf> {
+    let (mut files, mut visited) = (vec![], HashSet::new());
+    folders.iter().for_each(|folder| find(folder, 0, &mut visited, &mut files));
+    files
 }
 
 fn find(folder: &Path, depth: usize, visited: &mut HashSet<PathBuf>, files: &mut Vec<PathBuf>) {

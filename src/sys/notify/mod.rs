@@ -101,6 +101,7 @@ struct Written {
     shape: Option<Shape>,
     /// What the vault is called on the phone, if its folder has another name there.
     vault_name: Option<String>,
+    only_if_named: bool,
 }
 
 /// One `[notify.NAME]` of the config.
@@ -124,6 +125,11 @@ impl TryFrom<Written> for Target {
 }
 
 impl Target {
+    /// Whether it hears from every loop that names no target.
+    pub fn is_general(&self) -> bool {
+        !self.0.only_if_named
+    }
+
     pub fn sources(&self) -> impl Iterator<Item = &Source> {
         let it = &self.0;
         let addresses = [&it.ntfy, &it.webhook, &it.base_url].into_iter().flatten();

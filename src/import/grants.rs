@@ -1,0 +1,180 @@
+//! A job's tools, and the grants that it is likely to need. An import gives no file or host away:
+//! it says what the message suggests, and the owner decides.
+
+use std::collections::BTreeSet;
+use std::path::{Path, PathBuf};
+
+use super::home::texts;
+use super::job::Job;
+use super::notes::Draft;
+use super::{Need, Plan};
+use crate::loops::define::Loop;
+use crate::loops::define::keys::{FOR_RUN, Key};
+use crate::sys::{config, text};
+use crate::tools::Grants;
+use crate::vault::properties;
+
+/// Each of OpenClaw's tools and groups that has a counterpart, with ours.
+const TOOLS: [(&str, &[&str]); 15] = [
+    ("read", &["read", "ls"]),
+    ("ls", &["ls"]),
+    ("write", &["write"]),
+    ("edit", &["edit"]),
+    ("apply_patch", &["edit"]),
+    ("exec", &["exec"]),
+    ("bash", &["exec"]),
+    ("web_fetch", &["web_fetch"]),
+    ("web_search", &["web_search"]),
+    ("memory_search", &["search_notes"]),
+    ("memory_get", &["read"]),
+    ("group:fs", &["read", "ls", "write", "edit"]),
+    ("group:runtime", &["exec"]),
+    ("group:web", &["web_fetch", "web_search"]),
+    ("group:memory", &["search_notes"]),
+];
+/// How much of a message is searched, and how many words one path may have.
+const SEARCHED: (usize, usize) = (20_000, 8);
+const MOST_SUGGESTED: usize = 10;
+
+fn counterparts(pattern: &str) -> impl Iterator<Item = &'static str> {
+    TOOLS
+        .iter()
+        .filter(move |(theirs, _)| Grants::matches(pattern.trim(), theirs))
+        .flat_map(|(_, ours)| *ours)
+        .copied()
+}
+
+fn listed<S: AsRef<str>>(items: impl IntoIterator<Item = S>) -> String {
+    let items: Vec<_> =
+        items.into_iter().take(MOST_SUGGESTED).map(|it| properties::scalar(it.as_ref())).collect();
+    if items.is_empty() { String::new() } else { format!("[{}]", items.join(", ")) }
+}
+
+fn hosts(message: &str) -> BTreeSet<String> {
+    let words = message.split(|c: char| c.is_whitespace() || "\"'`<>()[],".contains(c));
+    let addresses =
+        words.filter_map(|word| url::Url::parse(word.trim_end_matches(['.', ';', ':', '!', '?'])).ok());
+    let host = |url: url::Url| {
+        Some(url.host_str()?.to_string() + &url.port().map(|it| format!(":{it}")).unwrap_or_default())
+    };
+    addresses.filter(|url| url.scheme().starts_with("http")).filter_map(host).collect()
+}
+
+/// The files and folders that a message names and that exist, from any of `bases` if they are relative.
+fn paths(message: &str, bases: &[&Path]) -> BTreeSet<PathBuf> {
+    let mut found = BTreeSet::new();
+    for line in text::head(message, SEARCHED.0).split(|c: char| "\n\"`".contains(c)) {
+        let words: Vec<_> = line.split(' ').collect();
+        let mut at = 0;
+        while at < words.len() {
+            let existing = (1..=SEARCHED.1.min(words.len() - at)).rev().find_map(|count| {
+                let phrase = words[at..at + count].join(" ");
+                let phrase =
+                    phrase.trim_start_matches(['(', '[', '\'']).trim_end_matches(|c| ".,;:!?)]'".contains(c));
+                let is_path = phrase.contains(['/', '.']) && phrase.contains(char::is_alphanumeric);
+                let mut places =
+                    bases.iter().filter(|_| is_path).map(|base| base.join(config::expand(phrase)));
+                places.find_map(|place| place.canonicalize().ok()).map(|path| (path, count))
+            });
+            at += existing.as_ref().map_or(1, |(_, count)| *count);
+            found.extend(existing.map(|(path, _)| path));
+        }
+    }
+    found
+}
+
+impl Plan<'_> {
+    /// `host` is the loop that the job is attached to, whose contract is left as it is.
+    pub(super) fn choose_tools(&self, job: &Job, message: &str, host: Option<&Loop>, draft: &mut Draft) {
+        let (general, agent) = (&self.home.settings["tools"], self.home.of_agent(job.agent(), "tools"));
+        let denied = [general, agent].into_iter().filter_map(|tools| texts(&tools["deny"])).flatten();
+        // Ours that stands for two of theirs is withheld only with the main one.
+        let denied: BTreeSet<_> =
+            denied.filter(|it| !["apply_patch", "memory_get"].contains(it)).flat_map(counterparts).collect();
+        let lists = [job.get("toolsAllow"), &agent["allow"], &general["allow"]].into_iter().filter_map(texts);
+        let lists: Vec<_> = lists.filter(|list| !list.contains(&"*")).collect();
+        let is_allowed = |tool: &str| {
+            !denied.contains(tool)
+                && lists.iter().all(|list| list.iter().flat_map(|it| counterparts(it)).any(|it| it == tool))
+        };
+        let lost: Vec<_> =
+            lists.iter().take(1).flatten().filter(|it| counterparts(it).next().is_none()).collect();
+        if !lost.is_empty() {
+            draft.change(format!(
+                "These tools have no counterpart: {}.",
+                listed(lost).trim_matches(['[', ']'])
+            ));
+        }
+        let search = &self.workspace.config.search;
+        let can_search = search.searxng.is_some() || search.brave.is_some() || search.tavily.is_some();
+        let mut tools: Vec<_> = Grants::TOOLS.into_iter().filter(|tool| is_allowed(tool)).collect();
+        if !can_search && !lists.is_empty() && is_allowed("web_search") {
+            tools.retain(|tool| *tool != "web_search");
+            draft.need(Need::new("[search]", "", "in the config, and then web_search in `allow_tools`"));
+        }
+        let granted = host.map(|host| host.grants(FOR_RUN)).unwrap_or_default();
+        let mut need = |key: Key, is_met: bool, value: String, why: &str| {
+            if !is_met {
+                draft.need(Need::new(key.name(), value, why));
+            }
+        };
+        let (root, own) = (self.workspace.vault.root(), self.home.workspace(job.agent()));
+        let named = paths(message, &[root].into_iter().chain(own.as_deref()).collect::<Vec<_>>());
+        let named = named.iter().map(|path| path.strip_prefix(root).unwrap_or(path).display().to_string());
+        let named = named.map(|path| if path.is_empty() { ".".to_string() } else { path });
+        let named = listed(named.filter(|path| !self.workspace.is_runtime_path(path)));
+        let or =
+            |found: &str, usual: &str| if found.is_empty() { usual.to_string() } else { found.to_string() };
+        let why = if named.is_empty() {
+            "to read the whole vault; or name less"
+        } else {
+            "which its message names"
+        };
+        let has_shell = is_allowed("exec");
+        need(
+            Key::AllowRead,
+            !granted.read.is_empty() || !(is_allowed("read") || has_shell),
+            or(&named, "[.]"),
+            why,
+        );
+        let writes = is_allowed("write") || is_allowed("edit");
+        need(
+            Key::AllowWrite,
+            !granted.write.is_empty() || !writes,
+            String::new(),
+            "for any folder that it writes in",
+        );
+        let hosts = listed(hosts(message));
+        let why = if hosts.is_empty() { "for any site that it fetches" } else { "which its message names" };
+        need(Key::AllowHosts, !granted.hosts.is_empty() || !is_allowed("web_fetch"), hosts, why);
+        let is_shell_given = if host.is_some() { granted.opens_shell() } else { !lists.is_empty() };
+        let wanted =
+            if lists.is_empty() { "[read, ls, write, edit, exec]".to_string() } else { listed(&tools) };
+        need(Key::AllowTools, is_shell_given || !has_shell, wanted, "if it runs commands");
+        need(
+            Key::AllowNetwork,
+            granted.network || !has_shell,
+            "true".into(),
+            "if its commands use the network",
+        );
+        if host.is_none() {
+            draft.list(
+                Key::DenyTools,
+                denied.iter().filter(|_| lists.is_empty()).map(|it| it.to_string()).collect(),
+            );
+            if !lists.is_empty() {
+                draft.set_list(Key::AllowTools, tools.iter().map(|tool| tool.to_string()).collect());
+            }
+        }
+    }
+
+    pub(super) fn need_secrets(&mut self, message: &str, mut secrets: Vec<String>, draft: &mut Draft) {
+        for name in self.home.named_in(message).into_iter().filter(|name| super::keys::is_secret_name(name)) {
+            secrets.extend(self.home.variable(&name).map(|key| self.additions.secret(&name, key)));
+        }
+        if !secrets.is_empty() {
+            let secrets = listed(secrets.iter().collect::<BTreeSet<_>>());
+            draft.need(Need::new(Key::AllowSecrets.name(), secrets, "for the keys that its message names"));
+        }
+    }
+}

@@ -1,0 +1,157 @@
+//! OpenClaw's home folder: its settings, variables and stored keys.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+
+use serde_json::Value;
+
+use super::source;
+use crate::sys::{Error, Result, config, text};
+
+const MOST_INCLUDES: usize = 100;
+
+/// Empty when the jobs came without their home.
+#[derive(Default)]
+pub struct Home {
+    pub folder: Option<PathBuf>,
+    pub settings: Value,
+    /// From `.env` and the settings.
+    pub variables: BTreeMap<String, String>,
+    /// Each sign-in that OpenClaw has stored.
+    pub profiles: Vec<Value>,
+}
+
+pub fn config_in(folder: &Path) -> Option<PathBuf> {
+    ["openclaw.json", "clawdbot.json"].iter().map(|name| folder.join(name)).find(|file| file.is_file())
+}
+
+/// An object's members, and none for anything else.
+pub fn members(value: &Value) -> impl Iterator<Item = (&String, &Value)> {
+    value.as_object().into_iter().flatten()
+}
+
+pub fn items(value: &Value) -> impl Iterator<Item = &Value> {
+    value.as_array().into_iter().flatten()
+}
+
+/// A list of texts, or `None` for anything else.
+pub fn texts(value: &Value) -> Option<Vec<&str>> {
+    value.as_array().map(|list| list.iter().filter_map(Value::as_str).collect())
+}
+
+impl Home {
+    pub fn read(folder: &Path) -> Result<Self> {
+        let settings = config_in(folder).map(|file| settings(&file, &mut 0)).transpose()?.unwrap_or_default();
+        let mut variables = BTreeMap::new();
+        let skills = members(&settings["skills"]["entries"]).map(|(_, skill)| &skill["env"]);
+        for (name, value) in skills.chain([&settings["env"], &settings["env"]["vars"]]).flat_map(members) {
+            variables.extend(value.as_str().map(|value| (name.clone(), value.to_string())));
+        }
+        if folder.join(".env").is_file() {
+            variables.extend(source::text(&folder.join(".env"))?.lines().filter_map(assignment));
+        }
+        variables.retain(|_, value| !value.trim().is_empty());
+        Ok(Self { folder: Some(folder.to_path_buf()), profiles: profiles(folder), settings, variables })
+    }
+
+    pub fn text(&self, pointer: &str) -> Option<&str> {
+        self.settings.pointer(pointer)?.as_str()
+    }
+
+    /// A path from the settings. One inside the home folder is found there even if that has been moved.
+    pub fn locate(&self, written: &str) -> PathBuf {
+        let folder = self.folder.clone().unwrap_or_default();
+        let moved = written.split_once("/.openclaw/").map(|(_, inner)| folder.join(inner));
+        moved.filter(|path| path.exists()).unwrap_or_else(|| folder.join(config::expand(written)))
+    }
+
+    fn agent(&self, id: Option<&str>) -> &Value {
+        let agents = &self.settings["agents"];
+        let listed = || items(&agents["list"]).map(|agent| (agent["id"].as_str().unwrap_or_default(), agent));
+        let mut all = members(&agents["entries"]).map(|(id, agent)| (id.as_str(), agent)).chain(listed());
+        let is_meant = |(own, agent): &(&str, &Value)| {
+            id.map_or(agent["default"] == true || *own == "main", |id| id == *own)
+        };
+        all.find(is_meant).map_or(&Value::Null, |(_, agent)| agent)
+    }
+
+    /// An agent's own setting, or else the default for all.
+    pub fn of_agent(&self, id: Option<&str>, name: &str) -> &Value {
+        self.agent(id).get(name).unwrap_or(&self.settings["agents"]["defaults"][name])
+    }
+
+    pub fn workspace(&self, id: Option<&str>) -> Option<PathBuf> {
+        let folder = self.folder.as_ref()?;
+        let own = self.agent(id)["workspace"].as_str().map(|path| self.locate(path));
+        let beside = id.map(|id| folder.join(format!("workspace-{id}"))).filter(|path| path.is_dir());
+        let usual = || self.locate(self.text("/agents/defaults/workspace").unwrap_or("workspace"));
+        Some(own.or(beside).unwrap_or_else(usual))
+    }
+
+    /// A stored API key, as against a subscription's token, which only OpenClaw can renew.
+    pub fn stored_key(&self, provider: &str) -> Option<&Value> {
+        let own = self.profiles.iter().filter(|it| it["provider"] == provider && it["type"] == "api_key");
+        own.filter_map(|profile| profile.get("key").or(profile.get("keyRef"))).next()
+    }
+}
+
+/// A line of a `.env` file.
+fn assignment(line: &str) -> Option<(String, String)> {
+    let (name, value) = line.trim().trim_start_matches("export ").split_once('=')?;
+    let bare = text::unquote(value);
+    let value = if bare == value.trim() { text::unquote(bare.split(" #").next()?) } else { bare };
+    super::keys::is_variable(name.trim()).then(|| (name.trim().to_string(), value.to_string()))
+}
+
+fn settings(file: &Path, included: &mut usize) -> Result<Value> {
+    *included += 1;
+    if *included > MOST_INCLUDES {
+        return Err(Error::new("`$include` leads to more than 100 files")
+            .file(file.display())
+            .fix("Remove the cycle."));
+    }
+    let mut value = source::parse(file, &source::text(file)?)?;
+    include(&mut value, file, included)?;
+    Ok(value)
+}
+
+fn include(value: &mut Value, file: &Path, included: &mut usize) -> Result<()> {
+    let Value::Object(object) = value else { return Ok(()) };
+    let named = object.shift_remove("$include").unwrap_or_default();
+    object.values_mut().try_for_each(|inner| include(inner, file, included))?;
+    let mut whole = Value::Null;
+    for name in texts(&named).unwrap_or_default().into_iter().chain(named.as_str()) {
+        merge(&mut whole, settings(&file.parent().unwrap_or(file).join(config::expand(name)), included)?);
+    }
+    if whole.is_null() || !object.is_empty() {
+        merge(&mut whole, value.take());
+    }
+    *value = whole;
+    Ok(())
+}
+
+fn merge(base: &mut Value, over: Value) {
+    match (base, over) {
+        (Value::Object(base), Value::Object(over)) => {
+            over.into_iter().for_each(|(name, value)| merge(base.entry(name).or_insert(Value::Null), value))
+        }
+        (Value::Array(base), Value::Array(over)) => base.extend(over),
+        (base, over) => *base = over,
+    }
+}
+
+/// One that cannot be read is as good as none: the report then says which key is missing.
+fn profiles(folder: &Path) -> Vec<Value> {
+    let agents = std::fs::read_dir(folder.join("agents")).into_iter().flatten().flatten();
+    let mut agents: Vec<_> = agents.map(|agent| agent.path().join("agent")).collect();
+    agents.sort_by_key(|agent| (!agent.ends_with("main/agent"), agent.clone()));
+    let databases =
+        agents.iter().map(|agent| agent.join("openclaw-agent.sqlite")).chain([folder.join(source::STORE)]);
+    let rows = databases.filter_map(|file| source::query(&file, "auth_profile_store").ok()?).flatten();
+    let stored = rows.filter_map(|row| row["store_json"].as_str().map(str::to_string));
+    let filed = agents.iter().filter_map(|agent| source::text(&agent.join("auth-profiles.json")).ok());
+    let stores = stored.chain(filed).filter_map(|json| serde_json::from_str::<Value>(&json).ok());
+    stores
+        .flat_map(|store| members(&store["profiles"]).map(|(_, it)| it.clone()).collect::<Vec<_>>())
+        .collect()
+}

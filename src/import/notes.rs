@@ -1,0 +1,228 @@
+//! One job as a loop's notes, or as one more prompt note of a loop that is there.
+
+use std::time::Duration;
+
+use super::job::{Job, Work};
+use super::{Account, Fate, Need, ORIGIN, Plan, attach, numbered, timing};
+use crate::loops::define::Loop;
+use crate::loops::define::keys::{Key, Place};
+use crate::loops::skills;
+use crate::sys::{clock, text};
+use crate::vault::{Note, active, inert, names, properties};
+
+/// OpenClaw's own limits, in seconds, for a job that sets none.
+const MESSAGE_TIMEOUT: u64 = 3600;
+const COMMAND_TIMEOUT: u64 = 600;
+const LONGEST_TIMEOUT: u64 = 86_400;
+
+/// A loop in the making.
+#[derive(Default)]
+pub struct Draft {
+    pub name: String,
+    /// Each key with its lines of YAML.
+    properties: Vec<(Key, String)>,
+    changes: Vec<String>,
+    needs: Vec<Need>,
+}
+
+impl Draft {
+    pub fn set(&mut self, key: Key, value: impl AsRef<str>) {
+        self.properties.push((key, format!("{}: {}\n", key.name(), properties::scalar(value.as_ref()))));
+    }
+
+    /// Unless it is empty.
+    pub fn list(&mut self, key: Key, items: Vec<String>) {
+        if !items.is_empty() {
+            self.set_list(key, items);
+        }
+    }
+
+    pub fn set_list(&mut self, key: Key, items: Vec<String>) {
+        let lines: String = items.iter().map(|item| format!("\n  - {}", properties::string(item))).collect();
+        self.properties
+            .push((key, format!("{}:{}\n", key.name(), if items.is_empty() { " []" } else { &lines })));
+    }
+
+    pub fn change(&mut self, change: impl Into<String>) {
+        let change = change.into();
+        if !self.changes.contains(&change) {
+            self.changes.push(change);
+        }
+    }
+
+    pub fn need(&mut self, need: Need) {
+        if self.needs.iter().all(|earlier| earlier.key != need.key) {
+            self.needs.push(need);
+        }
+    }
+
+    fn yaml(&self, place: Place) -> String {
+        self.properties
+            .iter()
+            .filter(|(key, _)| key.row().place == place)
+            .map(|(_, lines)| lines.as_str())
+            .collect()
+    }
+
+    /// For the owner: a comment goes to no model.
+    fn comment(&self) -> String {
+        let section = |title: &str, lines: Vec<String>| {
+            let lines: String = lines.iter().map(|line| format!("- {}\n", inert::line(line))).collect();
+            if lines.is_empty() { lines } else { format!("\n{title}\n{lines}") }
+        };
+        // Brackets would be escaped, and could then not be copied.
+        let needs = self.needs.iter().map(|need| need.sentence().replace(['[', ']'], "")).collect();
+        let changes = self.changes.iter().map(|change| change.replace('`', "")).collect();
+        format!(
+            "%% From OpenClaw, and paused. Turn the job off there before you unpause it here.\n{}{}%%\n",
+            section("It may need:", needs),
+            section("What differs:", changes)
+        )
+    }
+}
+
+/// A model may have written a job's text, so it is fenced if Obsidian would act on it or hide part of it.
+fn body(text: &str) -> String {
+    let text = inert::visible(text);
+    let is_plain = active::added("", &text).is_empty()
+        && Note::parse("", format!("---\n---\n{text}")).instructions() == text.trim();
+    if is_plain { format!("{}\n", text.trim()) } else { inert::fence(&text) }
+}
+
+fn slug(name: &str) -> String {
+    let words = names::legal(&name.replace(|c: char| !c.is_alphanumeric(), " ")).to_lowercase();
+    words.trim_start_matches('_').replace(' ', "-") + if words.starts_with('_') { "-job" } else { "" }
+}
+
+impl Plan<'_> {
+    pub(super) fn bring_job(&mut self, job: &Job, account: Account) -> Account {
+        let zone = self.workspace.settings.values.zone();
+        let (work, timing) =
+            match job.work().and_then(|work| Ok((work, timing::convert(&job.0["schedule"], &zone)?))) {
+                Ok(usable) => usable,
+                Err(reason) => return Account { reason: Some(reason), ..account },
+            };
+        let mut draft = Draft { name: slug(&account.name), changes: timing.changes, ..Draft::default() };
+        draft.set(Key::Schedule, timing.schedule);
+        timing.zone.iter().for_each(|zone| draft.set(Key::Timezone, zone));
+        draft.set(Key::Paused, "true");
+        if !job.is_enabled() {
+            draft.change("It was disabled in OpenClaw.");
+        }
+        let (mut host, mut words) = (None, String::new());
+        match &work {
+            Work::Message(message) => {
+                set_timeout(job, MESSAGE_TIMEOUT, &mut draft);
+                (host, words) = self.take_message(job, message, &mut draft);
+            }
+            Work::Command(argv) => {
+                set_timeout(job, COMMAND_TIMEOUT, &mut draft);
+                self.write_script(job, argv, &mut draft);
+            }
+            Work::Reminder(reminder) => {
+                draft.set(Key::Builtin, "reminder");
+                draft.change(
+                    "It leaves a card, with no model call. Remove `builtin` if a model should act on it.",
+                );
+                words = body(&self.move_keys(reminder, &draft.name).0);
+            }
+        }
+        self.choose_delivery(job, !matches!(work, Work::Reminder(_)), &mut draft);
+        draft.changes = draft.changes.iter().map(|change| self.without_keys(change)).collect();
+        let about =
+            job.0["description"].as_str().map(|it| self.without_keys(&text::clip(&text::one_line(it), 500)));
+        let about =
+            about.map(|about| format!("description: {}\n", properties::string(&about))).unwrap_or_default();
+        let knobs = format!(
+            "---\n{}{about}{ORIGIN}: {}\n---\n",
+            draft.yaml(Place::Knob),
+            properties::string(&account.id)
+        );
+        let (status, owner, path) = match host {
+            Some((owner, folder)) => {
+                let paths = numbered(&draft.name, '-').map(|name| format!("{folder}/prompt-{name}.md"));
+                let path = paths.into_iter().find(|path| self.is_free(path)).unwrap_or_default();
+                self.create(path.clone(), format!("{knobs}{}\n{words}", draft.comment()));
+                (Fate::Attached, owner, path)
+            }
+            None => {
+                let folder = |name: &str| self.workspace.settings.loop_folder(name);
+                let is_free =
+                    |name: &String| !self.taken.contains(&names::fold(name)) && self.is_free(&folder(name));
+                let name = numbered(&draft.name, '-').find(is_free).unwrap_or_default();
+                let (path, contract) = (folder(&name) + "/prompt.md", folder(&name) + "/" + Loop::FILE);
+                let keys = Some(draft.yaml(Place::Contract)).filter(|keys| !keys.is_empty());
+                let keys = keys.unwrap_or("allow_read: []\n".into());
+                self.taken.insert(names::fold(&name));
+                // The contract last, so that a daemon never sees the loop without its pause.
+                self.create(path.clone(), format!("{knobs}{words}"));
+                self.create(contract, format!("---\n{keys}---\n{}", draft.comment()));
+                (Fate::Imported, name, path)
+            }
+        };
+        Account {
+            status,
+            owner: Some(owner),
+            path: Some(path),
+            changes: draft.changes,
+            needs: draft.needs,
+            ..account
+        }
+    }
+
+    /// Gives the name and folder of the loop that the message points at, and the prompt's text.
+    fn take_message(
+        &mut self,
+        job: &Job,
+        message: &str,
+        draft: &mut Draft,
+    ) -> (Option<(String, String)>, String) {
+        self.choose_models(job, draft);
+        if job.get("lightContext") != true {
+            let context = self.context(job.agent());
+            draft.list(Key::Context, context);
+        }
+        if job.0["sessionTarget"].as_str().is_some_and(|session| session != "isolated") {
+            draft.change("Each run starts afresh, and not in an ongoing chat.");
+        }
+        let (message, secrets) = self.move_keys(message, &draft.name);
+        if !secrets.is_empty() {
+            draft.change("The keys in its message are now secrets in the config.");
+        }
+        self.need_secrets(&message, secrets, draft);
+        let pointed = attach::pointed_at(&message, &self.loops);
+        let host = pointed.first().copied().filter(|_| pointed.len() == 1);
+        self.choose_tools(job, &message, host, draft);
+        let Some(host) = host else {
+            if message.contains(Loop::FILE) {
+                let loops = self.workspace.settings.folder(Key::LoopsFolder);
+                draft.change(format!(
+                    "It is a loop of its own: its message points at no one loop in {loops}."
+                ));
+            }
+            draft.list(Key::Skills, self.has_skills.then(|| skills::ALL.to_string()).into_iter().collect());
+            return (None, body(&message));
+        };
+        if self.has_skills && host.values().list(Key::Skills).is_empty() {
+            draft.need(Need::new(Key::Skills.name(), format!("[{}]", skills::ALL), "if it uses a skill"));
+        }
+        if host.prompts().any(|prompt| prompt.values.schedule().is_some()) {
+            draft.change("The loop has a schedule already. Keep both only if it should run on both.");
+        }
+        draft.change("loopvault now writes the loop's ledger and runs, beside those that are there.");
+        let advice = format!(
+            "The loop's folder is {}, and its LOOP.md is your job above. Its ledger and runs are written for you.",
+            inert::line(&host.folder)
+        );
+        (Some((host.name.clone(), host.folder.clone())), format!("{}\n{advice}\n", body(&message)))
+    }
+}
+
+fn set_timeout(job: &Job, usual: u64, draft: &mut Draft) {
+    let given = job.get("timeoutSeconds").as_f64().map_or(usual, |seconds| seconds.ceil() as u64);
+    let seconds = if (1..=LONGEST_TIMEOUT).contains(&given) { given } else { LONGEST_TIMEOUT };
+    if seconds != given {
+        draft.change("It is stopped after a day.");
+    }
+    draft.set(Key::Timeout, clock::show_duration(Duration::from_secs(seconds)));
+}
