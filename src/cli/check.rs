@@ -95,6 +95,7 @@ fn examine(session: &Session, name: Option<&str>, notify: bool) -> Result<Findin
         warnings: [workspace.settings.warnings.clone(), workspace.inbox().scan()?.problems].concat(),
         notified: vec![],
     };
+    findings.warnings.extend(crate::loops::deciding::requests::problems(&workspace)?);
     findings.problems.extend(git::problem(&workspace));
     findings
         .problems

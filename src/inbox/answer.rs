@@ -1,10 +1,11 @@
 //! What the owner's ticks and reply on a card say.
 
+use super::box_line::{self, as_box, seen, words_after};
 use super::card::{ANSWER_HEADING, REPLY_LABEL};
 use super::{Card, Choice, Kind};
-use crate::sys::{Error, Result, text};
+use crate::sys::{Error, Result};
 use crate::vault::inert;
-use crate::vault::markdown::{self, Task};
+use crate::vault::markdown::Task;
 
 #[derive(Debug, Clone, PartialEq)]
 pub struct Answer {
@@ -22,11 +23,10 @@ pub enum Reading {
     Answered(Answer),
 }
 
-/// A box that the runtime wrote, and any words that the owner typed after its label.
+/// A box that the runtime wrote.
 struct Tick<'a> {
     choice: Choice,
     task: &'a Task,
-    words: String,
 }
 
 impl Card {
@@ -49,7 +49,8 @@ impl Card {
                 false => format!("it has two {label} boxes that disagree; remove one"),
             });
         }
-        let reply = format!("{}\n{}", self.reply(&boxes), first.words).trim().to_string();
+        let words = words_after(&first.task.text, label).unwrap_or_default();
+        let reply = format!("{}\n{words}", self.reply(&boxes)).trim().to_string();
         if self.needs_reply(first.choice) && reply.is_empty() {
             return Reading::Unclear(format!(
                 "{label} is ticked, but there is no reply; write one after “{REPLY_LABEL}”"
@@ -81,7 +82,7 @@ impl Card {
     /// In the order of their numbers, since a plugin may sort ticked boxes to the end.
     pub(super) fn item_words(&self) -> impl Iterator<Item = String> {
         let words = |task: &Task| {
-            owners_words(seen(&task.text).split_once(':').map_or("", |(_, words)| words)).replace(' ', "")
+            sealed_words(seen(&task.text).split_once(':').map_or("", |(_, words)| words))
         };
         let all: std::collections::BTreeSet<_> =
             self.item_boxes().map(|(place, task)| (place, words(task))).collect();
@@ -129,7 +130,10 @@ impl Card {
             );
         }
         if !reply.trim().is_empty() {
-            let lines = format!("{}\n\n", inert::prose(reply)).replace('\n', self.note.newline());
+            let reply = inert::visible(reply);
+            let written = Some(inert::prose(&reply)).filter(|prose| prose == reply.trim());
+            let written = written.unwrap_or_else(|| inert::exact(reply.trim()));
+            let lines = format!("{}\n\n", written.trim_end()).replace('\n', self.note.newline());
             text.insert_str(first.task.line.start, &lines);
         }
         Ok(text)
@@ -138,22 +142,14 @@ impl Card {
     fn boxes(&self) -> Vec<Tick<'_>> {
         let Some(heading) = self.answer_heading() else { return vec![] };
         let tasks = self.outline.tasks.iter().filter(|task| task.mark > heading.end && !task.quoted);
-        let mut labels: Vec<_> =
+        let labels: Vec<_> =
             self.choices().into_iter().map(|choice| (choice, as_box(self.label(choice)))).collect();
-        // The longest first, since one option may start like another.
-        labels.sort_by_key(|(_, label)| std::cmp::Reverse(label.len()));
         let boxes = tasks.filter_map(|task| {
-            let whole = seen(&task.text);
-            // Tasks puts its global filter, a tag, before the label.
-            let untagged =
-                whole.strip_prefix('#').and_then(|tagged| tagged.split_once(' ')).map(|(_, rest)| rest);
-            [whole.as_str()].into_iter().chain(untagged).find_map(|text| {
-                labels.iter().find_map(|(choice, wanted)| {
-                    let (label, rest) = text.split_at_checked(wanted.len())?;
-                    let matches =
-                        label.eq_ignore_ascii_case(wanted) && !rest.starts_with(char::is_alphanumeric);
-                    matches.then(|| Tick { choice: *choice, task, words: owners_words(rest) })
-                })
+            box_line::readings(&task.text).map(seen).find_map(|text| {
+                // The longest, since one option may start like another; then the one in the same case.
+                let fitting = labels.iter().rev().filter(|(_, label)| box_line::after(&text, label).is_some());
+                let (choice, _) = fitting.max_by_key(|(_, label)| (label.len(), text.starts_with(label)))?;
+                Some(Tick { choice: *choice, task })
             })
         });
         boxes.collect()
@@ -174,20 +170,8 @@ impl Card {
             from = line.end;
         }
         reply += &self.note.text[from..];
-        inert::read_cell(reply.replacen(REPLY_LABEL, "", 1).replace("\r\n", "\n").trim())
+        inert::read_exact(&reply.replacen(REPLY_LABEL, "", 1).replace("\r\n", "\n")).trim().to_string()
     }
-}
-
-/// The words on a box's line, less what a plugin or a formatter does to them.
-pub fn seen(line: &str) -> String {
-    // After another word, so that nothing in it starts a block.
-    let read = markdown::reading(&format!("· {line}"));
-    text::plain(&read.replacen('·', "", 1).replace("~~", "").replace("==", ""))
-}
-
-/// What tells one box from another. Two options that give the same, in any case, cannot both be offered.
-pub fn as_box(label: &str) -> String {
-    seen(&inert::line(label))
 }
 
 impl Tick<'_> {
@@ -196,8 +180,8 @@ impl Tick<'_> {
     }
 }
 
-/// What follows a label, up to the first thing that a plugin appends.
-fn owners_words(after_label: &str) -> String {
+/// What a seal covers of an item: its words up to the first that any plugin might have added.
+fn sealed_words(after_label: &str) -> String {
     let words: Vec<_> = after_label.split_whitespace().collect();
     let is_appended = |word: &&str| {
         word.contains("::")
@@ -206,7 +190,7 @@ fn owners_words(after_label: &str) -> String {
             || word.starts_with("<!--")
     };
     let own = words.into_iter().take_while(|word| !is_appended(word)).collect::<Vec<_>>().join(" ");
-    own.trim_start_matches([':', ',', '-', '–', '—', ' ']).to_string()
+    own.trim_start_matches([':', ',', '-', '–', '—', ' ']).replace(' ', "")
 }
 
 #[cfg(test)]
@@ -215,6 +199,7 @@ mod tests {
 
     use super::super::card::tests::{card, draft};
     use super::*;
+    use crate::sys::text;
     use crate::vault::inert::tests::hostile;
 
     fn reading(from: &str, to: &str) -> Reading {
@@ -290,7 +275,7 @@ mod tests {
         #[test]
         fn any_option_is_one_box_whose_tick_is_read_back(first in hostile(), more in hostile()) {
             let options = vec![text::one_line(&inert::visible(&first)), text::one_line(&inert::visible(&format!("{first} {more}")))];
-            let folded: Vec<_> = options.iter().map(|option| as_box(option).to_lowercase()).collect();
+            let folded: Vec<_> = options.iter().map(|option| as_box(option)).collect();
             if !folded[0].is_empty() && folded[0] != folded[1] {
                 let issued = card(&super::super::Draft { kind: Kind::Question, options: options.clone(), ..draft("# Which?") }.text());
                 prop_assert_eq!((issued.outline.tasks.len(), issued.reading(), &issued.options), (3, Reading::Blank, &options));
@@ -307,7 +292,7 @@ mod tests {
             prop_assert_eq!(issued.outline.tasks.iter().map(|task| task.text.as_str()).collect::<Vec<_>>(), ["Approve", "Reject", "Something else"]);
             prop_assert_eq!(issued.reading(), Reading::Blank);
             let ticked = card(&issued.answered(Choice::Reject, &reply).unwrap());
-            let rejected = matches!(ticked.reading(), Reading::Answered(answer) if answer.choice == Choice::Reject);
+            let rejected = matches!(ticked.reading(), Reading::Answered(answer) if answer.choice == Choice::Reject && answer.reply == inert::visible(&reply).trim());
             prop_assert!(rejected);
             prop_assert_eq!(ticked.shown(), draft.shown());
         }

@@ -219,15 +219,24 @@ impl Card {
         }
     }
 
+    /// The title's line, even if an edit has made it no heading.
+    fn title_line(&self) -> Option<Range<usize>> {
+        let (text, answer) = (&self.note.text, self.answer_heading());
+        let heading = self.outline.headings.first().map(|heading| heading.span.clone());
+        let start = text.len() - self.note.body().trim_start().len();
+        let first = start..start + text[start..].find('\n').unwrap_or(text.len() - start);
+        let is_title = |line: &Range<usize>| answer.as_ref().is_none_or(|it| line.start < it.start);
+        heading.into_iter().chain([first]).find(|line| !line.is_empty() && is_title(line))
+    }
+
     pub fn title(&self) -> String {
-        let heading = self.outline.headings.first().map(|heading| &self.note.text[heading.span.clone()]);
-        text::one_line(&markdown::reading(heading.unwrap_or(&self.id)))
+        text::one_line(&reading(self.title_line().map_or(&self.id, |line| &self.note.text[line])))
     }
 
     /// What stands between the title and the boxes, as plain text.
     pub fn summary(&self) -> String {
         let text = &self.note.text;
-        let start = self.outline.headings.first().map_or(0, |heading| heading.span.end);
+        let start = self.title_line().map_or(0, |line| line.end);
         let body = text.get(start..self.answer_heading().map_or(text.len(), |heading| heading.start));
         let blocks =
             body.unwrap_or_default().split("\n\n").map(|block| text::one_line(&markdown::reading(block)));
@@ -250,7 +259,7 @@ impl Card {
         let text = &self.note.text;
         let start = text.len() - self.note.body().len();
         let end = self.answer_heading().map_or(text.len(), |heading| heading.start);
-        let prose = text::plain(&markdown::reading(&text[start..end])).replace(' ', "");
+        let prose = text::plain(&reading(&text[start..end])).replace(' ', "");
         let code = self.outline.code.iter().filter(|code| code.span.start < end);
         [prose]
             .into_iter()
@@ -258,6 +267,11 @@ impl Card {
             .chain(self.item_words())
             .collect()
     }
+}
+
+/// A phone's keyboard may put a no-break space after `#` or `-`, where Markdown needs a plain one.
+fn reading(prose: &str) -> String {
+    markdown::reading(&prose.replace(['\u{A0}', '\u{202F}'], " "))
 }
 
 #[cfg(test)]
@@ -283,7 +297,9 @@ pub(super) mod tests {
             ("\n- ", "\n* "),
             ("Title\n", "Title  \n\n"),
             ("[ ]", "[x]"),
+            ("# Title", "#\u{a0}Title"),
         ];
+        assert_eq!(card(&draft.text().replace("# Title", "#\u{a0}Title")).title(), "Title");
         for (from, to) in
             harmless.into_iter().chain([("Reply: ", "Reply: mine"), ("kind:", "tags: [a]\nkind:")])
         {

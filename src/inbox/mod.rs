@@ -2,9 +2,11 @@
 //! Knows nothing of what an answer leads to.
 
 mod answer;
+mod box_line;
 mod card;
 mod tray;
 
-pub use answer::{Answer, Reading, as_box, seen};
+pub use answer::{Answer, Reading};
+pub use box_line::{as_box, words_after};
 pub use card::{Card, Choice, Draft, Kind, derived_id, family, id_in_name, new_id, new_id_in};
 pub use tray::{Inbox, Pile};

@@ -10,6 +10,9 @@ use serde::{Deserialize, Serialize};
 use super::{markdown, names};
 use crate::sys::text;
 
+/// The language of an [`exact`] block. Obsidian reads only the first word.
+const EXACT: &str = "text exact";
+
 /// Text that the owner did not write. It has no `Display`.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(transparent)]
@@ -99,9 +102,40 @@ pub(super) fn is_query(code: &str) -> bool {
 /// A code block that holds `text`: exactly, unless it is [`unshowable`].
 pub fn fence(text: &str) -> String {
     let text = visible(text).replace("<%", "< %");
-    let longest = text.split(|c| c != '`').map(str::len).max().unwrap_or(0);
+    block("text", &format!("{}{text}", if is_query(&text) { "·\n" } else { "" }))
+}
+
+fn block(language: &str, code: &str) -> String {
+    let longest = code.split(|c| c != '`').map(str::len).max().unwrap_or(0);
     let ticks = "`".repeat(longest.max(2) + 1);
-    format!("{ticks}text\n{}{text}\n{ticks}\n", if is_query(&text) { "·\n" } else { "" })
+    format!("{ticks}{language}\n{code}\n{ticks}\n")
+}
+
+/// A code block from which [`read_exact`] gives back all of `text` that is [`visible`]. A dot
+/// breaks what would be active, and a dot that stands in such a place already is doubled.
+pub fn exact(text: &str) -> String {
+    let text = visible(text).replace("<·", "<··").replace("<%", "<·%");
+    block(EXACT, &format!("{}{text}", if is_query(&text) || text.starts_with('·') { "·" } else { "" }))
+}
+
+/// `markdown` as it stands, with the text of each [`exact`] block in its place.
+pub fn read_exact(markdown: &str) -> String {
+    read_blocks(markdown, str::to_string)
+}
+
+fn read_blocks(markdown: &str, read_prose: impl Fn(&str) -> String) -> String {
+    let (mut out, mut from) = (String::new(), 0);
+    for code in markdown::Outline::read(markdown, 0).code {
+        out += &read_prose(markdown.get(from..code.span.start).unwrap_or_default());
+        if code.language == EXACT {
+            let text = code.text.strip_suffix('\n').unwrap_or(&code.text);
+            out += &text.strip_prefix('·').unwrap_or(text).replace("<·", "<");
+        } else {
+            out += &markdown[code.span.clone()];
+        }
+        from = code.span.end;
+    }
+    out + &read_prose(&markdown[from..])
 }
 
 /// A code block of JSON that reads back exactly, with whatever is active written as an escape.
@@ -140,13 +174,7 @@ pub fn read_cell(cell: &str) -> String {
 
 /// The text that [`Untrusted::document`] was given, as nearly as can be told.
 pub fn read_document(document: &str) -> String {
-    let (mut out, mut from) = (String::new(), 0);
-    for code in markdown::Outline::read(document, 0).code {
-        out += &read_cell(document.get(from..code.span.start).unwrap_or_default());
-        out += &document[code.span.clone()];
-        from = code.span.end;
-    }
-    out + &read_cell(&document[from..])
+    read_blocks(document, read_cell)
 }
 
 /// Paragraphs and lists, with no headings or code blocks.
@@ -273,7 +301,7 @@ pub mod tests {
                 Event::Text(text) => shown += &text,
                 Event::Start(Tag::Link { link_type: LinkType::WikiLink { .. }, .. }) => {}
                 Event::Start(Tag::CodeBlock(CodeBlockKind::Fenced(language))) => {
-                    assert_eq!(&*language, "text")
+                    assert!(["text", EXACT].contains(&&*language))
                 }
                 Event::Start(Tag::Link { .. } | Tag::Image { .. })
                 | Event::Html(_)
@@ -300,7 +328,7 @@ pub mod tests {
         #![proptest_config(ProptestConfig { cases: 3000, ..crate::seeded() })]
         #[test]
         fn nothing_active_survives(text in hostile()) {
-            for markdown in [format!("- {}", line(&text)), prose(&text), fence(&text), Untrusted::new(&text).document()] {
+            for markdown in [format!("- {}", line(&text)), prose(&text), fence(&text), exact(&text), Untrusted::new(&text).document()] {
                 assert_inert(&markdown);
             }
             let after_a_line = format!("a\n{}", prose(&text));
@@ -316,6 +344,12 @@ pub mod tests {
             let stored = json_fence(&value);
             prop_assert!(!stored.contains("<%"));
             prop_assert_eq!(serde_json::from_str::<serde_json::Value>(&Outline::read(&stored, 0).code[0].text).unwrap(), value);
+        }
+
+        #[test]
+        fn an_exact_block_reads_back(text in hostile(), dot in "<?·{0,2}%?") {
+            let text = visible(&format!("{dot}{text}{dot}"));
+            prop_assert_eq!(read_exact(&exact(&text)), format!("{text}\n"));
         }
 
         #[test]

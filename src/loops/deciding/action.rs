@@ -196,9 +196,12 @@ fn carry_out(run: &mut Run, Claim(record): Claim, action: Action) -> Result<(), 
         Action::Changes(changes, outcome) => workspace
             .writer()
             .and_then(|writer| {
-                run.gathered.changed.extend(changes.iter().map(|change| change.path().to_string()));
                 let exact = changes.into_iter().map(|change| change.exact(&workspace.vault));
-                writer.commit(&id, &exact.collect::<Result<Vec<_>>>()?)
+                let changes = exact.collect::<Result<Vec<_>>>()?;
+                // Once it has begun, what is held up rolls forward.
+                let held_up = writer.begin(&id, &changes)?;
+                run.gathered.changed.extend(changes.iter().map(|change| change.path().to_string()));
+                held_up.map_or(Ok(()), Err)
             })
             .map(|()| outcome)
             .map_err(Stop::from)

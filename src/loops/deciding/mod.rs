@@ -32,7 +32,7 @@ pub fn waiting_for(workspace: &Workspace, subject: &Loop, ledger: &Ledger) -> Re
     Ok(piles)
 }
 
-/// Every card that waits for the owner, and the cards that cannot be read.
+/// Every card that waits for the owner, and the cards and tickets that cannot be read.
 pub fn pending(workspace: &Workspace, loops: &[Loop]) -> Result<(Vec<Pile>, Vec<Error>)> {
     let mut scan = workspace.inbox().scan()?;
     for subject in loops {
@@ -46,5 +46,5 @@ pub fn pending(workspace: &Workspace, loops: &[Loop]) -> Result<(Vec<Pile>, Vec<
             scan.piles.retain(|pile| !is_own(pile) || !ledger.is_spent(&pile.card().id));
         }
     }
-    Ok((scan.piles, scan.problems))
+    Ok((scan.piles, [scan.problems, requests::problems(workspace)?].concat()))
 }

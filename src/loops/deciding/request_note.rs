@@ -5,10 +5,16 @@ use std::ops::Range;
 
 use crate::inbox::{self, Choice};
 use crate::loops::templates::ASSISTANT;
-use crate::sys::text;
+use crate::sys::{Error, text};
 use crate::vault::{Note, names};
 
 const MARK: &str = "] loopvault";
+/// Starts a reply's last line.
+const LINKS: &str = "> → ";
+/// The comments that end a reply. A run's holds a digest of its message, and a warning that a tick
+/// would repeat a run holds an id, which makes that tick a message of its own.
+const RAN: &str = " %%ran:";
+const AGAIN: &str = " %%again:";
 
 pub struct RequestNote {
     pub note: Note,
@@ -16,6 +22,9 @@ pub struct RequestNote {
     replies: Vec<Range<usize>>,
     /// The lines of its Execute boxes, each with whether it is ticked.
     boxes: Vec<(Range<usize>, bool)>,
+    /// Where ticked boxes start that say more than Execute. Those lines are the owner's text.
+    worded: Vec<usize>,
+    comments: Vec<Range<usize>>,
 }
 
 /// A reply. `kind` is a callout's, and `lines` are safe Markdown.
@@ -24,36 +33,123 @@ pub fn callout(kind: &str, title: &str, lines: &[String]) -> String {
         + &lines.iter().map(|line| format!("> {line}\n")).collect::<String>()
 }
 
+/// A run's reply to `message`.
+pub fn answering(callout: &str, message: &str) -> String {
+    signed(callout, RAN, &digest(message))
+}
+
+/// A warning after which a tick runs the same message again.
+pub fn allowing_repeat(callout: &str) -> String {
+    signed(callout, AGAIN, &text::digest([inbox::new_id()]))
+}
+
+fn signed(callout: &str, sign: &str, value: &str) -> String {
+    format!("{}{sign}{value}%%\n", callout.trim_end())
+}
+
+fn signature<'a>(reply: &'a str, sign: &str) -> Option<&'a str> {
+    Some(reply.rsplit_once(sign)?.1.split_once("%%")?.0)
+}
+
+fn digest(message: &str) -> String {
+    text::digest([text::plain(message)])
+}
+
+fn is_from_run(reply: &str) -> bool {
+    !reply.starts_with("> [!warning")
+}
+
+/// `text[span]` without the `holes`, which are in order and do not overlap.
+fn without(text: &str, span: Range<usize>, holes: &[Range<usize>]) -> String {
+    let (mut kept, mut from) = (String::new(), span.start);
+    let later = &holes[holes.partition_point(|hole| hole.end <= span.start)..];
+    for hole in later.iter().take_while(|hole| hole.start < span.end) {
+        kept += text.get(from..hole.start).unwrap_or_default();
+        from = hole.end;
+    }
+    kept + text.get(from..span.end).unwrap_or_default()
+}
+
+/// Without the `>` that Obsidian carries on from a reply: before it, or alone on the lines after it.
+fn unquoted(message: &str) -> &str {
+    let is_filler = |c: char| c.is_whitespace() || c == '>';
+    let message = message.trim_start_matches(is_filler);
+    let words = message.trim_end_matches(is_filler).len();
+    message[..message[words..].find('\n').map_or(message.len(), |end| words + end)].trim_end()
+}
+
 impl RequestNote {
     pub fn parse(note: Note) -> Self {
-        let (mut replies, mut at): (Vec<Range<usize>>, _) = (vec![], 0);
+        let (mut replies, mut at, mut is_open): (Vec<Range<usize>>, _, _) = (vec![], 0, false);
         for line in note.text.split_inclusive('\n') {
             match replies.last_mut() {
-                _ if line.starts_with("> [!") && line.contains(MARK) => replies.push(at..at + line.len()),
-                // A reply ends with its links. Obsidian carries `>` on to a line typed right below it.
-                Some(open)
-                    if open.end == at
-                        && line.starts_with('>')
-                        && !note.text[open.clone()].contains("\n> → ") =>
-                {
-                    open.end += line.len()
+                _ if line.starts_with("> [!") && line.contains(MARK) => {
+                    replies.push(at..at + line.len());
+                    is_open = true;
                 }
-                _ => {}
+                // A reply ends with its links. Obsidian carries `>` on to a line typed right below it.
+                Some(open) if is_open && line.starts_with('>') => {
+                    open.end += line.len();
+                    is_open = !line.starts_with(LINKS);
+                }
+                _ => is_open = false,
             }
             at += line.len();
         }
-        let is_execute = |label: &str| {
-            let seen = inbox::seen(label).to_lowercase();
-            let mut words = seen.split(' ').skip_while(|word| word.starts_with('#'));
-            words.next() == Some(&Choice::Execute.label().to_lowercase())
-                && words.next().is_none_or(|next| !next.starts_with(char::is_alphabetic))
-        };
-        let tasks = note.outline().tasks.into_iter().filter(|task| !task.quoted && is_execute(&task.text));
-        Self {
-            boxes: tasks.map(|task| (task.line, matches!(task.status, 'x' | 'X'))).collect(),
-            replies,
-            note,
+        replies.retain(|reply| reply.start >= note.text.len() - note.body().len());
+        let (outline, mut boxes, mut worded) = (note.outline(), vec![], vec![]);
+        // Where lines end in a bare CR, a box's line would take the message with it.
+        let is_one_line = |line: &Range<usize>| !note.text[line.clone()].trim_end().contains('\r');
+        for task in outline.tasks.into_iter().filter(|task| !task.quoted && is_one_line(&task.line)) {
+            let is_ticked = matches!(task.status, 'x' | 'X');
+            match inbox::words_after(&task.text, Choice::Execute.label()).as_deref() {
+                Some("") => boxes.push((task.line, is_ticked)),
+                Some(_) if is_ticked => worded.push(task.line.start),
+                _ => {}
+            }
         }
+        Self { boxes, worded, replies, comments: outline.comments, note }
+    }
+
+    /// Where what has had no reply starts.
+    fn unanswered(&self) -> usize {
+        self.replies.last().map_or(self.note.text.len() - self.note.body().len(), |reply| reply.end)
+    }
+
+    /// Whether the owner wrote on the line of its only box, and ticked that.
+    pub fn has_worded_tick(&self) -> bool {
+        self.boxes.is_empty() && self.worded.last().is_some_and(|at| *at >= self.unanswered())
+    }
+
+    /// Why something that looks like a tick on Execute is none. One in code or a quote above the box
+    /// is only an example.
+    pub fn idle_tick(&self) -> Option<Error> {
+        if self.is_ticked() {
+            return None;
+        }
+        let (text, from) = (&self.note.text, self.unanswered());
+        let said = |at: usize, why: &str, fix: &str| {
+            let error = Error::new(format!("the tick on Execute does not count, since {why}"));
+            error.file(&self.note.path).line(self.note.line_at(at)).fix(fix)
+        };
+        if let Some(at) = self.worded.last().filter(|at| **at >= from) {
+            return Some(said(*at, "its line has other words", "Move them into the message."));
+        }
+        let mut at = self.boxes.last().map_or(from, |(line, _)| line.end.max(from));
+        for line in text[at..].split_inclusive(['\n', '\r']) {
+            let item = line.trim_start_matches(|c: char| !c.is_alphabetic() && c != '[');
+            let label = ["[x]", "[X]"].iter().find_map(|tick| item.strip_prefix(tick));
+            if label.is_some_and(|label| inbox::words_after(label.trim(), Choice::Execute.label()).is_some()) {
+                return Some(if text.replace("\r\n", "").contains('\r') {
+                    said(at, "the note's lines end in a bare CR", "Save it with LF or CRLF line endings.")
+                } else {
+                    let fix = "Close what is open above it, and write `- [x] Execute` on a line of its own.";
+                    said(at, "it is in code, a quote or a comment, or is no box", fix)
+                });
+            }
+            at += line.len();
+        }
+        None
     }
 
     pub fn is_ticked(&self) -> bool {
@@ -74,49 +170,80 @@ impl RequestNote {
         if name.is_empty() { ASSISTANT.to_string() } else { text::nfc(names::unnumbered(name)) }
     }
 
-    fn without_boxes(&self, span: Range<usize>, keep: impl Fn(Range<usize>) -> String) -> String {
-        let (mut kept, mut from) = (String::new(), span.start);
-        for (line, _) in self.boxes.iter().filter(|(line, _)| span.contains(&line.start)) {
-            kept += &keep(from..line.start);
-            from = line.end.min(span.end);
+    fn box_lines(&self) -> Vec<Range<usize>> {
+        self.boxes.iter().map(|(line, _)| line.clone()).collect()
+    }
+
+    /// Each message of the owner's, with the place among the replies of the first that follows it.
+    fn messages(&self) -> Vec<(String, usize)> {
+        let (text, mut holes) = (&self.note.text, [self.box_lines(), self.comments.clone()].concat());
+        holes.sort_by_key(|hole| hole.start);
+        holes.dedup_by(|next, hole| {
+            let overlaps = next.start < hole.end;
+            hole.end = if overlaps { hole.end.max(next.end) } else { hole.end };
+            overlaps
+        });
+        let (mut from, end) = (text.len() - self.note.body().len(), text.len()..text.len());
+        let mut messages = vec![];
+        for (place, reply) in self.replies.iter().chain([&end]).enumerate() {
+            let message = without(text, from..reply.start, &holes).replace("\r\n", "\n");
+            messages.extend(Some(unquoted(&message)).filter(|it| !it.is_empty()).map(|it| (it.into(), place)));
+            from = reply.end;
         }
-        kept + &keep(from..span.end)
+        messages
     }
 
     /// Each message of the owner's, with the reply that follows it.
     pub fn exchanges(&self) -> Vec<(String, String)> {
-        let (text, outline) = (&self.note.text, self.note.outline());
-        let (mut from, end) = (text.len() - self.note.body().len(), text.len()..text.len());
-        let mut exchanges = vec![];
-        for reply in self
-            .replies
-            .iter()
-            .chain([&end])
-            .filter(|reply| reply.start >= text.len() - self.note.body().len())
-        {
-            let message = self.without_boxes(from..reply.start, |span| outline.without_comments(text, span));
-            let message = message
-                .replace("\r\n", "\n")
-                .trim_matches(|c: char| c.is_whitespace() || c == '>')
-                .to_string();
-            exchanges.extend((!message.is_empty()).then(|| (message, text[reply.clone()].to_string())));
-            from = reply.end;
-        }
-        exchanges
+        let reply = |place: usize| {
+            let whole = self.replies.get(place).map_or("", |reply| &self.note.text[reply.clone()]);
+            [RAN, AGAIN].iter().find_map(|sign| whole.rsplit_once(sign)).map_or(whole, |(words, _)| words)
+        };
+        self.messages().into_iter().map(|(message, place)| (message, reply(place).to_string())).collect()
+    }
+
+    /// The digest of its latest message, and the replies below that.
+    fn latest(&self) -> (String, Vec<&str>) {
+        let (message, place) = self.messages().pop().unwrap_or_default();
+        (digest(&message), self.replies[place..].iter().map(|reply| &self.note.text[reply.clone()]).collect())
+    }
+
+    /// Whether a run has replied to the latest message as it now stands. A reply that has lost its
+    /// digest is taken to have.
+    pub fn is_answered(&self) -> bool {
+        let (message, replies) = self.latest();
+        replies.iter().any(|reply| is_from_run(reply) && signature(reply, RAN).is_none_or(|it| it == message))
+    }
+
+    /// The record's id, if the owner has been warned that the latest message has run and no run has followed.
+    pub fn repeat_id(&self) -> Option<String> {
+        let (message, replies) = self.latest();
+        let mut warnings = replies.iter().rev().take_while(|reply| !is_from_run(reply));
+        let warning = warnings.find_map(|reply| signature(reply, AGAIN))?;
+        Some(format!("r-{}", text::digest([warning, &message])))
+    }
+
+    fn digest_with(&self, created: &str) -> String {
+        let messages = self.messages().into_iter().map(|(message, _)| text::plain(&message));
+        text::digest([created.to_string()].into_iter().chain(messages))
+    }
+
+    /// Of its messages alone, since a linter may add or rewrite `created`.
+    pub fn fingerprint(&self) -> String {
+        self.digest_with("")
     }
 
     /// The record's id for its latest message. It does not depend on the note's name, which sync
     /// and the owner change, nor on white space or typography.
     pub fn id(&self) -> String {
-        let messages = self.exchanges().into_iter().map(|(message, _)| text::plain(&message));
-        let created = self.note.get_text("created").unwrap_or_default().to_string();
-        format!("r-{}", text::digest([created].into_iter().chain(messages)))
+        let created = self.note.get_text("created").unwrap_or_default();
+        self.repeat_id().unwrap_or_else(|| format!("r-{}", self.digest_with(created)))
     }
 
     /// Its text with a reply at the end, and a fresh box below that.
     pub fn with_reply(&self, callout: &str) -> String {
         let (text, newline) = (&self.note.text, self.note.newline());
-        let kept = self.without_boxes(0..text.len(), |span| text[span].to_string());
+        let kept = without(text, 0..text.len(), &self.box_lines());
         let added = format!("\n\n{callout}\n\n\n- [ ] {}\n", Choice::Execute.label());
         kept.trim_end_matches(['\r', '\n']).to_string() + &added.replace('\n', newline)
     }
@@ -125,6 +252,8 @@ impl RequestNote {
     pub fn with_reply_replaced(&self, record: &str, callout: &str) -> Option<String> {
         let mut text = self.note.text.clone();
         let span = self.replies.iter().rfind(|span| text[(*span).clone()].contains(record))?;
+        let message = signature(&self.note.text[span.clone()], RAN);
+        let callout = message.map_or(callout.to_string(), |message| signed(callout, RAN, message));
         text.replace_range(span.clone(), &callout.replace('\n', self.note.newline()));
         Some(text)
     }
@@ -146,12 +275,27 @@ mod tests {
         for line in [
             "- [ ] Execute",
             "- [x] Execute the will",
+            "- [x] Execute 3 backups first",
+            "- [x] Execute - and cc Bob ✅ 2027-01-01",
             "> - [x] Execute",
             "```\n- [x] Execute\n```",
             "- [-] Execute",
         ] {
             assert!(!parse(&format!("Do it.\n{line}")).is_ticked(), "{line}");
         }
+    }
+
+    #[test]
+    fn every_word_of_the_owners_stays_in_the_note_and_the_message() {
+        let message = "- [ ] Execute (only after Dana agrees) the migration\n\nMail <dana@example.com>";
+        let it = parse(&format!("{message}\n>\n- [x] Execute"));
+        assert!(it.with_reply("").starts_with(message) && it.exchanges()[0].0 == message);
+    }
+
+    #[test]
+    fn a_long_callout_is_read_in_linear_time() {
+        let (text, start) = (callout("note", "Mon", &vec!["a".into(); 100_000]), std::time::Instant::now());
+        assert!(parse(&text).exchanges().is_empty() && start.elapsed().as_secs() < 20);
     }
 
     #[test]

@@ -1,10 +1,11 @@
 //! The owner's own tickets: each message runs once, as an action does, and gets a short reply.
 
+use std::collections::VecDeque;
 use std::time::Duration;
 
 use super::action;
 use super::judge::{self, STARTED};
-use super::request_note::{RequestNote, callout};
+use super::request_note::{self, RequestNote, callout};
 use crate::inbox::{self, Card};
 use crate::loops::alert::{Alert, WHOLE};
 use crate::loops::define::keys::Key;
@@ -22,16 +23,37 @@ use crate::vault::{Change, Entry, Untrusted, Writer, inert, names};
 
 const LONGEST_MESSAGE: usize = 32_000;
 
-/// The notes in the tickets folder that are not cards. One that cannot be read is not known to be a ticket.
+/// The notes in and under the tickets folder that are not cards, and why any other cannot be read.
+fn read_all(workspace: &Workspace) -> Result<(Vec<(RequestNote, Entry)>, Vec<Error>)> {
+    let (vault, tickets) = (&workspace.vault, workspace.inbox().tickets);
+    let list = |folder: &str| vault.list_named(folder, |name| inbox::id_in_name(name).is_none());
+    let has_other_use =
+        |folder: &str| workspace.settings.own_folders().any(|own| names::fold(own) == names::fold(folder));
+    let (mut entries, mut notes, mut problems) = (VecDeque::from(list(tickets)?), vec![], vec![]);
+    while let Some(entry) = entries.pop_front() {
+        if entry.is_folder && !entry.is_link && !has_other_use(&entry.path) {
+            entries.extend(list(&entry.path).map_err(|problem| problems.push(problem)).unwrap_or_default());
+        } else if entry.is_note() {
+            let note = vault.note(&entry.path).map_err(|problem| problems.push(problem)).unwrap_or_default();
+            let own = note.filter(|note| Card::parse(note.clone()).is_none());
+            notes.extend(own.map(|note| (RequestNote::parse(note), entry)));
+        }
+    }
+    Ok((notes, problems))
+}
+
 fn all(workspace: &Workspace) -> Result<Vec<(RequestNote, Entry)>> {
-    let entries =
-        workspace.vault.list_named(workspace.inbox().tickets, |name| inbox::id_in_name(name).is_none())?;
-    let read = |entry: Entry| {
-        let note =
-            workspace.vault.note(&entry.path).ok()?.filter(|note| Card::parse(note.clone()).is_none())?;
-        Some((RequestNote::parse(note), entry))
-    };
-    Ok(entries.into_iter().filter(Entry::is_note).filter_map(read).collect())
+    Ok(read_all(workspace)?.0)
+}
+
+/// Tickets that cannot be read, or that have a tick which does not count.
+pub fn problems(workspace: &Workspace) -> Result<Vec<Error>> {
+    let (notes, unreadable) = read_all(workspace)?;
+    Ok(notes.iter().filter_map(|(it, _)| it.idle_tick()).chain(unreadable).collect())
+}
+
+fn row_key(it: &RequestNote) -> RowKey {
+    RowKey { fingerprint: Some(it.fingerprint()), ..RowKey::default() }
 }
 
 /// For `init`: tickets that are ticked already belong to whatever ran this vault before, and never run.
@@ -43,9 +65,9 @@ pub fn disown_ticked(workspace: &Workspace) -> Result<()> {
             title: Untrusted::new(names::stem(&it.note.path)),
             ..Proposal::default()
         };
-        Row::new(Event::Closed, &proposal, "It was ticked before loopvault was set up.", RowKey::default())
+        Row::new(Event::Closed, &proposal, "It was ticked before loopvault was set up.", row_key(it))
     };
-    let rows: Vec<_> = all(workspace)?.iter().filter(|(it, _)| it.is_ticked()).map(row).collect();
+    let rows: Vec<_> = all(workspace)?.iter().filter(|(it, _)| it.is_ticked() || it.has_worded_tick()).map(row).collect();
     if rows.is_empty() {
         Ok(())
     } else {
@@ -53,26 +75,43 @@ pub fn disown_ticked(workspace: &Workspace) -> Result<()> {
     }
 }
 
-/// Whether a message has been started, and whether it was disowned.
-fn past(workspace: &Workspace, loops: &[&Loop], id: &str) -> Result<(bool, bool)> {
-    let mut events = vec![];
+#[derive(Clone, Copy, PartialEq)]
+enum Past {
+    New,
+    /// These words have been run, or may have been.
+    Run,
+    Disowned,
+}
+
+fn past(workspace: &Workspace, loops: &[&Loop], it: &RequestNote) -> Result<Past> {
+    let (id, fingerprint, mut events, mut is_known) = (it.id(), row_key(it).fingerprint, vec![], false);
     for subject in loops {
-        events.extend(Ledger::load(&workspace.vault, subject)?.of(id).map(|row| row.event));
+        let ledger = Ledger::load(&workspace.vault, subject)?;
+        events.extend(ledger.of(&id).map(|row| row.event));
+        is_known |= ledger.rows().iter().any(|row| row.key.fingerprint == fingerprint);
     }
-    let is_started = events.contains(&Event::Started) || workspace.journal.mark(STARTED, id)?.is_some();
-    Ok((is_started, !is_started && events.contains(&Event::Closed)))
+    Ok(match () {
+        () if events.contains(&Event::Started) || workspace.journal.mark(STARTED, &id)?.is_some() => Past::Run,
+        () if events.contains(&Event::Closed) => Past::Disowned,
+        () if it.repeat_id().is_none() && (is_known || it.is_answered()) => Past::Run,
+        () => Past::New,
+    })
 }
 
 pub(super) fn sweep(workspace: &Workspace, writer: &Writer, loops: &[Loop], found: &mut Found) -> Result<()> {
-    for (it, entry) in all(workspace)?.iter().filter(|(it, _)| it.is_ticked()) {
+    let (notes, unreadable) = read_all(workspace)?;
+    // One with words on its only box is told so in the note.
+    let idle = notes.iter().filter(|(it, _)| !it.has_worded_tick()).filter_map(|(it, _)| it.idle_tick());
+    idle.chain(unreadable).for_each(|problem| found.tell(Happening::Unclear, None, None, problem.to_string()));
+    for (it, entry) in notes.iter().filter(|(it, _)| it.is_ticked() || it.has_worded_tick()) {
         let named = |name: &str| loops.iter().find(|subject| subject.name.eq_ignore_ascii_case(name));
         let (subject, path) = (named(&it.addressee()), &it.note.path);
         if workspace.other_machine(subject.map_or(&workspace.settings.values, Loop::values)).is_some() {
             continue;
         }
         let past =
-            past(workspace, &subject.into_iter().chain(named(ASSISTANT)).collect::<Vec<_>>(), &it.id());
-        let Some((is_started, false)) = found.tolerate(None, past) else { continue };
+            past(workspace, &subject.into_iter().chain(named(ASSISTANT)).collect::<Vec<_>>(), it);
+        let Some(past @ (Past::New | Past::Run)) = found.tolerate(None, past) else { continue };
         if let Some(time) = judge::settles_at(workspace, entry, &it.note.text)? {
             found.look_again_at(time);
             found.tell(
@@ -83,9 +122,11 @@ pub(super) fn sweep(workspace: &Workspace, writer: &Writer, loops: &[Loop], foun
             );
             continue;
         }
-        let say = |words: String| {
-            let text =
-                it.with_reply(&callout("warning", &when(workspace), &[format!("→ {}", inert::line(&words))]));
+        let is_repeat = past == Past::Run && it.is_ticked();
+        let mut say = |words: String| {
+            found.tell(Happening::Void, None, None, format!("{path}: {words}"));
+            let warning = callout("warning", &when(workspace), &[format!("→ {}", inert::line(&words))]);
+            let text = it.with_reply(&if is_repeat { request_note::allowing_repeat(&warning) } else { warning });
             writer.commit(
                 "sweep",
                 &[Change::Replace { path: path.clone(), before: it.note.text.clone(), text }],
@@ -94,7 +135,10 @@ pub(super) fn sweep(workspace: &Workspace, writer: &Writer, loops: &[Loop], foun
         let size = it.exchanges().last().map(|(message, _)| message.len());
         let said = match (subject, size) {
             _ if let Some(problem) = &it.note.problem => Err(problem.clone()),
-            _ if is_started => say("This message has been run before, so it is not run again. Change it, or write a new one below.".into()),
+            _ if !it.is_ticked() => {
+                say("Nothing ran, since the Execute line has other words. They are part of the message now: tick the box below to run it.".into())
+            }
+            _ if is_repeat => say("This message has been run before, so it was not run now. Tick again to run it once more, or write a new one below.".into()),
             _ if path.to_lowercase().contains("conflict") && has_original(workspace, path) => {
                 say("Sync made this copy, so it was not run. If you mean it, move the message to the original.".into())
             }
@@ -191,7 +235,7 @@ fn claim(workspace: &Workspace, subject: &Loop, path: &str) -> Result<Option<(Re
     let is_as_swept = it.addressee().eq_ignore_ascii_case(&subject.name)
         && judge::settles_at(workspace, &entry, &it.note.text)?.is_none();
     let Some((message, _)) = exchanges.last().filter(|_| is_as_swept) else { return Ok(None) };
-    if past(workspace, &[subject], &id)? != (false, false) {
+    if past(workspace, &[subject], &it)? != Past::New {
         return Ok(None);
     }
     let (title, summary) =
@@ -207,13 +251,13 @@ fn claim(workspace: &Workspace, subject: &Loop, path: &str) -> Result<Option<(Re
         format!("→ {}", inert::link(&record.note.path, "Record")),
     ];
     let mut changes: Vec<_> = ledger.start_table().into_iter().collect();
-    changes.push(ledger.append(&[Row::new(Event::Started, &record.proposal, "", RowKey::default())]));
+    changes.push(ledger.append(&[Row::new(Event::Started, &record.proposal, "", row_key(&it))]));
     changes.push(Change::put(
         &workspace.vault,
         &record.note.path,
         record.note.with_property("status", "started")?,
     )?);
-    let text = it.with_reply(&callout("todo", &when(workspace), &stub));
+    let text = it.with_reply(&request_note::answering(&callout("todo", &when(workspace), &stub), message));
     changes.push(Change::Replace { path: path.to_string(), before: it.note.text.clone(), text });
     // Nothing runs unless all of it is durable. What is left half done ends as unknown.
     writer.commit("execute", &changes)?;

@@ -49,11 +49,14 @@ fn picked(card: &Card, said: &str) -> Option<Vec<usize>> {
     }
 }
 
-/// By its exact label, else by its letters, else by an option's number.
+/// By its exact label, else by its letters, else by an option's number. Only one may fit.
 fn chosen(card: &Card, said: &str) -> Result<Choice> {
     let letters = |text: &str| text.to_lowercase().replace(|c: char| !c.is_alphanumeric(), "");
     let choices = card.choices();
-    let find = |is_it: &dyn Fn(Choice) -> bool| choices.iter().copied().find(|choice| is_it(*choice));
+    let find = |is_it: &dyn Fn(Choice) -> bool| {
+        let mut fitting = choices.iter().copied().filter(|choice| is_it(*choice));
+        fitting.next().filter(|_| fitting.next().is_none())
+    };
     let found = find(&|choice| card.label(choice) == said)
         .or_else(|| find(&|choice| !letters(said).is_empty() && letters(card.label(choice)) == letters(said)))
         .or_else(|| find(&|choice| matches!(choice, Choice::Option(index) if said.parse() == Ok(index + 1))));

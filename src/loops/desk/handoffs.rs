@@ -36,12 +36,29 @@ pub fn check(text: &str, most: usize) -> Result<(), Refusal> {
 pub fn read(vault: &Vault, folder: &str) -> Result<Option<(String, Option<String>)>> {
     let note = vault.note(&names::join(folder, FILE))?;
     Ok(note.map(|note| {
-        (inert::read_document(note.body()).trim().to_string(), note.get_text("updated").map(str::to_string))
+        (read_body(note.body()), note.get_text("updated").map(str::to_string))
     }))
 }
 
+/// Without the blank lines around it, and with its first line's indentation.
+fn trimmed(text: &str) -> &str {
+    let blank = &text[..text.len() - text.trim_start().len()];
+    text[blank.rfind('\n').map_or(0, |end| end + 1)..].trim_end()
+}
+
+fn read_body(body: &str) -> String {
+    trimmed(&inert::read_document(&body.replace("\r\n", "\n"))).to_string()
+}
+
+/// Markdown, which is easier to read, if that gives the text back; else a code block, which always does.
+fn body(text: &str) -> String {
+    let text = inert::visible(text);
+    let document = Untrusted::new(trimmed(&text)).document();
+    if read_body(&document) == trimmed(&text) { document } else { inert::exact(trimmed(&text)) }
+}
+
 pub fn write(vault: &Vault, folder: &str, text: &str) -> Result<Vec<Change>> {
-    let (path, body) = (names::join(folder, FILE), Untrusted::new(text.trim()).document());
+    let (path, body) = (names::join(folder, FILE), body(text));
     let old = vault.note(&path)?;
     // Sent again, as after a timeout, it must not push the previous one out.
     if old.as_ref().is_some_and(|old| old.body() == body) {

@@ -1,7 +1,7 @@
 //! A question is a card. It is pending until the owner answers, ready until it is collected, and
 //! then archived. All of that is in the note, so any machine with the vault can tell.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
@@ -75,16 +75,30 @@ impl Ask {
         }
         let title = text::clip(first, 200);
         let rest = if title == first { rest } else { whole.trim() };
-        let mut taken = HashSet::from([String::new(), Choice::SomethingElse.label().to_lowercase()]);
-        let mut options: Vec<_> =
-            self.options.iter().map(|option| text::one_line(&inert::visible(option))).collect();
-        options.retain(|option| {
-            let label = inbox::as_box(option).to_lowercase();
-            taken.insert(label)
-        });
+        let options = self.distinct_options()?;
         let prose = format!("# {}\n{}", inert::line(&title), inert::prose(rest));
         let extra = self.key.iter().map(|key| ("key", key.clone())).collect();
         Ok(Draft { extra, options, ..Draft::new(String::new(), Kind::Question, owner, &title, prose) })
+    }
+
+    /// Two that differ and would look alike are refused, since a tick could not tell them apart.
+    fn distinct_options(&self) -> Result<Vec<String>, Refusal> {
+        let mut kept: Vec<String> = vec![];
+        for option in self.options.iter().map(|option| text::one_line(&inert::visible(option))) {
+            let label = inbox::as_box(&option);
+            if option.is_empty()
+                || kept.contains(&option)
+                || label.eq_ignore_ascii_case(Choice::SomethingElse.label())
+            {
+                continue;
+            }
+            if label.is_empty() || kept.iter().any(|earlier| inbox::as_box(earlier) == label) {
+                let message = format!("the option `{option}` would look blank, or like another, on the card");
+                return Err(unusable(&message, "Add a word that tells it apart."));
+            }
+            kept.push(option);
+        }
+        Ok(kept)
     }
 }
 

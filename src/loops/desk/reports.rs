@@ -74,9 +74,10 @@ impl Report {
 
 /// The project or area with this name: a folder, or else a note, at most two levels into those shelves.
 fn shelf(workspace: &Workspace, name: &str) -> Option<Entry> {
-    let fold = |name: &str| {
-        text::plain(names::unnumbered(name)).to_lowercase().replace(|c: char| !c.is_alphanumeric(), "")
-    };
+    let exact = |name: &str| text::plain(name).to_lowercase();
+    // `C`, `C++` and `C#` are three things, as are `1.2` and `12`.
+    let loose = |name: &str| exact(name).replace(|c: char| !c.is_alphanumeric() && !"+#.".contains(c), "");
+    let bare = |name: &str| loose(names::unnumbered(name));
     let inside = |level: &[Entry]| {
         let folders = level
             .iter()
@@ -85,16 +86,26 @@ fn shelf(workspace: &Workspace, name: &str) -> Option<Entry> {
         folders.filter(|entry| !entry.is_link && !workspace.is_runtime_path(&entry.path)).collect::<Vec<_>>()
     };
     let is_shelf = |top: &str| {
-        ["projects", "areas"].contains(&fold(top).trim_start_matches(|c: char| c.is_ascii_digit()))
+        ["projects", "areas"].contains(&loose(top).trim_matches(|c: char| !c.is_alphabetic()))
     };
     let first = inside(&workspace.vault.list_named("", is_shelf).ok()?);
     let mut all = [first.clone(), inside(&first)].concat();
-    all.retain(|entry| {
-        (entry.is_folder || entry.is_note())
-            && fold(names::stem(&entry.path)) == fold(name)
-            && !fold(name).is_empty()
-    });
-    all.into_iter().min_by_key(|entry| !entry.is_folder)
+    // A folder note stands for its folder.
+    let is_folder_note = |path: &str| loose(names::stem(path)) == bare(names::file_name(names::parent(path)));
+    all.retain(|entry| entry.is_folder || (entry.is_note() && !is_folder_note(&entry.path)));
+    all.sort_by_key(|entry| !entry.is_folder);
+    let named = |fold: &dyn Fn(&str) -> String, wanted: String| -> Vec<&Entry> {
+        all.iter().filter(|entry| !wanted.is_empty() && fold(names::stem(&entry.path)) == wanted).collect()
+    };
+    if let Some(entry) = named(&exact, exact(name)).first() {
+        return Some((*entry).clone());
+    }
+    // Anything less is a guess, so there must be only one.
+    let near = [named(&loose, loose(name)), named(&bare, loose(name))].into_iter().find(|it| !it.is_empty())?;
+    match near[..] {
+        [first, second, ..] if first.is_folder == second.is_folder => None,
+        _ => near.first().copied().cloned(),
+    }
 }
 
 /// Gives the new note's path.
