@@ -2,8 +2,8 @@
 //!
 //! Inert text cannot add or hide a box, load remote content, or run through Templater, Dataview,
 //! HTML or an `obsidian://` link. It is made so character by character, so that safety does not
-//! depend on our parser agreeing with Obsidian's. Emphasis, lists, tables, plain `[[links]]` and
-//! bare web addresses still work.
+//! depend on our parser agreeing with Obsidian's. Emphasis, lists, tables, plain `[[links]]`,
+//! bare web addresses and inline code that would be harmless as prose still work.
 
 use serde::{Deserialize, Serialize};
 
@@ -39,25 +39,48 @@ impl Untrusted {
     /// A whole note: like prose, but its headings and code blocks stay.
     pub fn document(&self) -> String {
         let text = visible(&self.0);
-        let (mut out, mut lines) = (String::new(), text.lines());
-        while let Some(current) = lines.next() {
-            let opening = current.trim_start();
-            let ticks = opening.len() - opening.trim_start_matches('`').len();
-            let title = current.trim_start_matches('#');
-            if ticks >= 3 && !opening[ticks..].contains('`') {
-                let closes =
-                    |line: &&str| line.trim().len() >= ticks && line.trim().chars().all(|c| c == '`');
-                let code: Vec<_> = lines.by_ref().take_while(|line| !closes(line)).collect();
-                out += &format!("\n{}", fence(&code.join("\n")));
-            } else if title.starts_with(' ') && title.len() < current.len() {
-                out += &format!("{} {}", &current[..current.len() - title.len()], line(title));
-            } else {
-                out += &block_line(current);
-            }
-            out.push('\n');
-        }
-        out
+        let (properties, body) = split_properties(&text);
+        properties.map(fence).unwrap_or_default() + &blocks(body, true)
     }
+}
+
+/// Like [`prose`], but its code blocks stay.
+pub fn passage(text: &str) -> String {
+    blocks(visible(text).trim(), false)
+}
+
+/// The front matter that `text` starts with, which can only be shown as code, and the rest.
+fn split_properties(text: &str) -> (Option<&str>, &str) {
+    let is_key = |key: &str| key.chars().all(|c| c.is_alphanumeric() || "_-".contains(c));
+    let split = || {
+        let rest = text.strip_prefix("---\n")?;
+        rest.split_once("\n---\n").or_else(|| Some((rest.strip_suffix("\n---")?, "")))
+    };
+    match split().filter(|(block, _)| block.split_once(':').is_some_and(|(key, _)| is_key(key))) {
+        Some((block, body)) => (Some(block), body),
+        None => (None, text),
+    }
+}
+
+fn blocks(text: &str, has_headings: bool) -> String {
+    let (mut out, mut lines) = (String::new(), text.lines());
+    while let Some(current) = lines.next() {
+        let opening = current.trim_start();
+        let mark = if opening.starts_with('~') { '~' } else { '`' };
+        let marks = opening.len() - opening.trim_start_matches(mark).len();
+        let title = current.trim_start_matches('#');
+        if marks >= 3 && !opening[marks..].contains(mark) {
+            let closes = |line: &&str| line.trim().len() >= marks && line.trim().chars().all(|c| c == mark);
+            let code: Vec<_> = lines.by_ref().take_while(|line| !closes(line)).collect();
+            out += &format!("\n{}", fence(&code.join("\n")));
+        } else if has_headings && title.starts_with(' ') && title.len() < current.len() {
+            out += &format!("{} {}", &current[..current.len() - title.len()], phrase(title));
+        } else {
+            out += &block_line(current);
+        }
+        out.push('\n');
+    }
+    out
 }
 
 /// `text` without invisible characters, and with `\n` line endings. A joiner or a variation
@@ -153,7 +176,31 @@ pub fn json_fence(value: &serde_json::Value) -> String {
 
 /// One line, to follow something else on a line of a note.
 pub fn line(text: &str) -> String {
-    escape(&text::one_line(&visible(text)))
+    escape(&text::one_line(&visible(text)), false)
+}
+
+/// Like [`line`], for what is read and never read back: inline code stays where it can, and a web
+/// link becomes its words and its address, so that the reader sees where it leads.
+pub fn phrase(text: &str) -> String {
+    let line = text::one_line(&visible(text));
+    let pieces = line.split('`').enumerate().map(|(place, piece)| match place % 2 {
+        0 => spell_out_links(piece),
+        _ => piece.to_string(),
+    });
+    escape(&pieces.collect::<Vec<_>>().join("`"), true)
+}
+
+fn spell_out_links(text: &str) -> String {
+    let mut pieces = text.split('[');
+    let mut out = pieces.next().unwrap_or_default().to_string();
+    for piece in pieces {
+        let is_web = |rest: &str| rest.starts_with("(http://") || rest.starts_with("(https://");
+        match piece.split_once(']').filter(|(_, rest)| is_web(rest) && !out.ends_with('!')) {
+            Some((words, rest)) => out.extend([words, " ", rest]),
+            None => out.extend(["[", piece]),
+        }
+    }
+    out
 }
 
 /// One line, for a table. [`read_cell`] gives the text back.
@@ -208,7 +255,7 @@ fn is_link_text(text: &str) -> bool {
 }
 
 fn block_line(raw: &str) -> String {
-    let content = line(raw);
+    let content = phrase(raw);
     let cells = markdown::cells(&content);
     // A line of only these would underline the one above as a heading, or open a properties block.
     let rule = content.trim_start_matches(['>', ' ']);
@@ -224,15 +271,17 @@ fn block_line(raw: &str) -> String {
 }
 
 /// Escapes one line of visible text.
-fn escape(line: &str) -> String {
-    let (mut out, mut rest) = (String::with_capacity(line.len()), line);
+fn escape(line: &str, keeps_code: bool) -> String {
+    let (mut out, mut rest, mut in_code) = (String::with_capacity(line.len()), line, false);
     while let Some(c) = rest.chars().next() {
         let before = &line[..line.len() - rest.len()];
-        if let Some(link) = plain_link(before, rest) {
-            out += link;
-            rest = &rest[link.len()..];
+        let code = || if keeps_code && !in_code { plain_code(before, rest) } else { None };
+        if let Some(kept) = plain_link(before, rest).or_else(code) {
+            out += kept;
+            rest = &rest[kept.len()..];
             continue;
         }
+        in_code ^= c == '`';
         rest = &rest[c.len_utf8()..];
         let ends_with = |word: &str| {
             before.as_bytes()[before.len().saturating_sub(word.len())..].eq_ignore_ascii_case(word.as_bytes())
@@ -268,6 +317,16 @@ fn plain_link<'a>(before: &str, rest: &'a str) -> Option<&'a str> {
     (is_link_text(inside) && !before.ends_with('!') && !after.starts_with(['(', '[', ':'])).then_some(link)
 }
 
+/// The inline code that `rest` starts with, if it is inert whether or not it is taken for code, and
+/// neither of its backticks could open a query.
+fn plain_code<'a>(before: &str, rest: &'a str) -> Option<&'a str> {
+    let (inside, _) = text::head(rest.strip_prefix('`')?, 300).split_once('`')?;
+    let (code, after) = rest.split_at(inside.len() + 2);
+    let stands_alone = !before.ends_with('`') && !after.starts_with('`') && !inside.contains('|');
+    let is_inert = !is_query(inside) && !is_query(after) && escape(inside, false) == inside;
+    (stands_alone && is_inert && !inside.trim().is_empty()).then_some(code)
+}
+
 #[cfg(test)]
 pub mod tests {
     use proptest::prelude::*;
@@ -284,6 +343,7 @@ pub mod tests {
             "\n", "\n", "\n\n", "\r", "\r\n", " ", "    ", "\t", "```", "~~~", "`", "```dataviewjs\n", "=", "$=", "$$", "%%",
             "%", "<!--", "-->", "<", "<%", "<%+ tp.x %>", "<img src=x>", "<input type=checkbox>", "![", "![[a]]", "[[",
             "]]", "[[a]]", "](", "(https://e.example/x)", "[a]: https://e.example", "obsidian:", "//open", "\\", "&lt;",
+            "`a`", "[a](https://e.example)", "---\na: b\n---\n",
             "&#37;", "&", "---", "===", "|", "#", "!", "*", "_", "::", ":", "\u{200b}", "\u{202e}", "\u{200d}", "é", "a",
         ];
         prop::collection::vec(prop::sample::select(pieces), 0..24).prop_map(|pieces| pieces.concat())
@@ -299,6 +359,10 @@ pub mod tests {
         for event in Parser::new_ext(markdown, options) {
             match event {
                 Event::Text(text) => shown += &text,
+                Event::Code(code) => {
+                    assert!(!is_query(&code) && escape(&code, false) == *code, "{markdown:?}");
+                    shown.push(' ');
+                }
                 Event::Start(Tag::Link { link_type: LinkType::WikiLink { .. }, .. }) => {}
                 Event::Start(Tag::CodeBlock(CodeBlockKind::Fenced(language))) => {
                     assert!(["text", EXACT].contains(&&*language))
@@ -306,7 +370,6 @@ pub mod tests {
                 Event::Start(Tag::Link { .. } | Tag::Image { .. })
                 | Event::Html(_)
                 | Event::InlineHtml(_)
-                | Event::Code(_)
                 | Event::InlineMath(_)
                 | Event::DisplayMath(_)
                 | Event::TaskListMarker(_) => panic!("{event:?} in {markdown:?}"),
@@ -328,10 +391,10 @@ pub mod tests {
         #![proptest_config(ProptestConfig { cases: 3000, ..crate::seeded() })]
         #[test]
         fn nothing_active_survives(text in hostile()) {
-            for markdown in [format!("- {}", line(&text)), prose(&text), fence(&text), exact(&text), Untrusted::new(&text).document()] {
+            for markdown in [format!("- {}", line(&text)), prose(&text), passage(&text), fence(&text), exact(&text), Untrusted::new(&text).document()] {
                 assert_inert(&markdown);
             }
-            let after_a_line = format!("a\n{}", prose(&text));
+            let after_a_line = format!("a\n{}\n{}", prose(&text), passage(&text));
             prop_assert!(Outline::read(&after_a_line, 0).headings.is_empty());
             prop_assert!(!prose(&text).contains("obsidian:/"));
         }
@@ -366,6 +429,22 @@ pub mod tests {
             Untrusted::new("## Title\n```sh\na < b\n```").document(),
             "## Title\n\n```text\na < b\n```\n\n"
         );
+    }
+
+    #[test]
+    fn code_links_and_front_matter_stay_readable_where_that_is_inert() {
+        for (given, written) in [
+            (
+                "Run `cargo test`, see [the docs](https://e.example/a).",
+                "Run `cargo test`, see the docs (https://e.example/a).\n",
+            ),
+            ("`= 1` or `$HOME` or `__init__`", "\\`= 1\\` or \\`\\$HOME\\` or `__init__`\n"),
+            ("![a](https://e.example) [b](c.md)", "!\\[a\\](https://e.example) \\[b\\](c.md)\n"),
+            ("~~~sh\n  a <b\n~~~", "\n```text\n  a <b\n```\n\n"),
+            ("---\ntags: [a]\n---\n# `T`", "```text\ntags: [a]\n```\n# `T`\n"),
+        ] {
+            assert_eq!(Untrusted::new(given).document(), written);
+        }
     }
 
     #[test]
