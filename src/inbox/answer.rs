@@ -81,9 +81,8 @@ impl Card {
 
     /// In the order of their numbers, since a plugin may sort ticked boxes to the end.
     pub(super) fn item_words(&self) -> impl Iterator<Item = String> {
-        let words = |task: &Task| {
-            sealed_words(seen(&task.text).split_once(':').map_or("", |(_, words)| words))
-        };
+        let words =
+            |task: &Task| sealed_words(seen(&task.text).split_once(':').map_or("", |(_, words)| words));
         let all: std::collections::BTreeSet<_> =
             self.item_boxes().map(|(place, task)| (place, words(task))).collect();
         all.into_iter().map(|(place, words)| format!("{place} {words}"))
@@ -147,7 +146,8 @@ impl Card {
         let boxes = tasks.filter_map(|task| {
             box_line::readings(&task.text).map(seen).find_map(|text| {
                 // The longest, since one option may start like another; then the one in the same case.
-                let fitting = labels.iter().rev().filter(|(_, label)| box_line::after(&text, label).is_some());
+                let fitting =
+                    labels.iter().rev().filter(|(_, label)| box_line::after(&text, label).is_some());
                 let (choice, _) = fitting.max_by_key(|(_, label)| (label.len(), text.starts_with(label)))?;
                 Some(Tick { choice: *choice, task })
             })

@@ -73,7 +73,7 @@ fn one_machine_asks_the_server_loses_its_state_and_another_machine_collects() {
     let collected = b.json(&["collect", "--key", "ship/1 & 2"]);
     assert_eq!(
         collected,
-        json!({"id": asked["id"], "status": "archived", "choice": "No", "reply": null, "key": "ship/1 & 2"})
+        json!({"id": asked["id"], "question": "Ship it?", "status": "archived", "choice": "No", "reply": null, "key": "ship/1 & 2"})
     );
     assert!(a.files("").is_empty());
 }
@@ -111,6 +111,37 @@ fn strangers_large_bodies_and_other_cards_are_refused() {
     assert_eq!(request(port, &format!("POST /v1/questions/{}/collect", id(&card)), &json!({})).0, 404);
     assert_eq!(request(port, "POST /v1/questions", &json!({"question": 7})).0, 400);
     assert_eq!(world.files("Inbox"), [card]);
+}
+
+#[test]
+fn an_unknown_member_and_an_empty_report_are_refused_over_http_and_mcp() {
+    let (world, port) = world();
+    let _daemon = serve(&world, port);
+    for (line, tool, arguments, status, said) in [
+        (
+            "POST /v1/reports",
+            "report",
+            json!({"title": "T", "body": "B", "command": "ls"}),
+            400,
+            "`commands`",
+        ),
+        ("POST /v1/reports", "report", json!({"title": "T", "body": " "}), 422, "no text"),
+        ("POST /v1/questions", "ask", json!({"question": "Q?", "option": ["A"]}), 400, "`options`"),
+        ("PUT /v1/handoffs/t", "handoff", json!({"text": "A", "body": "B"}), 400, "`body`"),
+    ] {
+        let (got, answer) = request(port, line, &arguments);
+        assert!(got == status && answer.to_string().contains(said), "{got} {answer}");
+        let params = json!({"name": tool, "arguments": arguments});
+        let call = json!({"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": params}).to_string();
+        let headers = format!(
+            "host: localhost\r\nauthorization: Bearer {TOKEN}\r\ncontent-type: application/json\r\n\
+             accept: application/json, text/event-stream\r\ncontent-length: {}\r\n",
+            call.len()
+        );
+        let (_, answer) = raw(port, "POST /mcp", &headers, &call);
+        assert!(answer["result"]["isError"] == true && answer.to_string().contains(said), "{answer}");
+    }
+    assert!(["Inbox", "Reports", "Loops/_handoffs"].iter().all(|folder| world.files(folder).is_empty()));
 }
 
 #[test]
@@ -174,7 +205,7 @@ fn endurance_schemathesis_finds_nothing_against_the_document() {
     let Some(program) = real_program("schemathesis") else { return };
     let (world, port) = world();
     let _daemon = serve(&world, port);
-    // 422 is for text that has the right form and is blank, or cannot be shown exactly.
+    // 422 is for text that has the right form and is blank, cannot be shown exactly, or reuses a key.
     world.write(
         "../schemathesis.toml",
         "[checks.positive_data_acceptance]\nexpected-statuses = [\"2xx\", \"404\", \"422\"]",

@@ -160,3 +160,68 @@ fn a_loop_asks_and_hands_off_and_its_next_run_finds_both() {
     }
     assert!(world.cards("question").is_empty());
 }
+
+#[test]
+fn an_answer_comes_back_as_it_was_typed() {
+    let world = World::new();
+    for words in ["ask @dana, see #12", "-5", "__init__", r"\\nas\_old &amp; <b>", "ssh://x", "`a` <% b"] {
+        for way in ["line", "reply", "terminal"] {
+            ask(&world);
+            let card = world.only("question");
+            match way {
+                "line" => {
+                    world.edit(&card, "[ ] Postgres\n", &format!("[x] Postgres {words} ✅ 2027-01-01\n"))
+                }
+                "reply" => {
+                    world.edit(&card, "[ ] Postgres\n", "[x] Postgres\n");
+                    world.edit(&card, "Reply: ", &format!("Reply: {words}"));
+                }
+                _ => drop(world.cli(&["answer", id(&card), "1", &format!("--reply={words}")])),
+            }
+            for _ in 0..2 {
+                assert_eq!(collect(&world), (0, format!("Postgres\n{words}\n")), "{way}");
+            }
+        }
+    }
+}
+
+#[test]
+fn options_that_differ_in_case_are_both_offered_and_those_that_look_alike_are_refused() {
+    let world = World::new();
+    for option in ["main", "Main"] {
+        world.cli(&["ask", "Which branch?", "--option=main", "--option=Main", "--key=007"]);
+        world.tick(&world.only("question"), option);
+        assert_eq!(collect(&world), (0, format!("{option}\n")));
+    }
+    assert_has(world.cli(&["ask", "Which?", "--option=*a*", "--option=a"]).err, "like another");
+}
+
+#[test]
+fn a_key_takes_no_other_question_until_its_answer_is_collected() {
+    let world = World::new();
+    assert_eq!(ask(&world)["question"], "Which database?");
+    world.edit(&world.only("question"), "[ ] Postgres\n", "[x] Postgres\n");
+    let other = |question: &str, option: &str| {
+        world.cli(&["ask", question, "--option=Postgres", "--option", option, "--key=007"])
+    };
+    for refused in [other("Drop which?", "Postgres, later"), other("Which database?", "SQLite")] {
+        assert_eq!(refused.code, 2);
+        assert_has(refused.err, "belongs to “Which database?”");
+    }
+    assert_eq!(world.json(&["collect", "--key=007"])["question"], "Which database?");
+    assert_eq!(other("Drop which?", "SQLite").code, 0);
+}
+
+#[test]
+fn a_question_keeps_its_code() {
+    let world = World::new();
+    let asked = world.json(&["ask", "Keep `__init__`?\n~~~\n  pass\n- [x] Done\n~~~\n## Your answer"]);
+    assert_has(
+        world.read(&world.only("question")),
+        "# Keep `__init__`?\n\n```text\n  pass\n- [x] Done\n```\n",
+    );
+    assert_eq!(
+        (text(&asked["question"]), world.json(&["collect", text(&asked["id"])])),
+        ("Keep __init__?", asked.clone())
+    );
+}

@@ -98,3 +98,39 @@ fn a_loop_reports_only_if_it_names_the_tool_and_its_report_is_no_evidence() {
     world.run([call("read", json!({"path": "Reports/2027-03-01 T.md"})), quote, say("Done.")]);
     assert_has(world.mock.last_result(), "does not count");
 }
+
+#[test]
+fn a_report_goes_under_the_project_that_is_named_and_never_under_a_guess() {
+    let world = World::new();
+    for folder in ["2025 Taxes", "2026 Taxes", "C++", "C", "2024 Trip", "C/Notes", "C++/Notes", "01 - Shed"] {
+        world.write(&format!("Projects/{folder}/plan.md"), "");
+    }
+    world.write("Projects/01 - Shed/Shed.md", "");
+    for (name, folder) in [
+        ("2026 Taxes", "Projects/2026 Taxes"),
+        ("c++", "Projects/C++"),
+        ("C", "Projects/C"),
+        ("shed", "Projects/01 - Shed"),
+        ("Taxes", "Reports/Taxes"),
+        ("2025 Trip", "Reports/2025 Trip"),
+        ("Notes", "Reports/Notes"),
+    ] {
+        let path = world.pipe(&["report", "T", "--under", name], "Body.").out;
+        assert_eq!(path.rsplit_once('/').unwrap().0, folder);
+    }
+}
+
+#[test]
+fn a_handoff_keeps_addresses_indentation_and_code() {
+    let world = World::new();
+    for given in [
+        "Use postgres://db/a  and obsidian://open",
+        "  indented:\n    key: value\n\ttab",
+        "---\na: b\n---\n```sh\nls  <% x\n```\n[a](https://e.example) &lt;",
+        "= 1",
+    ] {
+        let path = world.pipe(&["handoff"], given).out;
+        assert_eq!(world.cli(&["handoff", "--show"]).out, format!("{given}\n"));
+        assert_lacks(world.read(path.trim()), "<%");
+    }
+}

@@ -57,6 +57,7 @@ impl<'a> Route<'a> {
 
     pub fn request(&self, method: &Method, query: &str, body: &[u8]) -> Result<Request, Refusal> {
         #[derive(Deserialize)]
+        #[serde(deny_unknown_fields)]
         struct Text {
             text: String,
         }

@@ -15,6 +15,7 @@ const FILE: &str = "next_thread.md";
 const PREVIOUS: &str = "next_thread.previous.md";
 
 #[derive(Debug, Clone, Default, Deserialize)]
+#[serde(deny_unknown_fields)]
 pub struct Handoff {
     pub topic: Option<String>,
     /// Without it, the handoff is read.
@@ -35,9 +36,7 @@ pub fn check(text: &str, most: usize) -> Result<(), Refusal> {
 /// The text of a folder's handoff, and when it was written.
 pub fn read(vault: &Vault, folder: &str) -> Result<Option<(String, Option<String>)>> {
     let note = vault.note(&names::join(folder, FILE))?;
-    Ok(note.map(|note| {
-        (read_body(note.body()), note.get_text("updated").map(str::to_string))
-    }))
+    Ok(note.map(|note| (read_body(note.body()), note.get_text("updated").map(str::to_string))))
 }
 
 /// Without the blank lines around it, and with its first line's indentation.

@@ -135,8 +135,8 @@ pub fn report_tool() -> ToolSpec {
 
 /// As an outside agent is offered them.
 pub fn tools() -> Vec<ToolSpec> {
-    let key = described("your own name for the question, to collect it by from any later session");
-    vec![
+    let key = described("your own name for this one question, to collect it by from any later session");
+    let mut tools = vec![
         ToolSpec::new(
             "ask",
             "Ask the owner a question, which they answer on a phone, perhaps days later. It returns at once: go on with other work, and collect later.",
@@ -156,5 +156,7 @@ pub fn tools() -> Vec<ToolSpec> {
             json!({"topic": described("such as the repository's name"), "text": {"type": "string"}}),
             &[],
         ),
-    ]
+    ];
+    tools.iter_mut().for_each(|tool| tool.parameters["additionalProperties"] = json!(false));
+    tools
 }

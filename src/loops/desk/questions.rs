@@ -11,14 +11,17 @@ use crate::loops::alert::{Alert, WHOLE};
 use crate::loops::work::{Found, Happening};
 use crate::loops::{Workspace, deciding};
 use crate::sys::{Error, Result, text};
-use crate::vault::{Change, Note, Writer, inert};
+use crate::vault::{Change, Note, Writer, inert, markdown};
 
 pub const MOST_PENDING: usize = 2000;
 const MOST_OPTIONS: usize = 20;
 /// Filed cards that are read for one key or one loop.
 const MOST_FILED: usize = 50;
+/// On a card with a key, it holds a digest of the question and its options.
+const ASKED: &str = "asked";
 
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
 pub struct Ask {
     pub question: String,
     #[serde(default)]
@@ -27,6 +30,7 @@ pub struct Ask {
 }
 
 #[derive(Debug, Clone, Default, Deserialize)]
+#[serde(deny_unknown_fields)]
 pub struct Which {
     pub id: Option<String>,
     pub key: Option<String>,
@@ -43,6 +47,8 @@ pub enum Status {
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Standing {
     pub id: String,
+    /// Its first line, as the card shows it.
+    pub question: String,
     pub status: Status,
     pub choice: Option<String>,
     pub reply: Option<String>,
@@ -76,9 +82,12 @@ impl Ask {
         let title = text::clip(first, 200);
         let rest = if title == first { rest } else { whole.trim() };
         let options = self.distinct_options()?;
-        let prose = format!("# {}\n{}", inert::line(&title), inert::prose(rest));
-        let extra = self.key.iter().map(|key| ("key", key.clone())).collect();
-        Ok(Draft { extra, options, ..Draft::new(String::new(), Kind::Question, owner, &title, prose) })
+        let heading = format!("# {}", inert::phrase(&title));
+        let (name, prose) =
+            (text::one_line(&markdown::reading(&heading)), format!("{heading}\n{}", inert::passage(rest)));
+        let asked = text::digest([&text::one_line(&whole)].into_iter().chain(&options));
+        let extra = self.key.iter().flat_map(|key| [("key", key.clone()), (ASKED, asked.clone())]).collect();
+        Ok(Draft { extra, options, ..Draft::new(String::new(), Kind::Question, owner, &name, prose) })
     }
 
     /// Two that differ and would look alike are refused, since a tick could not tell them apart.
@@ -164,8 +173,8 @@ impl Question {
             own("round").and_then(|round| round.parse().ok()).unwrap_or(1),
             own("created").unwrap_or_default(),
         );
-        let (standing, title) =
-            (Standing { id: card.id.clone(), status, choice, reply, key: own("key") }, card.title());
+        let (id, title) = (card.id.clone(), card.title());
+        let standing = Standing { id, question: title.clone(), status, choice, reply, key: own("key") };
         Ok(Some(Self { waiting, filed, standing, title, order }))
     }
 
@@ -259,7 +268,8 @@ fn found(workspace: &Workspace, which: &Which) -> Result<Question, Refusal> {
     find(workspace, which)?.ok_or_else(|| Refusal(Fault::Missing, missing()))
 }
 
-/// With whether its card is new. A key whose answer has not been collected gives the card that it has.
+/// With whether its card is new. A key whose answer has not been collected gives the card that it has,
+/// and takes no other question.
 pub fn ask(workspace: &Workspace, ask: Ask) -> Result<(Standing, bool), Refusal> {
     let (mut draft, inbox) = (ask.draft("")?, workspace.inbox());
     let writer = workspace.writer()?;
@@ -270,8 +280,16 @@ pub fn ask(workspace: &Workspace, ask: Ask) -> Result<(Standing, bool), Refusal>
         .transpose()?
         .flatten();
     let round = match earlier {
-        Some(Question { standing, .. }) if standing.status != Status::Archived => {
-            return Ok((standing, false));
+        Some(earlier) if earlier.standing.status != Status::Archived => {
+            let asked = earlier.card().and_then(|card| card.note.get_text(ASKED));
+            if asked.is_some_and(|asked| !draft.extra.contains(&(ASKED, asked.to_string()))) {
+                let message = format!(
+                    "this key belongs to “{}” ({}), whose words or options differ",
+                    earlier.title, earlier.standing.id
+                );
+                return Err(unusable(&message, "Use another key, or collect that answer first."));
+            }
+            return Ok((earlier.standing, false));
         }
         earlier => earlier.map(|earlier| ("round", earlier.order.0.saturating_add(1).to_string())),
     };
@@ -287,7 +305,8 @@ pub fn ask(workspace: &Workspace, ask: Ask) -> Result<(Standing, bool), Refusal>
         ask.key.as_ref().map_or_else(|| Ok(inbox::new_id()), |key| fresh_id(workspace, &key_family(key)))?;
     draft.extra.extend(round);
     writer.commit("ask", &[inbox.issue(&draft)])?;
-    Ok((Standing { id: draft.id, status: Status::Pending, choice: None, reply: None, key: ask.key }, true))
+    let Draft { id, name: question, .. } = draft;
+    Ok((Standing { id, question, status: Status::Pending, choice: None, reply: None, key: ask.key }, true))
 }
 
 pub fn look(workspace: &Workspace, which: &Which) -> Result<Standing, Refusal> {

@@ -11,6 +11,7 @@ use crate::vault::{Change, Entry, Untrusted, inert, names, properties};
 const MOST_COMMANDS: usize = 50;
 
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
 pub struct Report {
     pub title: String,
     #[serde(default)]
@@ -27,8 +28,15 @@ impl Report {
         if self.body.len() > 1_000_000 || self.commands.len() > MOST_COMMANDS {
             return Err(malformed(&format!("a report is at most 1 MB, with {MOST_COMMANDS} commands")));
         }
+        self.commands.iter().try_for_each(|command| within("a command", command, 32_000))?;
+        let is_blank = |text: &String| inert::visible(text).trim().is_empty();
+        if is_blank(&self.body) && self.commands.is_empty() {
+            return Err(unusable("the report has no text", "Give a `body`, or `commands`."));
+        }
+        if is_blank(&self.title) || self.commands.iter().any(is_blank) {
+            return Err(unusable("the title or a command is blank", "Write it out."));
+        }
         for (index, command) in self.commands.iter().enumerate() {
-            within("a command", command, 32_000)?;
             if let Some(why) = inert::unshowable(command) {
                 let fix = "Write it another way, such as with printf and escapes, or with a quote between the two characters.";
                 return Err(unusable(&format!("command {} cannot be shown exactly: {why}", index + 1), fix));
@@ -68,11 +76,12 @@ impl Report {
         let day = clock::now().to_zoned_datetime(settings.values.zone()).date();
         let path =
             workspace.vault.free_place(&format!("{folder}/{day} {}.md", names::legal(&self.title)), taken);
-        Change::Create { path, text: format!("{block}# {}\n{body}{commands}", inert::line(&self.title)) }
+        Change::Create { path, text: format!("{block}# {}\n{body}{commands}", inert::phrase(&self.title)) }
     }
 }
 
 /// The project or area with this name: a folder, or else a note, at most two levels into those shelves.
+/// `None` if several fit equally well.
 fn shelf(workspace: &Workspace, name: &str) -> Option<Entry> {
     let exact = |name: &str| text::plain(name).to_lowercase();
     // `C`, `C++` and `C#` are three things, as are `1.2` and `12`.
@@ -85,9 +94,8 @@ fn shelf(workspace: &Workspace, name: &str) -> Option<Entry> {
             .flat_map(|entry| workspace.vault.list(&entry.path).unwrap_or_default());
         folders.filter(|entry| !entry.is_link && !workspace.is_runtime_path(&entry.path)).collect::<Vec<_>>()
     };
-    let is_shelf = |top: &str| {
-        ["projects", "areas"].contains(&loose(top).trim_matches(|c: char| !c.is_alphabetic()))
-    };
+    let is_shelf =
+        |top: &str| ["projects", "areas"].contains(&loose(top).trim_matches(|c: char| !c.is_alphabetic()));
     let first = inside(&workspace.vault.list_named("", is_shelf).ok()?);
     let mut all = [first.clone(), inside(&first)].concat();
     // A folder note stands for its folder.
@@ -97,14 +105,11 @@ fn shelf(workspace: &Workspace, name: &str) -> Option<Entry> {
     let named = |fold: &dyn Fn(&str) -> String, wanted: String| -> Vec<&Entry> {
         all.iter().filter(|entry| !wanted.is_empty() && fold(names::stem(&entry.path)) == wanted).collect()
     };
-    if let Some(entry) = named(&exact, exact(name)).first() {
-        return Some((*entry).clone());
-    }
-    // Anything less is a guess, so there must be only one.
-    let near = [named(&loose, loose(name)), named(&bare, loose(name))].into_iter().find(|it| !it.is_empty())?;
-    match near[..] {
+    let closest_first = [named(&exact, exact(name)), named(&loose, loose(name)), named(&bare, loose(name))];
+    match closest_first.into_iter().find(|fitting| !fitting.is_empty())?[..] {
         [first, second, ..] if first.is_folder == second.is_folder => None,
-        _ => near.first().copied().cloned(),
+        [first, ..] => Some(first.clone()),
+        [] => None,
     }
 }
 
