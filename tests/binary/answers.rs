@@ -268,3 +268,30 @@ fn a_tick_whose_record_is_gone_raises_an_alert_and_counts_when_it_is_back() {
     world.sweep();
     assert_eq!(world.events(), ["proposed", "approved"]);
 }
+
+#[test]
+fn a_revision_is_given_the_reply_as_it_was_typed() {
+    let ((world, card), reply) = (world(), "Use ssh://x for __init__\nand ask @dana");
+    world.edit(&card, "Reply: ", &format!("Reply: {reply}"));
+    world.tick(&card, "Something else");
+    world.mock.script([say("No.")]);
+    world.sweep();
+    assert_has(world.mock.told(0), reply);
+}
+
+#[test]
+fn no_break_spaces_in_the_title_of_a_batch_void_nothing() {
+    for spaces in [1, usize::MAX] {
+        let world = World::new();
+        world.cli(&["new", "l", "--template", "gardener"]);
+        world.edit("Loops/l/LOOP.md", "param_ignore:", "param_ignore: [Notes]");
+        world.write("Blank.md", "");
+        world.run([]);
+        let card = world.only("proposal");
+        let title = world.read(&card).lines().find(|line| line.starts_with("# ")).unwrap().to_string();
+        world.edit(&card, &title, &title.replacen(' ', "\u{a0}", spaces));
+        world.write(&card, world.read(&card).replace("- [ ]", "- [x]"));
+        assert_lacks(world.sweep(), "void");
+        assert!(world.path("Pruned/Blank.md").exists());
+    }
+}

@@ -16,7 +16,7 @@ const REPLY_LIMIT: usize = 400;
 const ANSWER_LIMIT: usize = 1200;
 
 pub(super) fn read(run: &mut Run, ledger: &Ledger, waiting: &[Pile]) -> Result<String, Stop> {
-    let (workspace, subject) = (run.workspace, run.subject);
+    let subject = run.subject;
     let mut states: Vec<_> =
         ledger.states().into_values().filter(|row| row.event != Event::Proposed).collect();
     states.sort_by_key(|row| std::cmp::Reverse(row.time));
@@ -33,7 +33,6 @@ pub(super) fn read(run: &mut Run, ledger: &Ledger, waiting: &[Pile]) -> Result<S
         .map(|row| format!("On “{}” ({}): {}", text::clip(&row.subject, 50), row.event.name(), row.note));
     // The first line is the older table's header.
     let older = ledger.older().iter().take(1).chain(ledger.older().iter().skip(1).rev()).cloned();
-    let handoff = handoffs::read(&workspace.vault, &subject.folder).map_err(Stop::blocked)?;
     Ok(sections([
         (
             "Waiting for the owner; do not propose or ask again:",
@@ -48,14 +47,16 @@ pub(super) fn read(run: &mut Run, ledger: &Ledger, waiting: &[Pile]) -> Result<S
         ),
         ("Excluded by the owner:", capped(subject.excluded.lines.iter().cloned(), LINE_LIMIT, 400)),
         ("From an older ledger:", capped(older, 2 * LINE_LIMIT, 800)),
-        (
-            "Left for this run:",
-            handoff.map(|(text, _)| text.chars().take(HANDOFF_LIMIT).collect()).unwrap_or_default(),
-        ),
+        ("Left for this run:", run.handoff()?),
     ]))
 }
 
 impl Run<'_> {
+    pub(super) fn handoff(&self) -> Result<String, Stop> {
+        let handoff = handoffs::read(&self.workspace.vault, &self.subject.folder).map_err(Stop::blocked)?;
+        Ok(handoff.map(|(text, _)| text.chars().take(HANDOFF_LIMIT).collect()).unwrap_or_default())
+    }
+
     /// The owner's answers to this loop's questions. New ones that do not fit wait for the next run.
     pub fn answers(&mut self) -> Result<String, Stop> {
         let all = questions::of_loop(self.workspace, &self.subject.name)?;

@@ -26,9 +26,15 @@ impl Run<'_> {
         let earlier = earlier
             .map(|(message, reply)| format!("{}\n{}\n\n", text::clip(message, 1500), text::clip(reply, 800)));
         self.observe(Origin::Other("the owner's message".into()), message);
+        let (answers, handoff) = (self.answers()?, self.handoff()?);
+        // They stay new for a loop's own next run, which may be the one that asked.
+        if self.subject.job.is_some() || self.subject.prompts().any(|it| it.values.schedule().is_some()) {
+            self.gathered.outbox.answers.clear();
+        }
         let first = sections([
             ("", format!("It is {}.", clock::local(self.started, &self.prompt.values.zone()))),
             ("# Parameters", prompt::parameters(&self.prompt.values.parameters)),
+            ("# From earlier runs", sections([("", answers), ("Left for this run:", handoff)])),
             ("# Earlier in this ticket", earlier.collect()),
             ("# The owner's message", message.clone()),
             ("# Now", "Do what that message asks. Your final reply is the answer: start it with a sentence or two that can stand alone.".into()),

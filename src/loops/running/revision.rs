@@ -3,10 +3,11 @@
 use super::state::{self, Gathered};
 use super::{Input, Run};
 use crate::agent::Stop;
+use crate::inbox::Reading;
 use crate::loops::Workspace;
 use crate::loops::define::Loop;
 use crate::loops::define::keys::Key;
-use crate::loops::memory::{Ledger, Record};
+use crate::loops::memory::{Ledger, Record, Row};
 use crate::sys::{Error, Result};
 use crate::tools::Origin;
 use crate::vault::{Untrusted, names};
@@ -31,7 +32,14 @@ impl Revision {
             return Ok(None);
         };
         let record = Record::load(&workspace.vault, subject, record)?;
-        Ok(Some(Self { record, card: row.key.answers.clone().unwrap_or_default(), reply: row.note.clone() }))
+        let card = row.key.answers.clone().unwrap_or_default();
+        // The ledger has the reply on one line and inert; its card has it as it was typed.
+        let filed = workspace.inbox().filed_in(&card, 1).map(|scan| scan.piles).unwrap_or_default();
+        let typed = filed.iter().find_map(|pile| match pile.reading() {
+            Reading::Answered(answer) if Row::note_of(&answer.reply) == row.note => Some(answer.reply),
+            _ => None,
+        });
+        Ok(Some(Self { record, card, reply: typed.unwrap_or_else(|| row.note.clone()) }))
     }
 
     /// For the prompt.
