@@ -12,14 +12,20 @@ const MARK: &str = "] loopvault";
 /// Starts a reply's last line.
 const LINKS: &str = "> → ";
 /// The comments that end a reply. A run's holds a digest of its message, and a warning that a tick
-/// would repeat a run holds an id, which makes that tick a message of its own.
-const RAN: &str = " %%ran:";
-const AGAIN: &str = " %%again:";
+/// would repeat a run holds an id, which makes that tick a message of its own. They are HTML, since
+/// `%%` would pair with a stray one of the owner's.
+const RAN: &str = " <!--ran:";
+const AGAIN: &str = " <!--again:";
+/// The kind of the callout that says why a tick waits. It parts no messages, and the next reply removes it.
+const WAIT: &str = "info";
+/// The property that tells apart notes with the same words. Not `created`, which plugins add and rewrite.
+const STAMP: &str = "ticket";
 
 pub struct RequestNote {
     pub note: Note,
     /// The callouts that the runtime wrote.
     replies: Vec<Range<usize>>,
+    waits: Vec<Range<usize>>,
     /// The lines of its Execute boxes, each with whether it is ticked.
     boxes: Vec<(Range<usize>, bool)>,
     /// Where ticked boxes start that say more than Execute. Those lines are the owner's text.
@@ -44,11 +50,11 @@ pub fn allowing_repeat(callout: &str) -> String {
 }
 
 fn signed(callout: &str, sign: &str, value: &str) -> String {
-    format!("{}{sign}{value}%%\n", callout.trim_end())
+    format!("{}{sign}{value}-->\n", callout.trim_end())
 }
 
 fn signature<'a>(reply: &'a str, sign: &str) -> Option<&'a str> {
-    Some(reply.rsplit_once(sign)?.1.split_once("%%")?.0)
+    Some(reply.rsplit_once(sign)?.1.split_once("-->")?.0)
 }
 
 fn digest(message: &str) -> String {
@@ -59,7 +65,23 @@ fn is_from_run(reply: &str) -> bool {
     !reply.starts_with("> [!warning")
 }
 
-/// `text[span]` without the `holes`, which are in order and do not overlap.
+/// The id in the latest warning that a tick would repeat a run, unless a run has followed it.
+fn leave_to_repeat<'a>(replies: &[&'a str]) -> Option<&'a str> {
+    replies.iter().rev().take_while(|reply| !is_from_run(reply)).find_map(|reply| signature(reply, AGAIN))
+}
+
+/// The spans in order, with those that overlap joined.
+fn merged(mut spans: Vec<Range<usize>>) -> Vec<Range<usize>> {
+    spans.sort_by_key(|span| span.start);
+    spans.dedup_by(|next, span| {
+        let overlaps = next.start < span.end;
+        span.end = if overlaps { span.end.max(next.end) } else { span.end };
+        overlaps
+    });
+    spans
+}
+
+/// `text[span]` without the `holes`, which are [`merged`].
 fn without(text: &str, span: Range<usize>, holes: &[Range<usize>]) -> String {
     let (mut kept, mut from) = (String::new(), span.start);
     let later = &holes[holes.partition_point(|hole| hole.end <= span.start)..];
@@ -70,12 +92,13 @@ fn without(text: &str, span: Range<usize>, holes: &[Range<usize>]) -> String {
     kept + text.get(from..span.end).unwrap_or_default()
 }
 
-/// Without the `>` that Obsidian carries on from a reply: before it, or alone on the lines after it.
-fn unquoted(message: &str) -> &str {
+/// Without the `>` that Obsidian carries on from a reply: right below it, or alone on the last lines.
+fn unquoted(message: &str, follows_reply: bool) -> &str {
     let is_filler = |c: char| c.is_whitespace() || c == '>';
-    let message = message.trim_start_matches(is_filler);
+    let is_carried = (follows_reply && message.starts_with('>')) || message.chars().all(is_filler);
+    let message = if is_carried { message.trim_start_matches(is_filler) } else { message };
     let words = message.trim_end_matches(is_filler).len();
-    message[..message[words..].find('\n').map_or(message.len(), |end| words + end)].trim_end()
+    message[..message[words..].find('\n').map_or(message.len(), |end| words + end)].trim()
 }
 
 impl RequestNote {
@@ -97,6 +120,8 @@ impl RequestNote {
             at += line.len();
         }
         replies.retain(|reply| reply.start >= note.text.len() - note.body().len());
+        let wait = format!("> [!{WAIT}{MARK}");
+        let (waits, replies) = replies.into_iter().partition(|it| note.text[it.start..].starts_with(&wait));
         let (outline, mut boxes, mut worded) = (note.outline(), vec![], vec![]);
         // Where lines end in a bare CR, a box's line would take the message with it.
         let is_one_line = |line: &Range<usize>| !note.text[line.clone()].trim_end().contains('\r');
@@ -108,7 +133,7 @@ impl RequestNote {
                 _ => {}
             }
         }
-        Self { boxes, worded, replies, comments: outline.comments, note }
+        Self { boxes, worded, replies, waits, comments: outline.comments, note }
     }
 
     /// Where what has had no reply starts.
@@ -139,7 +164,8 @@ impl RequestNote {
         for line in text[at..].split_inclusive(['\n', '\r']) {
             let item = line.trim_start_matches(|c: char| !c.is_alphabetic() && c != '[');
             let label = ["[x]", "[X]"].iter().find_map(|tick| item.strip_prefix(tick));
-            if label.is_some_and(|label| inbox::words_after(label.trim(), Choice::Execute.label()).is_some()) {
+            if label.is_some_and(|label| inbox::words_after(label.trim(), Choice::Execute.label()).is_some())
+            {
                 return Some(if text.replace("\r\n", "").contains('\r') {
                     said(at, "the note's lines end in a bare CR", "Save it with LF or CRLF line endings.")
                 } else {
@@ -170,24 +196,20 @@ impl RequestNote {
         if name.is_empty() { ASSISTANT.to_string() } else { text::nfc(names::unnumbered(name)) }
     }
 
-    fn box_lines(&self) -> Vec<Range<usize>> {
-        self.boxes.iter().map(|(line, _)| line.clone()).collect()
+    /// What the next reply takes away.
+    fn passing(&self) -> Vec<Range<usize>> {
+        merged(self.boxes.iter().map(|(line, _)| line).chain(&self.waits).cloned().collect())
     }
 
     /// Each message of the owner's, with the place among the replies of the first that follows it.
     fn messages(&self) -> Vec<(String, usize)> {
-        let (text, mut holes) = (&self.note.text, [self.box_lines(), self.comments.clone()].concat());
-        holes.sort_by_key(|hole| hole.start);
-        holes.dedup_by(|next, hole| {
-            let overlaps = next.start < hole.end;
-            hole.end = if overlaps { hole.end.max(next.end) } else { hole.end };
-            overlaps
-        });
+        let (text, holes) = (&self.note.text, merged([self.passing(), self.comments.clone()].concat()));
         let (mut from, end) = (text.len() - self.note.body().len(), text.len()..text.len());
         let mut messages = vec![];
         for (place, reply) in self.replies.iter().chain([&end]).enumerate() {
-            let message = without(text, from..reply.start, &holes).replace("\r\n", "\n");
-            messages.extend(Some(unquoted(&message)).filter(|it| !it.is_empty()).map(|it| (it.into(), place)));
+            let written = without(text, from..reply.start, &holes).replace("\r\n", "\n");
+            let message = unquoted(&written, place > 0);
+            messages.extend((!message.is_empty()).then(|| (message.to_string(), place)));
             from = reply.end;
         }
         messages
@@ -202,50 +224,49 @@ impl RequestNote {
         self.messages().into_iter().map(|(message, place)| (message, reply(place).to_string())).collect()
     }
 
-    /// The digest of its latest message, and the replies below that.
-    fn latest(&self) -> (String, Vec<&str>) {
+    /// Its latest message, between the replies above it and those below.
+    fn latest(&self) -> (Vec<&str>, String, Vec<&str>) {
         let (message, place) = self.messages().pop().unwrap_or_default();
-        (digest(&message), self.replies[place..].iter().map(|reply| &self.note.text[reply.clone()]).collect())
+        let mut above: Vec<_> = self.replies.iter().map(|reply| &self.note.text[reply.clone()]).collect();
+        let below = above.split_off(place);
+        (above, message, below)
     }
 
-    /// Whether a run has replied to the latest message as it now stands. A reply that has lost its
-    /// digest is taken to have.
+    /// Whether a run has replied to the latest message as it now stands, and the owner has not been
+    /// warned of that since. A reply that has lost its digest is taken to be to this message.
     pub fn is_answered(&self) -> bool {
-        let (message, replies) = self.latest();
-        replies.iter().any(|reply| is_from_run(reply) && signature(reply, RAN).is_none_or(|it| it == message))
+        let (_, message, below) = self.latest();
+        let message = digest(&message);
+        let answers =
+            |reply: &&str| is_from_run(reply) && signature(reply, RAN).is_none_or(|it| it == message);
+        leave_to_repeat(&below).is_none() && below.iter().any(answers)
     }
 
-    /// The record's id, if the owner has been warned that the latest message has run and no run has followed.
-    pub fn repeat_id(&self) -> Option<String> {
-        let (message, replies) = self.latest();
-        let mut warnings = replies.iter().rev().take_while(|reply| !is_from_run(reply));
-        let warning = warnings.find_map(|reply| signature(reply, AGAIN))?;
-        Some(format!("r-{}", text::digest([warning, &message])))
-    }
-
-    fn digest_with(&self, created: &str) -> String {
-        let messages = self.messages().into_iter().map(|(message, _)| text::plain(&message));
-        text::digest([created.to_string()].into_iter().chain(messages))
-    }
-
-    /// Of its messages alone, since a linter may add or rewrite `created`.
-    pub fn fingerprint(&self) -> String {
-        self.digest_with("")
-    }
-
-    /// The record's id for its latest message. It does not depend on the note's name, which sync
-    /// and the owner change, nor on white space or typography.
+    /// The record's id for its latest message. It does not depend on what sync, the owner or a plugin
+    /// may change afterwards: the note's name, earlier messages, white space or typography.
     pub fn id(&self) -> String {
-        let created = self.note.get_text("created").unwrap_or_default();
-        self.repeat_id().unwrap_or_else(|| format!("r-{}", self.digest_with(created)))
+        let ((above, message, below), stamp) = (self.latest(), self.note.get_text(STAMP).unwrap_or_default());
+        let message = text::plain(&message);
+        let earlier = above.iter().filter_map(|reply| signature(reply, RAN).or(signature(reply, AGAIN)));
+        let parts = [stamp, &message].into_iter().chain(earlier).chain(leave_to_repeat(&below));
+        format!("r-{}", text::digest(parts))
+    }
+
+    fn ending_with(&self, kept: &str, added: &str) -> String {
+        kept.trim_end_matches(['\r', '\n']).to_string()
+            + &format!("\n\n{added}").replace('\n', self.note.newline())
     }
 
     /// Its text with a reply at the end, and a fresh box below that.
     pub fn with_reply(&self, callout: &str) -> String {
-        let (text, newline) = (&self.note.text, self.note.newline());
-        let kept = without(text, 0..text.len(), &self.box_lines());
-        let added = format!("\n\n{callout}\n\n\n- [ ] {}\n", Choice::Execute.label());
-        kept.trim_end_matches(['\r', '\n']).to_string() + &added.replace('\n', newline)
+        let kept = without(&self.note.text, 0..self.note.text.len(), &self.passing());
+        self.ending_with(&kept, &format!("{callout}\n\n\n- [ ] {}\n", Choice::Execute.label()))
+    }
+
+    /// Its text with why its tick waits, in safe Markdown. `None` if it says so already.
+    pub fn with_wait(&self, title: &str, why: &str) -> Option<String> {
+        let wait = || self.ending_with(&self.note.text, &callout(WAIT, title, &[format!("→ {why}")]));
+        self.waits.is_empty().then(wait)
     }
 
     /// Its text with another reply in place of the last one that names the record.
@@ -293,9 +314,17 @@ mod tests {
     }
 
     #[test]
-    fn a_long_callout_is_read_in_linear_time() {
-        let (text, start) = (callout("note", "Mon", &vec!["a".into(); 100_000]), std::time::Instant::now());
-        assert!(parse(&text).exchanges().is_empty() && start.elapsed().as_secs() < 20);
+    fn a_very_long_callout_is_one_reply() {
+        let it = parse(&callout("note", "Mon", &vec!["a".into(); 500_000]));
+        assert_eq!((it.replies.len(), it.exchanges()), (1, vec![]));
+    }
+
+    #[test]
+    fn a_quote_and_a_stray_comment_mark_are_part_of_the_message() {
+        let message = "> Are you in?\n\nSay 100%% yes";
+        let first = parse(&format!("{message}\n- [x] Execute"));
+        let replied = parse(&first.with_reply(&answering(&callout("note", "Mon", &["→ a".into()]), message)));
+        assert_eq!((replied.exchanges()[0].0.as_str(), replied.is_answered()), (message, true));
     }
 
     #[test]

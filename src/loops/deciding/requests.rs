@@ -23,8 +23,10 @@ use crate::vault::{Change, Entry, Untrusted, Writer, inert, names};
 
 const LONGEST_MESSAGE: usize = 32_000;
 
+type Tickets = Vec<(RequestNote, Entry)>;
+
 /// The notes in and under the tickets folder that are not cards, and why any other cannot be read.
-fn read_all(workspace: &Workspace) -> Result<(Vec<(RequestNote, Entry)>, Vec<Error>)> {
+fn read_all(workspace: &Workspace) -> Result<(Tickets, Vec<Error>)> {
     let (vault, tickets) = (&workspace.vault, workspace.inbox().tickets);
     let list = |folder: &str| vault.list_named(folder, |name| inbox::id_in_name(name).is_none());
     let has_other_use =
@@ -42,7 +44,7 @@ fn read_all(workspace: &Workspace) -> Result<(Vec<(RequestNote, Entry)>, Vec<Err
     Ok((notes, problems))
 }
 
-fn all(workspace: &Workspace) -> Result<Vec<(RequestNote, Entry)>> {
+fn all(workspace: &Workspace) -> Result<Tickets> {
     Ok(read_all(workspace)?.0)
 }
 
@@ -50,10 +52,6 @@ fn all(workspace: &Workspace) -> Result<Vec<(RequestNote, Entry)>> {
 pub fn problems(workspace: &Workspace) -> Result<Vec<Error>> {
     let (notes, unreadable) = read_all(workspace)?;
     Ok(notes.iter().filter_map(|(it, _)| it.idle_tick()).chain(unreadable).collect())
-}
-
-fn row_key(it: &RequestNote) -> RowKey {
-    RowKey { fingerprint: Some(it.fingerprint()), ..RowKey::default() }
 }
 
 /// For `init`: tickets that are ticked already belong to whatever ran this vault before, and never run.
@@ -65,9 +63,10 @@ pub fn disown_ticked(workspace: &Workspace) -> Result<()> {
             title: Untrusted::new(names::stem(&it.note.path)),
             ..Proposal::default()
         };
-        Row::new(Event::Closed, &proposal, "It was ticked before loopvault was set up.", row_key(it))
+        Row::new(Event::Closed, &proposal, "It was ticked before loopvault was set up.", RowKey::default())
     };
-    let rows: Vec<_> = all(workspace)?.iter().filter(|(it, _)| it.is_ticked() || it.has_worded_tick()).map(row).collect();
+    let rows: Vec<_> =
+        all(workspace)?.iter().filter(|(it, _)| it.is_ticked() || it.has_worded_tick()).map(row).collect();
     if rows.is_empty() {
         Ok(())
     } else {
@@ -84,17 +83,17 @@ enum Past {
 }
 
 fn past(workspace: &Workspace, loops: &[&Loop], it: &RequestNote) -> Result<Past> {
-    let (id, fingerprint, mut events, mut is_known) = (it.id(), row_key(it).fingerprint, vec![], false);
+    let (id, name, mut rows) = (it.id(), Row::note_of(names::stem(&it.note.path)), vec![]);
     for subject in loops {
-        let ledger = Ledger::load(&workspace.vault, subject)?;
-        events.extend(ledger.of(&id).map(|row| row.event));
-        is_known |= ledger.rows().iter().any(|row| row.key.fingerprint == fingerprint);
+        rows.extend(Ledger::load(&workspace.vault, subject)?.of(&id).cloned());
     }
-    Ok(match () {
-        () if events.contains(&Event::Started) || workspace.journal.mark(STARTED, &id)?.is_some() => Past::Run,
-        () if events.contains(&Event::Closed) => Past::Disowned,
-        () if it.repeat_id().is_none() && (is_known || it.is_answered()) => Past::Run,
-        () => Past::New,
+    // Only the note that was disowned is passed over in silence, and not a new one with its words.
+    Ok(if rows.iter().any(|row| row.event == Event::Closed && row.subject == name) {
+        Past::Disowned
+    } else if !rows.is_empty() || it.is_answered() || workspace.journal.mark(STARTED, &id)?.is_some() {
+        Past::Run
+    } else {
+        Past::New
     })
 }
 
@@ -102,15 +101,15 @@ pub(super) fn sweep(workspace: &Workspace, writer: &Writer, loops: &[Loop], foun
     let (notes, unreadable) = read_all(workspace)?;
     // One with words on its only box is told so in the note.
     let idle = notes.iter().filter(|(it, _)| !it.has_worded_tick()).filter_map(|(it, _)| it.idle_tick());
-    idle.chain(unreadable).for_each(|problem| found.tell(Happening::Unclear, None, None, problem.to_string()));
+    idle.chain(unreadable)
+        .for_each(|problem| found.tell(Happening::Unclear, None, None, problem.to_string()));
     for (it, entry) in notes.iter().filter(|(it, _)| it.is_ticked() || it.has_worded_tick()) {
         let named = |name: &str| loops.iter().find(|subject| subject.name.eq_ignore_ascii_case(name));
         let (subject, path) = (named(&it.addressee()), &it.note.path);
         if workspace.other_machine(subject.map_or(&workspace.settings.values, Loop::values)).is_some() {
             continue;
         }
-        let past =
-            past(workspace, &subject.into_iter().chain(named(ASSISTANT)).collect::<Vec<_>>(), it);
+        let past = past(workspace, &subject.into_iter().chain(named(ASSISTANT)).collect::<Vec<_>>(), it);
         let Some(past @ (Past::New | Past::Run)) = found.tolerate(None, past) else { continue };
         if let Some(time) = judge::settles_at(workspace, entry, &it.note.text)? {
             found.look_again_at(time);
@@ -126,7 +125,8 @@ pub(super) fn sweep(workspace: &Workspace, writer: &Writer, loops: &[Loop], foun
         let mut say = |words: String| {
             found.tell(Happening::Void, None, None, format!("{path}: {words}"));
             let warning = callout("warning", &when(workspace), &[format!("→ {}", inert::line(&words))]);
-            let text = it.with_reply(&if is_repeat { request_note::allowing_repeat(&warning) } else { warning });
+            let text =
+                it.with_reply(&if is_repeat { request_note::allowing_repeat(&warning) } else { warning });
             writer.commit(
                 "sweep",
                 &[Change::Replace { path: path.clone(), before: it.note.text.clone(), text }],
@@ -138,7 +138,7 @@ pub(super) fn sweep(workspace: &Workspace, writer: &Writer, loops: &[Loop], foun
             _ if !it.is_ticked() => {
                 say("Nothing ran, since the Execute line has other words. They are part of the message now: tick the box below to run it.".into())
             }
-            _ if is_repeat => say("This message has been run before, so it was not run now. Tick again to run it once more, or write a new one below.".into()),
+            _ if is_repeat => say("The last message has been run before, so it was not run now. Tick again to run it once more, or write a new one below.".into()),
             _ if path.to_lowercase().contains("conflict") && has_original(workspace, path) => {
                 say("Sync made this copy, so it was not run. If you mean it, move the message to the original.".into())
             }
@@ -147,7 +147,8 @@ pub(super) fn sweep(workspace: &Workspace, writer: &Writer, loops: &[Loop], foun
             (None, _) => say(format!("There is no loop named {}. Correct the loop property, and tick again.", it.addressee())),
             (Some(subject), _) if !subject.problems.is_empty() || subject.values().is_on(Key::Paused) => {
                 found.tell(Happening::Waiting, Some(&subject.name), None, format!("{path} runs once the loop is neither paused nor blocked"));
-                Ok(())
+                let why = subject.problems.first().map_or_else(|| format!("{} is paused", subject.name), Error::summary);
+                tell_wait(workspace, writer, it, &why)
             }
             (Some(subject), _) => {
                 found.work.push(Work::new(subject, Task::Request { path: path.clone() }));
@@ -165,6 +166,16 @@ pub(super) fn sweep(workspace: &Workspace, writer: &Writer, loops: &[Loop], foun
         found.tolerate(None, said);
     }
     Ok(())
+}
+
+/// Says in the note why nothing runs yet. The tick stands.
+fn tell_wait(workspace: &Workspace, writer: &Writer, it: &RequestNote, why: &str) -> Result<()> {
+    let why = format!("This waits, and runs by itself once it can: {}", text::clip(why, 400));
+    let Some(text) = it.with_wait(&when(workspace), &inert::phrase(&why)) else { return Ok(()) };
+    writer.commit(
+        "reply",
+        &[Change::Replace { path: it.note.path.clone(), before: it.note.text.clone(), text }],
+    )
 }
 
 fn has_original(workspace: &Workspace, copy: &str) -> bool {
@@ -188,8 +199,8 @@ fn reply(workspace: &Workspace, writer: &Writer, record: &str, callout: &str) ->
 
 /// For an action with no outcome, if it was a message.
 pub(super) fn give_up(workspace: &Workspace, writer: &Writer, record: &str) -> Result<()> {
-    let said =
-        "→ It was stopped before it ended, and may be partly done. Reword it to run it again.".to_string();
+    let said = "→ It was stopped before it ended, and may be partly done. Check before you run it again."
+        .to_string();
     reply(workspace, writer, record, &callout("failure", &when(workspace), &[said])).map(drop)
 }
 
@@ -212,7 +223,14 @@ pub fn serve(
         || if needs_model { budget::check_daily(workspace).map_err(|stop| *stop.error) } else { Ok(()) };
     let ready = match ready.and_then(|ready| within_budget().map(|()| ready)) {
         Ok(ready) => ready,
-        Err(problem) => return action::blocked(workspace, subject, Purpose::Ticket, &problem).map(Some),
+        Err(problem) => {
+            let report = action::blocked(workspace, subject, Purpose::Ticket, &problem)?;
+            let writer = workspace.writer()?;
+            if let Some(it) = ticked(workspace, subject, path)? {
+                tell_wait(workspace, &writer, &it, &problem.summary())?;
+            }
+            return Ok(Some(report));
+        }
     };
     let Some((record, note)) = claim(workspace, subject, path)? else { return Ok(None) };
     let row = workspace.journal.begin_run(&subject.name, "", Purpose::Ticket.name())?;
@@ -223,21 +241,22 @@ pub fn serve(
     conclude(workspace, subject, &record, &report).map(|()| Some(report))
 }
 
+/// The note, if it still has a settled tick for a new message to this loop.
+fn ticked(workspace: &Workspace, subject: &Loop, path: &str) -> Result<Option<RequestNote>> {
+    let found = all(workspace)?.into_iter().find(|(it, _)| it.note.path == path && it.is_ticked());
+    let Some((it, entry)) = found else { return Ok(None) };
+    let is_as_swept = it.addressee().eq_ignore_ascii_case(&subject.name)
+        && judge::settles_at(workspace, &entry, &it.note.text)?.is_none()
+        && past(workspace, &[subject], &it)? == Past::New;
+    Ok(is_as_swept.then_some(it))
+}
+
 /// Reads the note again while nobody else can write, and makes the start durable.
 fn claim(workspace: &Workspace, subject: &Loop, path: &str) -> Result<Option<(Record, RequestNote)>> {
     let writer = workspace.writer()?;
-    let Some((it, entry)) =
-        all(workspace)?.into_iter().find(|(it, _)| it.note.path == path && it.is_ticked())
-    else {
-        return Ok(None);
-    };
+    let Some(it) = ticked(workspace, subject, path)? else { return Ok(None) };
     let (id, exchanges) = (it.id(), it.exchanges());
-    let is_as_swept = it.addressee().eq_ignore_ascii_case(&subject.name)
-        && judge::settles_at(workspace, &entry, &it.note.text)?.is_none();
-    let Some((message, _)) = exchanges.last().filter(|_| is_as_swept) else { return Ok(None) };
-    if past(workspace, &[subject], &it)? != Past::New {
-        return Ok(None);
-    }
+    let Some((message, _)) = exchanges.last() else { return Ok(None) };
     let (title, summary) =
         (Untrusted::new(text::clip(&text::one_line(message), 80)), Untrusted::new(message));
     let proposal =
@@ -251,7 +270,7 @@ fn claim(workspace: &Workspace, subject: &Loop, path: &str) -> Result<Option<(Re
         format!("→ {}", inert::link(&record.note.path, "Record")),
     ];
     let mut changes: Vec<_> = ledger.start_table().into_iter().collect();
-    changes.push(ledger.append(&[Row::new(Event::Started, &record.proposal, "", row_key(&it))]));
+    changes.push(ledger.append(&[Row::new(Event::Started, &record.proposal, "", RowKey::default())]));
     changes.push(Change::put(
         &workspace.vault,
         &record.note.path,
@@ -298,7 +317,7 @@ fn conclude(workspace: &Workspace, subject: &Loop, record: &Record, report: &Rep
         .chain(report.cards.iter().map(|(_, path)| (path.clone(), "Card")))
         .chain([(receipt, "Receipt")]);
     let links: Vec<_> = links.map(|(path, label)| inert::link(&path, label)).collect();
-    let lines = [inert::line(&short).replacen("→", "->", 1), format!("→ {}", links.join(" · "))];
+    let lines = [inert::phrase(&short).replacen("→", "->", 1), format!("→ {}", links.join(" · "))];
     let path = reply(
         workspace,
         &writer,
