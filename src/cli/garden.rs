@@ -34,11 +34,11 @@ pub fn run(session: &Session, Arguments { path, all }: Arguments) -> Outcome {
             .file(root.display())
             .fix("Give the vault's folder."));
     }
-    let vault = Vault::at(&root)?;
+    let (vault, folder) = garden::enclosing(Vault::at(&root)?);
     let style = ProgressStyle::with_template("Reading {pos} of {len} files {wide_bar}")
         .unwrap_or(ProgressStyle::default_bar());
     let (bar, start) = (ProgressBar::no_length().with_style(style), Instant::now());
-    let garden = garden::survey(&vault, &Options::of(&vault)?, &|done, total| {
+    let garden = garden::survey(&vault, &Options::of(&vault)?.within(folder), &|done, total| {
         if done % 256 == 0 && start.elapsed() > Duration::from_millis(500) {
             bar.set_length(total as u64);
             bar.set_position(done as u64);
@@ -101,6 +101,7 @@ fn print(garden: &Garden, most: usize) {
                 .collect(),
         );
     }
+    garden.caveat().into_iter().for_each(|caveat| output::line(&format!("{caveat}\n")));
     let style = match garden.score {
         85.. => GOOD,
         60.. => WARN,

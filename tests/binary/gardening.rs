@@ -20,7 +20,7 @@ fn found(world: &World) -> Vec<String> {
 
 fn overgrown(world: &World) {
     for (path, text) in [
-        ("Home.md", "[[Plan]] [[Plan copy|the copy]] [[Budgte]] [[Budget#No such heading]] [[Money]] [[Offer]] ![[used.png]] [x](./Blank.md)".to_string()),
+        ("Home.md", "[[Plan]] [[Plan copy|the copy]] [[Budgte]] [[Budget#No such heading]] [[Money]] ![[used.png]] [x](./Offer.md)".to_string()),
         ("Hub.md", "[[Plan]] and [[Home]]".into()),
         ("Plan.md", prose(1)),
         ("Old/Plan copy.md", prose(1) + "and a few words more"),
@@ -115,10 +115,15 @@ fn git_history_tells_age_where_file_times_cannot() {
     assert_eq!(found(&world), ["stale | moved.md"]);
 }
 
-fn gardened() -> World {
+fn gardener() -> World {
     let world = World::new();
     world.cli(&["new", "l", "--template", "gardener"]);
     world.edit("Loops/l/LOOP.md", "param_ignore:", "param_ignore: [Notes]");
+    world
+}
+
+fn gardened() -> World {
+    let world = gardener();
     overgrown(&world);
     world
 }
@@ -146,19 +151,24 @@ fn done_moves_the_ticked_notes_mends_their_links_and_undo_puts_all_back() {
     let card = world.only("proposal");
     assert_has(
         world.read(&card),
-        "3: [[Old/Plan copy|Old › Plan copy]]: nearly the same as [[Plan]]. Links to it in 1 note will lead there\n",
+        "3: [[Old/Plan copy|Old › Plan copy]]: a near copy that may have text or properties which are not in [[Plan]]. Links to it in 1 note will lead there\n",
     );
-    ["Plan copy", "Blank", "Lonely", "unused.png"].iter().for_each(|name| tick_item(&world, &card, name));
+    ["Plan copy", "Blank", "Offer", "Lonely", "unused.png"]
+        .iter()
+        .for_each(|name| tick_item(&world, &card, name));
     world.edit("Lonely.md", "word", "Word");
     let before = notes();
     assert_has(world.sweep(), "Done is not ticked");
     world.tick(&card, "Done");
     let ticked = world.read(&card);
-    assert_has(world.sweep(), "moved 3 files to Pruned and mended 2 links; Lonely.md stays");
-    assert_eq!(world.files("Pruned"), ["Pruned/Blank.md", "Pruned/Old/Plan copy.md", "Pruned/unused.png"]);
+    assert_has(world.sweep(), "moved 4 files to Pruned and mended 2 links; Lonely.md stays");
+    assert_eq!(
+        world.files("Pruned"),
+        ["Pruned/Blank.md", "Pruned/Offer.md", "Pruned/Old/Plan copy.md", "Pruned/unused.png"]
+    );
     assert!(
         world.read("Home.md").starts_with("[[Plan]] [[Plan|the copy]]")
-            && world.read("Home.md").ends_with("[x](Pruned/Blank.md)")
+            && world.read("Home.md").ends_with("[x](Pruned/Offer.md)")
     );
 
     world.at("2027-03-08T09:00:00Z").run([]);
@@ -189,6 +199,233 @@ fn batches_hold_twenty_five_and_a_card_whose_lines_were_swapped_is_void() {
     assert!(world.files("Pruned").is_empty() && world.events().last().unwrap() == "rejected");
     world.cli(&["answer", id(&cards[2]), "1,25"]);
     assert_eq!(world.files("Pruned").len(), 2);
+}
+
+/// Runs the gardener, and gives the paths on the cards that it issues, without `.md`.
+fn offered(world: &World) -> Vec<String> {
+    let before = world.cards("proposal");
+    assert_ends(&world.run([]), "ok", "");
+    let cards = world.cards("proposal").into_iter().filter(|card| !before.contains(card));
+    let text: String = cards.map(|card| world.read(&card)).collect();
+    let path = |line: &str| {
+        Some(line.strip_prefix("- [ ] ")?.split("[[").nth(1)?.split([']', '|']).next()?.to_string())
+    };
+    let mut paths: Vec<_> = text.lines().filter_map(path).collect();
+    paths.sort();
+    paths
+}
+
+/// Answers the one card, and gives the ledger.
+fn answer(world: &World, items: &str) -> String {
+    world.cli(&["answer", id(&world.only("proposal")), items]);
+    world.read("Loops/l/ledger.md")
+}
+
+#[test]
+fn a_prune_of_a_file_with_a_namesake_edits_no_card_and_no_other_file_of_the_runtime() {
+    let world = gardener();
+    world.write("Untitled.md", "");
+    world.write("a/Untitled.md", "");
+    world.write("Inbox/Tickets/Mine.md", "Fill in [it](../../Untitled.md).");
+    assert_eq!(offered(&world), ["Untitled", "a/Untitled"]);
+    assert_has(answer(&world, "1"), "moved 1 file");
+    assert_eq!(world.files("Pruned"), ["Pruned/Untitled.md"]);
+    assert_eq!(world.read("Inbox/Tickets/Mine.md"), "Fill in [it](../../Untitled.md).");
+    assert_lacks(world.read(&world.files("Inbox/Done")[0]), "Pruned/");
+}
+
+#[test]
+fn the_ticked_items_of_a_prune_that_failed_are_offered_again() {
+    let world = gardener();
+    world.write("a/One.md", "");
+    world.write("a/Two.md", "");
+    offered(&world);
+    world.write("Pruned", "A file, where the folder should be.");
+    answer(&world, "1");
+    assert_eq!(world.events().last().unwrap(), "failed");
+    std::fs::remove_file(world.path("Pruned")).unwrap();
+    assert_eq!(offered(&world), ["a/One"]);
+}
+
+#[test]
+fn only_what_waits_on_a_card_or_was_left_unticked_is_held_back() {
+    let world = gardener();
+    world.write("Lonely.md", prose(1));
+    world.write("Untitled.md", "");
+    assert_eq!(offered(&world), ["Lonely", "Untitled"]);
+    assert!(offered(&world).is_empty());
+    std::fs::remove_file(world.path(&world.only("proposal"))).unwrap();
+    assert_eq!(offered(&world), ["Lonely", "Untitled"]);
+    assert_has(answer(&world, "1"), "moved 1 file");
+    for _ in 0..2 {
+        let _ = std::fs::remove_file(world.path("Untitled.md"));
+        world.write("Untitled.md", "");
+        assert_eq!(offered(&world), ["Untitled"]);
+        answer(&world, "done");
+        world.lose_state();
+        assert!(offered(&world).is_empty());
+    }
+}
+
+#[test]
+fn what_a_loop_uses_is_not_offered_and_is_the_duplicate_that_stays() {
+    let world = gardener();
+    let used = ["Voice", "a/Style", "a/Launch", "a/Rules", "a/Tier", "Tasks", "a/Read me", "a/Method"];
+    used.iter().zip(0..).for_each(|(name, n)| world.write(&format!("{name}.md"), prose(n)));
+    world.write("Tasks.md", "");
+    world.write("Copy.md", prose(3));
+    world.write("Home.md", "See [[Copy]].");
+    world.setting("context: Voice");
+    let contract = "context: [a/Style.md]\naction_script: builtin:add-task Tasks";
+    world.add_loop("m", contract, "Follow [[Rules]] and `a/Read me.md`.");
+    world.write("Loops/m/prompt-tier.md", "Use [this](../../a/Tier.md).");
+    world.add_loop("p", "builtin: project\nproject: Launch", "");
+    world.write("Skills/s/SKILL.md", "Apply [[Method]].");
+    let before = world.read("Loops/m/LOOP.md");
+    assert_eq!(offered(&world), ["Copy"]);
+    answer(&world, "all");
+    assert_eq!((world.read("Home.md").as_str(), world.read("Loops/m/LOOP.md")), ("See [[Rules]].", before));
+}
+
+#[test]
+fn a_skeleton_makes_no_duplicate_and_only_a_copy_that_hides_nothing_is_the_same() {
+    let world = World::bare();
+    let form = "## Who was there and why\nWhat did we agree to do next?\n**Things to bring along next time:**\n\
+                - [ ] Send the minutes to everyone\n- [ ] Book the room for the next one\n\n| Item | Owner | Due by |\n|---|---|---|\n";
+    let with = |properties: &str, seed| format!("---\n{properties}\n---\n{}", prose(seed));
+    for (path, text) in [
+        ("Alice.md", form.to_string()),
+        ("Bob.md", form.to_string()),
+        ("Carol.md", format!("{form}\nShe will be late again.")),
+        ("Dan.md", format!("{form}\nHe has a new job.")),
+        ("Review A.md", with("date: 2099-01-01", 1)),
+        ("Review B.md", with("date: 2099-02-01", 1)),
+        ("Tagged.md", with("tags: [a, b]", 2)),
+        ("Tagged 2.md", with("tags: [c]", 2)),
+        ("Named.md", with("aliases: [First]", 3)),
+        ("Named 2.md", with("aliases: [Two]", 3)),
+        ("Synced.md", with("tags: [a]", 4)),
+        ("Synced.sync-conflict-1.md", with("tags: [a, b]", 4)),
+        ("Synced.sync-conflict-2.md", with("tags: [a]", 4)),
+        ("Twin.md", with("tags: [a]", 5)),
+        ("Twin 2.md", with("tags: [a]", 5).replace('\n', "\r\n")),
+    ] {
+        world.write(path, text);
+    }
+    (0..13).for_each(|n| world.write(&format!("People/{n}.md"), "Write what you know of them here."));
+    let garden = world.json(&["garden", "."]);
+    let copies = garden["findings"].as_array().unwrap().iter().filter(|it| it["other"].is_string());
+    assert_eq!(
+        copies.map(|it| (text(&it["path"]), text(&it["reason"]).contains("same"))).collect::<Vec<_>>(),
+        [
+            ("Synced.sync-conflict-1.md", false),
+            ("Synced.sync-conflict-2.md", true),
+            ("Named 2.md", false),
+            ("Tagged 2.md", false),
+            ("Twin.md", true)
+        ]
+    );
+}
+
+#[test]
+fn a_link_to_a_heading_or_a_block_that_the_kept_note_lacks_follows_the_pruned_one() {
+    let world = gardener();
+    world.write("Kept.md", format!("## In both: yes\n{} ^both", prose(1)));
+    world.write(
+        "Kept.sync-conflict-1.md",
+        format!("## In both: yes\n{} ^both\n\n## Extra bit\nMore. ^bo", prose(1)),
+    );
+    let links = |stays: &str, goes: &str, folder: &str| {
+        format!(
+            "[[{stays}]] [[{stays}#in both yes]] ![[{stays}#^both]] [[{goes}#Extra bit|x]] [[{goes}#^bo]] [x]({folder}{goes}.md#Extra%20bit)"
+        )
+    };
+    let card = |file: &str| json!({"nodes": [{"file": file, "subpath": "#Extra bit"}]}).to_string();
+    let copy = "Kept.sync-conflict-1";
+    world.write("Home.md", links(copy, copy, ""));
+    world.write("Map.canvas", card("Kept.sync-conflict-1.md"));
+    assert_eq!(offered(&world), [copy]);
+    answer(&world, "all");
+    assert_eq!(world.read("Home.md"), links("Kept", copy, "Pruned/"));
+    assert_eq!(world.read("Map.canvas"), card("Pruned/Kept.sync-conflict-1.md"));
+}
+
+#[test]
+fn an_attachment_is_in_use_however_it_is_named() {
+    let world = World::bare();
+    world.write(
+        "Home.md",
+        "---\ncover: img/1.png\nbanner: \"2 b.png\"\nseo:\n  images: [/img/3.png]\n---\n![a][ref] [b]\n\n\
+         [ref]: img/4.png \"Title\"\n[b]: <img/5 b.png>\n\n<img src='img/6.png'> <IMG SRC=img/7.png?raw=true>\n\n\
+         A note.[^1]\n\n[^1]: ![](img/8.png)\n\n```ad-note\n![](img/9.png)\n```\n\n[TODO]: unused.png is to go\n",
+    );
+    world.write(
+        "Map.canvas",
+        r#"{"nodes": [{"type": "text", "text": "A\n![](img\/10.png) ![[\u00e9.png]]"}]}"#,
+    );
+    world.write("2027-01-01 Trip.md", "---\nkind: report\ncreated: 2099-01-01\n---\n[[Home]] ![[11.png]]");
+    for name in ["1", "2 b", "3", "4", "5 b", "6", "7", "8", "9", "10", "11", "é", "unused"] {
+        world.write(&format!("img/{name}.png"), "");
+    }
+    assert_eq!(found(&world), ["orphan | img/unused.png"]);
+    world.write("latin.md", b"caf\xe9 ![[unused.png]]");
+    assert!(found(&world).is_empty());
+    assert_has(world.cli(&["garden", "."]).out, "none is called an orphan");
+}
+
+#[test]
+fn a_ticked_file_stays_if_its_reason_no_longer_holds() {
+    let world = gardener();
+    let all = ["Blank", "Copy 1", "Copy 2", "Copy 3", "Goes", "Ignored", "Kept", "Linked", "Used"];
+    all.iter().zip(0..).for_each(|(name, n)| world.write(&format!("{name}.md"), prose(n)));
+    (1..=3).for_each(|n| world.write(&format!("{n}.md"), prose(n)));
+    world.write("Blank.md", "");
+    assert_eq!(offered(&world), all);
+    world.write("Home.md", "[[Blank]] [[Linked]] [[Copy 1]] [[1]]");
+    world.edit("Loops/l/LOOP.md", "[Notes]", "[Notes, Ignored, '3']");
+    world.write("Kept.md", format!("---\nkeep: true\n---\n{}", world.read("Kept.md")));
+    std::fs::remove_file(world.path("2.md")).unwrap();
+    world.add_loop("m", "context: Used", "Work.");
+    let ledger = answer(&world, "all");
+    assert_eq!(world.files("Pruned"), ["Pruned/Goes.md"]);
+    assert_has(&ledger, "Linked.md stays, since it has gained a link");
+    assert_has(&ledger, "Ignored.md stays, since the reason on the card no longer holds");
+}
+
+#[test]
+fn a_note_that_is_stale_by_one_runs_parameter_is_pruned() {
+    let world = gardener();
+    world.write("Home.md", "Home.");
+    world.write("Winter.md", "---\nupdated: 2027-01-01\n---\n[[Home]]");
+    world.at("2027-03-01T09:00:00Z").run_with(&["l", "--set", "param_stale_after=30d"], []);
+    assert_has(answer(&world, "all"), "moved 1 file");
+}
+
+#[test]
+fn a_subfolder_is_judged_as_part_of_its_vault() {
+    for (marker, text) in [(".obsidian/app.json", "{}"), ("loopvault.md", "---\nformat: 1\n---\n")] {
+        let world = World::bare();
+        world.write(marker, text);
+        world.write("Home.md", "[[Used]] [[Lost]]");
+        world.write("Work/2027/Plan.md", "[[Home]] [[Nowhere]]");
+        world.write("Work/2027/Used.md", prose(1));
+        let garden = world.json(&["garden", "Work/2027"]);
+        let findings = garden["findings"].as_array().unwrap().iter().map(|it| [&it["path"], &it["other"]]);
+        assert_eq!(
+            json!([garden["notes"], findings.collect::<Vec<_>>()]),
+            json!([2, [["Work/2027/Plan.md", "Nowhere"]]])
+        );
+    }
+}
+
+#[test]
+fn todays_daily_note_and_a_stub_that_is_linked_to_are_not_offered() {
+    let world = gardener();
+    for name in ["2027-02-20", "2027-03-01", "2027-03-05", "Stub", "Untitled"] {
+        world.write(&format!("{name}.md"), "");
+    }
+    world.write("Home.md", "To write: [[Stub]].");
+    assert_eq!(offered(world.at("2027-03-02T03:00:00Z")), ["2027-02-20", "Untitled"]);
 }
 
 #[test]

@@ -9,7 +9,7 @@ use jiff::civil::Date;
 use jiff::tz::TimeZone;
 
 use crate::sys::{clock, text};
-use crate::vault::{Note, Vault};
+use crate::vault::{Entry, Note, Vault, names};
 
 const UPDATED: &[&str] = &[
     "updated",
@@ -78,6 +78,15 @@ impl Dates {
     }
 }
 
+/// Whether a daily or periodic note's time is over, wherever its owner is. A name that is not an ISO
+/// date can be read in several ways, so such a note is over once its file has lain for a month.
+pub fn is_past(entry: &Entry) -> bool {
+    let day = text::head(names::stem(&entry.path), 10).replace(['_', '.'], "-").parse::<Date>().ok();
+    let start = day.and_then(|day| TimeZone::UTC.to_timestamp(day.into()).ok());
+    let (since, days) = start.map_or((entry.modified, 31), |start| (start, 2));
+    clock::between(since, clock::now()).as_secs() >= days * 86_400
+}
+
 #[derive(Default)]
 pub struct History {
     cutoff: Timestamp,
@@ -88,6 +97,11 @@ pub struct History {
 impl History {
     pub fn read(vault: &Vault, cutoff: Timestamp) -> Self {
         Self { cutoff, unchanged: unchanged(vault, cutoff).unwrap_or_default() }
+    }
+
+    /// One in which every note is old enough.
+    pub fn ageless() -> Self {
+        Self { cutoff: Timestamp::MAX, unchanged: HashMap::new() }
     }
 
     /// Why a note is old, if it is.

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 
 use serde::{Deserialize, Serialize};
 
-use super::age::History;
+use super::age::{self, History};
 use super::options::{Role, has_folder, is_dated};
 use super::queries::Label;
 use super::scan::{File, Scan};
@@ -89,17 +89,23 @@ pub struct Garden {
     pub costs: Vec<(Kind, usize, u8)>,
     pub findings: Vec<Finding>,
     pub(super) scan: Scan,
+    /// For each file, how many of the owner's other files link to it.
+    pub(super) users: Vec<usize>,
 }
 
 impl Garden {
     pub fn skipped(&self) -> &[Error] {
         &self.scan.skipped
     }
+
+    /// What follows from that, if anything.
+    pub fn caveat(&self) -> Option<&'static str> {
+        self.scan.is_partial.then_some("These may use any attachment, so none is called an orphan.")
+    }
 }
 
 struct Finder<'a> {
     scan: &'a Scan,
-    /// For each file, how many of the owner's other files link to it.
     users: Vec<usize>,
     /// Files that are in a finding already.
     taken: Vec<bool>,
@@ -112,14 +118,15 @@ impl File {
     }
 }
 
-pub fn find(scan: Scan, history: &History) -> Garden {
+/// Judges the whole vault, and tells of what is in `folder`.
+pub fn find(scan: Scan, history: &History, folder: &str) -> Garden {
     let mut finder = Finder {
         scan: &scan,
         users: vec![0; scan.files.len()],
         taken: vec![false; scan.files.len()],
         findings: vec![],
     };
-    for (source, file) in scan.files.iter().enumerate().filter(|(_, file)| file.role != Role::Own) {
+    for (source, file) in scan.files.iter().enumerate().filter(|(_, file)| file.role.is_owners()) {
         let targets = file.facts.uses.chunk_by(|a, b| a.0 == b.0).map(|same| same[0].0);
         targets.filter(|target| *target != source).for_each(|target| finder.users[target] += 1);
     }
@@ -127,9 +134,18 @@ pub fn find(scan: Scan, history: &History) -> Garden {
     finder.duplicates();
     finder.unused(history);
     finder.broken_links();
-    let mut findings = finder.findings;
+    let Finder { mut findings, users, .. } = finder;
+    let is_within = |path: &String| folder.is_empty() || names::is_within(path, folder);
+    findings.retain_mut(|finding| {
+        finding.also.retain(is_within);
+        if !is_within(&finding.path) && !finding.also.is_empty() {
+            finding.path = finding.also.remove(0);
+        }
+        is_within(&finding.path)
+    });
     findings.sort_by(|a, b| (a.kind, &a.path).cmp(&(b.kind, &b.path)));
-    let notes = scan.files.iter().filter(|file| file.entry.is_note() && file.role != Role::Own).count();
+    let notes = scan.files.iter().filter(|file| file.entry.is_note() && file.role.is_owners());
+    let notes = notes.filter(|file| is_within(&file.entry.path)).count();
     let cost = |same: &[Finding]| {
         let files: HashSet<_> =
             same.iter().flat_map(|finding| finding.also.iter().chain([&finding.path])).collect();
@@ -138,7 +154,14 @@ pub fn find(scan: Scan, history: &History) -> Garden {
     };
     let mut costs: Vec<_> = findings.chunk_by(|a, b| a.kind == b.kind).map(cost).collect();
     costs.sort_by_key(|(_, count, points)| std::cmp::Reverse((*points, *count)));
-    Garden { notes, score: 100 - costs.iter().map(|(.., points)| points).sum::<u8>(), costs, findings, scan }
+    Garden {
+        notes,
+        score: 100 - costs.iter().map(|(.., points)| points).sum::<u8>(),
+        costs,
+        findings,
+        scan,
+        users,
+    }
 }
 
 /// The path of the file that sync made this one a copy of.
@@ -152,6 +175,11 @@ fn original(path: &str) -> Option<String> {
 }
 
 impl Finder<'_> {
+    /// The files that may be in a finding other than a broken link.
+    fn prunable(scan: &Scan) -> impl Iterator<Item = (usize, &File)> {
+        scan.files.iter().enumerate().filter(|(place, file)| file.is_judged() && !scan.needed.contains(place))
+    }
+
     fn add(&mut self, kind: Kind, place: usize, other: Option<usize>, reason: impl Into<String>) {
         self.taken[place] = true;
         let (path, other) =
@@ -160,7 +188,7 @@ impl Finder<'_> {
     }
 
     fn copies_and_empties(&mut self) {
-        for (place, file) in self.scan.files.iter().enumerate().filter(|(_, file)| file.is_judged()) {
+        for (place, file) in Self::prunable(self.scan) {
             if let Some(path) = original(&file.entry.path) {
                 let other = self.scan.index.place(&path);
                 let reason = match other.map(|other| &self.scan.files[other]) {
@@ -171,24 +199,25 @@ impl Finder<'_> {
                     Some(_) => "a sync conflict copy that may have edits which are not in",
                 };
                 self.add(Kind::ConflictCopy, place, other, reason);
-            } else if file.facts.is_empty && !is_landmark(&file.entry.path) {
-                self.add(
-                    Kind::Empty,
-                    place,
-                    None,
-                    if file.entry.size == 0 { "empty" } else { "empty but for a title or properties" },
-                );
+            } else if file.facts.is_empty
+                && !is_landmark(&file.entry.path)
+                && (file.role != Role::Daily || age::is_past(&file.entry))
+            {
+                let reason =
+                    if file.entry.size == 0 { "empty" } else { "empty but for a title or properties" };
+                let linked = if self.users[place] > 0 { ", and linked to" } else { "" };
+                self.add(Kind::Empty, place, None, format!("{reason}{linked}"));
             }
         }
     }
 
     fn duplicates(&mut self) {
-        let files = &self.scan.files;
+        let Scan { files, needed, .. } = self.scan;
         let mut same = HashMap::<u64, Vec<usize>>::new();
         for (place, file) in
             files.iter().enumerate().filter(|(place, file)| !self.taken[*place] && !file.facts.is_empty)
         {
-            let is_compared = matches!(file.role, Role::Plain | Role::Template);
+            let is_compared = file.role == Role::Template || file.role == Role::Plain && file.facts.has_prose;
             file.facts
                 .content
                 .filter(|_| is_compared)
@@ -200,7 +229,10 @@ impl Finder<'_> {
         // A note that is still just its template is like every other such note, and a copy of none.
         let is_template: Vec<_> = groups
             .iter()
-            .map(|group| group.iter().any(|place| files[*place].role == Role::Template))
+            .map(|group| {
+                group.len() > likeness::MOST_SHARERS
+                    || group.iter().any(|place| files[*place].role == Role::Template)
+            })
             .collect();
         let sketches: Vec<_> = groups.iter().map(|group| &*files[group[0]].facts.sketch).collect();
         let mut leaders: Vec<_> = (0..groups.len()).collect();
@@ -210,10 +242,13 @@ impl Finder<'_> {
                 .unwrap_or(start)
         };
         for (first, second, _) in likeness::alike(&sketches, |index| is_template[index]) {
-            // Two notes with titles of their own, both in use, are about two things.
-            let [one, other] = [first, second]
-                .map(|index| (files[groups[index][0]].facts.title, self.users[groups[index][0]]));
-            if one.0.zip(other.0).is_some_and(|(a, b)| a != b) && one.1 > 0 && other.1 > 0 {
+            // Two notes with dates of their own, or with titles of their own and both in use, are about two things.
+            let pair = [first, second].map(|index| groups[index][0]);
+            let differ = |[a, b]: [Option<u64>; 2]| a.zip(b).is_some_and(|(a, b)| a != b);
+            if differ(pair.map(|place| files[place].facts.occasion))
+                || differ(pair.map(|place| files[place].facts.title))
+                    && pair.iter().all(|place| self.users[*place] > 0)
+            {
                 continue;
             }
             let (a, b) = (leader(&leaders, first), leader(&leaders, second));
@@ -224,25 +259,22 @@ impl Finder<'_> {
             merged.entry(leader(&leaders, index)).or_default().extend(group);
         }
         for mut group in merged.into_values().filter(|group| group.len() > 1) {
-            // The one to keep comes first: the most used, then the fullest, then the plainest name.
+            // The one to keep comes first: a loop's, then the most used, the fullest and the plainest name.
             group.sort_by_key(|place| {
                 (
-                    std::cmp::Reverse((self.users[*place], files[*place].entry.size)),
+                    std::cmp::Reverse((needed.contains(place), self.users[*place], files[*place].entry.size)),
                     files[*place].entry.path.len(),
                 )
             });
-            let is_exact =
-                group.iter().all(|place| files[*place].facts.content == files[group[0]].facts.content);
-            // A line such as "To do" is in many notes without being copied.
-            if files[group[0]].facts.sketch.len() < 4 {
-                continue;
-            }
-            self.add(
-                Kind::Duplicate,
-                group[1],
-                Some(group[0]),
-                if is_exact { "the same as" } else { "nearly the same as" },
-            );
+            let kept = group[0];
+            group.retain(|place| *place == kept || !needed.contains(place));
+            let Some(first) = group.get(1) else { continue };
+            let reason =
+                match group.iter().all(|place| files[*place].facts.content == files[kept].facts.content) {
+                    true => "the same as",
+                    false => "a near copy that may have text or properties which are not in",
+                };
+            self.add(Kind::Duplicate, *first, Some(kept), reason);
             group.iter().for_each(|place| self.taken[*place] = true);
             self.findings.last_mut().into_iter().for_each(|it| {
                 it.also = group[2..].iter().map(|place| self.scan.path(*place).to_string()).collect()
@@ -253,13 +285,17 @@ impl Finder<'_> {
     /// Stale notes and orphans.
     fn unused(&mut self, history: &History) {
         let scan = self.scan;
+        // A file that is to stand for its copy has to stay, though the links may all be to the copy.
+        for place in self.findings.iter().filter_map(|finding| scan.index.place(finding.other.as_ref()?)) {
+            self.taken[place] = true;
+        }
         let queries = scan
             .files
             .iter()
-            .filter(|file| file.role != Role::Own)
+            .filter(|file| file.role.is_owners())
             .flat_map(|file| file.facts.queries.iter().copied());
         let sought: HashSet<_> = queries.chain(scan.bookmarks.iter().map(|path| Label::of(path))).collect();
-        for (place, file) in scan.files.iter().enumerate().filter(|(_, file)| file.is_judged()) {
+        for (place, file) in Self::prunable(scan) {
             let (File { entry, facts, .. }, folded) = (file, names::fold(&file.entry.path));
             if self.taken[place] || has_folder(&folded, &["archive", "archives", "archived", "tags"]) {
                 continue;
@@ -279,7 +315,7 @@ impl Finder<'_> {
             if self.users[place] > 0 || is_wanted || labels.any(|label| sought.contains(&label)) {
                 continue;
             }
-            if ATTACHMENTS.contains(&names::ending(&entry.path).as_str()) {
+            if ATTACHMENTS.contains(&names::ending(&entry.path).as_str()) && !scan.is_partial {
                 self.add(Kind::Orphan, place, None, "an attachment that nothing uses");
             } else if !entry.is_note() || !facts.is_read {
                 continue;

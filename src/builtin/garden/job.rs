@@ -1,22 +1,21 @@
 //! `builtin: gardener`: a report, batch cards, and the prune that a card's Done starts.
 
-use std::collections::HashSet;
-
 use serde::{Deserialize, Serialize};
 
-use super::findings::{Garden, Kind};
-use super::options::{self, NAME, Options, Role};
+use super::age::History;
+use super::findings::{self, Garden};
+use super::options::{self, NAME, Options};
 use super::scan::Scan;
-use super::{contradictions, prune, report};
+use super::{contradictions, offers, prune, report};
 use crate::agent::Stop;
 use crate::loops::Workspace;
 use crate::loops::builtins::Job;
 use crate::loops::define::keys::Key;
 use crate::loops::define::{Loop, settings};
-use crate::loops::memory::{Item, Proposal, Record};
+use crate::loops::memory::{Item, Proposal};
 use crate::loops::running::{Publication, Run};
 use crate::sys::{Error, Result, clock, text};
-use crate::vault::{Change, Untrusted, inert, names, properties};
+use crate::vault::{Change, Untrusted, inert, properties};
 
 const BATCH: usize = 25;
 const RESULT: &str = "01-result.md";
@@ -121,7 +120,12 @@ impl Job for Gardener {
         let (vault, folder) = (&workspace.vault, workspace.settings.folder(Key::PrunedFolder));
         let scan =
             Scan::read(vault, &Options::new(vault, Some(&workspace.settings), subject.values())?, &|_, _| {});
-        let prune::Plan { changes, moved, mended, left } = prune::plan(vault, &scan, folder, items)?;
+        // A note that has not changed has grown no younger, whichever `param_stale_after` its run had.
+        let garden = findings::find(scan, &History::ageless(), "");
+        let prune::Plan { changes, moved, mended, left } =
+            prune::plan(vault, &garden.scan, folder, items, |item| {
+                offers::objection(&garden, subject, item)
+            })?;
         let left: String = left.iter().map(|(path, why)| format!("; {path} stays, since {why}")).collect();
         Ok((
             changes,
@@ -134,52 +138,22 @@ impl Job for Gardener {
     }
 }
 
-/// What has been on a card is not proposed again until it changes.
 fn propose_prunes(run: &mut Run, garden: &Garden) -> Result<()> {
-    let (vault, subject, scan) = (&run.workspace.vault, run.subject, &garden.scan);
-    let mut offered = HashSet::new();
-    for name in
-        vault.names(&subject.path(Record::FOLDER)).iter().filter(|name| Proposal::is_id(names::stem(name)))
-    {
-        let items = Record::load(vault, subject, names::stem(name))
-            .map(|record| record.proposal.items)
-            .unwrap_or_default();
-        offered.extend(items.into_iter().map(|item| (item.path, item.stamp)));
-    }
-    let stamped = |path: &String| Some((path.clone(), prune::stamp(vault, path)?));
-    let prunable = garden.findings.iter().filter(|finding| finding.kind != Kind::BrokenLink);
-    let items = prunable
-        .flat_map(|finding| [&finding.path].into_iter().chain(&finding.also).map(move |path| (finding, path)))
-        .filter_map(|(finding, path)| {
-            let (path, stamp) = stamped(path).filter(|it| {
-                !offered.contains(it)
-                    && !subject.excluded.covers(&it.0)
-                    && !subject.excluded.covers(names::stem(&it.0))
-            })?;
-            let place = scan.index.place(&path)?;
-            let users = scan.files.iter().enumerate().filter(|(source, file)| {
-                *source != place
-                    && file.role != Role::Own
-                    && file.facts.uses.iter().any(|(target, _)| *target == place)
-            });
-            let links = match (users.count(), &finding.other) {
-                (0, _) => String::new(),
-                (count, Some(_)) => {
-                    format!(". Links to it in {} will lead there", text::count(count, "note"))
-                }
-                (count, None) => format!(". Links to it in {} will follow it", text::count(count, "note")),
-            };
-            let heir = finding.other.as_ref().map(stamped).map_or(Some(None), |heir| heir.map(Some))?;
-            Some(Item { path, stamp, heir, reason: format!("{}{links}", report::reason(finding)) })
-        });
-    let items: Vec<_> = items.take(run.room_for_cards().saturating_mul(BATCH)).collect();
+    let items =
+        offers::items(run.workspace, run.subject, garden, run.room_for_cards().saturating_mul(BATCH))?;
     let (folder, batches) =
         (inert::line(run.workspace.settings.folder(Key::PrunedFolder)), items.len().div_ceil(BATCH));
     for (index, batch) in items.chunks(BATCH).enumerate() {
         let part = if batches > 1 { format!(", part {} of {batches}", index + 1) } else { String::new() };
+        let anchors = match batch.iter().any(|item| item.heir.is_some() && item.users > 0) {
+            true => {
+                " A link to a heading or a block follows the file, unless the note that stays has it too."
+            }
+            false => "",
+        };
         let summary = format!(
             "Tick what should go, and then **Done**. Those files move to {folder}, and nothing is deleted. \
-             The others are not proposed again until they change."
+             The others are not proposed again until they change.{anchors}"
         );
         let proposal =
             run.new_proposal(&format!("Prune up to {}{part}", text::count(batch.len(), "file")), &summary);

@@ -7,7 +7,7 @@ use std::collections::HashMap;
 
 const SKETCH: usize = 128;
 /// A run in more notes than this is boilerplate.
-const MOST_SHARERS: usize = 12;
+pub const MOST_SHARERS: usize = 12;
 /// Fewer runs of its own than this say too little about a note.
 const FEWEST_RUNS: usize = 16;
 const ALIKE: f64 = 0.75;

@@ -5,16 +5,19 @@ mod contradictions;
 mod findings;
 mod job;
 mod likeness;
+mod needed;
+mod offers;
 mod options;
 mod prune;
 mod queries;
 mod report;
 mod scan;
+mod substance;
 mod suggest;
 
 pub use findings::{Finding, Garden, Kind};
 pub use job::Gardener;
-pub use options::Options;
+pub use options::{Options, enclosing};
 
 use crate::vault::Vault;
 
@@ -23,6 +26,6 @@ pub fn survey(vault: &Vault, options: &Options, progress: &(dyn Fn(usize, usize)
     std::thread::scope(|scope| {
         let history = scope.spawn(|| age::History::read(vault, options.cutoff));
         let scan = scan::Scan::read(vault, options, progress);
-        findings::find(scan, &history.join().unwrap_or_default())
+        findings::find(scan, &history.join().unwrap_or_default(), &options.folder)
     })
 }

@@ -17,8 +17,13 @@ const YEAR: Duration = Duration::from_secs(365 * 86_400);
 pub struct Options {
     /// A note that was last changed before this is old.
     pub cutoff: Timestamp,
+    /// The folder that is reported on. Empty for the whole vault.
+    pub folder: String,
+    /// The folders of loops and of skills, if the vault is set up.
+    pub steering: Vec<String>,
     /// Folded, as are the others.
     own: Vec<String>,
+    pruned: Option<String>,
     templates: Vec<String>,
     daily: Option<String>,
     ignored: Vec<WildMatch>,
@@ -35,8 +40,33 @@ pub enum Role {
     Exempt,
     /// Exempt, and its text is boilerplate wherever else it occurs.
     Template,
-    /// loopvault's own. Its links keep nothing in use.
+    /// A pruned file or an agent's report. Its links keep nothing in use, and follow a file that moves.
+    Aside,
+    /// The runtime's. Its links keep nothing in use and are never mended, since that would break seals.
     Own,
+}
+
+impl Role {
+    pub fn is_owners(self) -> bool {
+        !matches!(self, Self::Aside | Self::Own)
+    }
+}
+
+/// A note of that name may be the owner's own, in a vault that loopvault has never seen.
+fn is_set_up(vault: &Vault) -> bool {
+    vault.note(settings::FILE).ok().flatten().is_some_and(|note| note.get(Key::Format.name()).is_some())
+}
+
+/// The nearest vault that a folder is part of, and the folder's path in it. Else the folder is the vault.
+pub fn enclosing(folder: Vault) -> (Vault, String) {
+    let is_vault = |vault: &Vault| vault.locate(".obsidian").is_dir() || is_set_up(vault);
+    let around = folder.root().ancestors().filter_map(|root| Vault::at(root).ok()).find(is_vault);
+    let found = around.and_then(|vault| {
+        let path = folder.root().strip_prefix(vault.root()).ok()?.to_str()?.to_string();
+        // A dot folder is no part of the vault around it.
+        (!path.split('/').any(|name| name.starts_with('.'))).then_some((vault, path))
+    });
+    found.unwrap_or((folder, String::new()))
 }
 
 /// `1y`, `6 months` and `90d`.
@@ -81,6 +111,7 @@ pub fn is_dated(path: &str) -> bool {
 impl Options {
     pub fn new(vault: &Vault, settings: Option<&Settings>, values: &Values) -> Result<Self> {
         let own = settings.into_iter().flat_map(|settings| settings.own_folders().chain([settings::FILE]));
+        let folder = |key| settings.map(|settings| settings.folder(key).to_string());
         let patterns = values.parameters.get("ignore").into_iter().flat_map(|list| list.lines());
         let patterns = patterns.map(|pattern| {
             names::fold(pattern.trim().trim_start_matches("[[").trim_end_matches("]]").trim_matches('/'))
@@ -90,7 +121,10 @@ impl Options {
         };
         Ok(Self {
             cutoff: clock::before(clock::now(), stale_after(values)?),
+            folder: String::new(),
+            steering: [Key::LoopsFolder, Key::SkillsFolder].into_iter().filter_map(folder).collect(),
             own: own.map(names::fold).collect(),
+            pruned: folder(Key::PrunedFolder).map(|folder| names::fold(&folder)),
             templates: obsidian::templates(vault).iter().map(|path| names::fold(path)).collect(),
             daily: obsidian::daily_folder(vault).map(|folder| names::fold(&folder)),
             ignored: patterns
@@ -104,13 +138,7 @@ impl Options {
 
     /// For any folder, set up or not: with the parameters of its gardener, if it has one.
     pub fn of(vault: &Vault) -> Result<Self> {
-        // A note of that name may be the owner's own, in a vault that loopvault has never seen.
-        let is_set_up = vault
-            .note(settings::FILE)
-            .ok()
-            .flatten()
-            .is_some_and(|note| note.get(Key::Format.name()).is_some());
-        let settings = is_set_up.then(|| Settings::load(vault)).transpose()?;
+        let settings = is_set_up(vault).then(|| Settings::load(vault)).transpose()?;
         let mut values = settings.as_ref().map_or_else(Values::defaults, |settings| settings.values.clone());
         let folders = settings
             .iter()
@@ -128,9 +156,14 @@ impl Options {
         Self::new(vault, settings.as_ref(), &values)
     }
 
+    pub fn within(self, folder: String) -> Self {
+        Self { folder, ..self }
+    }
+
     pub fn role(&self, path: &str) -> Role {
         let folded = names::fold(path);
         match () {
+            () if self.pruned.iter().any(|folder| is_under(&folded, folder)) => Role::Aside,
             () if self.own.iter().any(|folder| is_under(&folded, folder)) => Role::Own,
             () if self.templates.iter().any(|folder| is_under(&folded, folder))
                 || has_folder(&folded, &["template", "templates"]) =>

@@ -9,14 +9,19 @@ use super::scan::{self, Scan};
 use crate::loops::memory::Item;
 use crate::sys::{Result, text};
 use crate::vault::links::{Form, Index, Link};
-use crate::vault::{Change, Vault, names};
+use crate::vault::markdown::Outline;
+use crate::vault::{Change, Note, Vault, names};
 
-/// Changes when a file does. `None` if it cannot be read.
+/// Changes when a file does. Only its time tells one empty file from the next. `None` if it cannot be read.
 pub fn stamp(vault: &Vault, path: &str) -> Option<String> {
     let (mut file, mut hash, mut buffer) =
         (std::fs::File::open(vault.locate(path)).ok()?, Sha256::new(), vec![0; 1 << 16]);
     while let read @ 1.. = std::io::Read::read(&mut file, &mut buffer).ok()? {
         hash.update(&buffer[..read]);
+    }
+    let meta = file.metadata().ok()?;
+    if meta.len() == 0 {
+        hash.update(jiff::Timestamp::try_from(meta.modified().ok()?).ok()?.as_millisecond().to_be_bytes());
     }
     Some(text::digest([hash.finalize()]))
 }
@@ -34,9 +39,18 @@ pub struct Plan {
 struct Fate {
     path: String,
     heir: usize,
+    /// The heir, if it is another note.
+    note: Option<(Note, Outline)>,
 }
 
-pub fn plan(vault: &Vault, scan: &Scan, folder: &str, items: &[&Item]) -> Result<Plan> {
+/// `objection` says why an item has to stay although neither it nor its heir has changed.
+pub fn plan(
+    vault: &Vault,
+    scan: &Scan,
+    folder: &str,
+    items: &[&Item],
+    objection: impl Fn(&Item) -> Option<&'static str>,
+) -> Result<Plan> {
     let (mut fates, mut left) = (BTreeMap::<usize, Fate>::new(), vec![]);
     for item in items {
         let place = scan
@@ -53,12 +67,25 @@ pub fn plan(vault: &Vault, scan: &Scan, folder: &str, items: &[&Item]) -> Result
                 left.push((item.path.clone(), "the note that was to stand for it has changed or moved"))
             }
             (Some(place), heir) => {
+                if let Some(why) = objection(item) {
+                    left.push((item.path.clone(), why));
+                    continue;
+                }
                 let is_taken = |path: &str| {
                     scan.index.place(path).is_some()
                         || fates.values().any(|fate| names::fold(&fate.path) == names::fold(path))
                 };
                 let path = vault.free_place(&names::join(folder, scan.path(place)), is_taken);
-                fates.insert(place, Fate { path, heir: heir.flatten().unwrap_or(place) });
+                // One that cannot be read is taken to have no headings.
+                let note =
+                    heir.flatten().map(|heir| scan.path(heir)).filter(|path| path.ends_with(".md")).map(
+                        |path| {
+                            let note = Note::parse(path, vault.text(path).ok().flatten().unwrap_or_default());
+                            let outline = note.outline();
+                            (note, outline)
+                        },
+                    );
+                fates.insert(place, Fate { path, heir: heir.flatten().unwrap_or(place), note });
             }
         }
     }
@@ -89,6 +116,7 @@ fn changes(
     let (mut changes, mut mended) = (vec![], 0);
     for (source, file) in scan.files.iter().enumerate() {
         if !file.facts.is_read
+            || file.role == Role::Own
             || !(fates.contains_key(&source)
                 || file.facts.uses.iter().any(|(target, _)| is_affected[*target]))
         {
@@ -96,20 +124,22 @@ fn changes(
         }
         let Some(before) = vault.text(&file.entry.path)? else { continue };
         let (note, _, links) = scan::links_in(&file.entry.path, before);
-        // loopvault's own notes are its account of things, so their links go on to the file itself.
-        let heir = |target: usize| {
+        // A report is an account of things, so its links go on to the file itself, as does one to a
+        // heading or a block that the heir lacks.
+        let heir = |link: &Link, target: usize| {
             fates
                 .get(&target)
-                .filter(|fate| file.role != Role::Own && fate.heir != source && target != source)
+                .filter(|fate| file.role.is_owners() && fate.heir != source && target != source)
+                .filter(|fate| fate.note.as_ref().is_none_or(|(note, outline)| link.fits(note, outline)))
                 .map_or(target, |fate| fate.heir)
         };
         let wanted: Vec<_> = links
             .iter()
-            .map(|link| scan.index.follow(link, source).map(|target| (target, heir(target))))
+            .map(|link| scan.index.follow(link, source).map(|target| (target, heir(link, target))))
             .collect();
         // Obsidian would still find a moved file by the end of its path, and other programs would not.
         let is_outdated = |link: &Link, target| {
-            link.form == Form::Address
+            matches!(link.form, Form::Address | Form::Bare)
                 && !link.span.is_empty()
                 && fates.contains_key(&target)
                 && target != source
@@ -207,6 +237,8 @@ mod tests {
         }
         let line = |(target, form): &(usize, usize)| match (TARGETS[*target], form) {
             (target, 0) => format!("[[{target}#h|label]]\n"),
+            (target, 4) => format!("<img src='{target}'>\n"),
+            (target, 5) => format!("\n[label]: <{target}>\n\n"),
             (target, 1) => format!("![x](<{target}>)\n"),
             (target, 2) => format!("[x]({})\n", target.replace(' ', "%20")),
             (target, _) => format!("%% ![[{target}]] %%\n"),
@@ -222,7 +254,7 @@ mod tests {
             #![proptest_config(ProptestConfig { cases: 150, ..crate::seeded() })]
             #[test]
             fn after_any_prune_all_content_exists_and_no_link_that_resolved_is_broken(
-                links in prop::collection::vec(prop::collection::vec((0..12usize, 0..4usize), 0..5), 10),
+                links in prop::collection::vec(prop::collection::vec((0..12usize, 0..6usize), 0..5), 10),
                 picked in prop::collection::btree_map(0..9usize, prop::option::of(0..6usize), 1..6),
             ) {
                 let folder = tempfile::tempdir().unwrap();
@@ -233,7 +265,7 @@ mod tests {
                 let vault = Vault::at(&folder.path().join("v")).unwrap();
                 let read = || Scan::read(&vault, &Options::of(&vault).unwrap(), &|_, _| {});
                 let stamped = |place: usize| (PATHS[place].to_string(), stamp(&vault, PATHS[place]).unwrap());
-                let item = |(place, heir): (&usize, &Option<usize>)| Item { path: stamped(*place).0, stamp: stamped(*place).1, heir: heir.map(stamped), reason: String::new() };
+                let item = |(place, heir): (&usize, &Option<usize>)| Item { path: stamped(*place).0, stamp: stamped(*place).1, heir: heir.map(stamped), users: 0, reason: String::new() };
                 let (before, items) = (read(), picked.iter().map(item).collect::<Vec<_>>());
                 let resolving = |scan: &Scan, path: &str| {
                     let text = vault.text(path).unwrap().filter(|_| scan::has_links(path)).unwrap_or_default();
@@ -241,7 +273,7 @@ mod tests {
                     links.iter().map(|link| scan.index.follow(link, scan.index.place(path).unwrap()).is_some()).collect::<Vec<_>>()
                 };
                 let resolved = PATHS.map(|path| resolving(&before, path));
-                let plan = plan(&vault, &before, "Pruned", &items.iter().collect::<Vec<_>>()).unwrap();
+                let plan = plan(&vault, &before, "Pruned", &items.iter().collect::<Vec<_>>(), |_| None).unwrap();
                 prop_assert_eq!((plan.moved, &plan.left), (picked.len(), &vec![]));
                 let journal = Journal::open(&folder.path().join("state"), vault.root()).unwrap();
                 Writer::new(&vault, &journal).unwrap().commit("prune", &plan.changes).unwrap();

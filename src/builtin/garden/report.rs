@@ -83,5 +83,6 @@ pub fn details(garden: &Garden, scores: &[(jiff::civil::Date, u8)]) -> String {
             garden.skipped().len(),
         );
     }
+    text.extend(garden.caveat().map(|caveat| format!("\n{caveat}\n")));
     text
 }

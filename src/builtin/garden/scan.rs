@@ -1,17 +1,18 @@
 //! Reads every file once, on all cores, and keeps a few facts of each.
 
+use std::collections::HashSet;
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 use super::age::{self, Dates};
-use super::likeness;
 use super::options::{Options, Role};
 use super::queries::{self, Label};
-use crate::sys::{Error, Result};
+use super::{likeness, needed, substance};
+use crate::sys::{Error, Result, text};
 use crate::vault::links::{self, Index, Link};
 use crate::vault::markdown::Outline;
 use crate::vault::properties::{self, Value};
-use crate::vault::{Entry, Note, Vault, obsidian};
+use crate::vault::{Entry, Note, Vault, names, obsidian};
 
 pub struct Scan {
     /// By path.
@@ -19,7 +20,11 @@ pub struct Scan {
     pub index: Index,
     /// What could not be read.
     pub skipped: Vec<Error>,
+    /// Whether any of that is the owner's, and so may have links that were not seen.
+    pub is_partial: bool,
     pub bookmarks: Vec<String>,
+    /// The files that loops use.
+    pub needed: HashSet<usize>,
 }
 
 pub struct File {
@@ -35,9 +40,13 @@ pub struct Facts {
     pub uses: Vec<(usize, bool)>,
     pub broken: Vec<String>,
     pub is_empty: bool,
-    /// Of what it says, spacing and incidental properties aside. `None` for a drawing.
+    /// Of all that it says but its spacing, and of what its links lead to. `None` for a drawing.
     pub content: Option<u64>,
     pub sketch: Box<[u32]>,
+    /// Whether it is more than a form that is yet to be filled in.
+    pub has_prose: bool,
+    /// Of its `date` property.
+    pub occasion: Option<u64>,
     pub dates: Dates,
     pub aliases: Vec<String>,
     /// Of its first heading.
@@ -59,10 +68,10 @@ pub fn has_links(path: &str) -> bool {
 pub fn links_in(path: &str, text: String) -> (Note, Outline, Vec<Link>) {
     let note = Note::parse(path, text);
     let outline = if path.ends_with(".md") { note.outline() } else { Outline::default() };
-    let links = if path.ends_with(".md") {
-        links::in_note(&note, &outline)
-    } else {
-        links::in_data(&note.text, path.ends_with(".canvas"))
+    let links = match () {
+        () if path.ends_with(".md") => links::in_note(&note, &outline),
+        () if path.ends_with(".canvas") => links::in_canvas(&note.text),
+        () => links::in_text(&note.text, 0..note.text.len()),
     };
     (note, outline, links)
 }
@@ -102,9 +111,14 @@ impl Scan {
                 facts,
             }
         };
+        let files = entries.into_iter().zip(read).map(file).collect();
+        let is_owners =
+            |problem: &Error| problem.file.as_ref().is_none_or(|path| options.role(path).is_owners());
         Self {
-            files: entries.into_iter().zip(read).map(file).collect(),
+            files,
+            needed: needed::needed(vault, options, &index),
             index,
+            is_partial: skipped.iter().any(is_owners),
             skipped,
             bookmarks: obsidian::bookmarks(vault),
         }
@@ -142,13 +156,13 @@ impl Facts {
             .chain(path.ends_with(".base").then_some(note.text.as_str()))
             .flat_map(|query| queries::sought(query, path))
             .collect();
-        if path.ends_with(".md") && role != Role::Own {
-            facts.describe(&note, &outline);
+        if path.ends_with(".md") && role.is_owners() {
+            facts.describe(&note, &outline, place);
         }
         Ok(facts)
     }
 
-    fn describe(&mut self, note: &Note, outline: &Outline) {
+    fn describe(&mut self, note: &Note, outline: &Outline, place: usize) {
         let list = |keys: [&str; 2]| {
             keys.iter().filter_map(|key| note.get(key)?.items()).flatten().collect::<Vec<_>>()
         };
@@ -156,9 +170,9 @@ impl Facts {
         self.is_public = note.get_text("permalink").is_some()
             || ["publish", "dg-publish"].iter().any(|key| note.get_text(key) == Some("true"));
         (self.aliases, self.dates) = (list(["aliases", "alias"]), Dates::of(note));
-        self.role = match (note.get_text("kind"), note.get_text("keep").and_then(properties::checkbox)) {
-            (Some("report"), _) if note.get("created").is_some() => Some(Role::Own),
-            (_, Some(true)) => Some(Role::Exempt),
+        self.role = match note.get_text("keep").and_then(properties::checkbox) {
+            _ if is_report(note) => Some(Role::Aside),
+            Some(true) => Some(Role::Exempt),
             _ => None,
         };
         if note.get("excalidraw-plugin").is_some() || note.path.ends_with(".excalidraw.md") {
@@ -178,12 +192,26 @@ impl Facts {
         self.is_empty = note.problem.is_none()
             && telling.is_empty()
             && note.text[title.map_or(start, |title| title.span.end)..].trim().is_empty();
-        let said: String = telling.iter().map(|it| format!("{} {:?}\n", it.key, it.value)).collect();
         let mut hasher = DefaultHasher::new();
-        let whole = if note.problem.is_some() { &note.text } else { note.body() };
-        said.split_whitespace().chain(whole.split_ascii_whitespace()).for_each(|word| word.hash(&mut hasher));
-        (self.content, self.sketch) = (Some(hasher.finish()), likeness::sketch(&(said + note.body())));
+        note.text.split_ascii_whitespace().for_each(|word| word.hash(&mut hasher));
+        // In two folders, `![](./photo.png)` is two photos.
+        self.uses.iter().filter(|(target, _)| *target != place).for_each(|it| it.hash(&mut hasher));
+        let said: String = telling.iter().map(|it| format!("{} {:?}\n", it.key, it.value)).collect();
+        let written = substance::written(note, outline);
+        (self.has_prose, self.occasion) =
+            (substance::has_prose(&written), note.get_text("date").map(|date| Label::of(date).0));
+        (self.content, self.sketch) = (Some(hasher.finish()), likeness::sketch(&(said + &written)));
     }
+}
+
+/// As the runtime writes one: named by its day, and stamped to the second in UTC.
+fn is_report(note: &Note) -> bool {
+    let day = text::head(names::file_name(&note.path), 11).strip_suffix(' ');
+    note.get_text("kind") == Some("report")
+        && day.is_some_and(|day| day.parse::<jiff::civil::Date>().is_ok())
+        && note
+            .get_text("created")
+            .is_some_and(|it| it.ends_with('Z') && it.parse::<jiff::Timestamp>().is_ok())
 }
 
 #[cfg(test)]

@@ -3,7 +3,6 @@
 use std::collections::HashMap;
 use std::hash::{DefaultHasher, Hash, Hasher};
 
-use super::options::Role;
 use super::scan::Scan;
 use crate::vault::names;
 
@@ -37,7 +36,7 @@ pub fn likely<'a>(scan: &Scan, targets: impl Iterator<Item = &'a str>) -> HashMa
             .for_each(|(nth, key)| wanted.entry(key).or_default().push((target, nth > 0)));
     }
     for (place, file) in
-        scan.files.iter().enumerate().filter(|(_, file)| file.role != Role::Own && !wanted.is_empty())
+        scan.files.iter().enumerate().filter(|(_, file)| file.role.is_owners() && !wanted.is_empty())
     {
         for name in [&file.entry.path].into_iter().chain(&file.facts.aliases).map(|name| letters(name)) {
             for (nth, key) in variants(&name).enumerate() {

@@ -51,6 +51,9 @@ pub struct Item {
     pub stamp: String,
     /// The file that links to it are to lead to, with its stamp.
     pub heir: Option<(String, String)>,
+    /// How many files linked to it.
+    #[serde(default)]
+    pub users: usize,
     /// As Markdown.
     pub reason: String,
 }

@@ -1,0 +1,42 @@
+//! The files that loops use. None is pruned, since the notes that name them are never mended.
+
+use std::collections::HashSet;
+
+use super::options::Options;
+use crate::loops::define::{Loop, settings};
+use crate::vault::links::{self, Index};
+use crate::vault::{Entry, Note, Vault, names};
+
+pub fn needed(vault: &Vault, options: &Options, index: &Index) -> HashSet<usize> {
+    let list = |folder: &str| vault.list(folder).unwrap_or_default();
+    let folders = options.steering.iter().flat_map(|shelf| list(shelf)).filter(|entry| {
+        Loop::is_in(vault, &entry.path) || vault.exists(&names::join(&entry.path, "SKILL.md"))
+    });
+    let is_owners = |entry: &Entry| {
+        entry.is_note() && !["ledger", "next_thread"].iter().any(|own| entry.name().starts_with(own))
+    };
+    let paths = folders.flat_map(|folder| list(&folder.path)).filter(is_owners).map(|entry| entry.path);
+    let settings = options.steering.first().map(|_| settings::FILE.to_string());
+    let mut needed = HashSet::new();
+    for note in paths.chain(settings).filter_map(|path| vault.note(&path).ok().flatten()) {
+        let folder = names::fold(names::parent(&note.path));
+        needed.extend(named(&note).iter().filter_map(|target| index.resolve_in(target, &folder)));
+    }
+    needed
+}
+
+/// Whatever in a note may name a file: a link, a property's value, or a note's path in its text.
+fn named(note: &Note) -> Vec<String> {
+    let values = note.properties.iter().filter_map(|property| property.value.items()).flatten();
+    let argument = |value: String| match value.strip_prefix("builtin:").and_then(|it| it.split_once(' ')) {
+        Some((_, argument)) => argument.trim().to_string(),
+        None => value.trim().to_string(),
+    };
+    let pieces = note.body().split(['`', '"', '“', '”']).chain(note.body().split_whitespace());
+    let paths =
+        pieces.map(|it| it.trim_matches(['(', ')', '.', ',', ';', ':'])).filter(|it| it.ends_with(".md"));
+    let linked = links::in_note(note, &note.outline()).into_iter().map(|link| link.target);
+    // Each of these may be a path from the root of the vault, which is how the runtime reads it.
+    let plain = values.map(argument).chain(paths.map(str::to_string));
+    linked.chain(plain.map(|path| path.trim_start_matches("./").to_string())).collect()
+}

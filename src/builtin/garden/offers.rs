@@ -1,0 +1,81 @@
+//! Which files go on a card, and whether a ticked one may still go.
+
+use std::collections::HashSet;
+
+use super::findings::{Finding, Garden, Kind};
+use super::{prune, report};
+use crate::loops::Workspace;
+use crate::loops::define::Loop;
+use crate::loops::memory::{Item, Ledger, Record};
+use crate::sys::{Result, text};
+use crate::vault::names;
+
+/// A file that may be pruned as things stand.
+struct Offer<'a> {
+    path: &'a str,
+    finding: &'a Finding,
+    /// How many files link to it.
+    users: usize,
+}
+
+fn offers<'a>(garden: &'a Garden, subject: &'a Loop) -> impl Iterator<Item = Offer<'a>> {
+    let of = move |finding: &'a Finding| {
+        [&finding.path].into_iter().chain(&finding.also).filter_map(move |path| {
+            Some(Offer { path, finding, users: garden.users[garden.scan.index.place(path)?] })
+        })
+    };
+    garden.findings.iter().filter(|finding| finding.kind != Kind::BrokenLink).flat_map(of).filter(|offer| {
+        // A stub that is linked to is waiting to be written.
+        (offer.finding.kind != Kind::Empty || offer.users == 0)
+            && !subject.excluded.covers(offer.path)
+            && !subject.excluded.covers(names::stem(offer.path))
+    })
+}
+
+/// The first `most` of those that are not held back.
+pub fn items(workspace: &Workspace, subject: &Loop, garden: &Garden, most: usize) -> Result<Vec<Item>> {
+    let held = held_back(workspace, subject)?;
+    let stamped = |path: &str| Some((path.to_string(), prune::stamp(&workspace.vault, path)?));
+    let item = |Offer { path, finding, users }| {
+        let (path, stamp) = stamped(path).filter(|it| !held.contains(it))?;
+        let links = match (users, &finding.other) {
+            (0, _) => String::new(),
+            (_, Some(_)) => format!(". Links to it in {} will lead there", text::count(users, "note")),
+            (_, None) => format!(". Links to it in {} will follow it", text::count(users, "note")),
+        };
+        let heir = finding.other.as_deref().map(stamped).map_or(Some(None), |heir| heir.map(Some))?;
+        Some(Item { path, stamp, heir, users, reason: format!("{}{links}", report::reason(finding)) })
+    };
+    Ok(offers(garden, subject).filter_map(item).take(most).collect())
+}
+
+/// The path and stamp of each item on a card that waits, and of each that was left unticked on one
+/// that was answered Done.
+fn held_back(workspace: &Workspace, subject: &Loop) -> Result<HashSet<(String, String)>> {
+    // An answer is in the ledger before its card is filed, so in this order none is missed.
+    let (piles, ledger) = (workspace.inbox().scan()?.piles, Ledger::load(&workspace.vault, subject)?);
+    let waiting = piles.iter().map(|pile| &pile.card().id).filter(|card| !ledger.is_spent(card));
+    let waiting = waiting.filter_map(|card| Some((&ledger.issued(card)?.id, "")));
+    let answered = ledger.rows().iter().filter_map(|row| Some((&row.id, row.key.picked.as_deref()?)));
+    let mut held = HashSet::new();
+    for (id, picked) in waiting.chain(answered) {
+        let items =
+            Record::load(&workspace.vault, subject, id).map(|it| it.proposal.items).unwrap_or_default();
+        let is_ticked = |number: usize| picked.split(',').any(|it| it.parse() == Ok(number));
+        let unticked = items.into_iter().zip(1..).filter(|(_, number)| !is_ticked(*number));
+        held.extend(unticked.map(|(item, _)| (item.path, item.stamp)));
+    }
+    Ok(held)
+}
+
+/// Why an item that is as it was on its card has to stay, if it does.
+pub fn objection(garden: &Garden, subject: &Loop, item: &Item) -> Option<&'static str> {
+    let heir = item.heir.as_ref().map(|(path, _)| path);
+    if garden.scan.index.place(&item.path).is_some_and(|place| garden.users[place] > item.users) {
+        Some("it has gained a link")
+    } else if offers(garden, subject).any(|it| it.path == item.path && it.finding.other.as_ref() == heir) {
+        None
+    } else {
+        Some("the reason on the card no longer holds")
+    }
+}
