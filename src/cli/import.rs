@@ -49,7 +49,7 @@ fn account(job: &Account) {
     let outcome = outcome.or(job.reason.as_ref().map(|reason| format!(": {reason}"))).unwrap_or_default();
     let name = output::paint(STRONG, &text::clip(&job.name, 80));
     output::line(&format!("{} {name}{}", output::paint(style, fate), output::safe(&outcome)));
-    let needs: Vec<_> = job.needs.iter().map(|need| need.sentence()).collect();
+    let needs: Vec<_> = job.needs.iter().map(|need| need.line()).collect();
     let rows = [("may need", needs.join("\n")), ("differs", job.changes.join("\n"))];
     let rows: Vec<_> = rows.into_iter().filter(|(_, lines)| !lines.is_empty()).collect();
     if !rows.is_empty() {

@@ -147,8 +147,13 @@ fn profiles(folder: &Path) -> Vec<Value> {
     agents.sort_by_key(|agent| (!agent.ends_with("main/agent"), agent.clone()));
     let databases =
         agents.iter().map(|agent| agent.join("openclaw-agent.sqlite")).chain([folder.join(source::STORE)]);
-    let rows = databases.filter_map(|file| source::query(&file, "auth_profile_store").ok()?).flatten();
-    let stored = rows.filter_map(|row| row["store_json"].as_str().map(str::to_string));
+    let rows = |file: PathBuf| {
+        let tables = ["auth_profile_store", "config_machine_state"].into_iter();
+        tables.filter_map(move |table| source::query(&file, table).ok()?).flatten()
+    };
+    let cells =
+        |row: Value| members(&row).filter_map(|(_, it)| it.as_str().map(str::to_string)).collect::<Vec<_>>();
+    let stored = databases.flat_map(rows).flat_map(cells);
     let filed = agents.iter().filter_map(|agent| source::text(&agent.join("auth-profiles.json")).ok());
     let stores = stored.chain(filed).filter_map(|json| serde_json::from_str::<Value>(&json).ok());
     stores

@@ -88,9 +88,10 @@ impl Need {
         Self { key: key.to_string(), value: value.into(), why: why.into() }
     }
 
-    pub fn sentence(&self) -> String {
+    /// A line of YAML.
+    pub fn line(&self) -> String {
         let Self { key, value, why } = self;
-        if value.is_empty() { format!("{key}, {why}") } else { format!("{key}: {value}, {why}") }
+        if value.is_empty() { format!("# {key}, {why}") } else { format!("{key}: {value}  # {why}") }
     }
 }
 
@@ -142,6 +143,7 @@ pub fn openclaw(workspace: &Workspace, path: Option<&Path>, dry_run: bool) -> Re
         }
     };
     let jobs = jobs.iter().map(&mut account).collect();
+    plan.offer_default_model();
     // The config first: after a crash in between, another import adds the rest.
     if let Some(writer) = writer {
         plan.additions.write()?;

@@ -181,6 +181,17 @@ impl Plan<'_> {
         name
     }
 
+    /// For the vault's other loops. The owner chooses where their notes go.
+    pub(super) fn offer_default_model(&mut self) {
+        let usual = primary(self.home.of_agent(None, "model")).map(|written| self.spell_out(written));
+        let usual = usual.and_then(|(provider, id)| Some(format!("{}/{id}", self.providers.get(&provider)?)));
+        if let Some(name) = usual.filter(|_| self.workspace.settings.values.text(Knob::Model).is_none()) {
+            self.note(format!(
+                "The vault has no default model. For OpenClaw's, run `loopvault init --model {name}`."
+            ));
+        }
+    }
+
     pub(super) fn choose_models(&mut self, job: &Job, draft: &mut Draft) {
         let usual = self.home.of_agent(job.agent(), "model").clone();
         let own = job.get("model").as_str().filter(|model| !model.trim().is_empty());

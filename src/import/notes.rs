@@ -66,17 +66,16 @@ impl Draft {
 
     /// For the owner: a comment goes to no model.
     fn comment(&self) -> String {
-        let section = |title: &str, lines: Vec<String>| {
-            let lines: String = lines.iter().map(|line| format!("- {}\n", inert::line(line))).collect();
-            if lines.is_empty() { lines } else { format!("\n{title}\n{lines}") }
-        };
-        // Brackets would be escaped, and could then not be copied.
-        let needs = self.needs.iter().map(|need| need.sentence().replace(['[', ']'], "")).collect();
-        let changes = self.changes.iter().map(|change| change.replace('`', "")).collect();
+        let needs: Vec<_> = self.needs.iter().map(|need| need.line().replace("%%", "% %")).collect();
+        let needs = if needs.is_empty() { String::new() } else { inert::fence(&needs.join("\n")) };
+        let changes = self.changes.iter().map(|change| format!("- {}\n", inert::phrase(change))).collect();
+        let sections = [("It may need:", needs), ("What differs:", changes)].into_iter();
+        let sections: String = sections
+            .filter(|(_, lines)| !lines.is_empty())
+            .map(|(title, lines)| format!("\n{title}\n{lines}"))
+            .collect();
         format!(
-            "%% From OpenClaw, and paused. Turn the job off there before you unpause it here.\n{}{}%%\n",
-            section("It may need:", needs),
-            section("What differs:", changes)
+            "%% From OpenClaw, and paused. Turn the job off there before you unpause it here.\n{sections}%%\n"
         )
     }
 }

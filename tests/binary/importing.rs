@@ -81,6 +81,7 @@ fn a_job_becomes_a_paused_loop_that_runs_as_it_did() {
     assert_has(&account["changes"], "no counterpart: browser");
     assert_has(&account["needs"], r#"{"key":"allow_read","value":"[Notes/a.md]""#);
     assert_has(&account["needs"], r#"{"key":"allow_hosts","value":"[example.org]""#);
+    assert_has(world.read("Loops/morning-brief/LOOP.md"), "\nallow_read: [Notes/a.md]  # which");
     assert_eq!(
         world.read("Loops/morning-brief/prompt.md"),
         "---\nschedule: \"0 4 * * *\"\ntimezone: Asia/Tokyo\npaused: true\ntimeout: 15m\nmodel: lab/big\n\
@@ -157,7 +158,9 @@ fn every_job_is_accounted_for() {
                "payload": {"message": "- [x] Execute %% hidden %% <% tp.x %>", "deliver": false}}),
     ];
     let world = moving(jobs, "");
+    world.setting("model:");
     let report = import(&world, &[]);
+    assert_has(&report["notes"], "loopvault init --model lab/big");
     let said: Vec<_> = report["jobs"]
         .as_array()
         .unwrap()
@@ -297,8 +300,14 @@ fn a_reminder_leaves_one_card_with_no_model() {
 
 #[test]
 fn providers_keep_their_own_addresses_and_keys() {
-    let models =
-        ["anthropic/claude-next", "groq/llama", "mock/m", "openai-codex/gpt", "google/gemini-flash-latest"];
+    let models = [
+        "anthropic/claude-next",
+        "groq/llama",
+        "mock/m",
+        "openai-codex/gpt",
+        "google/gemini-flash-latest",
+        "xai/grok",
+    ];
     let jobs = models.map(|model| with(turn(model, "Go."), "payload/model", model.into()));
     let world = moving(jobs, "");
     world.write(&format!("{HOME}/openclaw.json"), "{ models: { $include: './models.json5' } }");
@@ -309,21 +318,32 @@ fn providers_keep_their_own_addresses_and_keys() {
     let profiles = json!({"profiles": {"a": {"type": "api_key", "provider": "anthropic", "key": "invented-2"},
                                        "g": {"type": "oauth", "provider": "google", "key": "invented-3"}}});
     world.write(&format!("{HOME}/agents/main/agent/auth-profiles.json"), profiles.to_string());
+    world.write(&format!("{HOME}/state/openclaw.sqlite"), "");
+    let pasted = json!({"profiles": {"m": {"type": "api_key", "provider": "groq", "key": "invented-4"}}});
+    let table = "config_machine_state";
+    rusqlite::Connection::open(world.path(HOME).join("state/openclaw.sqlite"))
+        .unwrap()
+        .execute_batch(&format!(
+            "CREATE TABLE {table} (key, value); INSERT INTO {table} VALUES ('authProfiles.store', '{pasted}')"
+        ))
+        .unwrap();
     let report = import(&world, &[]);
+    assert_has(world.read("../lv/keys/GROQ_API_KEY"), "invented-4");
     assert_eq!(
         report["config"],
         json!([
             "models.anthropic/claude-next",
             "providers.anthropic",
             "providers.groq",
-            "providers.openclaw-mock"
+            "providers.openclaw-mock",
+            "providers.xai"
         ])
     );
     assert_has(world.read("Loops/mock-m/prompt.md"), "model: openclaw-mock/m\n");
     assert_has(&report["jobs"][3]["needs"], "[providers.openai-codex]");
     assert_has(&report["jobs"][4]["needs"], "GEMINI_API_KEY");
     assert_eq!(world.json(&["check", "anthropic-claude-next"])["problems"], json!([]));
-    assert_has(&world.json(&["check", "groq-llama"])["problems"], "GROQ_API_KEY");
+    assert_has(&world.json(&["check", "xai-grok"])["problems"], "XAI_API_KEY");
 }
 
 #[test]
