@@ -1,0 +1,94 @@
+"""What grows with a vault, and how many runs a machine carries."""
+
+import os
+import shutil
+import time
+from collections.abc import Iterator
+from pathlib import Path
+from typing import NamedTuple
+
+from measuring import idle, median_ms, run_ms, wait_until
+from model import Model
+from vaults import Vault, wait_for_rest, write_notes
+
+
+class Size(NamedTuple):
+    loops: int
+    notes: int
+    rows: int
+    cards: int
+
+
+USUAL = Size(12, 5000, 1000, 10)
+SIZES = {
+    "Usual": USUAL,
+    "Ten times": Size(120, 50_000, 10_000, 100),
+    "1,000 loops": USUAL._replace(loops=1000),
+    "100,000 notes": USUAL._replace(notes=100_000),
+    "100,000 rows": USUAL._replace(rows=100_000),
+    "1,000 cards": USUAL._replace(cards=1000),
+    "All four": Size(1000, 100_000, 100_000, 1000),
+}
+HEAD = (
+    "Vault",
+    "Idle, MiB",
+    "Idle CPU, ms/min",
+    "Look",
+    "Tick",
+    "Run",
+    "Request, kB",
+    "`status`",
+    "`garden`",
+)
+TICKS = 5
+BUSY_LOOPS, BUSY_SECONDS = 100, 60
+
+
+def rows(scratch: Path, binary: Path, model: Model) -> Iterator[tuple[str | float, ...]]:
+    for name, size in SIZES.items():
+        vault, notes = Vault(scratch / name, binary, model), scratch / f"notes-{size.notes}"
+        if not notes.exists():
+            write_notes(notes, size.notes)
+        notes.rename(vault.root / "Notes")
+        for number in range(1, size.loops):
+            vault.add_loop(f"loop-{number}")
+        vault.add_ledger(size.rows)
+        vault.add_cards(size.cards)
+        if len(vault.cards()) != size.cards:
+            raise SystemExit(f"{vault.root} has the wrong number of cards")
+        os.sync()
+        yield (name, *measure(vault))
+        (vault.root / "Notes").rename(notes)
+        shutil.rmtree(vault.home.path)
+
+
+def measure(vault: Vault) -> tuple[float, ...]:
+    run = run_ms(vault.model, lambda: vault.cli("run", "main"), 9)
+    request = vault.model.first_request_bytes / 1000
+    look = median_ms(lambda: vault.cli("serve", "--once"), 5)
+    status = median_ms(lambda: vault.cli("status"), 5)
+    garden = median_ms(lambda: vault.cli("garden"), 3)
+    cards, tickets = vault.cards(), vault.root / "Inbox/Tickets"
+
+    def approve() -> None:
+        card, before = cards.pop(), len(list(tickets.glob("[!.]*.md")))
+        card.write_text(card.read_text().replace("- [ ] Approve", "- [x] Approve"))
+        wait_until("a ticket appears", lambda: len(list(tickets.glob("[!.]*.md"))) > before)
+
+    with vault.serving() as pid:
+        wait_for_rest(pid)
+        memory, cpu = idle(pid)
+        tick = median_ms(approve, TICKS, before=lambda: wait_for_rest(pid))
+    return memory, cpu, look, tick, run, request, status, garden
+
+
+def runs_an_hour(scratch: Path, binary: Path, model: Model) -> float:
+    """Under a daemon that always has more runs due than it can start."""
+    vault = Vault(scratch / "busy", binary, model)
+    for number in range(BUSY_LOOPS):
+        vault.add_loop(f"loop-{number}", schedule="every 1s")
+    with vault.serving():
+        time.sleep(5)
+        before = model.notes_read
+        time.sleep(BUSY_SECONDS)
+        return (model.notes_read - before) * 3600 / BUSY_SECONDS
