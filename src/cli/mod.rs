@@ -8,6 +8,7 @@ mod garden;
 mod import;
 mod inbox;
 mod init;
+mod manual;
 mod monitor;
 mod new;
 mod output;
@@ -27,7 +28,7 @@ mod undo;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use clap::{CommandFactory, Parser, Subcommand};
+use clap::{Parser, Subcommand};
 
 use crate::daemon;
 use crate::loops::builtins::Builtins;
@@ -104,6 +105,8 @@ enum Command {
         /// The shell
         shell: clap_complete::Shell,
     },
+    #[command(hide = true)]
+    ManPages { folder: PathBuf },
     #[command(name = daemon::WORKER_COMMAND, hide = true)]
     Worker { work: String },
     #[command(name = daemon::LOOK_COMMAND, hide = true)]
@@ -178,20 +181,8 @@ pub fn main(builtins: &'static Builtins) -> ExitCode {
         Command::Bridge { socket } => mcp::bridge(&socket).map(|()| true),
         Command::Worker { work } => serve::worker(&session, &work),
         Command::Look => daemon::look_for_parent(&session.open()?, output::json).map(|()| true),
-        Command::Completions { shell } => {
-            let mut script = vec![];
-            let shown = Cli::command()
-                .get_subcommands()
-                .filter(|command| !command.is_hide_set())
-                .cloned()
-                .collect::<Vec<_>>();
-            let mut command = clap::Command::new("loopvault")
-                .args(Cli::command().get_arguments().cloned())
-                .subcommands(shown);
-            clap_complete::generate(shell, &mut command, "loopvault", &mut script);
-            output::line(String::from_utf8_lossy(&script).trim_end());
-            Ok(true)
-        }
+        Command::Completions { shell } => manual::completions(shell),
+        Command::ManPages { folder } => manual::pages(&folder),
     });
     match outcome {
         Ok(fine) => ExitCode::from(if fine { 0 } else { not_fine }),

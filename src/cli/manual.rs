@@ -1,0 +1,31 @@
+//! Shell completions and man pages, from the command line's definition.
+
+use std::path::Path;
+
+use clap::CommandFactory;
+
+use super::{Cli, Outcome, output};
+use crate::sys::Context;
+
+/// Without the hidden commands, which a completion script would offer.
+fn public() -> clap::Command {
+    let all = Cli::command();
+    clap::Command::new("loopvault")
+        .about(all.get_about().cloned().unwrap_or_default())
+        .version(env!("CARGO_PKG_VERSION"))
+        .args(all.get_arguments().cloned())
+        .subcommands(all.get_subcommands().filter(|command| !command.is_hide_set()).cloned())
+}
+
+pub fn completions(shell: clap_complete::Shell) -> Outcome {
+    let mut script = vec![];
+    clap_complete::generate(shell, &mut public(), "loopvault", &mut script);
+    output::line(String::from_utf8_lossy(&script).trim_end());
+    Ok(true)
+}
+
+/// One for each command.
+pub fn pages(folder: &Path) -> Outcome {
+    clap_mangen::generate_to(public(), folder).about(folder.display(), "write the man pages")?;
+    Ok(true)
+}
