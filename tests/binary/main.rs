@@ -9,6 +9,7 @@ mod bad_input;
 mod board;
 mod chat;
 mod claude_code;
+mod compatibility;
 mod endurance;
 mod follow_ups;
 mod gardening;

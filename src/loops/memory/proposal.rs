@@ -150,6 +150,8 @@ fn fold_word(word: &str) -> String {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::loops::define::keys::Place;
+    use crate::vault::Note;
 
     #[test]
     fn noise_folds_away_and_differences_stay() {
@@ -175,7 +177,24 @@ mod tests {
     /// Stored in every ledger: if this changes, rejected proposals come back.
     #[test]
     fn a_fingerprint_is_what_it_has_always_been() {
-        let proposal = Proposal { title: Untrusted::new("Call  Dana."), ..Proposal::default() };
-        assert_eq!(proposal.fingerprint(&Values::defaults()), "17bbfa6ee90139e9");
+        let fields =
+            serde_json::json!({"repo": "Owner/Repo/", "post": "https://www.e.example/a/?ref=x&id=1"});
+        let proposal = Proposal {
+            title: Untrusted::new("Call  Dana."),
+            fields: fields.as_object().unwrap().clone(),
+            evidence: vec![Evidence {
+                quote: Untrusted::new("It’s due on Friday."), ..Evidence::default()
+            }],
+            ..Proposal::default()
+        };
+        for (contract, digest) in [
+            ("", "17bbfa6ee90139e9"),
+            ("fields: [repo, post]", "fc203cd94af0b916"),
+            ("fields: [repo, post]\nfingerprint: [quote]", "9329ead9d96a91f4"),
+        ] {
+            let mut values = Values::defaults();
+            values.read(&Note::parse("LOOP.md", format!("---\n{contract}\n---\n")), Place::Contract);
+            assert_eq!(proposal.fingerprint(&values), digest);
+        }
     }
 }
