@@ -6,8 +6,10 @@ use super::output::{self, BAD, FAINT, GOOD, WARN};
 use super::report::RunJson;
 use super::{Outcome, Session};
 use crate::daemon::{self, Daemon, News};
+use crate::loops::Workspace;
+use crate::loops::define::Loop;
 use crate::loops::work::{Happening, Notice, Work};
-use crate::sys::{Error, clock, interrupt, log, text};
+use crate::sys::{Error, Result, clock, interrupt, log, text};
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -72,17 +74,7 @@ pub fn run(session: &Session, arguments: Arguments) -> Outcome {
         );
     };
     keep(concat!("started loopvault ", env!("CARGO_PKG_VERSION")));
-    let loops = text::count(workspace.loop_folders()?.len(), "loop");
-    output::aside(&format!(
-        "Serving {loops} in {} as {}. Ctrl-C stops.",
-        vault.display(),
-        workspace.config.machine()
-    ));
-    for subject in workspace.loops()? {
-        subject.runs_elsewhere(&workspace).iter().for_each(|machine| {
-            output::aside(&output::safe(&format!("{} runs on {machine}, and not here.", subject.name)))
-        });
-    }
+    greet(&workspace)?;
     let tell = &mut |news| {
         let mut log = Log::default();
         let text = log.add(news);
@@ -97,6 +89,23 @@ pub fn run(session: &Session, arguments: Arguments) -> Outcome {
     Daemon { vault, builtins: session.builtins, tell }.serve(workspace)?;
     keep("stopped");
     Ok(true)
+}
+
+fn greet(workspace: &Workspace) -> Result<()> {
+    let folders = workspace.loop_folders()?;
+    output::aside(&format!(
+        "Serving {} in {} as {}. Ctrl-C stops.",
+        text::count(folders.len(), "loop"),
+        workspace.vault.root().display(),
+        workspace.config.machine()
+    ));
+    // One at a time, since the daemon would keep the memory that all of them took.
+    for (name, folder) in &folders {
+        if let Some(machine) = Loop::load(workspace, name, folder, &folders).runs_elsewhere(workspace) {
+            output::aside(&output::safe(&format!("{name} runs on {machine}, and not here.")));
+        }
+    }
+    Ok(())
 }
 
 pub fn once(session: &Session, with_schedules: bool) -> Outcome {

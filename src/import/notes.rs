@@ -89,7 +89,7 @@ fn body(text: &str) -> String {
 }
 
 fn slug(name: &str) -> String {
-    let words = names::legal(&name.replace(|c: char| !c.is_alphanumeric(), " ")).to_lowercase();
+    let words = names::legal(&text::nfc(name).replace(|c: char| !c.is_alphanumeric(), " ")).to_lowercase();
     words.trim_start_matches('_').replace(' ', "-") + if words.starts_with('_') { "-job" } else { "" }
 }
 

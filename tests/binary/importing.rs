@@ -400,3 +400,9 @@ fn a_source_that_cannot_be_read_is_named_and_nothing_is_written() {
     assert_has(world.cli(&["import", "openclaw"]).err, "Remove the cycle");
     assert_eq!(world.files(""), ["Notes/a.md", "loopvault.md"]);
 }
+
+#[test]
+fn a_name_with_decomposed_accents_keeps_its_words_whole() {
+    let world = moving([turn("Cafe\u{301}s near me", "List them.")], "");
+    assert_eq!(import(&world, &[])["jobs"][0]["loop"], "caf\u{e9}s-near-me");
+}
