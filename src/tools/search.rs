@@ -30,15 +30,15 @@ pub struct Arguments {
 }
 
 pub fn search(tools: &mut Tools, Arguments { query, changed_since }: Arguments) -> Result<Outcome, String> {
-    let since = since(changed_since.trim())
-        .ok_or("changed_since is a date such as 2027-03-01, or an age such as 2d")?;
+    // A small model that is refused for an optional argument sends the same one again.
+    let since = since(changed_since.trim());
     let (reach, vault) = (&tools.reach, &tools.reach.vault);
     let is_owners = |path: &str| {
         reach.for_reading(path).is_ok()
             && !tools.unsearched.iter().any(|folder| names::is_within(path, folder))
     };
     let mut notes = vault.walk(|folder| reach.enters(folder)).0;
-    notes.retain(|note| note.modified >= since && is_owners(&note.path));
+    notes.retain(|note| since.is_none_or(|since| note.modified >= since) && is_owners(&note.path));
     let (mut hits, found) = search::search(vault, notes, &query, MOST_HITS);
     for hit in &mut hits {
         // An excerpt can start or end inside a secret.
@@ -53,8 +53,10 @@ pub fn search(tools: &mut Tools, Arguments { query, changed_since }: Arguments) 
     });
     let mut outcome = Outcome::seen(Origin::Other("a search of the notes".into()), String::new());
     outcome.text = lines.collect();
-    outcome.notice = (found > hits.len())
-        .then(|| format!("The best {} of {found}. Add words, or changed_since, to narrow it.", hits.len()));
+    let unread = "These are of any age: changed_since is a date such as 2027-03-01, or an age such as 2d.";
+    let more = || format!("The best {} of {found}. Add words, or changed_since, to narrow it.", hits.len());
+    let notices = [(found > hits.len()).then(more), since.is_none().then(|| unread.to_string())];
+    outcome.notice = notices.into_iter().flatten().reduce(|first, second| format!("{first} {second}"));
     if !hits.is_empty() {
         outcome.seen = hits
             .into_iter()
@@ -67,6 +69,8 @@ pub fn search(tools: &mut Tools, Arguments { query, changed_since }: Arguments) 
 
 fn since(text: &str) -> Option<Timestamp> {
     let midnight = || jiff::tz::TimeZone::system().to_timestamp(text.parse().ok()?).ok();
-    let age = || clock::parse_duration(text).map(|age| clock::before(Timestamp::now(), age));
+    let age = || {
+        clock::parse_duration(text.trim_end_matches("ago")).map(|age| clock::before(Timestamp::now(), age))
+    };
     if text.is_empty() { Some(Timestamp::MIN) } else { text.parse().ok().or_else(midnight).or_else(age) }
 }

@@ -337,3 +337,16 @@ fn new_makes_the_note_if_there_is_none_and_check_says_what_it_lacks() {
     world.edit("Loops/Novel/LOOP.md", "\"[[1 - Projects/Novel|Novel]]\"", "[[novel]]");
     assert_eq!(world.json(&["check"])["warnings"], json!([]));
 }
+
+#[test]
+fn a_run_that_leaves_a_card_does_not_remove_its_bottleneck() {
+    for card in
+        [call("ask", json!({"question": "Oak or pine?"})), call("propose", json!({"title": "Buy oak"}))]
+    {
+        let world = world(true);
+        let done = call("writeback", with(writeback(1), "resolved_blockers", json!([1, 2])));
+        let report = world.run([call("plan", plan()), card, say("It is your turn."), done]);
+        assert_eq!(report["output"]["project_card_updates"]["resolved_blockers"], json!(["No permit"]));
+        assert_has(world.read(NOTE), "## Blockers\n- No timber\n");
+    }
+}

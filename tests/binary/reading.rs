@@ -139,10 +139,10 @@ fn search_ranks_only_readable_notes_in_any_script_and_its_excerpts_can_be_quoted
         world.try_tool("search_notes", json!({"query": "", "changed_since": "2999-01-01"})),
         "no output"
     );
-    assert_eq!(
-        world.try_tool("search_notes", json!({"query": "", "changed_since": "1d"})).matches("Notes/").count(),
-        4
-    );
+    for (since, is_read) in [("1d", true), ("1 week ago", true), ("lately", false)] {
+        let told = world.try_tool("search_notes", json!({"query": "", "changed_since": since}));
+        assert_eq!((told.matches("Notes/").count(), told.contains("of any age")), (4, !is_read), "{told}");
+    }
     let propose = call("propose", json!({"title": "T", "evidence": [{"quote": PROMISE}]}));
     world.run([call("search_notes", json!({"query": "dana"})), propose, say("Done.")]);
     assert_has(world.read(&world.only("proposal")), "[[Notes/a|a]]");

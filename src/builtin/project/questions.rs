@@ -149,7 +149,7 @@ pub fn plan(
         .iter()
         .map(|it| format!("- {}: {}\n", it.name, text::clip(&text::one_line(&it.contract.job), 200)));
     let now = format!(
-        "{choice}\nCall plan with one step against it that an agent can finish today. The agent sees only what, why and success."
+        "{choice}\nCall plan with one step against it that an AI agent can finish today at a desk, such as a draft, a comparison or a question to the owner. The agent sees only what, why and success."
     );
     let first =
         sections([("", brief.told.clone()), ("# Agents besides yourself", roster.collect()), ("# Now", now)]);

@@ -212,6 +212,10 @@ fn conclude(run: &mut Run, brief: Brief, plan: Plan, result: &str) -> Result<Day
     };
     outcome.updates.open_questions =
         run.gathered.outbox.questions.iter().filter_map(|ask| Some(ask.draft("").ok()?.name)).collect();
+    // A model takes a card for the decision that the card asks for.
+    if !outcome.updates.open_questions.is_empty() || !run.gathered.proposals.is_empty() {
+        outcome.updates.resolved_blockers.retain(|blocker| !is_same(blocker, &plan.bottleneck));
+    }
     let review = brief.needs_review.then(|| {
         run.step("review");
         // The day's work must not be lost for want of a review, and the next run needs one.
