@@ -344,7 +344,7 @@ fn a_run_that_leaves_a_card_does_not_remove_its_bottleneck() {
         [call("ask", json!({"question": "Oak or pine?"})), call("propose", json!({"title": "Buy oak"}))]
     {
         let world = world(true);
-        let done = call("writeback", with(writeback(1), "resolved_blockers", json!([1, 2])));
+        let done = call("writeback", with(writeback(1), "resolved_blockers", json!([0, 1, 2])));
         let report = world.run([call("plan", plan()), card, say("It is your turn."), done]);
         assert_eq!(report["output"]["project_card_updates"]["resolved_blockers"], json!(["No permit"]));
         assert_has(world.read(NOTE), "## Blockers\n- No timber\n");

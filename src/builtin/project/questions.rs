@@ -224,7 +224,7 @@ pub fn outcome(
         "findings": list("facts that today's result shows and that were not known; none is fine"),
         "decisions": list("what was decided; none is fine"),
         "state": described("where the project stands now, keeping all that still holds"),
-        "resolved_blockers": {"type": "array", "items": {"type": "integer"}, "description": "numbers of blockers that are really gone"},
+        "resolved_blockers": {"type": "array", "items": {"type": "integer"}, "description": "numbers of blockers that are really gone; none or 0 is fine"},
         "new_blockers": list("none is fine"),
         "phase": described("empty unless it has changed"),
         "milestone": described("empty unless it has changed"),
@@ -244,6 +244,7 @@ pub fn outcome(
         let resolved = it
             .resolved_blockers
             .iter()
+            .filter(|number| **number != 0)
             .map(|number| blocker(number).ok_or_else(|| format!("there is no blocker {number}")));
         let changed = |words: &str, most| {
             (!is_placeholder(words) && !is_same(words, "unchanged")).then(|| line(words, most))
