@@ -159,14 +159,27 @@ fn each_way_of_being_blocked_costs_no_model_call_and_raises_one_alert_that_offer
     }
 }
 
+fn doubt() -> Step {
+    call("plan", json!({"objective_is_clear": false, "why": "Which shed?"}))
+}
+
+#[test]
+fn one_doubt_does_not_block_and_starting_afresh_has_the_objective_judged_again() {
+    let world = world(true);
+    assert_ends(&day(&world, 1, [doubt(), doubt()]), "blocked", "unclear");
+    world.tick(&world.only("alert"), "Start afresh");
+    world.sweep();
+    assert_ends(&day(&world, 2, [doubt()]), "ok", "");
+}
+
 #[test]
 fn an_unclear_objective_blocks_before_any_execution_and_is_judged_once() {
     let world = world(true);
-    let report = world.run([call("plan", json!({"objective_is_clear": false, "why": "Which shed?"}))]);
+    let report = world.run([doubt(), doubt()]);
     assert_ends(&report, "blocked", "the objective is unclear: Which shed?");
     assert_eq!(
         (world.mock.requests().len(), &day(&world, 2, [])["status"], world.mock.requests().len()),
-        (1, &json!("blocked"), 0)
+        (2, &json!("blocked"), 0)
     );
     world.edit(NOTE, "a shed", "a tool shed");
     assert_ends(&day(&world, 3, []), "ok", "");

@@ -67,11 +67,15 @@ pub fn project_note(workspace: &Workspace, subject: &Loop) -> Result<ProjectNote
     Ok(it)
 }
 
+pub fn is_afresh_since(run: &Run, time: jiff::Timestamp) -> Result<bool> {
+    Ok(run.prompt.values.parameters.get("afresh").is_some_and(|value| value == "true")
+        || alert::was_taken_up(run.workspace, &run.subject.name, AFRESH, time)?)
+}
+
 pub fn read(run: &mut Run) -> Result<Brief> {
     let (workspace, subject, today) = (run.workspace, run.subject, papers::today(run));
     let last_good = run.last_good_of_any();
-    let is_afresh = run.prompt.values.parameters.get("afresh").is_some_and(|value| value == "true")
-        || last_good.map_or(Ok(true), |time| alert::was_taken_up(workspace, &subject.name, AFRESH, time))?;
+    let is_afresh = last_good.map_or(Ok(true), |time| is_afresh_since(run, time))?;
     let (mut logs, mut review) =
         if is_afresh { (vec![], None) } else { (papers::logs(run)?, papers::latest_review(run)?) };
     let age = |day: jiff::civil::Date| (today - day).get_days();

@@ -16,6 +16,9 @@ use crate::vault::inert;
 
 const ROLE: &str = "You steer one project of your owner's by one meaningful step a day.";
 
+const DOUBT: &str = "`objective_is_clear` is true if the Objective says what the project is for, however much \
+                     is still undecided. If it really does not, say false again, and in `why` what it lacks";
+
 /// All that the agent is told.
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Task {
@@ -153,9 +156,14 @@ pub fn plan(
     );
     let first =
         sections([("", brief.told.clone()), ("# Agents besides yourself", roster.collect()), ("# Now", now)]);
+    let has_doubted = std::cell::Cell::new(false);
     run.fill(kit, form("plan", members), (ROLE, first), |run, arguments| {
         let it: Answer = tools::arguments(arguments)?;
         if it.objective_is_clear == Some(false) {
+            // It stops the project until the owner acts, and a small model says it by a slip.
+            if !has_doubted.replace(true) {
+                return Err(DOUBT.into());
+            }
             return Ok(Err(line(&it.why, 300)));
         }
         let number =

@@ -1,5 +1,7 @@
 //! The passage from each state to the next.
 
+use jiff::Timestamp;
+
 use super::brief::{self, Brief, MOST_ATTEMPTS};
 use super::papers::is_same;
 use super::questions::{self, NextAction, Outcome, Plan, Review, Task, Updates};
@@ -10,11 +12,11 @@ use crate::loops::define::keys::Key;
 use crate::loops::desk::questions::{self as asked, Ask, Status};
 use crate::loops::kit::Kit;
 use crate::loops::running::{Run, sections};
-use crate::sys::{Error, Result, text};
+use crate::sys::{Error, Result, clock, text};
 use crate::tools::Origin;
 use crate::vault::Untrusted;
 
-/// The journal's mark for an objective that a model found unclear, and why.
+/// The journal's mark for an objective that a model found unclear, why, and when.
 const UNCLEAR: &str = "unclear";
 
 fn block(run: &mut Run, error: Error) -> Stop {
@@ -30,8 +32,9 @@ fn unclear(brief: &Brief, why: &str) -> Error {
 
 pub fn read_state(run: &mut Run) -> Result<(), Stop> {
     let brief = brief::read(run).map_err(|error| block(run, error))?;
-    let (objective, why): (String, String) = run.workspace.journal.load(&run.gate_scope(), UNCLEAR)?;
-    if objective == brief.objective {
+    let (objective, why, time): (String, String, Timestamp) =
+        run.workspace.journal.load(&run.gate_scope(), UNCLEAR)?;
+    if objective == brief.objective && !brief::is_afresh_since(run, time)? {
         return Err(block(run, unclear(&brief, &why)));
     }
     if let Some(stuck) =
@@ -151,7 +154,9 @@ fn choose(run: &mut Run, brief: &Brief) -> Result<Plan, Stop> {
         Ok(plan) => Ok(plan),
         Err(why) => {
             if !run.is_dry() {
-                run.workspace.journal.store(&run.gate_scope(), UNCLEAR, &(&brief.objective, &why))?;
+                // Whole seconds, as on the alert.
+                let time = clock::utc(run.started).to_string();
+                run.workspace.journal.store(&run.gate_scope(), UNCLEAR, &(&brief.objective, &why, time))?;
             }
             Err(block(run, unclear(brief, &why)))
         }
