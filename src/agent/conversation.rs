@@ -39,6 +39,21 @@ impl Conversation {
         Self { prompt, ..Self::default() }
     }
 
+    /// The tool of the last lap, if an earlier lap had the same call and the same result.
+    pub(super) fn repeated_tool(&self) -> Option<&String> {
+        let (last, earlier) = self.laps.split_last()?;
+        let call = last.reply.calls.first()?;
+        let is_same = |lap: &Lap| {
+            lap.results == last.results
+                && lap
+                    .reply
+                    .calls
+                    .first()
+                    .is_some_and(|it| (&it.name, &it.arguments) == (&call.name, &call.arguments))
+        };
+        earlier.iter().any(is_same).then_some(&call.name)
+    }
+
     /// Adds a message from the owner.
     pub fn say(&mut self, message: &str) {
         let last = self.laps.last_mut().map_or(&mut self.prompt, |lap| &mut lap.then);

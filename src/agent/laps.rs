@@ -95,7 +95,11 @@ impl Agent {
         conversation: &mut Conversation,
         toolbox: &mut dyn Toolbox,
     ) -> Attempt {
-        let (tools, mut may_compact_early) = (toolbox.specs(), true);
+        let (mut tools, mut may_compact_early) = (toolbox.specs(), true);
+        // A small model does not leave a rut unless its schema makes it. A form has no other tool but `fail`.
+        if client.model.calls_by_schema() && tools.len() > 2 {
+            tools.retain(|tool| conversation.repeated_tool() != Some(&tool.name));
+        }
         loop {
             let (prompt, laps) = (conversation.opening(), &conversation.laps);
             let request = Request { system, prompt: &prompt, laps, tools: &tools, thinking: self.thinking };

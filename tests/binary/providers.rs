@@ -164,6 +164,22 @@ fn a_small_model_calls_tools_through_a_schema() {
 }
 
 #[test]
+fn a_small_model_that_repeats_a_call_loses_that_tool_for_one_lap() {
+    let world = world_with("ollama", "", "m");
+    world.configure("[models.\"ollama/m\"]\ntool_calls = \"schema\"");
+    let step = |tool: &str, arguments: Value| {
+        say(&json!({"call": {"tool": tool, "arguments": arguments}}).to_string())
+    };
+    let (search, ls) =
+        (|| step("search_notes", json!({"query": "big"})), step("ls", json!({"path": "Notes"})));
+    assert_ends(&world.run([search(), search(), ls, step("finish", json!({"reply": "Done."}))]), "ok", "");
+    let requests = world.mock.requests();
+    let offered: Vec<_> =
+        requests.iter().map(|it| it.body["format"].to_string().contains("search_notes")).collect();
+    assert_eq!(offered, [true, true, false, true]);
+}
+
+#[test]
 fn a_refusal_fails_at_once_with_its_body_and_raises_one_alert() {
     for status in [402, 403, 404] {
         let world = world_with("lab", "", "m");
