@@ -288,7 +288,7 @@ impl Client {
 fn as_text(lap: &Lap) -> Vec<Message> {
     let pairs = lap.reply.calls.iter().zip(&lap.results).map(|(call, result)| {
         let told = match result {
-            Ok(text) => format!("Result of {}:\n{text}", call.name),
+            Ok(text) => format!("Result of {}:\n{text}\n\n{}", call.name, schema_calls::NEXT),
             Err(text) => format!("Error from {}: {text}", call.name),
         };
         [Message::assistant(schema_calls::write(call)), Message::user(told)]
