@@ -7,7 +7,8 @@ use super::{Call, ToolSpec};
 /// Not a tool: the way to give the final reply.
 const FINISH: &str = "finish";
 /// Follows each result. Without it, a small model goes on looking at what it has.
-pub(super) const NEXT: &str = "If you now have what was asked for, call finish and give it in full. Otherwise make a new call.";
+pub(super) const NEXT: &str =
+    "If you now have what was asked for, call finish and give it in full. Otherwise make a new call.";
 
 fn with_finish(tools: &[ToolSpec]) -> Vec<ToolSpec> {
     let finish = ToolSpec::new(

@@ -73,7 +73,7 @@ impl<'r, 'a> StageTools<'r, 'a> {
                 } else {
                     "That is the last card. Give"
                 };
-                Ok(format!("Accepted. {next} your final reply."))
+                Ok(format!("Accepted. The owner will see it and decide later. {next} your final reply."))
             }
             Err(why) => {
                 let title = call.arguments.get("title").and_then(Value::as_str).unwrap_or_default();
