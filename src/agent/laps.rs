@@ -98,7 +98,8 @@ impl Agent {
         let (mut tools, mut may_compact_early) = (toolbox.specs(), true);
         // A small model does not leave a rut unless its schema makes it. A form has no other tool but `fail`.
         if client.model.calls_by_schema() && tools.len() > 2 {
-            tools.retain(|tool| conversation.repeated_tool() != Some(&tool.name));
+            let repeated = conversation.repeated_tool();
+            tools.retain(|tool| repeated != Some(&tool.name));
         }
         loop {
             let (prompt, laps) = (conversation.opening(), &conversation.laps);

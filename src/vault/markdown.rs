@@ -122,14 +122,9 @@ impl Outline {
 
     /// A span of the text that this outline was read from, less its comments.
     pub fn without_comments(&self, text: &str, span: Range<usize>) -> String {
-        let (mut kept, mut from) = (String::new(), span.start);
-        for comment in
-            self.comments.iter().filter(|comment| comment.start < span.end && comment.end > span.start)
-        {
-            kept += text.get(from..comment.start).unwrap_or_default();
-            from = from.max(comment.end);
-        }
-        kept + text.get(from..span.end).unwrap_or_default()
+        let within =
+            self.comments.iter().filter(|comment| comment.start < span.end && comment.end > span.start);
+        without(text, span.clone(), within)
     }
 
     /// What stands under a heading, up to the next one of its level or above.
@@ -172,6 +167,16 @@ fn percent_comments(text: &str, start: usize, literal: &[Range<usize>]) -> Vec<R
         comments.push(open..from);
     }
     comments
+}
+
+/// `text[span]` less the `holes`, which are in order and each reach into it.
+pub fn without<'a>(text: &str, span: Range<usize>, holes: impl Iterator<Item = &'a Range<usize>>) -> String {
+    let (mut kept, mut from) = (String::new(), span.start);
+    for hole in holes {
+        kept += text.get(from..hole.start).unwrap_or_default();
+        from = from.max(hole.end);
+    }
+    kept + text.get(from..span.end).unwrap_or_default()
 }
 
 /// A table row's cells, with `\|` as a bar. `None` for a line that is no row.

@@ -282,9 +282,7 @@ fn a_revision_is_given_the_reply_as_it_was_typed() {
 #[test]
 fn no_break_spaces_in_the_title_of_a_batch_void_nothing() {
     for spaces in [1, usize::MAX] {
-        let world = World::new();
-        world.cli(&["new", "l", "--template", "gardener"]);
-        world.edit("Loops/l/LOOP.md", "param_ignore:", "param_ignore: [Notes]");
+        let world = crate::gardening::gardener();
         world.write("Blank.md", "");
         world.run([]);
         let card = world.only("proposal");

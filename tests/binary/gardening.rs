@@ -115,7 +115,7 @@ fn git_history_tells_age_where_file_times_cannot() {
     assert_eq!(found(&world), ["stale | moved.md"]);
 }
 
-fn gardener() -> World {
+pub fn gardener() -> World {
     let world = World::new();
     world.cli(&["new", "l", "--template", "gardener"]);
     world.edit("Loops/l/LOOP.md", "param_ignore:", "param_ignore: [Notes]");

@@ -142,14 +142,16 @@ fn arguments_that_are_not_json_do_not_run() {
     assert_has(world.mock.last_result(), "did not run");
 }
 
+/// A call as a model makes it under `tool_calls = "schema"`.
+fn step(tool: &str, arguments: Value) -> Step {
+    say(&json!({"call": {"tool": tool, "arguments": arguments}}).to_string())
+}
+
 #[test]
 fn a_small_model_calls_tools_through_a_schema() {
     for (provider, member) in [("ollama", "/format"), ("lab", "/response_format/json_schema/schema")] {
         let world = world_with(provider, "", "m");
         world.configure(&format!("[models.\"{provider}/m\"]\ntool_calls = \"schema\""));
-        let step = |tool: &str, arguments: Value| {
-            say(&json!({"call": {"tool": tool, "arguments": arguments}}).to_string())
-        };
         let report = world.run([
             step("read", json!({"path": "Notes/a.md", "offset": null})),
             say("{\"call\": {\"tool\": \"prop").cut(),
@@ -167,9 +169,6 @@ fn a_small_model_calls_tools_through_a_schema() {
 fn a_small_model_that_repeats_a_call_loses_that_tool_for_one_lap() {
     let world = world_with("ollama", "", "m");
     world.configure("[models.\"ollama/m\"]\ntool_calls = \"schema\"");
-    let step = |tool: &str, arguments: Value| {
-        say(&json!({"call": {"tool": tool, "arguments": arguments}}).to_string())
-    };
     let (search, ls) =
         (|| step("search_notes", json!({"query": "big"})), step("ls", json!({"path": "Notes"})));
     assert_ends(&world.run([search(), search(), ls, step("finish", json!({"reply": "Done."}))]), "ok", "");

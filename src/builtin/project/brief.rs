@@ -135,15 +135,15 @@ pub fn read(run: &mut Run) -> Result<Brief> {
     let answered: Vec<_> = asked
         .iter()
         .filter(|it| run.gathered.outbox.answers.contains(&it.standing.id))
-        .map(|it| it.title.clone())
+        .map(|it| it.standing.question.clone())
         .collect();
     let mut open = listed(Part::Questions);
     open.extend(
         asked
             .iter()
-            .filter(|it| it.standing.status == Status::Pending && !open.contains(&it.title))
+            .filter(|it| it.standing.status == Status::Pending && !open.contains(&it.standing.question))
             .take(5)
-            .map(|it| it.title.clone())
+            .map(|it| it.standing.question.clone())
             .collect::<Vec<_>>(),
     );
     open.retain(|question| !answered.contains(question));

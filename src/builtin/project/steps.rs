@@ -43,7 +43,7 @@ pub fn read_state(run: &mut Run) -> Result<(), Stop> {
         let title = stuck_question(stuck).draft("").map_err(Error::from)?.name;
         if asked::of_loop(run.workspace, &run.subject.name)?
             .iter()
-            .any(|it| it.standing.status == Status::Pending && is_same(&it.title, &title))
+            .any(|it| it.standing.status == Status::Pending && is_same(&it.standing.question, &title))
         {
             return Err(run.nothing_to_do("it waits for your answer on the bottleneck"));
         }

@@ -6,7 +6,7 @@ use std::ops::Range;
 use crate::inbox::{self, Choice};
 use crate::loops::templates::ASSISTANT;
 use crate::sys::{Error, text};
-use crate::vault::{Note, names};
+use crate::vault::{Change, Note, markdown, names};
 
 const MARK: &str = "] loopvault";
 /// Starts a reply's last line.
@@ -83,13 +83,8 @@ fn merged(mut spans: Vec<Range<usize>>) -> Vec<Range<usize>> {
 
 /// `text[span]` without the `holes`, which are [`merged`].
 fn without(text: &str, span: Range<usize>, holes: &[Range<usize>]) -> String {
-    let (mut kept, mut from) = (String::new(), span.start);
     let later = &holes[holes.partition_point(|hole| hole.end <= span.start)..];
-    for hole in later.iter().take_while(|hole| hole.start < span.end) {
-        kept += text.get(from..hole.start).unwrap_or_default();
-        from = hole.end;
-    }
-    kept + text.get(from..span.end).unwrap_or_default()
+    markdown::without(text, span.clone(), later.iter().take_while(|hole| hole.start < span.end))
 }
 
 /// Without the `>` that Obsidian carries on from a reply: right below it, or alone on the last lines.
@@ -250,6 +245,10 @@ impl RequestNote {
         let earlier = above.iter().filter_map(|reply| signature(reply, RAN).or(signature(reply, AGAIN)));
         let parts = [stamp, &message].into_iter().chain(earlier).chain(leave_to_repeat(&below));
         format!("r-{}", text::digest(parts))
+    }
+
+    pub fn replaced_by(&self, text: String) -> Change {
+        Change::Replace { path: self.note.path.clone(), before: self.note.text.clone(), text }
     }
 
     fn ending_with(&self, kept: &str, added: &str) -> String {

@@ -127,10 +127,7 @@ pub(super) fn sweep(workspace: &Workspace, writer: &Writer, loops: &[Loop], foun
             let warning = callout("warning", &when(workspace), &[format!("→ {}", inert::line(&words))]);
             let text =
                 it.with_reply(&if is_repeat { request_note::allowing_repeat(&warning) } else { warning });
-            writer.commit(
-                "sweep",
-                &[Change::Replace { path: path.clone(), before: it.note.text.clone(), text }],
-            )
+            writer.commit("sweep", &[it.replaced_by(text)])
         };
         let size = it.exchanges().last().map(|(message, _)| message.len());
         let said = match (subject, size) {
@@ -172,10 +169,7 @@ pub(super) fn sweep(workspace: &Workspace, writer: &Writer, loops: &[Loop], foun
 fn tell_wait(workspace: &Workspace, writer: &Writer, it: &RequestNote, why: &str) -> Result<()> {
     let why = format!("This waits, and runs by itself once it can: {}", text::clip(why, 400));
     let Some(text) = it.with_wait(&when(workspace), &inert::phrase(&why)) else { return Ok(()) };
-    writer.commit(
-        "reply",
-        &[Change::Replace { path: it.note.path.clone(), before: it.note.text.clone(), text }],
-    )
+    writer.commit("reply", &[it.replaced_by(text)])
 }
 
 fn has_original(workspace: &Workspace, copy: &str) -> bool {
@@ -191,7 +185,7 @@ fn when(workspace: &Workspace) -> String {
 fn reply(workspace: &Workspace, writer: &Writer, record: &str, callout: &str) -> Result<Option<String>> {
     let change = |(it, _): (RequestNote, Entry)| {
         let text = it.with_reply_replaced(record, callout)?;
-        Some(Change::Replace { path: it.note.path, before: it.note.text, text })
+        Some(it.replaced_by(text))
     };
     let Some(change) = all(workspace)?.into_iter().find_map(change) else { return Ok(None) };
     writer.commit("reply", std::slice::from_ref(&change)).map(|()| Some(change.path().to_string()))
@@ -277,7 +271,7 @@ fn claim(workspace: &Workspace, subject: &Loop, path: &str) -> Result<Option<(Re
         record.note.with_property("status", "started")?,
     )?);
     let text = it.with_reply(&request_note::answering(&callout("todo", &when(workspace), &stub), message));
-    changes.push(Change::Replace { path: path.to_string(), before: it.note.text.clone(), text });
+    changes.push(it.replaced_by(text));
     // Nothing runs unless all of it is durable. What is left half done ends as unknown.
     writer.commit("execute", &changes)?;
     workspace.journal.set_mark(STARTED, &id, &clock::utc(clock::now()))?;

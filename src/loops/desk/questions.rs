@@ -60,7 +60,6 @@ pub struct Question {
     waiting: Option<Pile>,
     filed: Option<Pile>,
     pub standing: Standing,
-    pub title: String,
     /// Which asking of its key this is, and when it was.
     order: (u32, String),
 }
@@ -173,9 +172,9 @@ impl Question {
             own("round").and_then(|round| round.parse().ok()).unwrap_or(1),
             own("created").unwrap_or_default(),
         );
-        let (id, title) = (card.id.clone(), card.title());
-        let standing = Standing { id, question: title.clone(), status, choice, reply, key: own("key") };
-        Ok(Some(Self { waiting, filed, standing, title, order }))
+        let (id, question) = (card.id.clone(), card.title());
+        let standing = Standing { id, question, status, choice, reply, key: own("key") };
+        Ok(Some(Self { waiting, filed, standing, order }))
     }
 
     fn card(&self) -> Option<&Card> {
@@ -285,7 +284,7 @@ pub fn ask(workspace: &Workspace, ask: Ask) -> Result<(Standing, bool), Refusal>
             if asked.is_some_and(|asked| !draft.extra.contains(&(ASKED, asked.to_string()))) {
                 let message = format!(
                     "this key belongs to “{}” ({}), whose words or options differ",
-                    earlier.title, earlier.standing.id
+                    earlier.standing.question, earlier.standing.id
                 );
                 return Err(unusable(&message, "Use another key, or collect that answer first."));
             }

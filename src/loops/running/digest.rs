@@ -69,7 +69,7 @@ impl Run<'_> {
                 .chain(&it.standing.reply)
                 .cloned()
                 .collect();
-            format!("“{}” {}", text::clip(&it.title, 200), text::one_line(&said.join(": ")))
+            format!("“{}” {}", text::clip(&it.standing.question, 200), text::one_line(&said.join(": ")))
         };
         let having = |status| all.iter().filter(move |it| it.standing.status == status);
         let new = capped(having(Status::Ready).map(line), ANSWER_LIMIT, 2 * ANSWER_LIMIT + 20);

@@ -83,7 +83,7 @@ impl Run<'_> {
         )?
         .into_iter()
         .filter(|it| it.standing.status == Status::Pending);
-        if own.chain(waiting.map(|it| it.title)).any(|earlier| same(&earlier) == title) {
+        if own.chain(waiting.map(|it| it.standing.question)).any(|earlier| same(&earlier) == title) {
             return Ok("That has been asked, and waits for the owner. Go on without the answer.");
         }
         if self.cards_made() >= self.most_cards() {
