@@ -74,7 +74,8 @@ impl Daemon<'_> {
         Ok(())
     }
 
-    /// Runs until it is told to stop; if it is killed, its workers die with it. Everything is read afresh at each look.
+    /// Runs until it is told to stop. If it is killed, its workers die with it, and a look that is
+    /// under way finishes its sweep. Everything is read afresh at each look.
     pub fn serve(&mut self, mut last_good: Workspace) -> Result<()> {
         let (mut broken_since, mut api) = (None, api::Api::default());
         let (mut pool, mut watch, mut told) =

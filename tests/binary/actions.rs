@@ -83,7 +83,7 @@ fn an_action_that_was_killed_is_unknown_and_never_resumes() {
     world.lose_state();
     world.sweep();
     assert_eq!(world.events().last().unwrap(), "started", "it is still running");
-    drop(sweep);
+    world.kill(sweep);
     eventually("the script's end", || !is_alive(&world.read("Loops/l/pid")));
     world.sweep();
     world.sweep();

@@ -61,7 +61,7 @@ fn one_machine_asks_the_server_loses_its_state_and_another_machine_collects() {
         assert_eq!(b.cli(&["handoff", "--show", "--topic", topic]).out.trim(), topic);
     }
     assert_has(world.read(a.pipe(&["report", "Findings"], "All good.").out.trim()), "All good.");
-    drop(daemon);
+    world.kill(daemon);
     assert_has(a.cli(&["ask", "Anybody?"]).err, "cannot be reached");
     world.lose_state();
     let _daemon = serve(&world, port);

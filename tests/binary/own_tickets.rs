@@ -74,7 +74,7 @@ fn a_ticket_that_fails_or_is_killed_says_so_and_does_not_run_again() {
     let daemon = world.background(&["serve"]);
     eventually("the request", || world.mock.requests().len() == 1);
     assert_has(world.read(NOTE), "assistant is working on it");
-    drop(daemon);
+    world.kill(daemon);
     eventually("the bad news", || (world.sweep(), world.read(NOTE)).1.contains("stopped before it ended"));
     assert_eq!((world.mock.requests().len(), world.cards("alert").len()), (1, 2));
 }

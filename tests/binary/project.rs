@@ -288,7 +288,7 @@ fn a_kill_in_each_state_resumes_with_no_second_dispatch() {
         world.mock.script(before.chain([Step::Silence]));
         let process = world.background(&["run", "l"]);
         eventually("the request that stalls", || world.mock.requests().len() == stalled + 1);
-        drop(process);
+        world.kill(process);
         let report = world.run([]);
         let dispatches =
             world.mock.requests().iter().filter(|request| offered(&request.body) == "read").count();

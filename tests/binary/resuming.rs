@@ -12,11 +12,6 @@ fn stall(world: &World, arguments: &[&str], requests: usize) -> Background {
     process
 }
 
-fn kill(world: &World, process: Background) {
-    drop(process);
-    std::fs::File::open(world.path("Loops/l")).unwrap().lock().unwrap();
-}
-
 fn staged() -> World {
     let world = World::with_loop("schedule: daily 9am\ngate: echo >> ran; echo from the gate", STAGES);
     world.look("01T08:00");
@@ -33,8 +28,8 @@ fn staged() -> World {
 #[test]
 fn a_killed_run_resumes_at_its_unfinished_stage_with_its_input_sources_and_counters() {
     let world = staged();
-    kill(&world, stall(&world, &["serve"], 4));
-    assert_has(world.sweep(), "interrupted l");
+    world.kill(stall(&world, &["serve"], 4));
+    world.sweep();
     assert_has(world.read(RECEIPT), "status: interrupted");
     world.mock.script([
         call("propose", json!({"title": "T", "summary": "", "evidence": [{"quote": PROMISE}]})),
@@ -50,13 +45,22 @@ fn a_killed_run_resumes_at_its_unfinished_stage_with_its_input_sources_and_count
 }
 
 #[test]
+fn the_sweep_that_finds_a_killed_run_says_so_once() {
+    let world = staged();
+    // Not a daemon, whose last look may be the one that finds it.
+    world.kill(stall(&world, &["run", "l"], 4));
+    assert_has(world.sweep(), "interrupted l");
+    assert_lacks(world.sweep(), "interrupted l");
+}
+
+#[test]
 fn a_run_resumes_only_once_and_only_within_catch_up() {
     for dies_again in [true, false] {
         let world = staged();
-        kill(&world, stall(&world, &["serve"], 4));
+        world.kill(stall(&world, &["serve"], 4));
         world.mock.script([Step::Silence]);
         if dies_again {
-            kill(&world, stall(&world, &["serve"], 1));
+            world.kill(stall(&world, &["serve"], 1));
         }
         world.look(if dies_again { "01T09:10" } else { "01T22:00" });
         assert_eq!(
@@ -76,7 +80,7 @@ fn a_run_resumes_only_once_and_only_within_catch_up() {
 #[test]
 fn run_finishes_a_killed_run_with_its_own_parameters_but_not_one_that_the_owner_stopped() {
     let world = staged();
-    kill(&world, stall(&world, &["run", "l", "--set", "param_tier=2"], 4));
+    world.kill(stall(&world, &["run", "l", "--set", "param_tier=2"], 4));
     assert_eq!(world.run([say("Done.")])["run"], "l/2027-03-01");
     assert_has(world.mock.told(0), "tier: 2");
     world.mock.script([Step::Silence]);

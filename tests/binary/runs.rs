@@ -207,7 +207,7 @@ fn a_second_run_is_skipped_and_a_killed_one_leaves_the_loop_free() {
     let first = world.background(&["run", "l"]);
     eventually("the first run's request", || world.mock.requests().len() == 1);
     assert_ends(&world.run([]), "skipped", "running already");
-    drop(first);
+    world.kill(first);
     assert_eq!(world.run([say("Done.")])["run"], "l/2027-03-01");
     assert_has(world.read("Loops/l/runs/2027-03-01/receipt.md"), "resumed after an interruption");
 }

@@ -1,6 +1,5 @@
 //! A proposal goes from its run to its action while writes fail and processes are killed.
 
-use std::process::Stdio;
 use std::time::{Duration, Instant};
 
 use crate::support::*;
@@ -148,13 +147,6 @@ fn a_fault_at_any_write_of_an_action_never_runs_it_twice() {
     fail_each_step(Phase::Execute);
 }
 
-/// Workers outlive their parent by a moment, and hold these locks until they are gone.
-fn wait_for_workers(world: &World) {
-    for folder in ["Loops/l", "Loops/l/records", ""] {
-        std::fs::File::open(world.path(folder)).iter().for_each(|folder| folder.lock().unwrap());
-    }
-}
-
 #[test]
 fn a_thousand_kills_lose_no_tick_and_repeat_no_action() {
     let (mut random, mut kills, mut usual) = (fastrand::Rng::with_seed(1), 0, [Duration::ZERO; 3]);
@@ -168,12 +160,11 @@ fn a_thousand_kills_lose_no_tick_and_repeat_no_action() {
         let world = world();
         for _ in 0..20 {
             let Some((phase, command)) = next(&world) else { break };
-            let mut child =
-                world.command(&words(&command)).stdout(Stdio::null()).stderr(Stdio::null()).spawn().unwrap();
+            let mut process = world.background(&words(&command));
             std::thread::sleep(usual[phase as usize].mul_f64(random.f64()));
-            child.kill().unwrap();
-            kills += usize::from(child.wait().unwrap().code().is_none());
-            wait_for_workers(&world);
+            process.0.kill().unwrap();
+            kills += usize::from(process.0.wait().unwrap().code().is_none());
+            world.kill(process);
             assert_whole(&world, &format!("kill {kills}"));
             if random.u8(..4) == 0 {
                 let _ = std::fs::remove_dir_all(world.outside("lv/state"));

@@ -209,7 +209,21 @@ impl World {
 
     pub fn background(&self, arguments: &[&str]) -> Background {
         let log = fs::File::options().create(true).append(true).open(self.outside("log")).unwrap();
+        // Its own children inherit this as standard error, so the lock lasts as long as any of them.
+        log.lock_shared().unwrap();
         Background(self.command(arguments).stdout(log.try_clone().unwrap()).stderr(log).spawn().unwrap())
+    }
+
+    /// Kills the only background command, and waits until its workers and its look have gone too:
+    /// they outlive it by a moment, in which they may hold a lock or finish a sweep.
+    pub fn kill(&self, process: Background) {
+        drop(process);
+        let locked = ["../log", "Loops/l", "Loops/l/records", ""].map(|path| self.path(path));
+        for file in locked.iter().filter_map(|path| fs::File::open(path).ok()) {
+            eventually("the end of every process", || file.try_lock().is_ok());
+            // Closing is not enough while another test's child has yet to exec.
+            file.unlock().unwrap();
+        }
     }
 
     pub fn log(&self) -> String {
