@@ -1,6 +1,6 @@
 //! A proposal goes from its run to its action while writes fail and processes are killed.
 
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use crate::support::*;
 
@@ -149,21 +149,20 @@ fn a_fault_at_any_write_of_an_action_never_runs_it_twice() {
 
 #[test]
 fn a_thousand_kills_lose_no_tick_and_repeat_no_action() {
-    let (mut random, mut kills, mut usual) = (fastrand::Rng::with_seed(1), 0, [Duration::ZERO; 3]);
-    let first = world();
-    while let Some((phase, command)) = next(&first) {
-        let start = Instant::now();
-        first.cli(&words(&command));
-        usual[phase as usize] = start.elapsed();
-    }
+    let (mut random, mut kills) = (fastrand::Rng::with_seed(1), 0);
+    let mut windows = [Duration::from_millis(50); 3];
     while kills < 1000 {
         let world = world();
         for _ in 0..20 {
             let Some((phase, command)) = next(&world) else { break };
             let mut process = world.background(&words(&command));
-            std::thread::sleep(usual[phase as usize].mul_f64(random.f64()));
+            let window = &mut windows[phase as usize];
+            std::thread::sleep(window.mul_f64(random.f64()));
             process.0.kill().unwrap();
-            kills += usize::from(process.0.wait().unwrap().code().is_none());
+            let was_running = process.0.wait().unwrap().code().is_none();
+            // Under any load it settles a little past the command's end, so every moment can be hit.
+            *window = window.mul_f64(if was_running { 1.04 } else { 0.9 });
+            kills += usize::from(was_running);
             world.kill(process);
             assert_whole(&world, &format!("kill {kills}"));
             if random.u8(..4) == 0 {
