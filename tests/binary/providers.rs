@@ -161,6 +161,8 @@ fn a_small_model_calls_tools_through_a_schema() {
         assert_eq!((&report["status"], report["cards"].as_array().unwrap().len()), (&json!("ok"), 1));
         let first = &world.mock.requests()[0].body;
         assert!(first.get("tools").is_none() && first.pointer(member).is_some(), "{first}");
+        assert_lacks(world.mock.told(0), "call finish and give it");
+        assert_has(world.mock.told(1).rsplit(PROMISE).next().unwrap(), "call finish and give it");
         assert_has(world.mock.told(2), "cut off");
     }
 }
