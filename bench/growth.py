@@ -3,7 +3,7 @@
 import os
 import shutil
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import NamedTuple
 
@@ -41,6 +41,7 @@ HEAD = (
     "`garden`",
 )
 TICKS = 5
+PLACES = 4
 BUSY_LOOPS, BUSY_SECONDS = 100, 60
 
 
@@ -68,18 +69,39 @@ def measure(vault: Vault) -> tuple[float, ...]:
     look = median_ms(lambda: vault.cli("serve", "--once"), 5)
     status = median_ms(lambda: vault.cli("status"), 5)
     garden = median_ms(lambda: vault.cli("garden"), 3)
-    cards, tickets = vault.cards(), vault.root / "Inbox/Tickets"
-
-    def approve() -> None:
-        card, before = cards.pop(), len(list(tickets.glob("[!.]*.md")))
-        card.write_text(card.read_text().replace("- [ ] Approve", "- [x] Approve"))
-        wait_until("a ticket appears", lambda: len(list(tickets.glob("[!.]*.md"))) > before)
-
     with vault.serving() as pid:
         wait_for_rest(pid)
         memory, cpu = idle(pid)
-        tick = median_ms(approve, TICKS, before=lambda: wait_for_rest(pid))
+        tick = tick_ms(vault, before=lambda: wait_for_rest(pid))
     return memory, cpu, look, tick, run, request, status, garden
+
+
+def tick_ms(vault: Vault, before: Callable[[], object]) -> float:
+    cards, tickets = vault.cards(), vault.root / "Inbox/Tickets"
+
+    def approve() -> None:
+        card, count = cards.pop(), len(list(tickets.glob("[!.]*.md")))
+        card.write_text(card.read_text().replace("- [ ] Approve", "- [x] Approve"))
+        wait_until("a ticket appears", lambda: len(list(tickets.glob("[!.]*.md"))) > count)
+
+    return median_ms(approve, TICKS, before=before)
+
+
+def tick_during_runs_ms(scratch: Path, binary: Path, model: Model) -> float:
+    """While every place for a run is taken by a script that spins, and more runs are due."""
+    vault = Vault(scratch / "spinning", binary, model)
+    vault.add_ledger(USUAL.rows)
+    vault.add_cards(USUAL.cards)
+    spin = "script: touch begun; until test -e ../stop; do true; done"
+    for number in range(1, USUAL.loops):
+        vault.add_loop(f"loop-{number}", spin, schedule="every 1s")
+    with vault.serving():
+        wait_until("the runs begin", lambda: len(list(vault.root.glob("Loops/*/begun"))) == PLACES)
+        tick = tick_ms(vault, before=lambda: time.sleep(1))
+        if len(list(vault.root.glob("Loops/*/begun"))) != PLACES:
+            raise SystemExit("a long run ended early")
+        (vault.root / "Loops/stop").touch()
+    return tick
 
 
 def runs_an_hour(scratch: Path, binary: Path, model: Model) -> float:

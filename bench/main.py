@@ -63,6 +63,8 @@ def main() -> None:
             table(growth.HEAD, growth.rows(scratch, given.binary, model))
         if "throughput" in parts:
             print(f"\nRuns an hour: {cell(growth.runs_an_hour(scratch, given.binary, model))}", flush=True)
+            tick = growth.tick_during_runs_ms(scratch, given.binary, model)
+            print(f"A tick during long runs: {cell(tick)} ms", flush=True)
         if "garden" in parts:
             garden(scratch, given.binary, given.peers, given.vault)
 
