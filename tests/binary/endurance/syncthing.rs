@@ -98,7 +98,9 @@ fn a_tick_on_the_phone_gives_one_action_also_offline_and_in_conflict() {
     let _awake = phone.start();
     eventually("the other actions", || acted() >= 4 && cards("") == 0 && cards("../phone/") == 0);
     eventually("the ledger on the phone", || {
-        world.read("../phone/Loops/l/ledger.md").matches("| done |").count() == 4
+        // It may arrive after the cards, or be in the midst of being replaced.
+        std::fs::read_to_string(world.outside("phone/Loops/l/ledger.md"))
+            .is_ok_and(|ledger| ledger.matches("| done |").count() == 4)
     });
     assert_has(format!("{:?}", world.files("Inbox/Done")), "sync-conflict");
     assert_eq!(
