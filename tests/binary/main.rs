@@ -32,6 +32,7 @@ mod serving;
 mod setup;
 mod shell;
 mod skills;
+mod snapshots;
 mod support;
 mod tickets;
 mod upkeep;
