@@ -131,12 +131,13 @@ mod tests {
         }
     }
 
+    #[test_with::path("../shared/data/llama-server")]
     #[test]
     fn llama_servers_overflow_and_loading_are_classified() {
         for (name, kind) in [("overflow-chat.txt", Kind::Overflow), ("503-loading.txt", Kind::Busy)] {
             let path = format!("{}/../shared/data/llama-server/{name}", env!("CARGO_MANIFEST_DIR"));
             let Ok(capture) = std::fs::read_to_string(&path) else {
-                return eprintln!("skipped: {path} is not there");
+                panic!("this test needs {path}");
             };
             let response = capture.rsplit("HTTP/1.1 ").next().unwrap();
             let body = response.trim().lines().last().unwrap();

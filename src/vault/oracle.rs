@@ -25,11 +25,12 @@ fn agrees(ours: &Value, theirs: &Json) -> bool {
     }
 }
 
+#[test_with::path("../shared/data/obsidian-tasks")]
 #[test]
 fn tasks_properties_headings_and_links_agree_with_obsidian() {
     let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("../shared/data/obsidian-tasks/expected");
     let Ok(files) = std::fs::read_dir(&folder) else {
-        return eprintln!("skipped: {} is not there", folder.display());
+        panic!("this test needs {}", folder.display());
     };
     let mut compared = 0;
     for file in files.map(|file| file.unwrap().path()).filter(|file| file.is_file()) {

@@ -72,8 +72,10 @@ fn many_sweeps_at_once_run_it_once() {
     assert_eq!((times_run(&world), world.events().len()), (1, 4));
 }
 
+#[test_with::executable(ps)]
 #[test]
 fn an_action_that_was_killed_is_unknown_and_never_resumes() {
+    require(&["ps"]);
     let (world, ticket) = ticket("action_script: cat >> done.jsonl; echo $$ > pid; sleep 999");
     world.tick(&ticket, "Execute");
     let sweep = world.background(&["sweep"]);

@@ -185,9 +185,10 @@ fn endurance_fifty_clients_ask_a_thousand_questions_and_a_flood_is_refused() {
     assert!(status == 429 && refusal.to_string().contains("2000 questions") && ask(1).0 == 200, "{refusal}");
 }
 
+#[test_with::env(LOOPVAULT_TEST_PROGRAMS)]
 #[test]
 fn the_official_mcp_client_asks_and_collects_over_both_transports() {
-    let Some(python) = real_program("python-with-mcp") else { return };
+    let python = real_program("python-with-mcp");
     let (world, port) = world();
     let _daemon = serve(&world, port);
     let mut command = Command::new(python);
@@ -200,9 +201,10 @@ fn the_official_mcp_client_asks_and_collects_over_both_transports() {
     assert_eq!(ran.out, "stdio: pending archived Yes\nhttp: pending archived Yes\n", "{ran:?}");
 }
 
+#[test_with::env(LOOPVAULT_TEST_PROGRAMS)]
 #[test]
 fn endurance_schemathesis_finds_nothing_against_the_document() {
-    let Some(program) = real_program("schemathesis") else { return };
+    let program = real_program("schemathesis");
     let (world, port) = world();
     let _daemon = serve(&world, port);
     // 422 is for text that has the right form and is blank, cannot be shown exactly, or reuses a key.

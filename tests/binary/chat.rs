@@ -121,8 +121,10 @@ fn with_no_terminal_nothing_beyond_the_grants_is_allowed() {
     assert_has(world.mock.last_result(), "not granted");
 }
 
+#[test_with::executable(python3)]
 #[test]
 fn at_a_terminal_it_edits_lines_asks_before_going_past_its_grants_and_stops_on_ctrl_c() {
+    require(&["python3"]);
     let world = world();
     let write = |path| call("write", json!({"path": path, "content": "x"}));
     world.mock.script([

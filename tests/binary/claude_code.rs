@@ -2,8 +2,8 @@
 
 use crate::support::*;
 
-fn world(properties: &str) -> Option<World> {
-    let program = real_program("claude")?;
+fn world(properties: &str) -> World {
+    let program = real_program("claude");
     let world = World::with_loop(
         &format!("model: claude-code/sonnet\n{properties}"),
         "The job is in the system prompt.",
@@ -19,16 +19,17 @@ fn world(properties: &str) -> Option<World> {
         "[providers.claude-code]\nbase_url = \"{}\"\nkey = {{ env = \"KEY\" }}",
         world.mock.url
     ));
-    Some(world)
+    world
 }
 
 fn read(path: &str) -> Step {
     call("mcp__loopvault__read", json!({"path": path}))
 }
 
+#[test_with::env(LOOPVAULT_TEST_PROGRAMS)]
 #[test]
 fn it_runs_our_tools_under_our_grants_and_is_offered_no_other() {
-    let Some(world) = world("gate: echo \"see @$HOME/diary.md\"") else { return };
+    let world = world("gate: echo \"see @$HOME/diary.md\"");
     world.write("../home/diary.md", "dear diary");
     world.write("../home/.claude/CLAUDE.md", "dear diary");
     let propose = call(
@@ -58,16 +59,18 @@ fn it_runs_our_tools_under_our_grants_and_is_offered_no_other() {
     assert_has(world.receipt(&report), "model: claude-code/sonnet\nlaps: 5\ntokens: 600");
 }
 
+#[test_with::env(LOOPVAULT_TEST_PROGRAMS)]
 #[test]
 fn our_limits_stop_it_before_its_next_request() {
-    let Some(world) = world("max_run_tokens: 5000") else { return };
+    let world = world("max_run_tokens: 5000");
     assert_ends(&world.run([read("Notes/a.md").using(9000)]), "failed", "max_run_tokens");
     assert_ends(&world.run([read("none"), read("none"), read("none")]), "failed", "three times");
 }
 
+#[test_with::env(LOOPVAULT_TEST_PROGRAMS)]
 #[test]
 fn a_refusal_is_a_failure_and_a_fallback_repeats_no_tool() {
-    let Some(world) = world("") else { return };
+    let world = world("");
     let refuse = || {
         http(
             400,

@@ -100,8 +100,10 @@ fn unreadable_notes_and_cycles_are_skipped_and_counted() {
     assert_eq!(world.cli(&["garden", "nowhere"]).code, 2);
 }
 
+#[test_with::executable(git)]
 #[test]
 fn git_history_tells_age_where_file_times_cannot() {
+    require(&["git"]);
     let world = World::bare();
     ["old", "edited", "uncommitted"]
         .iter()

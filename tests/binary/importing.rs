@@ -346,9 +346,10 @@ fn providers_keep_their_own_addresses_and_keys() {
     assert_has(&world.json(&["check", "xai-grok"])["problems"], "XAI_API_KEY");
 }
 
+#[test_with::path("../shared/data/openclaw")]
 #[test]
 fn what_openclaw_really_stores_and_prints_is_read() {
-    let Some(samples) = shared("openclaw") else { return };
+    let samples = shared("openclaw");
     let sample = |name: &str| samples.join(name).display().to_string();
     assert_eq!(fates(&import(&World::new(), &[&sample("jobs-2026.5.28.json")])), ["imported"; 3]);
 

@@ -28,8 +28,10 @@ fn world(lists: &str) -> World {
     world
 }
 
+#[test_with::executable(python3, ps)]
 #[test]
 fn a_servers_tools_are_under_the_lists_and_it_gets_a_clean_environment() {
+    require(&["python3", "ps"]);
     let world = world("allow_tools: [s__*]\ndeny_tools: [s__drop*]");
     assert_eq!(world.try_tool("s__whoami", json!({"a": 1})), "own=(redacted) leak=None {'a': 1}");
     assert_eq!(world.mock.tools(0), ["s__whoami", "s__oops", "s__hang", "fail"]);
@@ -39,15 +41,19 @@ fn a_servers_tools_are_under_the_lists_and_it_gets_a_clean_environment() {
     assert_has(world.cli(&["check"]).out, "s__whoami, s__oops, s__hang, fail");
 }
 
+#[test_with::executable(python3)]
 #[test]
 fn a_server_that_is_not_named_is_not_started() {
+    require(&["python3"]);
     let world = world("");
     assert_has(world.try_tool("s__whoami", json!({})), "no such tool");
     assert!(!world.outside("home/pid").exists());
 }
 
+#[test_with::executable(python3)]
 #[test]
 fn a_call_that_hangs_times_out_and_the_next_still_works() {
+    require(&["python3"]);
     let world = world("allow_tools: [s__*]");
     assert_ends(
         &world.run([call("s__hang", json!({})), call("s__whoami", json!({})), say("Done.")]),
@@ -70,9 +76,11 @@ fn a_server_that_is_missing_dies_or_never_speaks_blocks_the_loop() {
     }
 }
 
+#[test_with::env(LOOPVAULT_TEST_PROGRAMS)]
 #[test]
 fn the_protocols_own_reference_server_works_over_both_transports() {
-    let Some(program) = real_program("mcp-server-everything") else { return };
+    require(&["node"]);
+    let program = real_program("mcp-server-everything");
     let world = World::with_loop("allow_tools: [piped__echo, web__echo]", "Job.");
     // It would listen on every interface.
     let loopback_only = "const S = require('net').Server.prototype, listen = S.listen; S.listen = function (port, ...rest) { return listen.call(this, +port, '127.0.0.1', ...rest) }";

@@ -84,7 +84,9 @@ fn a_vault_that_cannot_be_read_and_a_target_that_is_down_still_end_in_one_alert(
 /// A time namespace moves the clock that counts sleep, as a real sleep does.
 #[cfg(target_os = "linux")]
 #[test]
+#[ignore = "needs unshare, and a kernel that lets it make user and time namespaces"]
 fn a_machine_that_has_just_woken_raises_no_alarm_until_it_has_had_time() {
+    require(&["unshare"]);
     let world = served();
     let after_sleep = |time: &str| {
         let plain = world.at(&format!("2027-03-{time}:00Z")).command(&[]);
@@ -101,9 +103,7 @@ fn a_machine_that_has_just_woken_raises_no_alarm_until_it_has_had_time() {
     };
     monitor(&world, "01T08:10");
     let woken = after_sleep("01T18:10");
-    if woken.err.starts_with("unshare:") {
-        return eprintln!("skipped: {}", woken.err);
-    }
+    assert!(!woken.err.starts_with("unshare:"), "this test needs user and time namespaces: {}", woken.err);
     assert_has(woken.out, "has just woken");
     assert_eq!((woken.code, after_sleep("01T18:20").code, kinds(&world).as_str()), (0, 1, "overdue"));
 }

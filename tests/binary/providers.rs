@@ -88,11 +88,12 @@ fn on_every_wire_a_cut_call_does_not_run_and_a_stream_that_ends_early_is_asked_a
     }
 }
 
+#[test_with::path("../shared/data/llama-server")]
 #[test]
 fn llama_servers_captures_replay() {
     for (file, api) in [("chat", "openai-chat"), ("responses", "openai-responses"), ("messages", "anthropic")]
     {
-        let Some(path) = shared(&format!("llama-server/{file}-stream-toolcall.txt")) else { return };
+        let path = shared(&format!("llama-server/{file}-stream-toolcall.txt"));
         let capture =
             std::fs::read_to_string(path).unwrap().replace("\r\n", "\n").replace("read_file", "read");
         let stream = capture.split_once("### RESPONSE").unwrap().1.split_once("\n\n").unwrap().1;
@@ -111,9 +112,10 @@ fn llama_servers_captures_replay() {
     }
 }
 
+#[test_with::path("../shared/data/llama-server")]
 #[test]
 fn llama_servers_cut_off_call_does_not_run() {
-    let Some(path) = shared("llama-server/chat-toolcall-truncated.txt") else { return };
+    let path = shared("llama-server/chat-toolcall-truncated.txt");
     let capture = std::fs::read_to_string(path).unwrap().replace("read_file", "ls");
     // It was captured whole, and we stream, so its message becomes one delta.
     let body = capture.split_once("\n{\"choices").map(|(_, rest)| format!("{{\"choices{rest}")).unwrap();

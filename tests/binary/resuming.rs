@@ -77,8 +77,10 @@ fn a_run_resumes_only_once_and_only_within_catch_up() {
     }
 }
 
+#[test_with::executable(kill)]
 #[test]
 fn run_finishes_a_killed_run_with_its_own_parameters_but_not_one_that_the_owner_stopped() {
+    require(&["kill"]);
     let world = staged();
     world.kill(stall(&world, &["run", "l", "--set", "param_tier=2"], 4));
     assert_eq!(world.run([say("Done.")])["run"], "l/2027-03-01");
@@ -90,8 +92,10 @@ fn run_finishes_a_killed_run_with_its_own_parameters_but_not_one_that_the_owner_
     assert_eq!(world.run([say("One."), say("Two.")])["run"], "l/2027-03-01-3");
 }
 
+#[test_with::executable(kill)]
 #[test]
 fn a_shutdown_stops_runs_which_resume_and_waits_for_an_action() {
+    require(&["kill"]);
     let world = World::with_loop(
         "action_script: touch begun; until test -e go; do sleep 0.05; done; echo >> ran",
         "Job.",

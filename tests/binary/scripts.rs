@@ -82,8 +82,10 @@ fn verify_gets_the_result_as_data() {
     );
 }
 
+#[test_with::executable(ps)]
 #[test]
 fn a_timeout_or_a_kill_takes_the_whole_process_group() {
+    require(&["ps"]);
     let world = World::with_loop("script: sleep 999 & echo $! > pid; wait\ntimeout: 2s", "");
     assert_ends(&world.run([]), "failed", "ran out of time");
     eventually("the child's end", || !is_alive(&world.read("Loops/l/pid")));

@@ -15,8 +15,8 @@ fn world() -> World {
     world
 }
 
-#[test]
-fn the_units_are_valid_with_awkward_paths_and_hold_no_key() {
+/// Installs the service from awkward paths, and checks all that needs no systemd.
+fn installed_awkwardly() -> World {
     let world = world();
     let (vault, program) = (world.outside("100% $HOME \"x\""), world.outside("my programs"));
     std::fs::rename(world.path(""), &vault).and_then(|()| std::fs::create_dir(world.path(""))).unwrap();
@@ -43,7 +43,19 @@ fn the_units_are_valid_with_awkward_paths_and_hold_no_key() {
     );
     assert_lacks(unit, "sk-only");
     assert_has(world.read("../home/told"), "--user enable loopvault-monitor.timer");
-    let Some(analyze) = real_program("systemd-analyze") else { return };
+    world
+}
+
+#[test]
+fn the_units_quote_awkward_paths_and_hold_no_key() {
+    installed_awkwardly();
+}
+
+#[test_with::env(LOOPVAULT_TEST_PROGRAMS)]
+#[test]
+fn the_units_are_valid_with_awkward_paths_and_hold_no_key() {
+    let world = installed_awkwardly();
+    let analyze = real_program("systemd-analyze");
     let mut verify = Command::new(analyze);
     verify.args(["verify", "--recursive-errors=no"]).args(files_under(&world.path(UNITS)));
     let verified = finish(verify);

@@ -148,8 +148,10 @@ fn the_daemon_outlives_broken_settings() {
     eventually("the decision", || world.events().len() == 2);
 }
 
+#[test_with::executable(ps)]
 #[test]
 fn workers_die_with_the_daemon_and_the_run_is_marked_interrupted() {
+    require(&["ps"]);
     let world = World::with_loop("schedule: daily 9am\nscript: echo $$ > pid; echo >> ran; sleep 999", "");
     world.look("01T08:00");
     let daemon = world.at("2027-03-01T09:01:00Z").background(&["serve"]);

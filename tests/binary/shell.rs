@@ -34,8 +34,10 @@ fn the_shell_reads_what_is_granted_and_nothing_else() {
     }
 }
 
+#[test_with::executable(python3)]
 #[test]
 fn the_shell_writes_in_scratch_and_granted_folders_and_never_in_the_vault() {
+    require(&["python3"]);
     let world = shell("allow_write: [., ~/out]");
     world.write("../home/out/keep", "");
     assert_eq!(
@@ -60,8 +62,10 @@ fn the_shell_writes_in_scratch_and_granted_folders_and_never_in_the_vault() {
     );
 }
 
+#[test_with::executable(curl, python3)]
 #[test]
 fn the_network_needs_its_grant_and_local_sockets_stay_closed() {
+    require(&["curl", "python3"]);
     let world = shell("allow_hosts: [127.0.0.1]");
     assert_has(world.exec(&fetch(&world)), "Error");
     assert!(world.mock.visits().is_empty());
@@ -75,8 +79,10 @@ fn the_network_needs_its_grant_and_local_sockets_stay_closed() {
     );
 }
 
+#[test_with::executable(curl)]
 #[test]
 fn a_listed_command_has_the_network_and_secrets_but_no_shell_and_no_more_files() {
+    require(&["curl"]);
     let world =
         World::with_loop("allow_commands: [curl -sS, printenv, echo, cat]\nallow_secrets: [TOKEN]", "Job.");
     world.configure("[secrets]\nTOKEN = { command = \"echo invented-token-42\" }");
@@ -108,8 +114,10 @@ fn the_environment_is_clean_and_the_parents_cannot_be_read() {
     );
 }
 
+#[test_with::executable(git, jq, python3)]
 #[test]
 fn ordinary_programs_work() {
+    require(&["git", "jq", "python3"]);
     let world = shell("");
     let script = "git init -q r && cd r && echo '{\"a\":2}' > f && git add f && git -c user.name=n -c user.email=e@e.example commit -qm m && \
         git show HEAD:f | jq .a && python3 -c 'import json, ssl, subprocess, tempfile; tempfile.mkstemp(); subprocess.run([\"echo\", \"py\"])'";
@@ -117,8 +125,10 @@ fn ordinary_programs_work() {
     assert_eq!(world.try_tool("exec", json!({"command": "ls", "workdir": "Notes"})), "a.md");
 }
 
+#[test_with::executable(ps)]
 #[test]
 fn exec_waits_for_its_command_and_a_timeout_takes_the_whole_group() {
+    require(&["ps"]);
     let world = shell("allow_write: [~/out]");
     world.write("../home/out/pid", "");
     assert_eq!(world.exec("sleep 2; echo waited"), "waited");
@@ -131,8 +141,10 @@ fn exec_waits_for_its_command_and_a_timeout_takes_the_whole_group() {
 /// Starts a job in a process group of its own, as `timeout` does.
 const STRAY_JOB: &str = "set -m; sleep 999 & echo $! > ~/out/pid";
 
+#[test_with::executable(ps)]
 #[test]
 fn a_job_in_its_own_group_ends_with_the_command_or_its_timeout() {
+    require(&["ps"]);
     let world = shell("allow_write: [~/out]");
     for arguments in
         [json!({"command": STRAY_JOB}), json!({"command": format!("{STRAY_JOB}; wait"), "timeoutSeconds": 2})]
@@ -142,8 +154,10 @@ fn a_job_in_its_own_group_ends_with_the_command_or_its_timeout() {
     }
 }
 
+#[test_with::executable(ps)]
 #[test]
 fn a_command_and_its_jobs_end_when_loopvault_is_killed() {
+    require(&["ps"]);
     let world = shell("allow_write: [~/out]");
     world.write("../home/out/pid", "");
     world.mock.script([call("exec", json!({"command": format!("{STRAY_JOB}; wait")}))]);
@@ -164,9 +178,11 @@ fn a_granted_folder_is_made_for_a_command_but_not_in_a_dry_run() {
     assert!(!world.outside("home/log.txt").exists() && !world.path("Drafts").exists());
 }
 
+#[test_with::executable(python3)]
 #[test]
 #[cfg(target_os = "linux")]
 fn a_command_can_truncate_its_own_files_where_landlock_covers_that() {
+    require(&["python3"]);
     use landlock::{AccessFs, CompatLevel, Compatible, Ruleset, RulesetAttr};
     let strict = Ruleset::default().set_compatibility(CompatLevel::HardRequirement);
     let told = shell("").exec("echo abc > f; python3 -c \"import os; os.truncate('f', 1)\" && cat f");

@@ -88,8 +88,10 @@ fn an_agent_that_does_not_say_done_is_failed_or_unknown_and_never_run_again() {
     }
 }
 
+#[test_with::executable(git, curl)]
 #[test]
 fn link_finder_goes_from_discovery_to_a_pushed_branch() {
+    require(&["git", "curl"]);
     let world = World::new();
     let git = |arguments: &str| {
         let ran = finish({

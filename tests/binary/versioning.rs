@@ -60,8 +60,10 @@ fn undo_restores_each_byte_and_leaves_a_note_that_has_changed_since() {
     assert_eq!(["l/2027-03-09", "nonsense"].map(|run| world.cli(&["undo", run]).code), [2, 2]);
 }
 
+#[test_with::executable(git)]
 #[test]
 fn git_gets_one_commit_a_run_or_sweep_and_none_of_the_owners_work() {
+    require(&["git"]);
     let world = writer();
     world.setting("git: true");
     assert_has(world.cli(&["check"]).out, "not a repository");
@@ -82,8 +84,10 @@ fn git_gets_one_commit_a_run_or_sweep_and_none_of_the_owners_work() {
     assert_eq!(git(&world, "status --porcelain"), left);
 }
 
+#[test_with::executable(git)]
 #[test]
 fn commits_wait_while_git_is_busy_and_a_long_wait_raises_one_alert() {
+    require(&["git"]);
     let world = World::with_loop("script: echo Hello", "");
     world.setting("git: true");
     git(&world, "init -q");

@@ -220,11 +220,12 @@ mod tests {
 
     use super::*;
 
+    #[test_with::path("../shared/data/obsidian-tasks")]
     #[test]
     fn resolved_and_unresolved_links_agree_with_obsidian() {
         let data = std::path::Path::new(env!("CARGO_MANIFEST_DIR")).join("../shared/data/obsidian-tasks");
         let Ok(vault) = Vault::at(&data.join("vault")) else {
-            return eprintln!("skipped: {} is not there", data.display());
+            panic!("this test needs {}", data.display());
         };
         let scan = Scan::read(&vault, &Options::of(&vault).unwrap(), &|_, _| {});
         let mut differing = vec![];

@@ -29,8 +29,10 @@ fn it_opens_with_no_problem_and_a_look_repeats_nothing() {
     assert_eq!(world.times_run("counter"), 2);
 }
 
+#[test_with::executable(jq)]
 #[test]
 fn its_seals_hold_and_its_decisions_stand_with_or_without_the_state() {
+    require(&["jq"]);
     for has_state in [true, false] {
         let world = stored();
         if !has_state {
@@ -56,8 +58,10 @@ fn its_seals_hold_and_its_decisions_stand_with_or_without_the_state() {
     }
 }
 
+#[test_with::executable(jq)]
 #[test]
 fn its_seals_break_when_the_card_the_record_or_the_contract_changes() {
+    require(&["jq"]);
     for (path, from, to) in [
         (TICKET, "Do Approved", "Do more"),
         ("Loops/l/records/r-3b77751a253422f0.md", "Do Approved", "Do more"),

@@ -150,8 +150,10 @@ fn routes() {
     assert_kept("routes", &facts);
 }
 
+#[test_with::executable(jq)]
 #[test]
 fn json_and_exit_codes() {
+    require(&["jq"]);
     let (world, mut facts) = (stored(), Facts::new());
     let payload = json!({"kind": "agentTurn", "message": "Read https://example.org/feed."});
     let job = json!({"id": "j", "name": "feed", "schedule": {"kind": "cron", "expr": "0 4 * * *"}, "payload": payload});

@@ -64,9 +64,10 @@ impl Side {
     }
 }
 
+#[test_with::env(LOOPVAULT_TEST_PROGRAMS)]
 #[test]
 fn a_tick_on_the_phone_gives_one_action_also_offline_and_in_conflict() {
-    let Some(program) = real_program("syncthing") else { return };
+    let program = real_program("syncthing");
     let world = World::with_loop("action_script: echo >> ../../../acted\nexecute_on_approve: true", "Job.");
     world.setting("settle: 1s");
     let [online, offline, ours_newer, theirs_newer] =

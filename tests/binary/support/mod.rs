@@ -420,22 +420,36 @@ pub fn is_alive(pid: &str) -> bool {
     String::from_utf8_lossy(&state).trim().starts_with(|state| state != 'Z')
 }
 
-/// A file or folder of the data beside the checkout, or a line that says it is not there.
-pub fn shared(path: &str) -> Option<PathBuf> {
+// A test that calls one of the next three has a `test_with` attribute, which ignores it where the thing
+// is missing. That is decided at compile time, and this line has Cargo compile again when the variable changes.
+const _: Option<&str> = option_env!("LOOPVAULT_TEST_PROGRAMS");
+
+/// A file or folder of the data beside the checkout.
+#[track_caller]
+pub fn shared(path: &str) -> PathBuf {
     let path = Path::new(env!("CARGO_MANIFEST_DIR")).join("../shared/data").join(path);
-    if !path.exists() {
-        eprintln!("skipped: {} is not there", path.display());
-    }
-    path.exists().then_some(path)
+    assert!(path.exists(), "this test needs {}", path.display());
+    path
 }
 
-/// A real program from the folder that `.ci/run` installs them in, or a line that says it is not there.
-pub fn real_program(name: &str) -> Option<PathBuf> {
+/// A real program from the folder that `.ci/run` installs them in.
+#[track_caller]
+pub fn real_program(name: &str) -> PathBuf {
     let path = std::env::var_os("LOOPVAULT_TEST_PROGRAMS").map(|folder| Path::new(&folder).join(name));
-    if path.is_none() {
-        eprintln!("skipped: LOOPVAULT_TEST_PROGRAMS does not name a folder with {name}");
-    }
+    let Some(path) = path.filter(|path| path.exists()) else {
+        panic!("this test needs {name} in the folder that LOOPVAULT_TEST_PROGRAMS names; see .ci/run")
+    };
     path
+}
+
+/// Fails unless each program is on the PATH. A test that expects a command to be refused would pass without it.
+#[track_caller]
+pub fn require(programs: &[&str]) {
+    let path = std::env::var_os("PATH").unwrap_or_default();
+    for program in programs {
+        let is_there = std::env::split_paths(&path).any(|folder| folder.join(program).is_file());
+        assert!(is_there, "this test needs {program} on the PATH");
+    }
 }
 
 /// A port on loopback that was free a moment ago.
