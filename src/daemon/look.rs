@@ -5,7 +5,8 @@ use std::io::{BufRead, BufReader, Write};
 use std::process::{Child, ChildStdout};
 use std::time::Duration;
 
-use super::{PATIENCE, pool};
+use super::pool;
+use super::timing::BROKEN_ALERT_DELAY;
 use crate::loops::define::Loop;
 use crate::loops::reporting::board;
 use crate::loops::work::{Found, Notice};
@@ -41,7 +42,7 @@ pub(super) fn update_board(
 /// The other process's side. It says what it found, and updates the board once it has heard what to
 /// put on it, so that no work waits for the board.
 pub fn look_for_parent(workspace: &Workspace, say: impl Fn(&Found)) -> Result<()> {
-    let (loops, found) = look(workspace, Some(PATIENCE))?;
+    let (loops, found) = look(workspace, Some(BROKEN_ALERT_DELAY))?;
     say(&found);
     if let Some(notices) = hear::<Vec<Notice>>(&mut std::io::stdin().lock()) {
         say(&update_board(workspace, &loops, true, &notices));
@@ -65,7 +66,7 @@ impl Look {
             it.hear().map(|found| (it, found))
         };
         apart().map_or_else(
-            || look(workspace, Some(PATIENCE)).map(|(loops, found)| (Self::Here(loops), found)),
+            || look(workspace, Some(BROKEN_ALERT_DELAY)).map(|(loops, found)| (Self::Here(loops), found)),
             Ok,
         )
     }

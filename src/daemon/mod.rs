@@ -3,8 +3,10 @@
 
 pub mod api;
 mod look;
+mod news;
 mod pool;
 pub mod service;
+mod timing;
 mod watch;
 
 use std::collections::HashSet;
@@ -14,6 +16,7 @@ use std::time::{Duration, Instant};
 use jiff::Timestamp;
 
 pub use look::{LOOK_COMMAND, look_for_parent};
+pub use news::News;
 pub use pool::{WORKER_COMMAND, die_with_parent};
 
 use crate::loops::Workspace;
@@ -23,25 +26,13 @@ use crate::loops::work::{Found, Happening, Notice, Task, Work};
 use crate::sys::{Result, clock, interrupt};
 use look::{Look, look};
 use pool::Pool;
+use timing::{BROKEN_ALERT_DELAY, MAX_SCAN_INTERVAL, SHUTDOWN_GRACE};
 use watch::Watch;
 
-/// The longest time between two looks, for when no file event arrives.
-const BACKSTOP: Duration = Duration::from_secs(600);
 /// How often the wall clock is read, which is how waking from sleep is noticed.
 const PULSE: Duration = Duration::from_secs(1);
 /// How often running work is checked for having ended.
 const REAP: Duration = Duration::from_millis(10);
-/// How long a loop may be broken before its alert, while somebody may be typing in it.
-const PATIENCE: Duration = Duration::from_secs(120);
-
-/// How long a shutdown waits for work that could not resume.
-pub const FAREWELL: Duration = Duration::from_secs(60);
-
-pub enum News {
-    Notice(Notice),
-    /// What a worker printed: its report, as JSON.
-    Finished(String),
-}
 
 pub struct Daemon<'a> {
     pub vault: PathBuf,
@@ -89,7 +80,7 @@ impl Daemon<'_> {
             if let Some(problem) = opened
                 .as_ref()
                 .err()
-                .filter(|_| broken_since.is_some_and(|since| since.elapsed() >= PATIENCE))
+                .filter(|_| broken_since.is_some_and(|since| since.elapsed() >= BROKEN_ALERT_DELAY))
             {
                 found.tolerate(
                     None,
@@ -117,7 +108,7 @@ impl Daemon<'_> {
             let has_problem = found.notices.iter().any(|notice| notice.kind == Happening::Problem);
             found.look_again_at(clock::after(
                 clock::now(),
-                if has_problem || !watch.is_complete() { BACKSTOP / 20 } else { BACKSTOP },
+                if has_problem || !watch.is_complete() { MAX_SCAN_INTERVAL / 20 } else { MAX_SCAN_INTERVAL },
             ));
             found.notices.retain(|notice| notice.kind != Happening::Settling);
             let due = found.look_again;
@@ -137,11 +128,11 @@ impl Daemon<'_> {
         if !pool.is_idle() {
             let message = format!(
                 "stopping once what cannot resume has ended, or in {}",
-                clock::show_duration(FAREWELL)
+                clock::show_duration(SHUTDOWN_GRACE)
             );
             (self.tell)(News::Notice(Notice { kind: Happening::Waiting, owner: None, card: None, message }));
         }
-        while !pool.is_idle() && start.elapsed() < FAREWELL && !interrupt::is_raised() {
+        while !pool.is_idle() && start.elapsed() < SHUTDOWN_GRACE && !interrupt::is_raised() {
             std::thread::sleep(REAP);
             pool.reap(self.tell);
         }

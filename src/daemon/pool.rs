@@ -10,7 +10,8 @@ use std::time::{Duration, Instant};
 
 use jiff::Timestamp;
 
-use super::{BACKSTOP, News};
+use super::news::News;
+use super::timing::MAX_SCAN_INTERVAL;
 use crate::loops::work::{Happening, Notice, Task, Work};
 use crate::sys::{Context, Error, Result, clock, process};
 
@@ -163,7 +164,8 @@ impl Pool {
 
     fn note_attempt(&mut self, work: &Work) {
         let (attempts, next) = self.tried.entry(work.clone()).or_insert((0, Timestamp::MIN));
-        *next = clock::after(clock::now(), Duration::from_secs(1 << (*attempts).min(12)).min(BACKSTOP));
+        *next =
+            clock::after(clock::now(), Duration::from_secs(1 << (*attempts).min(12)).min(MAX_SCAN_INTERVAL));
         *attempts += 1;
     }
 }

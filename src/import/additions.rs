@@ -8,7 +8,7 @@ use std::path::PathBuf;
 
 use toml_edit::{InlineTable, Item, Table, value};
 
-use super::numbered;
+use super::naming::numbered;
 use crate::sys::config::{self, Config};
 use crate::sys::secret::Source;
 use crate::sys::{Context, Result};

@@ -4,9 +4,10 @@ use serde_json::Value;
 use toml_edit::{Table, value};
 
 use super::additions::{self, Key};
+use super::draft::Draft;
 use super::job::Job;
-use super::notes::Draft;
-use super::{Need, Plan};
+use super::plan::Plan;
+use super::report::Need;
 use crate::loops::define::keys::Key as Knob;
 use crate::sys::secret::Source;
 use crate::sys::text;

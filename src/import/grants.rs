@@ -4,10 +4,11 @@
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
+use super::draft::Draft;
 use super::home::texts;
 use super::job::Job;
-use super::notes::Draft;
-use super::{Need, Plan};
+use super::plan::Plan;
+use super::report::Need;
 use crate::loops::define::Loop;
 use crate::loops::define::keys::{FOR_RUN, Key};
 use crate::sys::{config, text};

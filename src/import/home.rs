@@ -5,7 +5,10 @@ use std::path::{Path, PathBuf};
 
 use serde_json::Value;
 
-use super::source;
+use super::additions::Key;
+use super::files;
+use super::keys::{is_secret_name, is_variable, lookalikes, reference};
+use crate::sys::secret::Source;
 use crate::sys::{Error, Result, config, text};
 
 const MOST_INCLUDES: usize = 100;
@@ -48,7 +51,7 @@ impl Home {
             variables.extend(value.as_str().map(|value| (name.clone(), value.to_string())));
         }
         if folder.join(".env").is_file() {
-            variables.extend(source::text(&folder.join(".env"))?.lines().filter_map(assignment));
+            variables.extend(files::text(&folder.join(".env"))?.lines().filter_map(assignment));
         }
         variables.retain(|_, value| !value.trim().is_empty());
         Ok(Self { folder: Some(folder.to_path_buf()), profiles: profiles(folder), settings, variables })
@@ -95,12 +98,67 @@ impl Home {
     }
 }
 
+/// Finding keys.
+impl Home {
+    /// A setting that is a key or refers to one. `None` if only OpenClaw can get at it.
+    pub fn key(&self, setting: &Value) -> Option<Key> {
+        let written = setting.as_str().map(str::trim).filter(|written| !written.is_empty());
+        let named =
+            written.and_then(reference).or(setting["id"].as_str().filter(|_| setting["source"] == "env"));
+        match named {
+            Some(name) => Some(self.variable(name).unwrap_or(Key::Elsewhere(Source::Env(name.to_string())))),
+            None => written.map(|key| Key::Value(key.to_string())),
+        }
+    }
+
+    pub fn variable(&self, name: &str) -> Option<Key> {
+        self.variables.get(name).cloned().map(Key::Value)
+    }
+
+    /// `text` with each `${NAME}` filled in that the home folder defines.
+    pub fn fill(&self, text: &str) -> String {
+        self.variables
+            .iter()
+            .fold(text.to_string(), |text, (name, value)| text.replace(&format!("${{{name}}}"), value))
+    }
+
+    /// The variables that `text` names.
+    pub fn named_in(&self, text: &str) -> Vec<String> {
+        let words: std::collections::BTreeSet<_> =
+            text.split(|c: char| !c.is_ascii_alphanumeric() && c != '_').collect();
+        self.variables.keys().filter(|name| words.contains(name.as_str())).cloned().collect()
+    }
+
+    /// The keys in `text`, longest first, each with its variable's name if it has one.
+    pub fn keys_in(&self, text: &str) -> Vec<(Option<String>, String)> {
+        fn gather<'a>(name: &str, value: &'a Value, keys: &mut Vec<&'a str>) {
+            let is_key =
+                ["key", "token", "secret", "password"].iter().any(|end| name.to_lowercase().ends_with(end));
+            keys.extend(value.as_str().filter(|key| is_key && reference(key).is_none()));
+            members(value).for_each(|(name, inner)| gather(name, inner, keys));
+            items(value).for_each(|inner| gather(name, inner, keys));
+        }
+        let mut keys = vec![];
+        self.profiles.iter().chain([&self.settings]).for_each(|value| gather("", value, &mut keys));
+        keys.extend(
+            self.variables.iter().filter(|(name, _)| is_secret_name(name)).map(|(_, key)| key.as_str()),
+        );
+        keys.retain(|key| key.len() >= 8 && text.contains(key));
+        keys.extend(lookalikes(text));
+        keys.sort_by_key(|key| (std::cmp::Reverse(key.len()), *key));
+        keys.dedup();
+        let name =
+            |key: &str| self.variables.iter().find(|(_, value)| *value == key).map(|(name, _)| name.clone());
+        keys.into_iter().map(|key| (name(key), key.to_string())).collect()
+    }
+}
+
 /// A line of a `.env` file.
 fn assignment(line: &str) -> Option<(String, String)> {
     let (name, value) = line.trim().trim_start_matches("export ").split_once('=')?;
     let bare = text::unquote(value);
     let value = if bare == value.trim() { text::unquote(bare.split(" #").next()?) } else { bare };
-    super::keys::is_variable(name.trim()).then(|| (name.trim().to_string(), value.to_string()))
+    is_variable(name.trim()).then(|| (name.trim().to_string(), value.to_string()))
 }
 
 fn settings(file: &Path, included: &mut usize) -> Result<Value> {
@@ -110,7 +168,7 @@ fn settings(file: &Path, included: &mut usize) -> Result<Value> {
             .file(file.display())
             .fix("Remove the cycle."));
     }
-    let mut value = source::parse(file, &source::text(file)?)?;
+    let mut value = files::parse(file, &files::text(file)?)?;
     include(&mut value, file, included)?;
     Ok(value)
 }
@@ -146,15 +204,15 @@ fn profiles(folder: &Path) -> Vec<Value> {
     let mut agents: Vec<_> = agents.map(|agent| agent.path().join("agent")).collect();
     agents.sort_by_key(|agent| (!agent.ends_with("main/agent"), agent.clone()));
     let databases =
-        agents.iter().map(|agent| agent.join("openclaw-agent.sqlite")).chain([folder.join(source::STORE)]);
+        agents.iter().map(|agent| agent.join("openclaw-agent.sqlite")).chain([folder.join(files::STORE)]);
     let rows = |file: PathBuf| {
         let tables = ["auth_profile_store", "config_machine_state"].into_iter();
-        tables.filter_map(move |table| source::query(&file, table).ok()?).flatten()
+        tables.filter_map(move |table| files::query(&file, table).ok()?).flatten()
     };
     let cells =
         |row: Value| members(&row).filter_map(|(_, it)| it.as_str().map(str::to_string)).collect::<Vec<_>>();
     let stored = databases.flat_map(rows).flat_map(cells);
-    let filed = agents.iter().filter_map(|agent| source::text(&agent.join("auth-profiles.json")).ok());
+    let filed = agents.iter().filter_map(|agent| files::text(&agent.join("auth-profiles.json")).ok());
     let stores = stored.chain(filed).filter_map(|json| serde_json::from_str::<Value>(&json).ok());
     stores
         .flat_map(|store| members(&store["profiles"]).map(|(_, it)| it.clone()).collect::<Vec<_>>())

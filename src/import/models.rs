@@ -4,10 +4,13 @@ use serde_json::Value;
 use toml_edit::{Table, value};
 
 use super::additions::{self, Key};
+use super::draft::Draft;
 use super::home::{items, members, texts};
 use super::job::Job;
-use super::notes::Draft;
-use super::{Need, Plan, keys, numbered};
+use super::keys;
+use super::naming::numbered;
+use super::plan::Plan;
+use super::report::Need;
 use crate::agent::{Model, Thinking};
 use crate::loops::define::keys::Key as Knob;
 use crate::sys::secret::Source;

@@ -2,8 +2,12 @@
 
 use std::time::Duration;
 
+use super::draft::Draft;
 use super::job::{Job, Work};
-use super::{Account, Fate, Need, ORIGIN, Plan, attach, numbered, timing};
+use super::naming::numbered;
+use super::plan::{ORIGIN, Plan};
+use super::report::{Account, Fate, Need};
+use super::{attach, timing};
 use crate::loops::define::Loop;
 use crate::loops::define::keys::{Key, Place};
 use crate::loops::skills;
@@ -14,71 +18,6 @@ use crate::vault::{Note, active, inert, names, properties};
 const MESSAGE_TIMEOUT: u64 = 3600;
 const COMMAND_TIMEOUT: u64 = 600;
 const LONGEST_TIMEOUT: u64 = 86_400;
-
-/// A loop in the making.
-#[derive(Default)]
-pub struct Draft {
-    pub name: String,
-    /// Each key with its lines of YAML.
-    properties: Vec<(Key, String)>,
-    changes: Vec<String>,
-    needs: Vec<Need>,
-}
-
-impl Draft {
-    pub fn set(&mut self, key: Key, value: impl AsRef<str>) {
-        self.properties.push((key, format!("{}: {}\n", key.name(), properties::scalar(value.as_ref()))));
-    }
-
-    /// Unless it is empty.
-    pub fn list(&mut self, key: Key, items: Vec<String>) {
-        if !items.is_empty() {
-            self.set_list(key, items);
-        }
-    }
-
-    pub fn set_list(&mut self, key: Key, items: Vec<String>) {
-        let lines: String = items.iter().map(|item| format!("\n  - {}", properties::string(item))).collect();
-        self.properties
-            .push((key, format!("{}:{}\n", key.name(), if items.is_empty() { " []" } else { &lines })));
-    }
-
-    pub fn change(&mut self, change: impl Into<String>) {
-        let change = change.into();
-        if !self.changes.contains(&change) {
-            self.changes.push(change);
-        }
-    }
-
-    pub fn need(&mut self, need: Need) {
-        if self.needs.iter().all(|earlier| earlier.key != need.key) {
-            self.needs.push(need);
-        }
-    }
-
-    fn yaml(&self, place: Place) -> String {
-        self.properties
-            .iter()
-            .filter(|(key, _)| key.row().place == place)
-            .map(|(_, lines)| lines.as_str())
-            .collect()
-    }
-
-    /// For the owner: a comment goes to no model.
-    fn comment(&self) -> String {
-        let needs: Vec<_> = self.needs.iter().map(|need| need.line().replace("%%", "% %")).collect();
-        let needs = if needs.is_empty() { String::new() } else { inert::fence(&needs.join("\n")) };
-        let changes = self.changes.iter().map(|change| format!("- {}\n", inert::phrase(change))).collect();
-        let sections = [("It may need:", needs), ("What differs:", changes)].into_iter();
-        let sections: String = sections
-            .filter(|(_, lines)| !lines.is_empty())
-            .map(|(title, lines)| format!("\n{title}\n{lines}"))
-            .collect();
-        format!(
-            "%% From OpenClaw, and paused. Turn the job off there before you unpause it here.\n{sections}%%\n"
-        )
-    }
-}
 
 /// A model may have written a job's text, so it is fenced if Obsidian would act on it or hide part of it.
 fn body(text: &str) -> String {
@@ -101,7 +40,7 @@ impl Plan<'_> {
                 Ok(usable) => usable,
                 Err(reason) => return Account { reason: Some(reason), ..account },
             };
-        let mut draft = Draft { name: slug(&account.name), changes: timing.changes, ..Draft::default() };
+        let mut draft = Draft::new(slug(&account.name), timing.changes);
         draft.set(Key::Schedule, timing.schedule);
         timing.zone.iter().for_each(|zone| draft.set(Key::Timezone, zone));
         draft.set(Key::Paused, "true");

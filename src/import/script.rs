@@ -1,10 +1,11 @@
 //! A command job as a `script`.
 
 use super::additions::Key;
+use super::draft::Draft;
 use super::home::members;
 use super::job::Job;
-use super::notes::Draft;
-use super::{Plan, keys};
+use super::keys;
+use super::plan::Plan;
 use crate::loops::define::keys::Key as Knob;
 
 fn quote(word: &str) -> String {

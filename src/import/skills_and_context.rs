@@ -4,8 +4,9 @@ use std::fs;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
+use super::files;
 use super::home::{items, members, texts};
-use super::{Plan, source};
+use super::plan::Plan;
 use crate::loops::define::keys::Key;
 use crate::loops::skills;
 use crate::sys::text;
@@ -75,7 +76,7 @@ impl Plan<'_> {
                 continue;
             }
             brought.push(folder.to_path_buf());
-            self.bring_skill_keys(&source::text(&file).unwrap_or_default(), &name, &settings);
+            self.bring_skill_keys(&files::text(&file).unwrap_or_default(), &name, &settings);
             if !known.contains(&file) {
                 self.bring_skill(folder, &name);
             }
@@ -141,7 +142,7 @@ impl Plan<'_> {
         let mut paths = vec![];
         for name in CONTEXT.into_iter().filter(|name| folder.join(name).is_file()) {
             let path = names::join(inside.as_ref().unwrap_or(&place), name);
-            match source::text(&folder.join(name)) {
+            match files::text(&folder.join(name)) {
                 Ok(text) if text.trim().is_empty() => continue,
                 Ok(_) if !self.is_free(&path) => {}
                 Ok(text) if text.len() as u64 <= FILE_LIMIT => {

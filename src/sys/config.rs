@@ -1,5 +1,7 @@
 //! This machine's `config.toml`, and where it and the state folder are.
 
+pub(super) mod environment;
+
 use std::collections::BTreeMap;
 use std::fs;
 use std::io::ErrorKind;
@@ -7,6 +9,7 @@ use std::path::{Path, PathBuf};
 
 use serde::Deserialize;
 
+pub use self::environment::{expand, variable};
 use super::notify::Target;
 use super::secret::{Redactor, Secret, Source};
 use super::{Context, Error, Result, text};
@@ -237,19 +240,6 @@ fn xdg(name: &str, fallback: &str) -> Result<PathBuf> {
     base.or_else(|| std::env::home_dir().map(|home| home.join(fallback)))
         .map(|base| base.join("loopvault"))
         .ok_or_else(|| Error::new("there is no home folder").fix("Set HOME or LOOPVAULT_HOME."))
-}
-
-/// An environment variable that is set and not blank.
-pub fn variable(name: &str) -> Option<String> {
-    std::env::var(name).ok().filter(|value| !value.trim().is_empty())
-}
-
-/// Expands a leading `~`.
-pub fn expand(path: &str) -> PathBuf {
-    match (Path::new(path).strip_prefix("~"), std::env::home_dir()) {
-        (Ok(rest), Some(home)) => home.join(rest),
-        _ => PathBuf::from(path),
-    }
 }
 
 /// Makes a folder that only its owner can enter: the state holds text from private notes.

@@ -10,7 +10,7 @@ use std::time::Duration;
 
 use rustix::process::{Pid, Signal, kill_process_group};
 
-use super::secret::Secret;
+use super::secret::value::Secret;
 use super::{Context, Result, interrupt, text};
 
 /// The most that is kept of each of a program's two outputs.

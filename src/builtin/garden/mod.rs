@@ -14,18 +14,9 @@ mod report;
 mod scan;
 mod substance;
 mod suggest;
+mod survey;
 
 pub use findings::{Finding, Garden, Kind};
 pub use job::Gardener;
 pub use options::{Options, enclosing};
-
-use crate::vault::Vault;
-
-/// Reads the vault and writes nothing. `progress` is told how many files are read, and of how many.
-pub fn survey(vault: &Vault, options: &Options, progress: &(dyn Fn(usize, usize) + Sync)) -> Garden {
-    std::thread::scope(|scope| {
-        let history = scope.spawn(|| age::History::read(vault, options.cutoff));
-        let scan = scan::Scan::read(vault, options, progress);
-        findings::find(scan, &history.join().unwrap_or_default(), &options.folder)
-    })
-}
+pub use survey::survey;

@@ -1,58 +1,21 @@
 //! The desk over HTTP and MCP. Connections are async on one thread; requests are done one at a time
 //! on another, each on the vault as it is then.
 
+mod clerk;
 pub mod client;
 mod guard;
 mod routes;
 mod server;
 
 use std::path::Path;
-use std::sync::mpsc;
 
-use tokio::sync::oneshot;
+pub use clerk::Clerk;
 
 use crate::loops::Workspace;
 use crate::loops::builtins::Builtins;
 use crate::loops::desk::{self, Refusal, Reply, Request};
-use crate::mcp::{Handler, Incoming};
 use crate::sys::config::Service;
 use crate::sys::{Error, Result, http};
-
-type Job = Box<dyn FnOnce(&dyn Fn(Request) -> Reply) + Send>;
-
-/// The thread that does the requests. It ends when the last of these is dropped.
-#[derive(Clone)]
-pub struct Clerk(mpsc::Sender<Job>);
-
-impl Clerk {
-    pub fn start(perform: impl Fn(Request) -> Reply + Send + 'static) -> Self {
-        let (sender, jobs) = mpsc::channel::<Job>();
-        std::thread::spawn(move || jobs.into_iter().for_each(|job| job(&perform)));
-        Self(sender)
-    }
-
-    async fn perform(&self, request: Request) -> Reply {
-        let (sender, reply) = oneshot::channel();
-        // Nothing is done for a client that has gone while it waited.
-        let job = move |perform: &dyn Fn(Request) -> Reply| {
-            drop((!sender.is_closed()).then(|| sender.send(perform(request))))
-        };
-        let _ = self.0.send(Box::new(job));
-        reply.await.unwrap_or_else(|_| Err(Error::new("the server is stopping").into()))
-    }
-
-    pub fn as_tools(&self) -> Handler {
-        let jobs = self.0.clone();
-        Handler::new(&desk::tools(), move |call: Incoming| {
-            let _ = jobs.send(Box::new(move |perform| {
-                let reply = Request::of_call(&call.name, &call.arguments).and_then(perform);
-                call.answer(
-                    reply.map(|(value, _)| value.to_string()).map_err(|Refusal(_, error)| error.to_string()),
-                );
-            }));
-        })
-    }
-}
 
 /// Listens for as long as the config says so.
 #[derive(Default)]

@@ -15,7 +15,7 @@ use serde_json::json;
 use tokio::runtime::Runtime;
 use tokio::sync::{Semaphore, oneshot};
 
-use super::Clerk;
+use super::clerk::Clerk;
 use super::guard::Guard;
 use super::routes::{OPENAPI, Route, STATUSES};
 use crate::loops::desk::Refusal;

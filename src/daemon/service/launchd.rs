@@ -2,8 +2,8 @@
 
 use std::path::PathBuf;
 
-use super::{INTERVAL, Manager, Part, Plan, control, home};
-use crate::daemon::FAREWELL;
+use super::manager::{INTERVAL, Manager, Part, Plan, control, home};
+use crate::daemon::timing::SHUTDOWN_GRACE;
 use crate::sys::Result;
 
 pub struct Launchd;
@@ -47,7 +47,7 @@ impl Manager for Launchd {
             Part::Daemon => vec![
                 ("KeepAlive", "<true/>".to_string()),
                 ("ThrottleInterval", integer(30)),
-                ("ExitTimeOut", integer(FAREWELL.as_secs() + 30)),
+                ("ExitTimeOut", integer(SHUTDOWN_GRACE.as_secs() + 30)),
             ],
             Part::Monitor => vec![("StartInterval", integer(INTERVAL))],
         });
@@ -69,7 +69,8 @@ impl Manager for Launchd {
     fn stop(&self, part: Part) -> Result<()> {
         control("launchctl", &["bootout", &target(part)])?;
         let start = std::time::Instant::now();
-        while control("launchctl", &["print", &target(part)]).is_ok() && start.elapsed() < FAREWELL * 2 {
+        while control("launchctl", &["print", &target(part)]).is_ok() && start.elapsed() < SHUTDOWN_GRACE * 2
+        {
             std::thread::sleep(std::time::Duration::from_millis(200));
         }
         Ok(())
@@ -102,7 +103,8 @@ mod tests {
             let parse = process::shell(
                 "python3 -c 'import json, plistlib, sys; print(json.dumps(plistlib.loads(sys.stdin.buffer.read())))'",
             );
-            let done = process::run(parse, Launchd.texts(part, &plan).concat().into(), FAREWELL).unwrap();
+            let done =
+                process::run(parse, Launchd.texts(part, &plan).concat().into(), SHUTDOWN_GRACE).unwrap();
             let plist: Value = serde_json::from_str(&done.stdout).expect(&done.stderr);
             assert_eq!((&plist["ProgramArguments"], &plist[key]), (&json!(arguments), &value));
             assert_eq!(plist["EnvironmentVariables"], json!({"PATH": "/a b"}));

@@ -1,11 +1,13 @@
 //! The daemon and the monitor as services of the user's own: systemd units or launchd agents.
 
 mod launchd;
+mod manager;
 mod systemd;
 
 use std::path::PathBuf;
-use std::process::Command;
-use std::time::Duration;
+
+pub use manager::Part;
+use manager::{Manager, Plan};
 
 use crate::loops::Workspace;
 use crate::loops::define::Ready;
@@ -13,8 +15,6 @@ use crate::loops::define::keys::Key;
 use crate::sys::secret::Source;
 use crate::sys::{Context, Error, Result, config, log, process};
 
-/// Seconds between two runs of the monitor.
-const INTERVAL: u64 = 600;
 /// What a service needs of the installing shell to find the same files and programs. None is a secret.
 const PASSED_ON: [&str; 8] = [
     "PATH",
@@ -27,59 +27,8 @@ const PASSED_ON: [&str; 8] = [
     "SSL_CERT_DIR",
 ];
 
-#[derive(Debug, Clone, Copy, PartialEq, clap::ValueEnum)]
-pub enum Part {
-    Daemon,
-    Monitor,
-}
-
-impl Part {
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::Daemon => "daemon",
-            Self::Monitor => "monitor",
-        }
-    }
-}
-
-/// What a service runs.
-struct Plan {
-    arguments: Vec<String>,
-    environment: Vec<(&'static str, String)>,
-    log: String,
-}
-
-/// A service manager.
-trait Manager {
-    /// The files of a part. The last is the one that is enabled.
-    fn paths(&self, part: Part) -> Result<Vec<PathBuf>>;
-    fn texts(&self, part: Part, plan: &Plan) -> Vec<String>;
-    fn start(&self, part: Part) -> Result<()>;
-    fn stop(&self, part: Part) -> Result<()>;
-    fn is_active(&self, part: Part) -> bool;
-    /// What would keep a service from running while the owner is away.
-    fn doubt(&self) -> Option<Error> {
-        None
-    }
-}
-
 fn manager() -> &'static dyn Manager {
     if cfg!(target_os = "macos") { &launchd::Launchd } else { &systemd::Systemd }
-}
-
-fn home() -> Result<PathBuf> {
-    std::env::home_dir().ok_or_else(|| Error::new("there is no home folder").fix("Set HOME."))
-}
-
-/// Runs the manager's own program, and gives what it printed.
-fn control(program: &str, arguments: &[&str]) -> Result<String> {
-    let (mut command, shown) = (Command::new(program), format!("`{program} {}`", arguments.join(" ")));
-    command.args(arguments);
-    match process::run(command, vec![], super::FAREWELL + Duration::from_secs(40)) {
-        Ok(done) if done.code() == Some(0) => Ok(done.stdout),
-        Ok(done) => Err(Error::new(format!("{shown} {}", done.complaint()))),
-        Err(cause) => Err(Error::new(format!("{shown} cannot be run: {cause}"))),
-    }
 }
 
 pub struct State {

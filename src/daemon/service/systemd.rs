@@ -2,8 +2,8 @@
 
 use std::path::PathBuf;
 
-use super::{INTERVAL, Manager, Part, Plan, control, home};
-use crate::daemon::FAREWELL;
+use super::manager::{INTERVAL, Manager, Part, Plan, control, home};
+use crate::daemon::timing::SHUTDOWN_GRACE;
 use crate::sys::{Error, Result, config};
 
 pub struct Systemd;
@@ -44,7 +44,7 @@ impl Manager for Systemd {
             Part::Daemon => vec![format!(
                 "[Unit]\nDescription=loopvault\nStartLimitIntervalSec=0\n\n[Service]\n{runs}Restart=always\nRestartSec=30\n\
                  KillMode=mixed\nOOMPolicy=continue\nTimeoutStopSec={}\n\n[Install]\nWantedBy=default.target\n",
-                FAREWELL.as_secs() + 30
+                SHUTDOWN_GRACE.as_secs() + 30
             )],
             Part::Monitor => vec![
                 format!(

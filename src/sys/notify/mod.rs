@@ -1,29 +1,19 @@
 //! Sends one notification to one target, or one ping. Knows nothing of when, or of trying again.
 
+mod message;
 mod shapes;
 
 use std::time::Duration;
 
-use serde::{Deserialize, Serialize};
+use serde::Deserialize;
 use url::Url;
 
 use super::secret::{Redactor, Source};
 use super::{http, process, text};
+pub use message::Message;
 use shapes::Request;
 
 const PATIENCE: Duration = Duration::from_secs(20);
-
-#[derive(Debug, Clone, Default, Serialize, Deserialize)]
-pub struct Message {
-    /// A card's kind, or `cards`, `result`, `overdue`, `recovered` or `test`.
-    pub kind: String,
-    #[serde(rename = "loop")]
-    pub owner: Option<String>,
-    pub title: String,
-    pub text: String,
-    /// The note to open, from the root of the vault.
-    pub path: Option<String>,
-}
 
 #[derive(Debug)]
 pub struct Undelivered {

@@ -3,7 +3,7 @@
 
 use serde_json::{Value, json};
 
-use super::Message;
+use super::message::Message;
 use crate::sys::text;
 
 /// In bytes, which is never more than a service's own count of characters.

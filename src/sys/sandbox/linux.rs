@@ -13,7 +13,7 @@ use seccompiler::{
     BpfProgram, SeccompAction, SeccompCmpArgLen, SeccompCmpOp, SeccompCondition, SeccompFilter, SeccompRule,
 };
 
-use super::{Policy, Request};
+use super::protocol::{Policy, Request};
 use crate::sys::{Context, Error, Result};
 
 /// Older kernels enforce what they have of this, and seccomp covers truncation for them.

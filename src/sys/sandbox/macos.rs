@@ -4,7 +4,7 @@
 use std::path::Path;
 use std::process::Command;
 
-use super::Request;
+use super::protocol::Request;
 
 const BASE: &str = r#"(version 1)
 (deny default)

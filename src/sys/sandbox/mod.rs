@@ -5,6 +5,7 @@
 mod linux;
 #[cfg(any(target_os = "macos", test))]
 mod macos;
+mod protocol;
 mod session;
 
 use std::os::unix::process::CommandExt;
@@ -13,13 +14,12 @@ use std::process::Command;
 use std::time::Duration;
 
 use rustix::process::{Pid, setsid};
-use serde::{Deserialize, Serialize};
 
+pub use self::protocol::{HELPER_COMMAND, Policy, helper};
+use self::protocol::{Order, Request};
 use self::session::Session;
 use super::process::{self, Finished};
 use super::{Context, Error, Result};
-
-pub const HELPER_COMMAND: &str = "sandbox";
 
 /// What ordinary programs need to start, and nothing of the owner's.
 const SYSTEM: &[&str] = &[
@@ -70,41 +70,6 @@ const BESIDE_PROGRAMS: &[&str] = &[
     "pyvenv.cfg",
     "ssl",
 ];
-
-#[derive(Debug, Clone, Default, Serialize, Deserialize)]
-pub struct Policy {
-    /// Every path here has its links resolved.
-    pub read: Vec<PathBuf>,
-    pub write: Vec<PathBuf>,
-    /// Closed even inside a readable folder, except to a grant that is inside them.
-    pub closed: Vec<PathBuf>,
-    /// In this folder, whatever has a name that starts with a dot is closed too.
-    pub vault: PathBuf,
-    pub network: bool,
-}
-
-/// What the helper does once its input closes.
-#[derive(Serialize, Deserialize)]
-enum Order {
-    Run(Request),
-    /// The session with this id.
-    Kill(i32),
-}
-
-#[derive(Serialize, Deserialize)]
-struct Request {
-    policy: Policy,
-    /// Readable like `policy.read`, but never the way into the vault.
-    programs: Vec<PathBuf>,
-    argv: Vec<String>,
-}
-
-/// The helper, for the caller to give an environment and a folder before [`run`].
-pub fn helper() -> Result<Command> {
-    let mut command = Command::new(process::own_program()?);
-    command.arg(HELPER_COMMAND);
-    Ok(command)
-}
 
 pub fn run(helper: Command, policy: &Policy, argv: &[String], timeout: Duration) -> Result<Finished> {
     let resolved = |paths: Vec<PathBuf>| paths.into_iter().filter_map(|path| path.canonicalize().ok());

@@ -8,7 +8,7 @@ use std::process::{Child, Command, Stdio};
 
 use rustix::process::{Pid, Signal, getsid, kill_process_group};
 
-use super::Order;
+use super::protocol::{Order, helper};
 use crate::sys::process;
 
 /// Kills the session when dropped. If this process dies first, a watcher sees its pipe close and does so.
@@ -20,7 +20,7 @@ pub(super) struct Session {
 impl Session {
     /// `id` is the process that is about to start the session.
     pub(super) fn watch(id: Pid) -> io::Result<Self> {
-        let mut watcher = super::helper().map_err(|error| io::Error::other(error.summary()))?;
+        let mut watcher = helper().map_err(|error| io::Error::other(error.summary()))?;
         process::clean_environment(&mut watcher, &[]);
         watcher.process_group(0).stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null());
         let mut session = Self { id, watcher: watcher.spawn()? };

@@ -5,7 +5,8 @@ use std::ops::Range;
 
 use serde_json::Value;
 
-use super::{Form, Link, in_note};
+use super::extract::in_note;
+use super::link::{Form, Link};
 use crate::vault::Note;
 
 pub fn in_canvas(json: &str) -> Vec<Link> {

@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use super::{Form, Link};
+use super::link::{Form, Link};
 use crate::vault::names;
 
 /// The files of a vault, by their places in a list.

@@ -1,0 +1,45 @@
+//! Performs API requests one at a time, on a thread of their own.
+
+use std::sync::mpsc;
+
+use tokio::sync::oneshot;
+
+use crate::loops::desk::{self, Refusal, Reply, Request};
+use crate::mcp::{Handler, Incoming};
+use crate::sys::Error;
+
+type Job = Box<dyn FnOnce(&dyn Fn(Request) -> Reply) + Send>;
+
+/// The thread that does the requests. It ends when the last of these is dropped.
+#[derive(Clone)]
+pub struct Clerk(mpsc::Sender<Job>);
+
+impl Clerk {
+    pub fn start(perform: impl Fn(Request) -> Reply + Send + 'static) -> Self {
+        let (sender, jobs) = mpsc::channel::<Job>();
+        std::thread::spawn(move || jobs.into_iter().for_each(|job| job(&perform)));
+        Self(sender)
+    }
+
+    pub(super) async fn perform(&self, request: Request) -> Reply {
+        let (sender, reply) = oneshot::channel();
+        // Nothing is done for a client that has gone while it waited.
+        let job = move |perform: &dyn Fn(Request) -> Reply| {
+            drop((!sender.is_closed()).then(|| sender.send(perform(request))))
+        };
+        let _ = self.0.send(Box::new(job));
+        reply.await.unwrap_or_else(|_| Err(Error::new("the server is stopping").into()))
+    }
+
+    pub fn as_tools(&self) -> Handler {
+        let jobs = self.0.clone();
+        Handler::new(&desk::tools(), move |call: Incoming| {
+            let _ = jobs.send(Box::new(move |perform| {
+                let reply = Request::of_call(&call.name, &call.arguments).and_then(perform);
+                call.answer(
+                    reply.map(|(value, _)| value.to_string()).map_err(|Refusal(_, error)| error.to_string()),
+                );
+            }));
+        })
+    }
+}

@@ -1,0 +1,9 @@
+//! What the daemon reports to the command that runs it.
+
+use crate::loops::work::Notice;
+
+pub enum News {
+    Notice(Notice),
+    /// What a worker printed: its report, as JSON.
+    Finished(String),
+}

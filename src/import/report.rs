@@ -1,0 +1,65 @@
+//! What an import tells the owner.
+
+use serde::Serialize;
+
+#[derive(Serialize)]
+pub struct Report {
+    pub source: String,
+    pub dry_run: bool,
+    pub jobs: Vec<Account>,
+    /// Files in the vault.
+    pub created: Vec<String>,
+    /// Entries in the machine's config, such as `providers.groq`.
+    pub config: Vec<String>,
+    pub notes: Vec<String>,
+}
+
+#[derive(Clone, Copy, Default, PartialEq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Fate {
+    Imported,
+    /// Became a prompt note of a loop that was there.
+    Attached,
+    /// An earlier import brought it.
+    Present,
+    #[default]
+    LeftOut,
+}
+
+/// What became of one job.
+#[derive(Default, Serialize)]
+pub struct Account {
+    pub id: String,
+    pub name: String,
+    pub status: Fate,
+    #[serde(rename = "loop")]
+    pub owner: Option<String>,
+    /// Its prompt note.
+    pub path: Option<String>,
+    /// How it differs from the job.
+    pub changes: Vec<String>,
+    pub needs: Vec<Need>,
+    /// Why it was left out.
+    pub reason: Option<String>,
+}
+
+/// A key that the owner may have to add to `LOOP.md`, or a table to the config.
+#[derive(Serialize)]
+pub struct Need {
+    pub key: String,
+    /// As it would be written. Empty if only the owner can tell.
+    pub value: String,
+    pub why: String,
+}
+
+impl Need {
+    pub(super) fn new(key: &str, value: impl Into<String>, why: impl Into<String>) -> Self {
+        Self { key: key.to_string(), value: value.into(), why: why.into() }
+    }
+
+    /// A line of YAML.
+    pub fn line(&self) -> String {
+        let Self { key, value, why } = self;
+        if value.is_empty() { format!("# {key}, {why}") } else { format!("{key}: {value}  # {why}") }
+    }
+}

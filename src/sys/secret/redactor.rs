@@ -1,0 +1,75 @@
+//! Removes the values of secrets from text.
+
+use super::value::Secret;
+
+/// Replaces the values of secrets in text.
+#[derive(Default, Clone)]
+pub struct Redactor(Vec<Secret>);
+
+impl Redactor {
+    /// Shorter values, such as the dummy key of a local server, would mangle ordinary words.
+    const SHORTEST: usize = 6;
+    pub const MARK: &str = "(redacted)";
+
+    pub fn add(&mut self, secret: &Secret) {
+        if secret.0.len() >= Self::SHORTEST {
+            self.0.push(secret.clone());
+            // Longest first, or a secret that contains another would be left half shown.
+            self.0.sort_by_key(|secret| std::cmp::Reverse(secret.0.len()));
+        }
+    }
+
+    pub fn clean(&self, text: &str) -> String {
+        self.0.iter().fold(text.to_string(), |text, secret| text.replace(&secret.0, Self::MARK))
+    }
+
+    /// How far, in bytes, a secret can reach past a cut.
+    pub fn margin(&self) -> usize {
+        self.0.first().map_or(0, |longest| longest.0.len())
+    }
+
+    /// Cleans a `part` that was cut from between `before` and `after`, even of a secret that a cut split.
+    pub fn clean_part(&self, before: &str, part: &str, after: &str) -> String {
+        let (whole, end) = ([before, part, after].concat(), before.len() + part.len());
+        let found = self.0.iter().flat_map(|secret| whole.match_indices(&secret.0));
+        let mut spans: Vec<_> = found.map(|(at, secret)| (at, at + secret.len())).collect();
+        spans.sort();
+        let (mut clean, mut from) = (String::new(), before.len());
+        for (start, stop) in spans {
+            if start < end && stop > from && from < end {
+                clean.extend([&whole[from..start.max(from)], Self::MARK]);
+                from = stop.min(end);
+            }
+        }
+        clean + &whole[from..end]
+    }
+
+    /// Cleans the start of a text whose rest is lost, and drops the end, which could be half of a secret.
+    pub fn clean_head(&self, head: &str) -> String {
+        let (kept, dropped) =
+            head.split_at(head.floor_char_boundary(head.len().saturating_sub(self.margin())));
+        self.clean_part("", kept, dropped)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn no_cut_leaves_a_piece_of_a_secret() {
+        let mut redactor = Redactor::default();
+        redactor.add(&Secret("SECRET\nKEY".into()));
+        let text = "some words SECRET\nKEY and more words";
+        for start in 0..text.len() {
+            assert!(!redactor.clean_head(&text[..start]).contains(char::is_uppercase));
+            for end in start..text.len() {
+                let part = redactor.clean_part(&text[..start], &text[start..end], &text[end..]);
+                assert_eq!(
+                    part.replace(Redactor::MARK, ""),
+                    text[start..end].replace(|c: char| c.is_uppercase() || c == '\n', "")
+                );
+            }
+        }
+    }
+}
