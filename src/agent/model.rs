@@ -159,7 +159,7 @@ impl Model {
             has_own_address: own.base_url.is_some(),
             key: key_source.as_ref().map(|source| key(provider, source, config)).transpose()?,
             key_source,
-            idle_timeout: own.idle_timeout.map(|seconds| Duration::from_secs(seconds.get().into())),
+            idle_timeout: own.idle_timeout(),
             window: window.or((api == Api::Ollama).then_some(OLLAMA_WINDOW)),
             listed_price: listed.is_some_and(|listed| listed.priced),
             api,

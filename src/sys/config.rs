@@ -1,15 +1,18 @@
 //! This machine's `config.toml`, and where it and the state folder are.
 
 pub(super) mod environment;
+mod timeout;
 
 use std::collections::BTreeMap;
 use std::fs;
 use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 use serde::Deserialize;
 
 pub use self::environment::{expand, variable};
+use self::timeout::Timeout;
 use super::notify::Target;
 use super::secret::{Redactor, Secret, Source};
 use super::{Context, Error, Result, text};
@@ -39,8 +42,14 @@ pub struct Provider {
     pub api: Option<Api>,
     pub base_url: Option<String>,
     pub key: Option<Source>,
-    /// Seconds of silence after which a reply is given up.
-    pub idle_timeout: Option<std::num::NonZeroU32>,
+    idle_timeout: Option<Timeout>,
+}
+
+impl Provider {
+    /// How long the provider may send nothing before the request fails.
+    pub fn idle_timeout(&self) -> Option<Duration> {
+        self.idle_timeout.map(|timeout| timeout.0)
+    }
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Deserialize)]
@@ -90,8 +99,7 @@ pub struct McpServer {
     pub env: BTreeMap<String, Source>,
     pub url: Option<String>,
     pub token: Option<Source>,
-    /// Seconds, to start and for each call.
-    timeout: Option<std::num::NonZeroU32>,
+    timeout: Option<Timeout>,
 }
 
 /// `[api]`: `listen` on the machine that serves, or `url` on one that calls it.
@@ -106,8 +114,9 @@ pub struct Service {
 }
 
 impl McpServer {
-    pub fn timeout(&self) -> std::time::Duration {
-        std::time::Duration::from_secs(self.timeout.map_or(60, |seconds| seconds.get().into()))
+    /// How long the server may take to start, and to answer each call.
+    pub fn timeout(&self) -> Duration {
+        self.timeout.map_or(Duration::from_secs(60), |timeout| timeout.0)
     }
 }
 
@@ -246,4 +255,36 @@ fn xdg(name: &str, fallback: &str) -> Result<PathBuf> {
 pub fn private_folder(path: &Path) -> std::io::Result<()> {
     use std::os::unix::fs::DirBuilderExt;
     fs::DirBuilder::new().recursive(true).mode(0o700).create(path)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn parse(source: &str) -> Result<Config> {
+        Config::parse(source, "config.toml".into(), "state".into())
+    }
+
+    #[test]
+    fn a_timeout_is_whole_seconds_or_a_duration() {
+        for (written, seconds) in [("90", 90), ("'90s'", 90), ("'2m'", 120)] {
+            let config =
+                parse(&format!("providers.p.idle_timeout = {written}\nmcp.m.timeout = {written}")).unwrap();
+            assert_eq!(config.providers["p"].idle_timeout(), Some(Duration::from_secs(seconds)));
+            assert_eq!(config.mcp["m"].timeout(), Duration::from_secs(seconds));
+        }
+
+        assert_eq!(Provider::default().idle_timeout(), None);
+        assert_eq!(McpServer::default().timeout(), Duration::from_secs(60));
+    }
+
+    #[test]
+    fn any_other_timeout_is_refused_with_its_line_and_an_example() {
+        for written in ["0", "-1", "1.5", "true", "4294967296", "'0s'", "'90'", "'soon'", "''"] {
+            for key in ["[providers.p]\nidle_timeout", "[mcp.m]\ntimeout"] {
+                let error = parse(&format!("{key} = {written}")).unwrap_err();
+                assert!(error.line == Some(2) && error.message.contains("\"90s\""), "{written}: {error}");
+            }
+        }
+    }
 }
