@@ -31,8 +31,13 @@ pub struct Additions<'a> {
 
 impl<'a> Additions<'a> {
     pub fn new(config: &'a Config) -> Self {
-        let (entries, secrets, files, skill_paths) = Default::default();
-        Self { config, entries, secrets, files, skill_paths }
+        Self {
+            config,
+            entries: BTreeMap::new(),
+            secrets: BTreeMap::new(),
+            files: BTreeMap::new(),
+            skill_paths: vec![],
+        }
     }
 
     pub fn table(&self, section: &'static str, name: &str) -> Option<&Item> {
@@ -56,6 +61,8 @@ impl<'a> Additions<'a> {
             Key::Elsewhere(source) => return source,
         };
         let (folder, name) = (self.config.path.with_file_name("keys"), super::keys::variable_from(name));
+
+        // An existing file that cannot be read does not fit, so the next name is tried.
         let held = |path: &PathBuf| self.files.get(path).cloned().or_else(|| fs::read_to_string(path).ok());
         let fits = |path: &PathBuf| held(path).map_or(!path.exists(), |held| held.trim() == secret);
         let path = numbered(&name, '_').map(|name| folder.join(name)).find(fits).unwrap_or_default();

@@ -1,7 +1,7 @@
 //! Reads OpenClaw's text files, JSON and databases, within limits.
 
 use std::fs::{self, File};
-use std::io::Read;
+use std::io::{ErrorKind, Read};
 use std::path::{Path, PathBuf};
 
 use rusqlite::Connection;
@@ -16,7 +16,19 @@ pub const STORE: &str = "state/openclaw.sqlite";
 pub const FORMS: &str = "Give OpenClaw's home folder, its jobs.json or openclaw.sqlite, or what \
     `openclaw cron list --all --json` printed.";
 
-/// A text file, which a shell on Windows may have saved as UTF-16.
+/// False only if nothing is at `path`. After any other error it is true, so that the read which
+/// follows reports the error.
+pub fn may_exist(path: &Path) -> bool {
+    !fs::metadata(path)
+        .is_err_and(|cause| matches!(cause.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory))
+}
+
+/// Like [`may_exist`], but false for a folder or anything else that is known not to be a file.
+pub fn may_be_file(path: &Path) -> bool {
+    fs::metadata(path).map_or_else(|_| may_exist(path), |metadata| metadata.is_file())
+}
+
+/// Reads UTF-8, or the UTF-16 that a shell on Windows may have saved.
 pub fn decode(path: &Path, input: impl Read) -> Result<String> {
     let mut bytes = vec![];
     input.take(SIZE_LIMIT + 1).read_to_end(&mut bytes).about(path.display(), "read it")?;
@@ -55,20 +67,30 @@ pub fn parse(path: &Path, text: &str) -> Result<Value> {
     })
 }
 
-/// A table's rows, or `None` if there is no such table. They are read from a copy, since even a
-/// reader writes beside a database.
+/// A table's rows, or `None` if there is no such table. They are read from a copy, because SQLite writes
+/// files beside a database even to read it.
 pub fn query(path: &Path, table: &str) -> Result<Option<Vec<Value>>> {
     let folder = tempfile::tempdir().about(path.display(), "copy it")?;
     let (real, copy) = (path.canonicalize().about(path.display(), "read it")?, folder.path().join("db"));
     let log = PathBuf::from(format!("{}-wal", real.display()));
+    let log_copy = folder.path().join("db-wal");
+
+    // Shows whether OpenClaw wrote during the copy. The copy itself reports an unreadable file.
     let stamp = || [&real, &log].map(|file| fs::metadata(file).ok().map(|it| (it.len(), it.modified().ok())));
     let copied = |from: &Path, to: &Path| std::io::copy(&mut File::open(from)?, &mut File::create(to)?);
     for _ in 0..10 {
         let before = stamp();
         copied(&real, &copy).about(path.display(), "copy it")?;
-        let _ = fs::remove_file(folder.path().join("db-wal"));
-        let has_log = before[1].is_none() || copied(&log, &folder.path().join("db-wal")).is_ok();
-        if has_log && stamp() == before {
+        if log_copy.exists() {
+            fs::remove_file(&log_copy).about(log_copy.display(), "remove it")?;
+        }
+        match copied(&log, &log_copy) {
+            // There is no write-ahead log. If there was one a moment ago, the stamps differ.
+            Err(cause) if cause.kind() == ErrorKind::NotFound => {}
+            result => result.map(drop).about(log.display(), "copy it")?,
+        }
+
+        if stamp() == before {
             let read = Connection::open(&copy).and_then(|database| rows(&database, table));
             return read.about(path.display(), "read the database").map_err(|error| error.fix(FORMS));
         }
@@ -83,6 +105,7 @@ fn rows(database: &Connection, table: &str) -> rusqlite::Result<Option<Vec<Value
     let mut statement = database.prepare(&format!("SELECT * FROM {table} LIMIT {}", MOST_JOBS + 1))?;
     let columns: Vec<_> = statement.column_names().map(str::to_string).collect();
     let rows = statement.query_map([], |row| {
+        // Only text and integers are used. Any other cell becomes null.
         let cell = |at| row.get::<_, String>(at).map(Value::from).or(row.get::<_, i64>(at).map(Value::from));
         Ok(columns
             .iter()

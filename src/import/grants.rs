@@ -33,8 +33,9 @@ const TOOLS: [(&str, &[&str]); 15] = [
     ("group:web", &["web_fetch", "web_search"]),
     ("group:memory", &["search_notes"]),
 ];
-/// How much of a message is searched, and how many words one path may have.
-const SEARCHED: (usize, usize) = (20_000, 8);
+/// How much of a message is searched for paths.
+const SEARCHED_BYTES: usize = 20_000;
+const MAX_WORDS_IN_PATH: usize = 8;
 const MOST_SUGGESTED: usize = 10;
 
 fn counterparts(pattern: &str) -> impl Iterator<Item = &'static str> {
@@ -64,11 +65,11 @@ fn hosts(message: &str) -> BTreeSet<String> {
 /// The files and folders that a message names and that exist, from any of `bases` if they are relative.
 fn paths(message: &str, bases: &[&Path]) -> BTreeSet<PathBuf> {
     let mut found = BTreeSet::new();
-    for line in text::head(message, SEARCHED.0).split(|c: char| "\n\"`".contains(c)) {
+    for line in text::head(message, SEARCHED_BYTES).split(|c: char| "\n\"`".contains(c)) {
         let words: Vec<_> = line.split(' ').collect();
         let mut at = 0;
         while at < words.len() {
-            let existing = (1..=SEARCHED.1.min(words.len() - at)).rev().find_map(|count| {
+            let existing = (1..=MAX_WORDS_IN_PATH.min(words.len() - at)).rev().find_map(|count| {
                 let phrase = words[at..at + count].join(" ");
                 let phrase =
                     phrase.trim_start_matches(['(', '[', '\'']).trim_end_matches(|c| ".,;:!?)]'".contains(c));
@@ -89,7 +90,7 @@ impl Plan<'_> {
     pub(super) fn choose_tools(&self, job: &Job, message: &str, host: Option<&Loop>, draft: &mut Draft) {
         let (general, agent) = (&self.home.settings["tools"], self.home.of_agent(job.agent(), "tools"));
         let denied = [general, agent].into_iter().filter_map(|tools| texts(&tools["deny"])).flatten();
-        // Ours that stands for two of theirs is withheld only with the main one.
+        // These two share our tool with `edit` and `read`, so denying them alone denies nothing here.
         let denied: BTreeSet<_> =
             denied.filter(|it| !["apply_patch", "memory_get"].contains(it)).flat_map(counterparts).collect();
         let lists = [job.get("toolsAllow"), &agent["allow"], &general["allow"]].into_iter().filter_map(texts);

@@ -9,7 +9,7 @@ use super::additions::Key;
 use super::files;
 use super::keys::{is_secret_name, is_variable, lookalikes, reference};
 use crate::sys::secret::Source;
-use crate::sys::{Error, Result, config, text};
+use crate::sys::{Context, Error, Result, config, text};
 
 const MOST_INCLUDES: usize = 100;
 
@@ -22,10 +22,15 @@ pub struct Home {
     pub variables: BTreeMap<String, String>,
     /// Each sign-in that OpenClaw has stored.
     pub profiles: Vec<Value>,
+    /// The stores of sign-ins that could not be read.
+    pub problems: Vec<Error>,
 }
 
 pub fn config_in(folder: &Path) -> Option<PathBuf> {
-    ["openclaw.json", "clawdbot.json"].iter().map(|name| folder.join(name)).find(|file| file.is_file())
+    ["openclaw.json", "clawdbot.json"]
+        .iter()
+        .map(|name| folder.join(name))
+        .find(|file| files::may_be_file(file))
 }
 
 /// An object's members, and none for anything else.
@@ -50,11 +55,14 @@ impl Home {
         for (name, value) in skills.chain([&settings["env"], &settings["env"]["vars"]]).flat_map(members) {
             variables.extend(value.as_str().map(|value| (name.clone(), value.to_string())));
         }
-        if folder.join(".env").is_file() {
+        if files::may_be_file(&folder.join(".env")) {
             variables.extend(files::text(&folder.join(".env"))?.lines().filter_map(assignment));
         }
         variables.retain(|_, value| !value.trim().is_empty());
-        Ok(Self { folder: Some(folder.to_path_buf()), profiles: profiles(folder), settings, variables })
+
+        let mut problems = vec![];
+        let profiles = profiles(folder, &mut problems);
+        Ok(Self { folder: Some(folder.to_path_buf()), settings, variables, profiles, problems })
     }
 
     pub fn text(&self, pointer: &str) -> Option<&str> {
@@ -91,7 +99,7 @@ impl Home {
         Some(own.or(beside).unwrap_or_else(usual))
     }
 
-    /// A stored API key, as against a subscription's token, which only OpenClaw can renew.
+    /// A stored API key. A subscription's token does not count, because only OpenClaw can renew it.
     pub fn stored_key(&self, provider: &str) -> Option<&Value> {
         let own = self.profiles.iter().filter(|it| it["provider"] == provider && it["type"] == "api_key");
         own.filter_map(|profile| profile.get("key").or(profile.get("keyRef"))).next()
@@ -198,23 +206,58 @@ fn merge(base: &mut Value, over: Value) {
     }
 }
 
-/// One that cannot be read is as good as none: the report then says which key is missing.
-fn profiles(folder: &Path) -> Vec<Value> {
-    let agents = std::fs::read_dir(folder.join("agents")).into_iter().flatten().flatten();
-    let mut agents: Vec<_> = agents.map(|agent| agent.path().join("agent")).collect();
-    agents.sort_by_key(|agent| (!agent.ends_with("main/agent"), agent.clone()));
+/// The stored sign-ins. The import can go on without a store, so its error goes to `problems`.
+fn profiles(folder: &Path, problems: &mut Vec<Error>) -> Vec<Value> {
+    let agents = agent_folders(&folder.join("agents")).unwrap_or_else(|problem| {
+        problems.push(problem);
+        vec![]
+    });
     let databases =
         agents.iter().map(|agent| agent.join("openclaw-agent.sqlite")).chain([folder.join(files::STORE)]);
-    let rows = |file: PathBuf| {
-        let tables = ["auth_profile_store", "config_machine_state"].into_iter();
-        tables.filter_map(move |table| files::query(&file, table).ok()?).flatten()
-    };
-    let cells =
-        |row: Value| members(&row).filter_map(|(_, it)| it.as_str().map(str::to_string)).collect::<Vec<_>>();
-    let stored = databases.flat_map(rows).flat_map(cells);
-    let filed = agents.iter().filter_map(|agent| files::text(&agent.join("auth-profiles.json")).ok());
-    let stores = stored.chain(filed).filter_map(|json| serde_json::from_str::<Value>(&json).ok());
-    stores
-        .flat_map(|store| members(&store["profiles"]).map(|(_, it)| it.clone()).collect::<Vec<_>>())
-        .collect()
+    let json_files = agents.iter().map(|agent| agent.join("auth-profiles.json"));
+
+    let from_databases =
+        databases.filter(|file| files::may_exist(file)).map(|file| stores_in_database(&file));
+    let from_files = json_files.filter(|file| files::may_exist(file)).map(|file| {
+        // This parser's errors give a position and quote nothing, so they cannot show a key.
+        let store = serde_json::from_str(&files::text(&file)?).about(file.display(), "parse it")?;
+        Ok(vec![store])
+    });
+
+    let mut profiles = vec![];
+    for stores in from_databases.chain(from_files) {
+        match stores {
+            Ok(stores) => {
+                let entries = stores.iter().flat_map(|store| members(&store["profiles"]));
+                profiles.extend(entries.map(|(_, profile)| profile.clone()));
+            }
+            Err(problem) => problems.push(problem),
+        }
+    }
+    profiles
+}
+
+/// The folder of each agent, the main one first.
+fn agent_folders(parent: &Path) -> Result<Vec<PathBuf>> {
+    if !files::may_exist(parent) {
+        return Ok(vec![]);
+    }
+
+    let mut agents = vec![];
+    for entry in std::fs::read_dir(parent).about(parent.display(), "list it")? {
+        agents.push(entry.about(parent.display(), "list it")?.path().join("agent"));
+    }
+    agents.sort_by_key(|agent| (!agent.ends_with("main/agent"), agent.clone()));
+    Ok(agents)
+}
+
+/// Every cell that holds JSON, in the tables that may hold sign-ins.
+fn stores_in_database(file: &Path) -> Result<Vec<Value>> {
+    let mut stores = vec![];
+    for table in ["auth_profile_store", "config_machine_state"] {
+        let Some(rows) = files::query(file, table)? else { continue };
+        let cells = rows.iter().flat_map(members).filter_map(|(_, cell)| cell.as_str());
+        stores.extend(cells.filter_map(|cell| serde_json::from_str::<Value>(cell).ok()));
+    }
+    Ok(stores)
 }

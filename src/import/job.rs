@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::home::texts;
+use super::home::{items, members, texts};
 use crate::sys::text;
 
 /// The starts of the `declarationKey`s of the jobs that OpenClaw makes for itself.
@@ -87,6 +87,10 @@ impl Job {
                 .or(argv().map(Work::Command))
                 .or(words("text").map(Work::Reminder)),
         };
+        let parts = ["argv", "env", "cwd", "input"].map(|member| self.get(member));
+        if matches!(work, Some(Work::Command(_))) && parts.into_iter().any(has_nul) {
+            return Err("its command has a NUL character, which a script cannot hold".into());
+        }
         work.ok_or_else(|| "it has no message, command or text".into())
     }
 
@@ -99,4 +103,10 @@ impl Job {
         let mode = if self.get("deliver") == false { "none" } else { "announce" };
         json!({"mode": mode, "channel": channel, "to": self.get("to")})
     }
+}
+
+fn has_nul(value: &Value) -> bool {
+    value.as_str().is_some_and(|text| text.contains('\0'))
+        || items(value).any(has_nul)
+        || members(value).any(|(name, inner)| name.contains('\0') || has_nul(inner))
 }

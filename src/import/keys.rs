@@ -17,6 +17,7 @@ static LOOKALIKE: LazyLock<Option<Regex>> = LazyLock::new(|| {
         r"(?i:bearer|authorization: *(?:basic|token)) +([\w.~+/=-]{12,})",
         r#"(?i:(?:key|token|secret|password|passwd)['"]?(?: *[=:] *| is | ))['"`]?([\w.~+/=-]{8,})"#,
     ];
+    // The pattern is fixed, and the test below fails if it does not compile.
     Regex::new(&forms.join("|")).ok()
 });
 
@@ -45,7 +46,7 @@ pub fn lookalikes(text: &str) -> Vec<&str> {
     let found = LOOKALIKE.iter().flat_map(|forms| forms.captures_iter(text));
     let keys = found.filter_map(|found| {
         let key = found.iter().skip(1).flatten().next()?.as_str().trim_end_matches('.');
-        // A word, a date, a path or a variable's name after "key" is none; a password may be anything.
+        // A word, a date, a path or a variable's name is not a key. A password may be anything.
         let is_code = key.contains(|c: char| c.is_ascii_digit())
             && key.contains(|c: char| c.is_ascii_alphabetic())
             && !key.starts_with(['/', '~', '.'])

@@ -8,6 +8,7 @@ use super::keys;
 use super::plan::Plan;
 use crate::loops::define::keys::Key as Knob;
 
+/// Quoting fails only on a NUL character. `Job::work` and `is_setting` keep those out.
 fn quote(word: &str) -> String {
     shlex::try_quote(word).unwrap_or_default().into_owned()
 }
@@ -16,7 +17,7 @@ fn quote(word: &str) -> String {
 fn is_setting(name: &str, value: &str) -> bool {
     let is_wordy = value.chars().all(|c| c.is_alphabetic() || "/._~- ".contains(c)) && value.len() < 20;
     let is_plain = is_wordy || value.starts_with('/') || value.parse::<i32>().is_ok();
-    value.trim().is_empty() || (is_plain && !keys::is_secret_name(name))
+    value.trim().is_empty() || (is_plain && !value.contains('\0') && !keys::is_secret_name(name))
 }
 
 impl Plan<'_> {

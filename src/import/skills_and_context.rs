@@ -9,7 +9,7 @@ use super::home::{items, members, texts};
 use super::plan::Plan;
 use crate::loops::define::keys::Key;
 use crate::loops::skills;
-use crate::sys::text;
+use crate::sys::{Context, Result, text};
 use crate::vault::{Note, inert, names};
 
 /// What OpenClaw gives every scheduled run.
@@ -21,30 +21,46 @@ const FILE_LIMIT: u64 = 1 << 20;
 /// What installing or versioning a skill leaves in it.
 const LEFTOVERS: [&str; 6] = [".git", ".gitignore", ".clawhub", ".clawdhub", ".DS_Store", "__pycache__"];
 
-/// A file of a skill: its path from the skill's folder, its text, and whether it is a program.
-type File = (String, String, bool);
+struct SkillFile {
+    /// From the skill's folder.
+    path: String,
+    text: String,
+    is_program: bool,
+}
 
-/// False if the folder holds anything that does not belong in a vault.
-fn gather(folder: &Path, inner: &str, files: &mut Vec<File>) -> bool {
-    let Ok(entries) = fs::read_dir(folder.join(inner)) else { return false };
-    let mut entries: Vec<_> = entries.flatten().collect();
+/// Adds the files under `inner` to `files`. False if there is one that does not belong in a vault.
+fn gather(folder: &Path, inner: &str, files: &mut Vec<SkillFile>) -> Result<bool> {
+    let parent = folder.join(inner);
+    let entries = fs::read_dir(&parent).and_then(Iterator::collect);
+    let mut entries: Vec<fs::DirEntry> = entries.about(parent.display(), "list it")?;
     entries.retain(|entry| !LEFTOVERS.iter().any(|name| entry.file_name() == *name));
     entries.sort_by_key(|entry| entry.file_name());
-    entries.iter().all(|entry| {
-        let name = entry.file_name().into_string().ok().filter(|name| names::is_legal(name));
-        let (Some(path), Ok(facts)) = (name.map(|name| names::join(inner, &name)), entry.metadata()) else {
-            return false;
+
+    for entry in entries {
+        let path = match entry.file_name().to_str() {
+            Some(name) if names::is_legal(name) => names::join(inner, name),
+            _ => return Ok(false),
         };
-        if facts.is_dir() {
-            return path.len() < 400 && gather(folder, &path, files);
+        let metadata = entry.metadata().about(entry.path().display(), "read it")?;
+        if metadata.is_dir() {
+            if path.len() >= 400 || !gather(folder, &path, files)? {
+                return Ok(false);
+            }
+            continue;
         }
-        let is_small = facts.is_file() && facts.len() <= FILE_LIMIT && files.len() < MOST_FILES;
-        let text = is_small
-            .then(|| fs::read_to_string(entry.path()).ok())
-            .flatten()
-            .filter(|text| !text.contains('\0'));
-        text.map(|text| files.push((path, text, facts.permissions().mode() & 0o100 != 0))).is_some()
-    })
+        if !metadata.is_file() || metadata.len() > FILE_LIMIT || files.len() >= MOST_FILES {
+            return Ok(false);
+        }
+
+        let bytes = fs::read(entry.path()).about(entry.path().display(), "read it")?;
+        match String::from_utf8(bytes) {
+            Ok(text) if !text.contains('\0') => {
+                files.push(SkillFile { path, text, is_program: metadata.permissions().mode() & 0o100 != 0 });
+            }
+            _ => return Ok(false),
+        }
+    }
+    Ok(true)
 }
 
 impl Plan<'_> {
@@ -76,7 +92,12 @@ impl Plan<'_> {
                 continue;
             }
             brought.push(folder.to_path_buf());
-            self.bring_skill_keys(&files::text(&file).unwrap_or_default(), &name, &settings);
+            match files::text(&file) {
+                Ok(text) => self.bring_skill_keys(&text, &name, &settings),
+                Err(error) => {
+                    self.note(format!("The keys of the skill {name} are left out: {}.", error.summary()))
+                }
+            }
             if !known.contains(&file) {
                 self.bring_skill(folder, &name);
             }
@@ -85,29 +106,39 @@ impl Plan<'_> {
 
     fn bring_skill(&mut self, folder: &Path, name: &str) {
         let place = names::join(self.workspace.settings.folder(Key::SkillsFolder), &names::legal(name));
-        let mut files = vec![];
         if !self.is_free(&place) {
-            let main = |folder: &Path| fs::read(folder.join("SKILL.md")).ok();
-            if main(&self.workspace.vault.locate(&place)) != main(folder) {
+            // Say nothing only if this skill is known to be there already.
+            let main = |folder: &Path| fs::read(folder.join("SKILL.md"));
+            let both = (main(&self.workspace.vault.locate(&place)), main(folder));
+            if !matches!(both, (Ok(ours), Ok(theirs)) if ours == theirs) {
                 self.note(format!(
                     "The skill in {} is left out, since {place} has its name.",
                     folder.display()
                 ));
             }
-        } else if gather(folder, "", &mut files)
-            && files.iter().all(|(_, text, _)| self.home.keys_in(text).is_empty())
-        {
-            self.taken.insert(names::fold(&place));
-            for (path, text, is_program) in files {
-                self.executables.extend(is_program.then(|| names::join(&place, &path)));
-                self.create(names::join(&place, &path), text);
+            return;
+        }
+
+        let mut files = vec![];
+        let why = match gather(folder, "", &mut files) {
+            Ok(true) if files.iter().all(|file| self.home.keys_in(&file.text).is_empty()) => {
+                return self.copy_skill(&place, files);
             }
-        } else {
-            self.additions.add_skill_path(folder.display().to_string());
-            self.note(format!(
-                "The skill {name} holds a key or files that do not belong in a vault, so it is used where it is. Keep {}.",
-                folder.display()
-            ));
+            Ok(_) => "holds a key or files that do not belong in a vault".to_string(),
+            Err(error) => format!("cannot be copied ({})", error.summary()),
+        };
+        self.additions.add_skill_path(folder.display().to_string());
+        self.note(format!("The skill {name} {why}, so it is used where it is. Keep {}.", folder.display()));
+    }
+
+    fn copy_skill(&mut self, place: &str, files: Vec<SkillFile>) {
+        self.taken.insert(names::fold(place));
+        for file in files {
+            let path = names::join(place, &file.path);
+            if file.is_program {
+                self.executables.push(path.clone());
+            }
+            self.create(path, file.text);
         }
     }
 
@@ -128,9 +159,17 @@ impl Plan<'_> {
 
     /// The vault's paths for an agent's context files.
     pub(super) fn context(&mut self, agent: Option<&str>) -> Vec<String> {
-        let Some(folder) = self.home.workspace(agent).and_then(|folder| folder.canonicalize().ok()) else {
+        let Some(folder) = self.home.workspace(agent).filter(|folder| files::may_exist(folder)) else {
             return vec![];
         };
+        let folder = match folder.canonicalize() {
+            Ok(folder) => folder,
+            Err(cause) => {
+                self.note(format!("The context files in {} are left out: {cause}.", folder.display()));
+                return vec![];
+            }
+        };
+
         let inside = folder
             .strip_prefix(self.workspace.vault.root())
             .ok()
@@ -140,7 +179,7 @@ impl Plan<'_> {
             if is_usual { String::new() } else { format!("/{}", names::legal(agent.unwrap_or_default())) };
         let place = self.workspace.settings.loop_folder(CONTEXT_FOLDER) + &own;
         let mut paths = vec![];
-        for name in CONTEXT.into_iter().filter(|name| folder.join(name).is_file()) {
+        for name in CONTEXT.into_iter().filter(|name| files::may_be_file(&folder.join(name))) {
             let path = names::join(inside.as_ref().unwrap_or(&place), name);
             match files::text(&folder.join(name)) {
                 Ok(text) if text.trim().is_empty() => continue,
@@ -157,11 +196,10 @@ impl Plan<'_> {
                     let is_readable = Note::parse(&path, text.clone()).problem.is_none();
                     self.create(path.clone(), if is_readable { text } else { inert::fence(&text) });
                 }
-                _ => {
-                    self.note(format!(
-                        "{} is left out: it is not UTF-8 text of at most 1 MB.",
-                        folder.join(name).display()
-                    ));
+                unusable => {
+                    let why =
+                        unusable.map_or_else(|error| error.message, |_| "it is larger than 1 MB".into());
+                    self.note(format!("{} is left out: {why}.", folder.join(name).display()));
                     continue;
                 }
             }

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use serde_json::Value;
 
-use super::files::{FORMS, MOST_JOBS, STORE, decode, parse, query};
+use super::files::{FORMS, MOST_JOBS, STORE, decode, may_exist, parse, query};
 use super::home::{self, Home};
 use super::job::Job;
 use crate::sys::{Context, Error, Result, config};
@@ -34,9 +34,12 @@ impl Source {
         let folder = start.ancestors().take(3).find(is_home);
         let home = folder.map(Home::read).transpose()?.unwrap_or_default();
         let mut source = Self { path: start.clone(), home, jobs: vec![], notes: vec![] };
+        for problem in &source.home.problems {
+            source.notes.push(format!("Some stored keys were not read: {}.", problem.summary()));
+        }
         if folder.is_none() {
             source.notes.push(
-                "No home folder of OpenClaw's is around this file, so no providers, skills or context files came along."
+                "This file is not inside an OpenClaw home folder, so no providers, skills or context files were imported."
                     .into(),
             );
         }
@@ -46,10 +49,10 @@ impl Source {
             {
                 source.read_file(&start)?
             }
-            Some(folder) if folder == start || !start.join("jobs.json").exists() => {
+            Some(folder) if folder == start || !may_exist(&start.join("jobs.json")) => {
                 source.read_home(folder)?
             }
-            _ if start.join("jobs.json").exists() => source.read_file(&start.join("jobs.json"))?,
+            _ if may_exist(&start.join("jobs.json")) => source.read_file(&start.join("jobs.json"))?,
             _ => {
                 return Err(Error::new("this is not OpenClaw's home folder")
                     .file(start.display())
@@ -69,10 +72,10 @@ impl Source {
         let store = folder.join(STORE);
         let file =
             self.home.text("/cron/store").map_or(folder.join("cron/jobs.json"), |it| self.home.locate(it));
-        if store.exists() {
+        if may_exist(&store) {
             self.jobs = stored_jobs(&store)?.unwrap_or_default();
         }
-        match (self.jobs.is_empty(), file.exists()) {
+        match (self.jobs.is_empty(), may_exist(&file)) {
             (true, true) => self.read_file(&file)?,
             (false, true) => {
                 self.notes.push(format!("{} was not read, since the database has jobs.", file.display()))
@@ -109,6 +112,7 @@ impl Source {
 fn stored_jobs(path: &Path) -> Result<Option<Vec<Job>>> {
     let rows = query(path, "cron_jobs")?;
     let job = |row: Value| {
+        // A job whose JSON is damaged keeps its id and name, and the report lists it as left out.
         let stored = row["job_json"].as_str().and_then(|json| serde_json::from_str::<Value>(json).ok());
         let mut job = stored.filter(Value::is_object).unwrap_or_else(|| serde_json::json!({}));
         for (member, column) in [("id", "job_id"), ("name", "name"), ("declarationKey", "declaration_key")] {

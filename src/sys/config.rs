@@ -123,25 +123,30 @@ impl McpServer {
 impl Config {
     /// A missing file is an empty config.
     pub fn load() -> Result<Self> {
-        let (path, state) = places()?;
+        let (path, state) = locations()?;
         Self::parse(&read(&path)?, path, state)
     }
 
-    /// For the monitor, which must be able to say that the config is broken.
+    /// Falls back on the last config that loaded, so the monitor can still report a broken one.
     pub fn load_or_last_good() -> Result<Self> {
-        let (path, state) = places()?;
+        let (path, state) = locations()?;
         let copy = state.join("last-good-config.toml");
-        let kept = read(&copy).unwrap_or_default();
-        match read(&path).and_then(|source| Ok((Self::parse(&source, path.clone(), state.clone())?, source)))
-        {
-            Ok((config, source)) => {
-                if source != kept {
-                    let _ = private_folder(&state).and_then(|()| fs::write(copy, source));
+        let current =
+            read(&path).and_then(|source| Ok((Self::parse(&source, path.clone(), state.clone())?, source)));
+
+        match (current, read(&copy)) {
+            (Ok((config, source)), kept) => {
+                // A good config is usable without its copy. An unreadable copy is replaced.
+                if kept.as_ref() != Ok(&source)
+                    && let Err(cause) = private_folder(&state).and_then(|()| fs::write(copy, source))
+                {
+                    tracing::warn!(%cause, "cannot save a copy of the last good config");
                 }
                 Ok(config)
             }
-            Err(error) if kept.is_empty() => Err(error),
-            Err(error) => Self::parse(&kept, path, state).or(Err(error)),
+            // Without a usable copy, the config's own error is the one that the owner can fix.
+            (Err(error), Ok(kept)) if !kept.is_empty() => Self::parse(&kept, path, state).or(Err(error)),
+            (Err(error), _) => Err(error),
         }
     }
 
@@ -160,7 +165,8 @@ impl Config {
         let mut document = before.parse().about(self.path.display(), "parse it")?;
         change(&mut document);
         if document.to_string() != before {
-            // Through a link, since config files often live in a dotfiles repository.
+            // Follow a link, because config files often live in a dotfiles repository.
+            // A file that does not exist yet has no real path.
             let path = self.path.canonicalize().unwrap_or_else(|_| self.path.clone());
             let draft = path.with_extension("toml.new");
             let write = || {
@@ -200,6 +206,7 @@ impl Config {
     pub fn redactor(&self) -> Redactor {
         let mut redactor = Redactor::default();
         for source in self.sources().filter(|source| !matches!(source, Source::Command(_))) {
+            // A secret that cannot be read has no value to hide. Its user reports the error.
             source.read().iter().for_each(|secret| redactor.add(secret));
         }
         redactor
@@ -210,7 +217,7 @@ impl Config {
     }
 
     pub fn api_token(&self) -> Result<Secret> {
-        let read = self.api.token.as_ref().map_or_else(|| Err(Error::new("there is none")), Source::read);
+        let read = self.api.token.as_ref().map_or_else(|| Err(Error::new("no token is set")), Source::read);
         read.map_err(|cause| {
             let error =
                 Error::new(format!("the API needs a token: {}", cause.summary())).file(self.path.display());
@@ -226,7 +233,7 @@ impl Config {
 }
 
 /// The config's file and the state folder.
-fn places() -> Result<(PathBuf, PathBuf)> {
+fn locations() -> Result<(PathBuf, PathBuf)> {
     let (path, state) = match variable("LOOPVAULT_HOME").map(|home| expand(&home)) {
         Some(home) => (home.join("config.toml"), home.join("state")),
         None => {

@@ -15,7 +15,7 @@ pub fn client(server: &Url) -> Result<reqwest::Client> {
     builder(server).build().about(server, "make a client")
 }
 
-/// For one server. It follows no redirect, which would carry a key elsewhere.
+/// A client for one server. It follows no redirect, because that could send a key to another server.
 pub fn builder(server: &Url) -> reqwest::ClientBuilder {
     let mut builder = reqwest::Client::builder()
         .user_agent(concat!("loopvault/", env!("CARGO_PKG_VERSION")))
@@ -45,7 +45,8 @@ pub fn is_loopback(url: &Url) -> bool {
     }
 }
 
-/// One quick JSON request: a GET, or a POST of `body`. `None` on any failure.
+/// One quick JSON request: a GET, or a POST of `body`. `None` on any failure, because it is used
+/// to ask servers that may not be there.
 pub fn probe(url: &Url, body: Option<&serde_json::Value>) -> Option<serde_json::Value> {
     let client = client(url).ok()?;
     let request = match body {
@@ -60,8 +61,9 @@ pub fn probe(url: &Url, body: Option<&serde_json::Value>) -> Option<serde_json::
     })
 }
 
-/// False only if no connection can be made. Any answer will do.
+/// False only if no connection can be made. Any answer counts, even an error.
 pub fn is_reachable(url: &Url) -> bool {
+    // A local failure says nothing about the server. The real request will report it.
     let Ok((client, runtime)) = client(url).and_then(|client| Ok((client, runtime()?))) else { return true };
     let answer =
         runtime.block_on(async { client.head(url.clone()).timeout(Duration::from_secs(25)).send().await });

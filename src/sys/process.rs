@@ -4,7 +4,7 @@ use std::io::{self, Read, Write};
 use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::path::PathBuf;
 use std::process::{Child, Command, ExitStatus, Stdio};
-use std::sync::{Arc, Mutex, mpsc};
+use std::sync::{Arc, Mutex, PoisonError, mpsc};
 use std::thread;
 use std::time::Duration;
 
@@ -30,7 +30,7 @@ impl Finished {
         self.status.and_then(|status| status.code())
     }
 
-    /// How it ended and its last words, to follow the program's name.
+    /// How it ended and the end of its output, such as `exited with 3: no such file`.
     pub fn complaint(&self) -> String {
         let ending = match (self.code(), self.status.and_then(|status| status.signal())) {
             (Some(code), _) => format!("exited with {code}"),
@@ -49,7 +49,7 @@ fn last_words(output: &str) -> Option<String> {
 
 pub fn own_program() -> Result<PathBuf> {
     let path = std::env::current_exe().about("loopvault", "find its own program")?;
-    // What Linux says once an upgrade has replaced the file.
+    // Linux adds this suffix once an upgrade has replaced the file.
     Ok(path.to_str().and_then(|path| path.strip_suffix(" (deleted)")).map_or(path.clone(), PathBuf::from))
 }
 
@@ -97,6 +97,7 @@ impl Group {
 
 impl Drop for Group {
     fn drop(&mut self) {
+        // These fail only if the group has already ended.
         let _ = kill_process_group(Pid::from_child(&self.0), Signal::KILL);
         let _ = self.0.wait();
     }
@@ -127,14 +128,14 @@ pub fn run_guarded<G>(
     let (ended, ending) = mpsc::channel();
     thread::spawn(move || ended.send(child.wait()));
     let status = interrupt::receive(&ending, timeout).transpose()?;
-    // In this order, since the program may be leaving the group just now.
+    // The group first: the program may be moving from the group to the guard at this moment.
     drop(group);
     drop(guard);
     let (stdout, cut) = stdout.finish();
     Ok(Finished { status, stdout, stderr: stderr.finish().0, cut })
 }
 
-/// A program to talk with over its pipes. It and all that it started are killed when this is dropped.
+/// A running program with pipes. Dropping this kills it and everything that it started.
 pub struct Running {
     pub child: Child,
     stderr: Option<Capture>,
@@ -158,6 +159,7 @@ impl Running {
 impl Drop for Running {
     fn drop(&mut self) {
         self.group.take();
+        // This fails only if the program has already ended.
         let _ = self.child.kill().and_then(|()| self.child.wait());
     }
 }
@@ -173,12 +175,23 @@ impl Capture {
         let (close, closed) = mpsc::channel();
         let sink = Arc::clone(&kept);
         thread::spawn(move || {
-            let (Some(mut pipe), mut buffer) = (pipe, [0; 16_384]) else { return };
-            while let Ok(n @ 1..) = pipe.read(&mut buffer) {
-                if let Ok(mut sink) = sink.lock()
-                    && sink.len() <= OUTPUT_LIMIT
-                {
-                    sink.extend_from_slice(&buffer[..n]);
+            let Some(mut pipe) = pipe else { return };
+            let mut buffer = [0; 16_384];
+            loop {
+                let length = match pipe.read(&mut buffer) {
+                    Ok(0) => break,
+                    Ok(length) => length,
+                    Err(cause) if cause.kind() == io::ErrorKind::Interrupted => continue,
+                    Err(cause) => {
+                        tracing::warn!(%cause, "cannot read the rest of a program's output");
+                        break;
+                    }
+                };
+
+                // Past the limit, keep reading so that the program does not block.
+                let mut sink = sink.lock().unwrap_or_else(PoisonError::into_inner);
+                if sink.len() <= OUTPUT_LIMIT {
+                    sink.extend_from_slice(&buffer[..length]);
                 }
             }
             drop(close);
@@ -187,9 +200,9 @@ impl Capture {
     }
 
     fn finish(self) -> (String, bool) {
-        // A process that left the group may hold the pipe open for good.
+        // A process that left the group may hold the pipe open forever, so the wait is limited.
         let _ = self.closed.recv_timeout(Duration::from_secs(1));
-        let bytes = self.kept.lock().map(|mut kept| std::mem::take(&mut *kept)).unwrap_or_default();
+        let bytes = std::mem::take(&mut *self.kept.lock().unwrap_or_else(PoisonError::into_inner));
         let text = String::from_utf8_lossy(&bytes[..bytes.len().min(OUTPUT_LIMIT)]).into_owned();
         (text, bytes.len() > OUTPUT_LIMIT)
     }

@@ -23,7 +23,7 @@ pub fn create(path: &Path, text: &str) -> io::Result<bool> {
 /// The two files are exchanged and what was displaced is then inspected, so an edit that lands
 /// between our read and our write is put back instead of being lost.
 pub fn replace(path: &Path, before: &str, after: &str) -> io::Result<bool> {
-    // Through a link, or the link itself would be replaced.
+    // Follow a link, so that its target is replaced and not the link itself.
     let path = &path.canonicalize()?;
     let draft = Draft::write(path, after)?;
     fs::set_permissions(&draft.0, fs::metadata(path)?.permissions())?;
@@ -37,10 +37,14 @@ pub fn replace(path: &Path, before: &str, after: &str) -> io::Result<bool> {
     let replaced = fault::step().and_then(|()| match exchange() {
         Err(cause) if is_unsupported(cause) => fs::rename(&swap, path).map(|()| true),
         Err(cause) => Err(cause.into()),
-        Ok(()) if fs::read(&swap).is_ok_and(|displaced| displaced == before.as_bytes()) => {
-            fault::step().map(|()| true)
-        }
-        Ok(()) => Ok(exchange().map(|()| false)?),
+        Ok(()) => match fs::read(&swap) {
+            Ok(displaced) if displaced == before.as_bytes() => fault::step().map(|()| true),
+            // It changed or cannot be read, so put it back.
+            displaced => {
+                exchange()?;
+                displaced.map(|_| false)
+            }
+        },
     });
     settle(&swap)?;
     sync_parent(path).and(replaced)
@@ -64,7 +68,7 @@ pub fn rename(from: &Path, to: &Path) -> io::Result<bool> {
 
 /// Deals with the drafts that crashes left in a folder. Only for the one process that may write.
 pub fn tidy(folder: &Path) -> io::Result<()> {
-    for path in siblings(folder).filter(|path| name(path).starts_with(DRAFT)) {
+    for path in list(folder)?.into_iter().filter(|path| name(path).starts_with(DRAFT)) {
         match path.extension().and_then(|ending| ending.to_str()) {
             Some("part") => fs::remove_file(path)?,
             Some("tmp") => settle(&path)?,
@@ -77,25 +81,30 @@ pub fn tidy(folder: &Path) -> io::Result<()> {
 /// Removes a file that took part in an exchange, if it holds one of the two texts whose digests are
 /// in its name. Anything else is an edit of the owner's, and becomes a visible note.
 fn settle(swap: &Path) -> io::Result<()> {
-    let (left, own) = match fs::read(swap) {
+    let digest = match fs::read(swap) {
         Err(cause) if cause.kind() == ErrorKind::NotFound => return Ok(()),
-        left => (text::digest([left?]), name(swap)),
+        content => text::digest([content?]),
     };
-    if own.contains(&left) {
+    let own = name(swap);
+    if own.contains(&digest) {
         return fs::remove_file(swap);
     }
-    let target =
-        swap.parent().and_then(|folder| siblings(folder).find(|path| own.starts_with(&draft_name(path))));
+    let siblings = swap.parent().map_or(Ok(vec![]), list)?;
+    let target = siblings.into_iter().find(|path| own.starts_with(&draft_name(path)));
     let stem =
         target.as_deref().and_then(Path::file_stem).map_or("Note".into(), |stem| stem.to_string_lossy());
     fs::rename(
         swap,
-        swap.with_file_name(format!("{} (Conflicted copy loopvault {left}).md", text::head(&stem, 180))),
+        swap.with_file_name(format!("{} (Conflicted copy loopvault {digest}).md", text::head(&stem, 180))),
     )
 }
 
-fn siblings(folder: &Path) -> impl Iterator<Item = PathBuf> {
-    fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path())
+/// The paths in a folder. A folder that does not exist has none.
+fn list(folder: &Path) -> io::Result<Vec<PathBuf>> {
+    match fs::read_dir(folder) {
+        Err(cause) if matches!(cause.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) => Ok(vec![]),
+        entries => entries?.map(|entry| Ok(entry?.path())).collect(),
+    }
 }
 
 fn name(path: &Path) -> String {
@@ -128,6 +137,7 @@ impl Draft {
     fn write(target: &Path, text: &str) -> io::Result<Self> {
         target.parent().map_or(Ok(()), make_folder)?;
         let draft = Self(target.with_file_name(draft_name(target) + ".part"));
+        // A crash may have left one. If it cannot be removed, the next line fails.
         let _ = fs::remove_file(&draft.0);
         let mut file = File::create_new(&draft.0)?;
         fault::step()?;
@@ -139,6 +149,7 @@ impl Draft {
 
 impl Drop for Draft {
     fn drop(&mut self) {
+        // Usually it has been renamed already. `tidy` removes one that stays.
         let _ = fs::remove_file(&self.0);
     }
 }
@@ -166,5 +177,20 @@ fn sync_parent(path: &Path) -> io::Result<()> {
     match path.parent().map_or(Ok(()), |folder| File::open(folder)?.sync_all()) {
         Err(cause) if Errno::from_io_error(&cause).is_some_and(is_unsupported) => Ok(()),
         synced => synced,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn tidying_accepts_a_missing_folder_and_fails_on_an_unreadable_one() {
+        let folder = tempfile::tempdir().unwrap();
+        let path = folder.path().join("notes");
+        assert!(tidy(&path).is_ok());
+
+        std::os::unix::fs::symlink(&path, &path).unwrap();
+        assert!(tidy(&path).is_err());
     }
 }

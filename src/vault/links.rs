@@ -22,12 +22,14 @@ pub fn find_note(vault: &Vault, written: &str, is_wanted: impl Fn(&str) -> bool)
         return Some(direct);
     }
     let name = names::fold(names::file_name(&direct));
-    let mut notes = vault
-        .walk_for(
-            |_| true,
-            |entry| entry.is_note() && names::fold(entry.name()) == name && is_wanted(&entry.path),
-        )
-        .0;
+    let (mut notes, problems) = vault.walk_for(
+        |_| true,
+        |entry| entry.is_note() && names::fold(entry.name()) == name && is_wanted(&entry.path),
+    );
+    for problem in problems {
+        tracing::warn!(error = problem.summary(), "cannot search a folder for a linked note");
+    }
+
     notes.sort_by(|a, b| a.path.cmp(&b.path));
     let paths: Vec<_> = notes.iter().map(|note| note.path.as_str()).chain([""]).collect();
     Index::new(paths.iter().copied()).resolve(&direct, notes.len()).map(|place| paths[place].to_string())

@@ -1,59 +1,96 @@
-//! What Obsidian's own settings say about the vault. A setting that is missing or broken says nothing.
+//! What Obsidian's own settings say about the vault.
 
 use serde_json::Value;
 
 use super::{Vault, names};
+use crate::sys::{Context, Error, Result};
 
-fn setting(vault: &Vault, file: &str) -> Value {
-    let text = vault.text(&format!(".obsidian/{file}.json")).ok().flatten().unwrap_or_default();
-    serde_json::from_str(text.trim_start_matches('\u{FEFF}')).unwrap_or_default()
+pub struct Settings {
+    /// The folders of templates, and the template for daily notes.
+    pub templates: Vec<String>,
+    pub daily_folder: Option<String>,
+    pub bookmarks: Vec<String>,
+    pub excluded: Excluded,
+    /// The settings files that exist but could not be read.
+    pub problems: Vec<Error>,
 }
 
-fn path(vault: &Vault, file: &str, key: &str) -> Option<String> {
-    names::tidy(setting(vault, file)[key].as_str()?.trim_start_matches('/')).filter(|path| !path.is_empty())
+impl Settings {
+    pub fn read(vault: &Vault) -> Self {
+        let mut problems = vec![];
+        let mut read = |name| {
+            read_json(vault, name).unwrap_or_else(|problem| {
+                problems.push(problem);
+                Value::Null
+            })
+        };
+
+        let daily = read("daily-notes");
+        let templates = [
+            path(&read("templates")["folder"]),
+            path(&read("plugins/templater-obsidian/data")["templates_folder"]),
+            path(&daily["template"]).map(|note| format!("{}.md", note.trim_end_matches(".md"))),
+        ];
+
+        Self {
+            templates: templates.into_iter().flatten().collect(),
+            daily_folder: path(&daily["folder"]),
+            bookmarks: bookmarks(&read("bookmarks")),
+            excluded: Excluded::new(&read("app")["userIgnoreFilters"]),
+            problems,
+        }
+    }
 }
 
-/// The folders of templates, and the daily notes' own template.
+/// [`Settings::templates`], for a caller that has nowhere to report a problem.
 pub fn templates(vault: &Vault) -> Vec<String> {
-    let daily =
-        path(vault, "daily-notes", "template").map(|note| format!("{}.md", note.trim_end_matches(".md")));
-    let folders = [("templates", "folder"), ("plugins/templater-obsidian/data", "templates_folder")];
-    folders.into_iter().filter_map(|(file, key)| path(vault, file, key)).chain(daily).collect()
+    let settings = Settings::read(vault);
+    for problem in &settings.problems {
+        tracing::warn!(error = problem.summary(), "cannot read one of Obsidian's settings");
+    }
+    settings.templates
 }
 
-pub fn daily_folder(vault: &Vault) -> Option<String> {
-    path(vault, "daily-notes", "folder")
+/// `Null` if the file is missing or blank.
+fn read_json(vault: &Vault, name: &str) -> Result<Value> {
+    let file = format!(".obsidian/{name}.json");
+    let Some(text) = vault.text(&file)? else { return Ok(Value::Null) };
+
+    match text.trim_start_matches('\u{FEFF}').trim_end() {
+        "" => Ok(Value::Null),
+        json => serde_json::from_str(json).about(file, "parse it"),
+    }
 }
 
-pub fn bookmarks(vault: &Vault) -> Vec<String> {
-    let (mut groups, mut paths) = (vec![setting(vault, "bookmarks")], vec![]);
-    while let Some(mut item) = groups.pop() {
+fn path(setting: &Value) -> Option<String> {
+    names::tidy(setting.as_str()?.trim_start_matches('/')).filter(|path| !path.is_empty())
+}
+
+fn bookmarks(root: &Value) -> Vec<String> {
+    let mut pending = vec![root];
+    let mut paths = vec![];
+    while let Some(item) = pending.pop() {
         paths.extend(item["path"].as_str().map(str::to_string));
-        groups.extend(
-            item.get_mut("items").and_then(Value::as_array_mut).map(std::mem::take).unwrap_or_default(),
-        );
+        pending.extend(item["items"].as_array().into_iter().flatten());
     }
     paths
 }
 
-/// "Excluded files": starts of paths, and regular expressions between slashes.
+/// Obsidian's "Excluded files": path prefixes, and regular expressions between slashes.
 pub struct Excluded(Vec<regex_lite::Regex>);
 
 impl Excluded {
-    pub fn read(vault: &Vault) -> Self {
+    fn new(filters: &Value) -> Self {
         let compile = |filter: &str| {
-            let pattern = filter
-                .strip_prefix('/')
-                .and_then(|rest| rest.strip_suffix('/'))
-                .filter(|pattern| !pattern.is_empty());
-            regex_lite::Regex::new(&format!(
-                "(?i){}",
-                pattern.map_or_else(|| format!("^{}", regex_lite::escape(filter)), str::to_string)
-            ))
-            .ok()
+            let pattern = match filter.strip_prefix('/').and_then(|rest| rest.strip_suffix('/')) {
+                Some(pattern) if !pattern.is_empty() => pattern.to_string(),
+                _ => format!("^{}", regex_lite::escape(filter)),
+            };
+            // JavaScript has patterns that this engine lacks, such as lookahead. Those exclude nothing.
+            regex_lite::Regex::new(&format!("(?i){pattern}")).ok()
         };
-        let app = setting(vault, "app");
-        let filters = app["userIgnoreFilters"].as_array().into_iter().flatten().filter_map(Value::as_str);
+
+        let filters = filters.as_array().into_iter().flatten().filter_map(Value::as_str);
         Self(filters.map(str::trim).filter(|filter| !filter.is_empty()).filter_map(compile).collect())
     }
 

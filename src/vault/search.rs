@@ -5,7 +5,7 @@ use unicode_normalization::UnicodeNormalization;
 use unicode_normalization::char::is_combining_mark;
 
 use super::{Entry, Vault, names};
-use crate::sys::text;
+use crate::sys::{Error, text};
 
 const MOST_TERMS: usize = 24;
 const EXCERPT: usize = 240;
@@ -23,7 +23,9 @@ pub fn search(vault: &Vault, notes: Vec<Entry>, query: &str, most: usize) -> (Ve
         if terms.is_empty() {
             return Some((entry, vec![]));
         }
-        let (body, title) = (fold(&vault.text(&entry.path).ok()??), fold(names::stem(&entry.path)));
+        // One unreadable note must not stop the search.
+        let body = fold(&vault.text(&entry.path).inspect_err(warn_unread).ok()??);
+        let title = fold(names::stem(&entry.path));
         let counts: Vec<_> =
             terms.iter().map(|term| (count(&body, term) + 3 * count(&title, term)) as f64).collect();
         counts.iter().any(|count| *count > 0.0).then_some((entry, counts))
@@ -53,6 +55,10 @@ pub fn search(vault: &Vault, notes: Vec<Entry>, query: &str, most: usize) -> (Ve
     )
 }
 
+fn warn_unread(error: &Error) {
+    tracing::warn!(error = error.summary(), "the search cannot read a note");
+}
+
 /// Lower case, without accents.
 fn fold(text: &str) -> String {
     if text.is_ascii() {
@@ -69,8 +75,8 @@ fn is_unspaced(c: char) -> bool {
 
 /// Words, and each pair of characters where a script has no spaces. Nothing in a query is syntax.
 fn terms(query: &str) -> Vec<String> {
-    let (letters, mut terms): (Vec<_>, Vec<String>) =
-        (fold(text::head(query, 1000)).chars().collect(), vec![]);
+    let letters: Vec<_> = fold(text::head(query, 1000)).chars().collect();
+    let mut terms: Vec<String> = vec![];
     for run in letters
         .chunk_by(|a, b| (a.is_alphanumeric(), is_unspaced(*a)) == (b.is_alphanumeric(), is_unspaced(*b)))
         .filter(|run| run[0].is_alphanumeric())
@@ -95,7 +101,7 @@ fn count(folded: &str, term: &str) -> usize {
 
 /// The piece of the note that has the most of the terms.
 fn excerpt(vault: &Vault, entry: &Entry, terms: &[String]) -> String {
-    let Ok(Some(note)) = vault.note(&entry.path) else { return String::new() };
+    let Ok(Some(note)) = vault.note(&entry.path).inspect_err(warn_unread) else { return String::new() };
     let pieces = note
         .body()
         .lines()

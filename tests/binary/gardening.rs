@@ -467,3 +467,45 @@ fn init_installs_a_weekly_gardener_that_the_monitor_misses_when_it_stops() {
     assert_has(world.look("07T06:00"), "ok gardener/2027-03-07");
     assert_has(world.at("2027-03-14T08:00:00Z").cli(&["monitor"]).out, "Overdue: gardener");
 }
+
+#[test]
+fn an_unreadable_setting_or_loop_note_is_listed_and_no_attachment_is_an_orphan() {
+    for (path, content) in [
+        (".obsidian/bookmarks.json", &b"\xff"[..]),
+        (".obsidian/app.json", b"{"),
+        ("Loops/l/prompt.md", b"![[photo.png]] \xff"),
+    ] {
+        let world = World::with_loop("", "Job.");
+        world.write("photo.png", "p");
+        assert_has(found(&world).join("\n"), "orphan | photo.png");
+        world.write(path, content);
+
+        let garden = world.json(&["garden", "."]);
+        assert_eq!(garden["skipped"].as_array().unwrap().len(), 1, "{path}");
+        assert_eq!(garden["skipped"][0]["file"], path);
+        assert_lacks(&garden["findings"], "photo.png");
+    }
+}
+
+#[test]
+fn garden_fails_if_it_cannot_read_its_own_settings() {
+    for path in ["loopvault.md", "Loops/l/prompt.md"] {
+        let world = World::with_loop("builtin: gardener", "");
+        world.write(path, b"\xff");
+
+        let ran = world.cli(&["garden", "."]);
+        assert_eq!(ran.code, 1, "{ran:?}");
+        assert_has(&ran.err, path);
+    }
+}
+
+#[test]
+fn a_damaged_git_history_is_listed_and_an_empty_one_is_not() {
+    let world = World::bare();
+    let init = std::process::Command::new("git").args(["init", "-q"]).arg(world.path("")).status();
+    assert!(init.unwrap().success());
+    assert_eq!(world.json(&["garden", "."])["skipped"], json!([]));
+
+    world.write(".git/config", "[broken");
+    assert_has(&world.json(&["garden", "."])["skipped"], "cannot read the age of notes from git");
+}

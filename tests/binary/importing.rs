@@ -407,3 +407,53 @@ fn a_name_with_decomposed_accents_keeps_its_words_whole() {
     let world = moving([turn("Cafe\u{301}s near me", "List them.")], "");
     assert_eq!(import(&world, &[])["jobs"][0]["loop"], "caf\u{e9}s-near-me");
 }
+
+/// Puts a link to itself at `path`. Not even root can read that.
+fn make_unreadable(world: &World, path: &str) {
+    let path = world.path(&format!("{HOME}/{path}"));
+    fs::create_dir_all(path.parent().unwrap()).unwrap();
+    if path.exists() {
+        fs::remove_file(&path).unwrap();
+    }
+    std::os::unix::fs::symlink(&path, &path).unwrap();
+}
+
+#[test]
+fn unreadable_jobs_or_settings_stop_the_import() {
+    for path in ["cron/jobs.json", "state/openclaw.sqlite", "openclaw.json", ".env"] {
+        let world = moving([turn("a", "Go.")], "");
+        make_unreadable(&world, path);
+
+        let ran = world.cli(&["import", "openclaw"]);
+        assert_eq!(ran.code, 1, "{path}: {ran:?}");
+        assert_has(&ran.err, path);
+    }
+}
+
+#[test]
+fn unreadable_keys_and_context_are_named_in_the_report() {
+    for (path, note) in [
+        ("agents", "stored keys were not read"),
+        ("agents/main/agent/auth-profiles.json", "stored keys were not read"),
+        ("agents/main/agent/openclaw-agent.sqlite", "stored keys were not read"),
+        ("workspace", "context files in"),
+        ("workspace/SOUL.md", "SOUL.md is left out: cannot read it"),
+    ] {
+        let world = moving([turn("a", "Go.")], "");
+        make_unreadable(&world, path);
+
+        let report = import(&world, &[]);
+        assert_eq!(fates(&report), ["imported"]);
+        assert_has(&report["notes"], note);
+    }
+}
+
+#[test]
+fn a_skill_that_is_not_text_and_a_command_with_a_nul_are_reported() {
+    let world = moving([job("a", json!({"kind": "command", "argv": ["echo", "a\0b"]}))], "");
+    world.write(&format!("{HOME}/workspace/skills/odd/SKILL.md"), b"caf\xe9");
+
+    let report = import(&world, &[]);
+    assert_has(&report["jobs"][0]["reason"], "NUL character");
+    assert_has(&report["notes"], "The keys of the skill odd are left out");
+}

@@ -1,14 +1,13 @@
 //! How old a note is. Sync and clones reset file times, so those are the last resort.
 
 use std::collections::HashMap;
-use std::io::Read;
 use std::process::{Command, Stdio};
 
 use jiff::Timestamp;
 use jiff::civil::Date;
 use jiff::tz::TimeZone;
 
-use crate::sys::{clock, text};
+use crate::sys::{Context, Result, clock, text};
 use crate::vault::{Entry, Note, Vault, names};
 
 const UPDATED: &[&str] = &[
@@ -72,14 +71,14 @@ impl Dates {
         dates
     }
 
-    /// The best that the note itself can say, else its file's time.
+    /// The note's own date if it has one, or else its file's time.
     pub fn latest(&self, modified: Timestamp) -> Timestamp {
         self.updated.or(self.created).unwrap_or(modified)
     }
 }
 
-/// Whether a daily or periodic note's time is over, wherever its owner is. A name that is not an ISO
-/// date can be read in several ways, so such a note is over once its file has lain for a month.
+/// Whether a daily or periodic note's period has ended in every time zone. A name that is not an ISO
+/// date can be read in several ways, so such a note counts once its file is a month old.
 pub fn is_past(entry: &Entry) -> bool {
     let day = text::head(names::stem(&entry.path), 10).replace(['_', '.'], "-").parse::<Date>().ok();
     let start = day.and_then(|day| TimeZone::UTC.to_timestamp(day.into()).ok());
@@ -87,7 +86,6 @@ pub fn is_past(entry: &Entry) -> bool {
     clock::between(since, clock::now()).as_secs() >= days * 86_400
 }
 
-#[derive(Default)]
 pub struct History {
     cutoff: Timestamp,
     /// For each file in git, whether it is just as it was at the cutoff. Empty if git does not go back so far.
@@ -95,13 +93,18 @@ pub struct History {
 }
 
 impl History {
-    pub fn read(vault: &Vault, cutoff: Timestamp) -> Self {
-        Self { cutoff, unchanged: unchanged(vault, cutoff).unwrap_or_default() }
+    pub fn read(vault: &Vault, cutoff: Timestamp) -> Result<Self> {
+        Ok(Self { cutoff, unchanged: unchanged(vault, cutoff)? })
     }
 
-    /// One in which every note is old enough.
+    /// Judges age only by a note's own dates and its file's time.
+    pub fn without_git(cutoff: Timestamp) -> Self {
+        Self { cutoff, unchanged: HashMap::new() }
+    }
+
+    /// A history in which every note counts as old.
     pub fn ageless() -> Self {
-        Self { cutoff: Timestamp::MAX, unchanged: HashMap::new() }
+        Self::without_git(Timestamp::MAX)
     }
 
     /// Why a note is old, if it is.
@@ -119,38 +122,55 @@ impl History {
     }
 }
 
-fn unchanged(vault: &Vault, cutoff: Timestamp) -> Option<HashMap<String, bool>> {
-    vault.root().ancestors().find(|folder| folder.join(".git").exists())?;
-    let git = |arguments: &[&str]| {
-        let mut command = Command::new("git");
-        // None of these writes, takes a lock or starts a program that the repository names.
-        command
-            .args(["--no-optional-locks", "-c", "core.fsmonitor=false"])
-            .args(arguments)
-            .current_dir(vault.root());
-        let mut child =
-            command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::null()).spawn().ok()?;
-        let mut bytes = vec![];
-        let read = child.stdout.take()?.read_to_end(&mut bytes);
-        (child.wait().ok()?.success() && read.is_ok()).then(|| String::from_utf8_lossy(&bytes).into_owned())
-    };
-    let then =
-        git(&["rev-list", "-1", "--first-parent", &format!("--before={}", clock::utc(cutoff)), "HEAD"])
-            .filter(|id| !id.is_empty())?;
-    let mut files: HashMap<_, _> =
-        git(&["ls-files", "-z"])?.split('\0').map(|path| (path.to_string(), true)).collect();
-    // A note that was only moved is as old as it was.
-    let changed = git(&[
-        "diff-index",
-        "--cached",
-        "--relative",
-        "--name-only",
-        "-z",
-        "-M100%",
-        "--diff-filter=r",
-        then.trim(),
-    ])?;
-    let edited = git(&["ls-files", "-z", "--modified"])?;
+fn unchanged(vault: &Vault, cutoff: Timestamp) -> Result<HashMap<String, bool>> {
+    if !vault.root().ancestors().any(|folder| folder.join(".git").exists()) {
+        return Ok(HashMap::new());
+    }
+
+    // `--ignore-missing` is for a repository with no commit yet.
+    let before = format!("--before={}", clock::utc(cutoff));
+    let commit =
+        git(vault, &["rev-list", "--ignore-missing", "-1", "--first-parent", &before, "HEAD", "--"])?;
+    if commit.is_empty() {
+        return Ok(HashMap::new());
+    }
+
+    let tracked = git(vault, &["ls-files", "-z"])?;
+    // A note that was only moved keeps its age.
+    let changed = git(
+        vault,
+        &[
+            "diff-index",
+            "--cached",
+            "--relative",
+            "--name-only",
+            "-z",
+            "-M100%",
+            "--diff-filter=r",
+            commit.trim(),
+        ],
+    )?;
+    let edited = git(vault, &["ls-files", "-z", "--modified"])?;
+
+    let mut files: HashMap<_, _> = tracked.split('\0').map(|path| (path.to_string(), true)).collect();
     files.extend(changed.split('\0').chain(edited.split('\0')).map(|path| (path.to_string(), false)));
-    Some(files)
+    Ok(files)
+}
+
+/// Only for commands that write nothing. It takes no lock and starts no file monitor.
+fn git(vault: &Vault, arguments: &[&str]) -> Result<String> {
+    let attempt = "read the age of notes from git";
+    let output = Command::new("git")
+        .args(["--no-optional-locks", "-c", "core.fsmonitor=false"])
+        .args(arguments)
+        .current_dir(vault.root())
+        .stdin(Stdio::null())
+        .output()
+        .about(".git", attempt)?;
+
+    if !output.status.success() {
+        let complaint = text::one_line(&String::from_utf8_lossy(&output.stderr));
+        return Err(text::clip(&complaint, 200)).about(".git", attempt);
+    }
+    Ok(String::from_utf8_lossy(&output.stdout).into_owned())
 }

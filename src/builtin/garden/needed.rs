@@ -1,28 +1,49 @@
-//! The files that loops use. None is pruned, since the notes that name them are never mended.
+//! The files that loops use. None is pruned, because links in a loop's notes are never updated.
 
 use std::collections::HashSet;
 
 use super::options::Options;
 use crate::loops::define::{Loop, settings};
+use crate::sys::Error;
 use crate::vault::links::{self, Index};
 use crate::vault::{Entry, Note, Vault, names};
 
-pub fn needed(vault: &Vault, options: &Options, index: &Index) -> HashSet<usize> {
-    let list = |folder: &str| vault.list(folder).unwrap_or_default();
-    let folders = options.steering.iter().flat_map(|shelf| list(shelf)).filter(|entry| {
+/// The files that loops and skills name, and the errors from notes that could not be read.
+pub fn needed(vault: &Vault, options: &Options, index: &Index) -> (HashSet<usize>, Vec<Error>) {
+    let mut problems = vec![];
+    let mut list = |folder: &str| {
+        vault.list(folder).unwrap_or_else(|problem| {
+            problems.push(problem);
+            vec![]
+        })
+    };
+    let is_loop_or_skill = |entry: &Entry| {
         Loop::is_in(vault, &entry.path) || vault.exists(&names::join(&entry.path, "SKILL.md"))
-    });
+    };
     let is_owners = |entry: &Entry| {
         entry.is_note() && !["ledger", "next_thread"].iter().any(|own| entry.name().starts_with(own))
     };
-    let paths = folders.flat_map(|folder| list(&folder.path)).filter(is_owners).map(|entry| entry.path);
-    let settings = options.steering.first().map(|_| settings::FILE.to_string());
-    let mut needed = HashSet::new();
-    for note in paths.chain(settings).filter_map(|path| vault.note(&path).ok().flatten()) {
-        let folder = names::fold(names::parent(&note.path));
-        needed.extend(named(&note).iter().filter_map(|target| index.resolve_in(target, &folder)));
+
+    let folders: Vec<_> =
+        options.steering.iter().flat_map(|parent| list(parent)).filter(is_loop_or_skill).collect();
+    let notes = folders.iter().flat_map(|folder| list(&folder.path)).filter(is_owners);
+    let mut paths: Vec<_> = notes.map(|entry| entry.path).collect();
+    if !options.steering.is_empty() {
+        paths.push(settings::FILE.to_string());
     }
-    needed
+
+    let mut needed = HashSet::new();
+    for path in paths {
+        match vault.note(&path) {
+            Ok(Some(note)) => {
+                let folder = names::fold(names::parent(&note.path));
+                needed.extend(named(&note).iter().filter_map(|target| index.resolve_in(target, &folder)));
+            }
+            Ok(None) => {}
+            Err(problem) => problems.push(problem),
+        }
+    }
+    (needed, problems)
 }
 
 /// Whatever in a note may name a file: a link, a property's value, or a note's path in its text.

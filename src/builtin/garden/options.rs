@@ -8,7 +8,7 @@ use wildmatch::WildMatch;
 use crate::loops::define::keys::{Key, Place};
 use crate::loops::define::{Loop, Settings, Values, settings};
 use crate::sys::{Error, Result, clock};
-use crate::vault::obsidian::{self, Excluded};
+use crate::vault::obsidian;
 use crate::vault::{Vault, names};
 
 pub const NAME: &str = "gardener";
@@ -21,18 +21,18 @@ pub struct Options {
     pub folder: String,
     /// The folders of loops and of skills, if the vault is set up.
     pub steering: Vec<String>,
-    /// Folded, as are the others.
+    /// loopvault's own folders. These and the paths below are folded with `names::fold`.
     own: Vec<String>,
     pruned: Option<String>,
     templates: Vec<String>,
     daily: Option<String>,
     ignored: Vec<WildMatch>,
-    excluded: Excluded,
+    pub(super) obsidian: obsidian::Settings,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub enum Role {
-    /// One of the owner's.
+    /// An ordinary file of the owner's.
     Plain,
     /// A day's note is meant to stand alone, to grow old, and to look like the others.
     Daily,
@@ -42,7 +42,7 @@ pub enum Role {
     Template,
     /// A pruned file or an agent's report. Its links keep nothing in use, and follow a file that moves.
     Aside,
-    /// The runtime's. Its links keep nothing in use and are never mended, since that would break seals.
+    /// Written by loopvault. Its links keep nothing in use. Changing them would break seals.
     Own,
 }
 
@@ -52,14 +52,15 @@ impl Role {
     }
 }
 
-/// A note of that name may be the owner's own, in a vault that loopvault has never seen.
-fn is_set_up(vault: &Vault) -> bool {
-    vault.note(settings::FILE).ok().flatten().is_some_and(|note| note.get(Key::Format.name()).is_some())
+/// Checks for `format`, because the owner may have an ordinary note with the settings' name.
+fn is_set_up(vault: &Vault) -> Result<bool> {
+    Ok(vault.note(settings::FILE)?.is_some_and(|note| note.get(Key::Format.name()).is_some()))
 }
 
 /// The nearest vault that a folder is part of, and the folder's path in it. Else the folder is the vault.
 pub fn enclosing(folder: Vault) -> (Vault, String) {
-    let is_vault = |vault: &Vault| vault.locate(".obsidian").is_dir() || is_set_up(vault);
+    // Unreadable settings count as a vault, so that `Options::of` reports them.
+    let is_vault = |vault: &Vault| vault.locate(".obsidian").is_dir() || is_set_up(vault) != Ok(false);
     let around = folder.root().ancestors().filter_map(|root| Vault::at(root).ok()).find(is_vault);
     let found = around.and_then(|vault| {
         let path = folder.root().strip_prefix(vault.root()).ok()?.to_str()?.to_string();
@@ -119,41 +120,49 @@ impl Options {
         let forms = |pattern: String| {
             [format!("{pattern}/*"), format!("{pattern}.md"), format!("*/{pattern}.md"), pattern]
         };
+        let obsidian = obsidian::Settings::read(vault);
+
         Ok(Self {
             cutoff: clock::before(clock::now(), stale_after(values)?),
             folder: String::new(),
             steering: [Key::LoopsFolder, Key::SkillsFolder].into_iter().filter_map(folder).collect(),
             own: own.map(names::fold).collect(),
             pruned: folder(Key::PrunedFolder).map(|folder| names::fold(&folder)),
-            templates: obsidian::templates(vault).iter().map(|path| names::fold(path)).collect(),
-            daily: obsidian::daily_folder(vault).map(|folder| names::fold(&folder)),
+            templates: obsidian.templates.iter().map(|path| names::fold(path)).collect(),
+            daily: obsidian.daily_folder.as_deref().map(names::fold),
             ignored: patterns
                 .filter(|pattern| !pattern.is_empty())
                 .flat_map(forms)
                 .map(|form| WildMatch::new(&form))
                 .collect(),
-            excluded: Excluded::read(vault),
+            obsidian,
         })
     }
 
     /// For any folder, set up or not: with the parameters of its gardener, if it has one.
     pub fn of(vault: &Vault) -> Result<Self> {
-        let settings = is_set_up(vault).then(|| Settings::load(vault)).transpose()?;
-        let mut values = settings.as_ref().map_or_else(Values::defaults, |settings| settings.values.clone());
-        let folders = settings
-            .iter()
-            .flat_map(|settings| vault.list(settings.folder(Key::LoopsFolder)).unwrap_or_default());
-        let note = |folder: &str, name| vault.note(&names::join(folder, name)).ok().flatten();
-        let is_gardener = |folder: &str| {
-            note(folder, Loop::FILE).is_some_and(|note| note.get_text(Key::Builtin.name()) == Some(NAME))
-        };
-        for folder in folders.filter(|entry| is_gardener(&entry.path)).take(1) {
-            [Loop::FILE, "prompt.md"]
-                .iter()
-                .filter_map(|name| note(&folder.path, name))
-                .for_each(|note| drop(values.read(&note, Place::Contract)));
+        if !is_set_up(vault)? {
+            return Self::new(vault, None, &Values::defaults());
         }
-        Self::new(vault, settings.as_ref(), &values)
+        let settings = Settings::load(vault)?;
+        let mut values = settings.values.clone();
+
+        // An unreadable contract is passed over here. The scan lists it as not read.
+        let is_gardener = |folder: &str| {
+            let contract = vault.note(&names::join(folder, Loop::FILE));
+            matches!(contract, Ok(Some(note)) if note.get_text(Key::Builtin.name()) == Some(NAME))
+        };
+        let folders = vault.list(settings.folder(Key::LoopsFolder))?;
+        if let Some(gardener) = folders.iter().find(|entry| is_gardener(&entry.path)) {
+            for name in [Loop::FILE, "prompt.md"] {
+                if let Some(note) = vault.note(&names::join(&gardener.path, name))? {
+                    // Only the parameters are needed. `loopvault check` reports mistakes in the keys.
+                    values.read(&note, Place::Contract);
+                }
+            }
+        }
+
+        Self::new(vault, Some(&settings), &values)
     }
 
     pub fn within(self, folder: String) -> Self {
@@ -171,7 +180,7 @@ impl Options {
                 Role::Template
             }
             () if has_folder(&folded, &["node_modules"])
-                || self.excluded.covers(path)
+                || self.obsidian.excluded.covers(path)
                 || self.ignored.iter().any(|it| it.matches(&folded)) =>
             {
                 Role::Exempt

@@ -1,6 +1,7 @@
 //! A prune: files move to the pruned folder, under their old paths, and no link that resolved is broken.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::io::{self, Read};
 
 use sha2::{Digest, Sha256};
 
@@ -12,18 +13,30 @@ use crate::vault::links::{Form, Index, Link};
 use crate::vault::markdown::Outline;
 use crate::vault::{Change, Note, Vault, names};
 
-/// Changes when a file does. Only its time tells one empty file from the next. `None` if it cannot be read.
+const HEIR_UNREADABLE: &str = "the note that replaces it cannot be read";
+
+/// A digest that changes when the file does. `None` if the file cannot be read.
 pub fn stamp(vault: &Vault, path: &str) -> Option<String> {
-    let (mut file, mut hash, mut buffer) =
-        (std::fs::File::open(vault.locate(path)).ok()?, Sha256::new(), vec![0; 1 << 16]);
-    while let read @ 1.. = std::io::Read::read(&mut file, &mut buffer).ok()? {
-        hash.update(&buffer[..read]);
+    read_stamp(vault, path)
+        .inspect_err(|cause| tracing::warn!(path, %cause, "cannot read a file to prune"))
+        .ok()
+}
+
+fn read_stamp(vault: &Vault, path: &str) -> io::Result<String> {
+    let mut file = std::fs::File::open(vault.locate(path))?;
+    let mut hash = Sha256::new();
+    let mut buffer = vec![0; 1 << 16];
+    while let length @ 1.. = file.read(&mut buffer)? {
+        hash.update(&buffer[..length]);
     }
-    let meta = file.metadata().ok()?;
-    if meta.len() == 0 {
-        hash.update(jiff::Timestamp::try_from(meta.modified().ok()?).ok()?.as_millisecond().to_be_bytes());
+
+    // Empty files differ only in their time.
+    let metadata = file.metadata()?;
+    if metadata.len() == 0 {
+        let modified = jiff::Timestamp::try_from(metadata.modified()?).map_err(io::Error::other)?;
+        hash.update(modified.as_millisecond().to_be_bytes());
     }
-    Some(text::digest([hash.finalize()]))
+    Ok(text::digest([hash.finalize()]))
 }
 
 #[derive(Default)]
@@ -35,7 +48,7 @@ pub struct Plan {
     pub left: Vec<(String, &'static str)>,
 }
 
-/// Where a file goes, and the file that its links then lead to.
+/// Where a pruned file goes, and its heir: the file that links to it will lead to.
 struct Fate {
     path: String,
     heir: usize,
@@ -51,44 +64,39 @@ pub fn plan(
     items: &[&Item],
     objection: impl Fn(&Item) -> Option<&'static str>,
 ) -> Result<Plan> {
-    let (mut fates, mut left) = (BTreeMap::<usize, Fate>::new(), vec![]);
+    let mut fates = BTreeMap::<usize, Fate>::new();
+    let mut left = vec![];
     for item in items {
-        let place = scan
-            .index
-            .place(&item.path)
-            .filter(|place| stamp(vault, scan.path(*place)).as_ref() == Some(&item.stamp));
-        let heir = item
-            .heir
-            .as_ref()
-            .map(|(path, was)| scan.index.place(path).filter(|_| stamp(vault, path).as_ref() == Some(was)));
-        match (place, heir) {
-            (None, _) => left.push((item.path.clone(), "it has changed or moved since the card was issued")),
-            (_, Some(None)) => {
-                left.push((item.path.clone(), "the note that was to stand for it has changed or moved"))
+        let checked = check(vault, scan, item).and_then(|checked| objection(item).map_or(Ok(checked), Err));
+        let (place, heir) = match checked {
+            Ok(checked) => checked,
+            Err(why) => {
+                left.push((item.path.clone(), why));
+                continue;
             }
-            (Some(place), heir) => {
-                if let Some(why) = objection(item) {
-                    left.push((item.path.clone(), why));
-                    continue;
-                }
-                let is_taken = |path: &str| {
-                    scan.index.place(path).is_some()
-                        || fates.values().any(|fate| names::fold(&fate.path) == names::fold(path))
-                };
-                let path = vault.free_place(&names::join(folder, scan.path(place)), is_taken);
-                // One that cannot be read is taken to have no headings.
-                let note =
-                    heir.flatten().map(|heir| scan.path(heir)).filter(|path| path.ends_with(".md")).map(
-                        |path| {
-                            let note = Note::parse(path, vault.text(path).ok().flatten().unwrap_or_default());
-                            let outline = note.outline();
-                            (note, outline)
-                        },
-                    );
-                fates.insert(place, Fate { path, heir: heir.flatten().unwrap_or(place), note });
+        };
+
+        let heir_note = heir.map(|heir| scan.path(heir)).filter(|path| path.ends_with(".md"));
+        let note = match heir_note.map(|path| vault.note(path)) {
+            None => None,
+            Some(Ok(Some(note))) => {
+                let outline = note.outline();
+                Some((note, outline))
             }
-        }
+            Some(Ok(None) | Err(_)) => {
+                left.push((item.path.clone(), HEIR_UNREADABLE));
+                continue;
+            }
+        };
+
+        let is_taken = |path: &str| {
+            scan.index.place(path).is_some()
+                || fates.values().any(|fate| names::fold(&fate.path) == names::fold(path))
+        };
+        let path = vault.free_place(&names::join(folder, scan.path(place)), is_taken);
+        fates.insert(place, Fate { path, heir: heir.unwrap_or(place), note });
     }
+
     loop {
         match changes(vault, scan, &fates)? {
             Ok((changes, mended)) => return Ok(Plan { changes, moved: fates.len(), mended, left }),
@@ -98,6 +106,23 @@ pub fn plan(
             }
         }
     }
+}
+
+/// The places of an item and of its heir in the scan, or why the item has to stay.
+fn check(vault: &Vault, scan: &Scan, item: &Item) -> Result<(usize, Option<usize>), &'static str> {
+    let find_unchanged = |path: &str, stamp: &str| -> io::Result<Option<usize>> {
+        let Some(place) = scan.index.place(path) else { return Ok(None) };
+        Ok((read_stamp(vault, scan.path(place))? == stamp).then_some(place))
+    };
+
+    let place = find_unchanged(&item.path, &item.stamp)
+        .map_err(|_| "it cannot be read")?
+        .ok_or("it has changed or moved since the card was issued")?;
+    let Some((path, stamp)) = &item.heir else { return Ok((place, None)) };
+    let heir = find_unchanged(path, stamp)
+        .map_err(|_| HEIR_UNREADABLE)?
+        .ok_or("the note that was to stand for it has changed or moved")?;
+    Ok((place, Some(heir)))
 }
 
 /// The changes and how many links they mend, or a file that cannot go.
@@ -124,8 +149,8 @@ fn changes(
         }
         let Some(before) = vault.text(&file.entry.path)? else { continue };
         let (note, _, links) = scan::links_in(&file.entry.path, before);
-        // A report is an account of things, so its links go on to the file itself, as does one to a
-        // heading or a block that the heir lacks.
+        // Two kinds of link follow the moved file and not its heir: links in a report, and links to
+        // a heading or a block that the heir lacks.
         let heir = |link: &Link, target: usize| {
             fates
                 .get(&target)
@@ -179,7 +204,7 @@ fn changes(
                 &link.spell(if is_enough { names::file_name(whole) } else { whole }),
             );
         }
-        // Not every path can stand in every link, so the result has to prove itself.
+        // Not every path can stand in every link, so parse the result and check it.
         let (edited, _, now) = scan::links_in(&file.entry.path, text);
         let failed = astray(&now, false).first().map(|(_, (target, _))| *target);
         if failed.is_some() || now.len() != links.len() || edited.problem.is_some() != note.problem.is_some()
@@ -196,11 +221,13 @@ fn changes(
     for (place, fate) in fates {
         let from = scan.path(*place).to_string();
         let is_edited = changes.iter().any(|change| change.path() == from);
-        changes.push(Change::Move {
-            before: vault.text(&from).ok().flatten().filter(|_| !is_edited),
-            from,
-            path: fate.path.clone(),
-        });
+        let before = match vault.text(&from) {
+            Ok(text) => text.filter(|_| !is_edited),
+            Err(error) if scan.files[*place].facts.is_read => return Err(error),
+            // A file that is not text, such as an image, is moved without a comparison.
+            Err(_) => None,
+        };
+        changes.push(Change::Move { before, from, path: fate.path.clone() });
     }
     Ok(Ok((changes, mended)))
 }
@@ -248,6 +275,32 @@ mod tests {
             .map(|(target, _)| format!("---\nup: \"[[{}]]\"\n---\n", TARGETS[*target]))
             .unwrap_or_default();
         format!("{up}content {place}\n{}", links.iter().map(line).collect::<String>())
+    }
+
+    #[test]
+    fn a_file_stays_if_it_or_its_heir_cannot_be_read() {
+        let folder = tempfile::tempdir().unwrap();
+        std::fs::write(folder.path().join("Copy.md"), "text").unwrap();
+        std::fs::write(folder.path().join("Original.md"), b"\xff").unwrap();
+        std::os::unix::fs::symlink("Circle.md", folder.path().join("Circle.md")).unwrap();
+        let vault = Vault::at(folder.path()).unwrap();
+        let scan = Scan::read(&vault, &Options::of(&vault).unwrap(), &|_, _| {});
+        let item = |path: &str, heir: Option<&str>| Item {
+            path: path.into(),
+            stamp: stamp(&vault, path).unwrap_or_default(),
+            heir: heir.map(|heir| (heir.into(), stamp(&vault, heir).unwrap())),
+            users: 0,
+            reason: String::new(),
+        };
+
+        let items = [&item("Copy.md", Some("Original.md")), &item("Circle.md", None)];
+        let plan = plan(&vault, &scan, "Pruned", &items, |_| None).unwrap();
+
+        assert_eq!(
+            plan.left,
+            [("Copy.md".into(), HEIR_UNREADABLE), ("Circle.md".into(), "it cannot be read")]
+        );
+        assert!(plan.changes.is_empty());
     }
 
     proptest! {

@@ -12,15 +12,15 @@ use crate::sys::{Error, Result, text};
 use crate::vault::links::{self, Index, Link};
 use crate::vault::markdown::Outline;
 use crate::vault::properties::{self, Value};
-use crate::vault::{Entry, Note, Vault, names, obsidian};
+use crate::vault::{Entry, Note, Vault, names};
 
 pub struct Scan {
-    /// By path.
+    /// Sorted by path.
     pub files: Vec<File>,
     pub index: Index,
     /// What could not be read.
     pub skipped: Vec<Error>,
-    /// Whether any of that is the owner's, and so may have links that were not seen.
+    /// Whether something that was not read may keep a file in use.
     pub is_partial: bool,
     pub bookmarks: Vec<String>,
     /// The files that loops use.
@@ -40,16 +40,16 @@ pub struct Facts {
     pub uses: Vec<(usize, bool)>,
     pub broken: Vec<String>,
     pub is_empty: bool,
-    /// Of all that it says but its spacing, and of what its links lead to. `None` for a drawing.
+    /// Hash of its words and of its links' targets. `None` for a drawing.
     pub content: Option<u64>,
     pub sketch: Box<[u32]>,
     /// Whether it is more than a form that is yet to be filled in.
     pub has_prose: bool,
-    /// Of its `date` property.
+    /// Hash of its `date` property.
     pub occasion: Option<u64>,
     pub dates: Dates,
     pub aliases: Vec<String>,
-    /// Of its first heading.
+    /// Hash of its first heading.
     pub title: Option<u64>,
     /// What a query could find it by.
     pub labels: Vec<Label>,
@@ -57,7 +57,7 @@ pub struct Facts {
     pub queries: Vec<Label>,
     /// It is on a web site, where no link is needed to find it.
     pub is_public: bool,
-    /// What its properties make of it.
+    /// The role that its properties give it, if any.
     pub role: Option<Role>,
 }
 
@@ -114,14 +114,18 @@ impl Scan {
         let files = entries.into_iter().zip(read).map(file).collect();
         let is_owners =
             |problem: &Error| problem.file.as_ref().is_none_or(|path| options.role(path).is_owners());
-        Self {
-            files,
-            needed: needed::needed(vault, options, &index),
-            index,
-            is_partial: skipped.iter().any(is_owners),
-            skipped,
-            bookmarks: obsidian::bookmarks(vault),
+        let (needed, unread_loop_notes) = needed::needed(vault, options, &index);
+
+        // A loop's note or a setting that was not read may also be what keeps a file in use.
+        let mut is_partial = skipped.iter().any(is_owners);
+        for problem in unread_loop_notes.iter().chain(&options.obsidian.problems) {
+            is_partial = true;
+            if !skipped.contains(problem) {
+                skipped.push(problem.clone());
+            }
         }
+
+        Self { files, index, skipped, is_partial, bookmarks: options.obsidian.bookmarks.clone(), needed }
     }
 
     pub fn path(&self, place: usize) -> &str {
@@ -169,7 +173,8 @@ impl Facts {
         self.labels = queries::labels(note);
         self.is_public = note.get_text("permalink").is_some()
             || ["publish", "dg-publish"].iter().any(|key| note.get_text(key) == Some("true"));
-        (self.aliases, self.dates) = (list(["aliases", "alias"]), Dates::of(note));
+        self.aliases = list(["aliases", "alias"]);
+        self.dates = Dates::of(note);
         self.role = match note.get_text("keep").and_then(properties::checkbox) {
             _ if is_report(note) => Some(Role::Aside),
             Some(true) => Some(Role::Exempt),
@@ -198,13 +203,14 @@ impl Facts {
         self.uses.iter().filter(|(target, _)| *target != place).for_each(|it| it.hash(&mut hasher));
         let said: String = telling.iter().map(|it| format!("{} {:?}\n", it.key, it.value)).collect();
         let written = substance::written(note, outline);
-        (self.has_prose, self.occasion) =
-            (substance::has_prose(&written), note.get_text("date").map(|date| Label::of(date).0));
-        (self.content, self.sketch) = (Some(hasher.finish()), likeness::sketch(&(said + &written)));
+        self.has_prose = substance::has_prose(&written);
+        self.occasion = note.get_text("date").map(|date| Label::of(date).0);
+        self.content = Some(hasher.finish());
+        self.sketch = likeness::sketch(&(said + &written));
     }
 }
 
-/// As the runtime writes one: named by its day, and stamped to the second in UTC.
+/// Whether loopvault wrote this report: its name starts with a date, and `created` is in UTC.
 fn is_report(note: &Note) -> bool {
     let day = text::head(names::file_name(&note.path), 11).strip_suffix(' ');
     note.get_text("kind") == Some("report")

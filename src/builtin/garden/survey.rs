@@ -9,7 +9,14 @@ use crate::vault::Vault;
 pub fn survey(vault: &Vault, options: &Options, progress: &(dyn Fn(usize, usize) + Sync)) -> Garden {
     std::thread::scope(|scope| {
         let history = scope.spawn(|| age::History::read(vault, options.cutoff));
-        let scan = scan::Scan::read(vault, options, progress);
-        findings::find(scan, &history.join().unwrap_or_default(), &options.folder)
+        let mut scan = scan::Scan::read(vault, options, progress);
+
+        let history = history.join().unwrap_or_else(|cause| std::panic::resume_unwind(cause));
+        let history = history.unwrap_or_else(|problem| {
+            scan.skipped.push(problem);
+            age::History::without_git(options.cutoff)
+        });
+
+        findings::find(scan, &history, &options.folder)
     })
 }

@@ -1,4 +1,4 @@
-//! Sends one notification to one target, or one ping. Knows nothing of when, or of trying again.
+//! Sends one notification to one target, or one ping. The caller decides when to send and to retry.
 
 mod message;
 mod shapes;
@@ -13,11 +13,12 @@ use super::{http, process, text};
 pub use message::Message;
 use shapes::Request;
 
-const PATIENCE: Duration = Duration::from_secs(20);
+const SEND_TIMEOUT: Duration = Duration::from_secs(20);
+const PING_TIMEOUT: Duration = Duration::from_secs(5);
 
 #[derive(Debug)]
 pub struct Undelivered {
-    /// Has no secret in it.
+    /// The reason, with secrets removed.
     pub why: String,
     /// Trying again would get the same answer.
     pub is_final: bool,
@@ -77,7 +78,7 @@ enum Shape {
 
 #[derive(Debug, Clone, Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
-struct Written {
+struct TargetConfig {
     ntfy: Option<Address>,
     webhook: Option<Address>,
     /// The bot's token.
@@ -96,36 +97,41 @@ struct Written {
 
 /// One `[notify.NAME]` of the config.
 #[derive(Debug, Clone, Deserialize)]
-#[serde(try_from = "Written")]
-pub struct Target(Written);
+#[serde(try_from = "TargetConfig")]
+pub struct Target(TargetConfig);
 
-impl TryFrom<Written> for Target {
+impl TryFrom<TargetConfig> for Target {
     type Error = &'static str;
 
-    fn try_from(it: Written) -> Result<Self, Self::Error> {
-        let kinds = [it.ntfy.is_some(), it.webhook.is_some(), it.telegram.is_some(), it.command.is_some()];
+    fn try_from(config: TargetConfig) -> Result<Self, Self::Error> {
+        let kinds = [
+            config.ntfy.is_some(),
+            config.webhook.is_some(),
+            config.telegram.is_some(),
+            config.command.is_some(),
+        ];
         match kinds.iter().filter(|is_given| **is_given).count() {
-            1 if it.telegram.is_some() && it.chat.is_none() => {
+            1 if config.telegram.is_some() && config.chat.is_none() => {
                 Err("telegram needs `chat`, the id of the chat")
             }
-            1 => Ok(Self(it)),
+            1 => Ok(Self(config)),
             _ => Err("a target has exactly one of ntfy, telegram, webhook and command"),
         }
     }
 }
 
 impl Target {
-    /// Whether it hears from every loop that names no target.
+    /// Whether it gets the notifications of every loop that names no target.
     pub fn is_general(&self) -> bool {
         !self.0.only_if_named
     }
 
     pub fn sources(&self) -> impl Iterator<Item = &Source> {
-        let it = &self.0;
-        let addresses = [&it.ntfy, &it.webhook, &it.base_url].into_iter().flatten();
+        let config = &self.0;
+        let addresses = [&config.ntfy, &config.webhook, &config.base_url].into_iter().flatten();
         let secret = addresses
             .filter_map(|address| if let Address::Secret(source) = address { Some(source) } else { None });
-        secret.chain(&it.telegram).chain(&it.token)
+        secret.chain(&config.telegram).chain(&config.token)
     }
 
     /// `vault` is the name of the vault's folder.
@@ -136,13 +142,15 @@ impl Target {
     }
 
     fn attempt(&self, message: &Message, vault: &str, redactor: &mut Redactor) -> Result<(), Undelivered> {
-        let it = &self.0;
-        let link =
-            message.path.as_ref().map(|path| shapes::link(it.vault_name.as_deref().unwrap_or(vault), path));
+        let config = &self.0;
+        let link = message
+            .path
+            .as_ref()
+            .map(|path| shapes::link(config.vault_name.as_deref().unwrap_or(vault), path));
         let link = link.as_deref();
-        if let Some(script) = &it.command {
+        if let Some(script) = &config.command {
             let input = format!("{}\n", shapes::json(message, link).body);
-            return match process::run(process::shell(script), input.into_bytes(), PATIENCE) {
+            return match process::run(process::shell(script), input.into_bytes(), SEND_TIMEOUT) {
                 Ok(done) if done.code() == Some(0) => Ok(()),
                 Ok(done) => Err(Undelivered {
                     detail: done.complaint(),
@@ -154,13 +162,13 @@ impl Target {
         let mut read = |source: &Source| {
             source.read().inspect(|secret| redactor.add(secret)).map(|secret| secret.expose().to_string())
         };
-        let written = match [&it.ntfy, &it.webhook, &it.base_url].into_iter().flatten().next() {
+        let written = match [&config.ntfy, &config.webhook, &config.base_url].into_iter().flatten().next() {
             Some(Address::Plain(text)) => text.clone(),
             Some(Address::Secret(source)) => read(source)?,
             None => "https://api.telegram.org".to_string(),
         };
         let mut url = address(&written)?;
-        let mut request = match (&it.telegram, &it.chat) {
+        let mut request = match (&config.telegram, &config.chat) {
             (Some(token), Some(chat)) => {
                 url = address(&format!("{}/bot{}/sendMessage", written.trim_end_matches('/'), read(token)?))?;
                 shapes::telegram(
@@ -169,17 +177,17 @@ impl Target {
                     &chat.as_str().map_or_else(|| chat.to_string(), str::to_string),
                 )
             }
-            _ if it.ntfy.is_some() => shapes::ntfy(message, link),
-            _ => match it.shape.unwrap_or_else(|| shape_of(&url)) {
+            _ if config.ntfy.is_some() => shapes::ntfy(message, link),
+            _ => match config.shape.unwrap_or_else(|| shape_of(&url)) {
                 Shape::Json => shapes::json(message, link),
                 Shape::Slack => shapes::slack(message, link),
                 Shape::Discord => shapes::discord(message, link),
             },
         };
-        if let Some(token) = &it.token {
+        if let Some(token) = &config.token {
             request.headers.push(("authorization", format!("Bearer {}", read(token)?)));
         }
-        post(&url, request, PATIENCE)
+        post(&url, request, SEND_TIMEOUT)
     }
 }
 
@@ -192,29 +200,31 @@ fn shape_of(url: &Url) -> Shape {
     }
 }
 
-/// A signal to a check in the manner of healthchecks.io. `signal` is `start`, `fail`, or none for success.
+/// Pings a check, as healthchecks.io defines config. `signal` is `start`, `fail`, or none for success.
 pub fn ping(check: &str, signal: Option<&str>) -> Result<(), Undelivered> {
     let mut url = address(check)?;
     if let Some(signal) = signal {
         url.set_path(&format!("{}/{signal}", url.path().trim_end_matches('/')));
     }
-    let once = || post(&url, Request { headers: vec![], body: String::new() }, PATIENCE / 4);
+    let once = || post(&url, Request { headers: vec![], body: String::new() }, PING_TIMEOUT);
     once().or_else(|failure| if failure.is_final { Err(failure) } else { once() })
 }
 
-/// An error names the host and no more of the address, the rest of which is as good as a password.
-fn post(url: &Url, Request { headers, body }: Request, patience: Duration) -> Result<(), Undelivered> {
+/// An error names only the host, because the rest of the address works like a password.
+fn post(url: &Url, Request { headers, body }: Request, timeout: Duration) -> Result<(), Undelivered> {
     let host = url.host_str().unwrap_or_default();
     let request = http::client(url).map_err(|error| super::Error::new(error.message))?.post(url.clone());
     let request = headers.into_iter().fold(request, |request, (name, value)| request.header(name, value));
     http::runtime()?.block_on(async {
-        let mut response = request.body(body).timeout(patience).send().await.map_err(|cause| {
+        let mut response = request.body(body).timeout(timeout).send().await.map_err(|cause| {
             Undelivered::for_now(format!("{host} cannot be reached: {}", http::explain(&cause.without_url())))
         })?;
         let status = response.status().as_u16();
         if response.status().is_success() {
             return Ok(());
         }
+
+        // The status is the error. The body only adds detail, so it may be missing.
         let said = response.chunk().await.ok().flatten().unwrap_or_default();
         let mut said = text::one_line(&String::from_utf8_lossy(&said));
         for part in url.path().split('/').filter(|part| part.len() >= 8) {

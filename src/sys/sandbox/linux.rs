@@ -19,14 +19,14 @@ use crate::sys::{Context, Error, Result};
 /// Older kernels enforce what they have of this, and seccomp covers truncation for them.
 const ABI_WANTED: ABI = ABI::V6;
 
-/// Confines this process, and gives the command for it to become.
+/// Confines this process, and returns the command to `exec`.
 pub(super) fn confine(Request { policy, programs, argv }: &Request) -> Result<Command> {
     let status = restrict_files(policy, programs).about("sandbox", "set up Landlock")?;
-    // The library takes this in silence.
+    // The library does not treat this as an error.
     if status.ruleset == RulesetStatus::NotEnforced {
         return Err(Error::new("this kernel does not enforce Landlock"));
     }
-    // For root, whose powers would read other processes' environments.
+    // With its capabilities, root could read the environments of other processes.
     let none = CapabilitySet::empty();
     rustix::thread::set_capabilities(
         None,
@@ -53,7 +53,7 @@ fn restrict_files(
         (&policy.write, &policy.closed, all),
     ] {
         for root in roots {
-            let pieces = carve(root, closed, &policy.vault);
+            let pieces = open_parts(root, closed, &policy.vault);
             // Listing cannot be granted for one level only, so names in what is closed stay visible.
             rules.extend(
                 (pieces != [root.clone()] && root.starts_with(&policy.vault))
@@ -68,6 +68,7 @@ fn restrict_files(
     let mut ruleset = Ruleset::default().handle_access(all)?.scope(Scope::from_all(ABI_WANTED))?.create()?;
     for (path, access) in rules {
         let access = if path.is_dir() { access } else { access & AccessFs::from_file(ABI_WANTED) };
+        // A path that cannot be opened gets no rule, so it stays closed.
         if let Some(file) = PathFd::new(&path).ok().filter(|_| !access.is_empty()) {
             ruleset = ruleset.add_rule(PathBeneath::new(file, access))?;
         }
@@ -76,7 +77,7 @@ fn restrict_files(
 }
 
 /// Landlock cannot close part of an open folder, so such a folder is opened piece by piece.
-fn carve(path: &Path, closed: &[PathBuf], vault: &Path) -> Vec<PathBuf> {
+fn open_parts(path: &Path, closed: &[PathBuf], vault: &Path) -> Vec<PathBuf> {
     let (in_vault, whole) = (path.starts_with(vault), vec![path.to_path_buf()]);
     let holds_closed =
         vault.starts_with(path) || closed.iter().any(|closed| closed != path && closed.starts_with(path));
@@ -84,14 +85,19 @@ fn carve(path: &Path, closed: &[PathBuf], vault: &Path) -> Vec<PathBuf> {
         return whole;
     }
     let (mut pieces, mut is_whole) = (vec![], true);
-    for child in std::fs::read_dir(path).into_iter().flatten().flatten() {
+    let Ok(children) = std::fs::read_dir(path).and_then(Iterator::collect::<Result<Vec<_>, _>>) else {
+        // It may hold closed files, so it stays closed. A command that needs it is refused.
+        return vec![];
+    };
+    for child in children {
         let (path, is_hidden) = (child.path(), child.file_name().as_encoded_bytes().starts_with(b"."));
         // A rule for a link would open wherever it leads.
         let own = match child.file_type() {
             _ if closed.contains(&path) || (in_vault && is_hidden) => vec![],
-            Ok(kind) if kind.is_dir() => carve(&path, closed, vault),
+            Ok(kind) if kind.is_dir() => open_parts(&path, closed, vault),
             Ok(kind) if !kind.is_symlink() => vec![path.clone()],
-            _ => continue,
+            Ok(_) => continue,
+            Err(_) => vec![],
         };
         is_whole &= own == [path];
         pieces.extend(own);
@@ -148,7 +154,7 @@ fn restrict_calls(network: bool, may_truncate: bool) -> Result<(), seccompiler::
         libc::SYS_add_key,
         libc::SYS_request_key,
         libc::SYS_perf_event_open,
-        // A command is killed by its session.
+        // A command is killed through its session, so it must not leave that.
         libc::SYS_setsid,
         libc::SYS_unshare,
         libc::SYS_setns,
@@ -188,9 +194,31 @@ mod tests {
         for path in [root.join("papers"), vault.join("Notes"), vault.join(".obsidian")] {
             std::fs::create_dir_all(path).unwrap();
         }
-        let mut pieces = carve(root, &[], &vault);
+        let mut pieces = open_parts(root, &[], &vault);
         pieces.sort();
         assert_eq!(pieces, [root.join("papers"), vault.join("Notes")]);
+    }
+
+    #[test]
+    fn a_folder_that_cannot_be_listed_stays_closed() {
+        use std::os::unix::fs::PermissionsExt;
+        let folder = tempfile::tempdir().unwrap();
+        let vault = folder.path();
+        let unlisted = vault.join("Notes");
+        std::fs::create_dir_all(unlisted.join(".hidden")).unwrap();
+        std::fs::set_permissions(&unlisted, PermissionsExt::from_mode(0o311)).unwrap();
+
+        // Root can list any folder until its thread drops its capabilities.
+        let as_ordinary_user = || {
+            let none = CapabilitySet::empty();
+            let sets = CapabilitySets { effective: none, permitted: none, inheritable: none };
+            rustix::thread::set_capabilities(None, sets).unwrap();
+            open_parts(vault, &[], vault)
+        };
+        let pieces = std::thread::scope(|scope| scope.spawn(as_ordinary_user).join().unwrap());
+
+        std::fs::set_permissions(&unlisted, PermissionsExt::from_mode(0o755)).unwrap();
+        assert_eq!(pieces, Vec::<PathBuf>::new());
     }
 
     #[test]

@@ -72,12 +72,13 @@ const BESIDE_PROGRAMS: &[&str] = &[
 ];
 
 pub fn run(helper: Command, policy: &Policy, argv: &[String], timeout: Duration) -> Result<Finished> {
+    // Most of these paths exist only on some systems. A command cannot reach one that does not resolve.
     let resolved = |paths: Vec<PathBuf>| paths.into_iter().filter_map(|path| path.canonicalize().ok());
     let mut policy = policy.clone();
     policy.closed.extend(resolved(SYSTEM_SECRETS.iter().map(PathBuf::from).collect()));
-    let home = std::env::home_dir().and_then(|home| home.canonicalize().ok()).unwrap_or_default();
+    let home = std::env::home_dir().and_then(|home| home.canonicalize().ok());
     let is_open = |path: &PathBuf| {
-        !home.starts_with(path)
+        !home.as_ref().is_some_and(|home| home.starts_with(path))
             && !policy.closed.iter().chain([&policy.vault]).any(|closed| path.starts_with(closed))
     };
     let programs = resolved(program_folders()).filter(is_open).collect();
@@ -99,7 +100,7 @@ fn program_folders() -> Vec<PathBuf> {
     folders
 }
 
-/// The helper's side. Returns only if the program could not be started, confined.
+/// Runs in the helper process. Returns only if it could not start the program in the sandbox.
 pub fn enter() -> Error {
     let confined = serde_json::from_reader(std::io::stdin().lock())
         .about("sandbox", "read the policy")
@@ -147,9 +148,9 @@ pub fn self_test(state: &Path) -> Result<()> {
     let why = match done.stdout.trim() {
         "ran" if !root.join("escaped").exists() => return Ok(()),
         "" => format!("it {}", done.complaint()),
-        _ => "it let a program out".to_string(),
+        _ => "a program could reach files outside it".to_string(),
     };
-    let fix = "It needs Linux 5.13 or later with Landlock on, or macOS. Until then, take `exec` and `allow_commands` from the loop.";
+    let fix = "It needs Linux 5.13 or later with Landlock on, or macOS. Until then, remove `exec` and `allow_commands` from the loop.";
     Err(Error::new(format!("the sandbox does not work on this machine, so no command may run: {why}"))
         .fix(fix))
 }

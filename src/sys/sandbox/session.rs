@@ -34,16 +34,23 @@ impl Session {
 impl Drop for Session {
     fn drop(&mut self) {
         kill(self.id);
+        // This fails only if the watcher has already ended.
         let _ = self.watcher.kill().and_then(|()| self.watcher.wait());
     }
 }
 
-/// No call kills a session, so this goes group by group, until a search finds nothing new.
+/// No system call kills a session, so this kills its groups until it finds no new one.
+/// Errors from a kill are ignored, because a group may end by itself at any time.
 pub(super) fn kill(session: Pid) {
     let _ = kill_process_group(session, Signal::KILL);
     let mut killed = HashSet::new();
     loop {
-        let fresh: Vec<_> = members(session).into_iter().filter(|member| killed.insert(*member)).collect();
+        let members = match members(session) {
+            Ok(members) => members,
+            Err(cause) => return tracing::warn!(%cause, "cannot list a command's processes to kill them"),
+        };
+
+        let fresh: Vec<_> = members.into_iter().filter(|member| killed.insert(*member)).collect();
         if fresh.is_empty() {
             return;
         }
@@ -54,28 +61,39 @@ pub(super) fn kill(session: Pid) {
 }
 
 /// Each process of a session, with its group.
-fn members(session: Pid) -> Vec<(Pid, Pid)> {
-    let id = |word: &str| word.parse().ok().filter(|id| *id > 1).and_then(Pid::from_raw);
-    if cfg!(target_os = "linux") {
-        let member = |entry: std::fs::DirEntry| {
-            let process = id(entry.file_name().to_str()?)?;
-            let stat = std::fs::read(entry.path().join("stat")).ok()?;
-            // After its name, which may hold any bytes: state, parent, group, session.
-            let stat = String::from_utf8_lossy(&stat);
-            let mut fields = stat.rsplit_once(')')?.1.split_whitespace().skip(2);
-            let group = id(fields.next()?)?;
-            (id(fields.next()?)? == session).then_some((process, group))
-        };
-        return std::fs::read_dir("/proc").into_iter().flatten().flatten().filter_map(member).collect();
-    }
-    let listing = Command::new("/bin/ps").args(["-ax", "-o", "pid=", "-o", "pgid="]).output();
+fn members(session: Pid) -> io::Result<Vec<(Pid, Pid)>> {
+    if cfg!(target_os = "linux") { members_from_proc(session) } else { members_from_ps(session) }
+}
+
+fn members_from_proc(session: Pid) -> io::Result<Vec<(Pid, Pid)>> {
+    let member = |entry: std::fs::DirEntry| {
+        let process = parse_pid(entry.file_name().to_str()?)?;
+        // The process may have ended since it was listed.
+        let stat = std::fs::read(entry.path().join("stat")).ok()?;
+
+        // After its name, which may hold any bytes: state, parent, group, session.
+        let stat = String::from_utf8_lossy(&stat);
+        let mut fields = stat.rsplit_once(')')?.1.split_whitespace().skip(2);
+        let group = parse_pid(fields.next()?)?;
+        (parse_pid(fields.next()?)? == session).then_some((process, group))
+    };
+
+    // One unreadable entry must not keep the other processes from being killed.
+    Ok(std::fs::read_dir("/proc")?.flatten().filter_map(member).collect())
+}
+
+fn members_from_ps(session: Pid) -> io::Result<Vec<(Pid, Pid)>> {
     let member = |line: &str| {
         let mut fields = line.split_whitespace();
-        let (process, group) = (id(fields.next()?)?, id(fields.next()?)?);
+        let process = parse_pid(fields.next()?)?;
+        let group = parse_pid(fields.next()?)?;
         (getsid(Some(process)) == Ok(session)).then_some((process, group))
     };
-    String::from_utf8_lossy(&listing.map(|done| done.stdout).unwrap_or_default())
-        .lines()
-        .filter_map(member)
-        .collect()
+
+    let listing = Command::new("/bin/ps").args(["-ax", "-o", "pid=", "-o", "pgid="]).output()?;
+    Ok(String::from_utf8_lossy(&listing.stdout).lines().filter_map(member).collect())
+}
+
+fn parse_pid(word: &str) -> Option<Pid> {
+    word.parse().ok().filter(|id| *id > 1).and_then(Pid::from_raw)
 }

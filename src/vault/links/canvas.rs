@@ -19,7 +19,9 @@ pub fn in_canvas(json: &str) -> Vec<Link> {
                 .map(|link| Link { span: offsets[link.span.start]..offsets[link.span.end], ..link }),
         );
     }
-    // A card's span is not known, so each one that shows a file is taken to show all the parts that any does.
+
+    // Anchors have no position here, so each link to a file gets the anchors of all cards that show it.
+    // In broken JSON only the anchors are lost, because the links are found in the text.
     let (canvas, mut anchors) = (serde_json::from_str::<Value>(json).unwrap_or_default(), HashMap::new());
     for node in canvas["nodes"].as_array().into_iter().flatten() {
         if let Some((file, part)) = node["file"].as_str().zip(node["subpath"].as_str()) {
