@@ -1,10 +1,10 @@
-//! Watches, keeps time, and spawns and reaps one process for each piece of work. Serves the API.
-//! Knows nothing of how a run works.
+//! The daemon: watches the vault and the clock, starts a worker process for each piece of work,
+//! and serves the API. It does not know how a run works.
 
 pub mod api;
-mod look;
 mod news;
 mod pool;
+mod scan;
 pub mod service;
 mod timing;
 mod watch;
@@ -14,25 +14,34 @@ use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
 use jiff::Timestamp;
+use tracing::debug;
 
-pub use look::{LOOK_COMMAND, look_for_parent};
 pub use news::News;
 pub use pool::{WORKER_COMMAND, die_with_parent};
+pub use scan::{SCAN_COMMAND as LOOK_COMMAND, scan_for_parent as look_for_parent};
 
 use crate::loops::Workspace;
 use crate::loops::alert::{self, Alert, WHOLE};
 use crate::loops::builtins::Builtins;
 use crate::loops::work::{Found, Happening, Notice, Task, Work};
-use crate::sys::{Result, clock, interrupt};
-use look::{Look, look};
+use crate::sys::{Error, Result, clock, interrupt};
 use pool::Pool;
+use scan::{Scan, Schedules, scan};
 use timing::{BROKEN_ALERT_DELAY, MAX_SCAN_INTERVAL, SHUTDOWN_GRACE};
 use watch::Watch;
 
-/// How often the wall clock is read, which is how waking from sleep is noticed.
-const PULSE: Duration = Duration::from_secs(1);
-/// How often running work is checked for having ended.
-const REAP: Duration = Duration::from_millis(10);
+/// The longest time between two scans while there is a problem, or a folder is not watched.
+const DEGRADED_SCAN_INTERVAL: Duration = Duration::from_secs(30);
+/// How often the wall clock is read while no worker runs.
+const IDLE_POLL: Duration = Duration::from_secs(1);
+/// How often workers are checked between scans.
+const BUSY_POLL: Duration = Duration::from_millis(50);
+/// How often workers are checked when there is nothing else to wait for.
+const REAP_POLL: Duration = Duration::from_millis(10);
+/// A larger jump of the wall clock means that the machine slept, or that its clock was set.
+const MAX_CLOCK_DRIFT: Duration = Duration::from_secs(5);
+/// In `once`, how many scans after the first may start chores.
+const CHORE_ROUNDS: usize = 2;
 
 pub struct Daemon<'a> {
     pub vault: PathBuf,
@@ -41,82 +50,111 @@ pub struct Daemon<'a> {
 }
 
 impl Daemon<'_> {
-    /// One look. Returns when the work that it found has ended.
+    /// Does the work that is due now, and returns when it has ended.
     pub fn once(&mut self, workspace: &Workspace, with_schedules: bool) -> Result<()> {
-        let (mut pool, mut told) = (Pool::new(&self.vault), HashSet::new());
-        // Later looks close what a worker left behind, and find the chores that follow from the work.
-        for round in 0..4 {
-            let (loops, mut found) = look(workspace, with_schedules.then_some(Duration::ZERO))?;
-            found.work.retain(|work| {
-                round == 0 || (round < 3 && matches!(work.task, Task::Chore(_)) && !pool.has_failed(work))
-            });
+        let schedules =
+            if with_schedules { Schedules::Plan { alert_delay: Duration::ZERO } } else { Schedules::Skip };
+        let mut pool = Pool::new(&self.vault);
+        let mut told = HashSet::new();
+
+        // Later scans clean up after the workers, and find the chores that follow from their work.
+        for round in 0..=CHORE_ROUNDS + 1 {
+            debug!(round, "scanning: asked to run once");
+            let (loops, mut found) = scan(workspace, schedules)?;
+            if round > 0 {
+                found.work.retain(|work| {
+                    round <= CHORE_ROUNDS && matches!(work.task, Task::Chore(_)) && !pool.has_failed(work)
+                });
+            }
+
             if found.work.is_empty() {
-                found.add(look::update_board(workspace, &loops, with_schedules, &for_board(&found, &pool)));
+                found.add(scan::update_board(workspace, &loops, with_schedules, &for_board(&found, &pool)));
                 self.announce(found, &mut told);
                 break;
             }
+
             let mut work = self.announce(found, &mut told);
             while !work.is_empty() || !pool.is_idle() {
                 work = pool.start(work, self.tell);
-                std::thread::sleep(REAP);
-                pool.reap(self.tell);
+                // What is left has to wait for a worker to end.
+                while !pool.is_idle() && !pool.reap(self.tell) {
+                    std::thread::sleep(REAP_POLL);
+                }
             }
         }
         Ok(())
     }
 
-    /// Runs until it is told to stop. If it is killed, its workers die with it, and a look that is
-    /// under way finishes its sweep. Everything is read afresh at each look.
+    /// Runs until a signal stops it, and reads the settings again for each scan. If it is killed,
+    /// its workers die with it, and a scan that has started finishes its sweep.
     pub fn serve(&mut self, mut last_good: Workspace) -> Result<()> {
-        let (mut broken_since, mut api) = (None, api::Api::default());
-        let (mut pool, mut watch, mut told) =
-            (Pool::new(&self.vault), Watch::new(&self.vault), HashSet::new());
+        let mut broken_since = None;
+        let mut api = api::Api::default();
+        let mut pool = Pool::new(&self.vault);
+        let mut watch = Watch::new(&self.vault);
+        let mut told = HashSet::new();
+
+        debug!("scanning: the daemon has started");
         while !interrupt::is_raised() {
             let mut found = Found::default();
-            let opened =
-                Workspace::open(Some(&self.vault), self.builtins).map(|workspace| last_good = workspace);
-            broken_since = opened.as_ref().err().map(|_| broken_since.unwrap_or_else(Instant::now));
-            // Nothing runs on the old settings, but they still say where an alert will be seen.
-            if let Some(problem) = opened
-                .as_ref()
-                .err()
-                .filter(|_| broken_since.is_some_and(|since| since.elapsed() >= BROKEN_ALERT_DELAY))
-            {
-                found.tolerate(
-                    None,
-                    last_good
-                        .writer()
-                        .and_then(|writer| Alert::blocked(WHOLE, problem).raise(&last_good, &writer)),
-                );
+            let mut next_retry = None;
+
+            match Workspace::open(Some(&self.vault), self.builtins) {
+                Ok(workspace) => {
+                    last_good = workspace;
+                    broken_since = None;
+
+                    // Watch before the scan, so that no change between the two is missed.
+                    found.tolerate(None, watch.follow(&last_good));
+                    found.tolerate(None, api.follow(&last_good));
+
+                    let started = self.scan_and_start(&last_good, &mut pool, &mut found);
+                    next_retry = found.tolerate(None, started).flatten();
+                }
+                Err(problem) => {
+                    debug!(file = problem.file, "not scanning: the vault cannot be opened");
+                    if broken_since.get_or_insert_with(Instant::now).elapsed() >= BROKEN_ALERT_DELAY {
+                        found.tolerate(None, alert_broken_vault(&last_good, &problem));
+                    }
+                    found.tell(Happening::Problem, None, None, problem.to_string());
+                }
             }
-            let looked = opened.and_then(|()| {
-                // Before the look, so that nothing can change unseen between the two.
-                found.tolerate(None, watch.follow(&last_good));
-                found.tolerate(None, api.follow(&last_good));
-                alert::unblocked(&last_good, WHOLE)?;
-                Look::take(&last_good)
-            });
-            let mut retry = None;
-            if let Some((look, looked)) = found.tolerate(None, looked) {
-                found.add(looked);
-                let work;
-                (work, retry) = pool.hold_back(std::mem::take(&mut found.work));
-                // Before the board, which a tick should not wait for.
-                pool.start(work, self.tell);
-                found.add(look.update_board(&last_good, &for_board(&found, &pool)));
-            }
+
             let has_problem = found.notices.iter().any(|notice| notice.kind == Happening::Problem);
-            found.look_again_at(clock::after(
-                clock::now(),
-                if has_problem || !watch.is_complete() { MAX_SCAN_INTERVAL / 20 } else { MAX_SCAN_INTERVAL },
-            ));
+            let is_degraded = has_problem || !watch.is_complete();
+            let interval = if is_degraded { DEGRADED_SCAN_INTERVAL } else { MAX_SCAN_INTERVAL };
+            let latest = clock::after(clock::now(), interval);
+            let due = [found.look_again, next_retry].into_iter().flatten().fold(latest, Timestamp::min);
+            debug!(%due, is_degraded, "waiting for the next scan");
+
             found.notices.retain(|notice| notice.kind != Happening::Settling);
-            let due = found.look_again;
             self.announce(found, &mut told);
-            self.wait(due.into_iter().chain(retry).min().unwrap_or_else(clock::now), &mut pool, &watch);
+            self.wait(due, &mut pool, &watch);
         }
+
         drop(api);
         self.shut_down(pool, &last_good, &mut told)
+    }
+
+    /// Scans, starts workers and updates the board. Returns when held-back work may next be tried.
+    fn scan_and_start(
+        &mut self,
+        workspace: &Workspace,
+        pool: &mut Pool,
+        found: &mut Found,
+    ) -> Result<Option<Timestamp>> {
+        alert::unblocked(workspace, WHOLE)?;
+        let (scan, scanned) = Scan::run(workspace)?;
+        found.add(scanned);
+        debug!(work = found.work.len(), notices = found.notices.len(), "scanned");
+
+        // Start work before the board is updated, so that an approved action does not wait for it.
+        // Work that has no room now is found again by the next scan.
+        let (work, next_retry) = pool.hold_back(std::mem::take(&mut found.work));
+        pool.start(work, self.tell);
+
+        found.add(scan.update_board(workspace, &for_board(found, pool)));
+        Ok(next_retry)
     }
 
     /// Runs stop at once, and resume at the next start. An action or a script gets time to end,
@@ -124,7 +162,8 @@ impl Daemon<'_> {
     fn shut_down(&mut self, mut pool: Pool, workspace: &Workspace, told: &mut HashSet<Notice>) -> Result<()> {
         interrupt::clear();
         let start = Instant::now();
-        pool.stop(|work| work.can_resume);
+        pool.stop("the daemon is stopping and the work can resume", |work| work.can_resume);
+
         if !pool.is_idle() {
             let message = format!(
                 "stopping once what cannot resume has ended, or in {}",
@@ -133,46 +172,68 @@ impl Daemon<'_> {
             (self.tell)(News::Notice(Notice { kind: Happening::Waiting, owner: None, card: None, message }));
         }
         while !pool.is_idle() && start.elapsed() < SHUTDOWN_GRACE && !interrupt::is_raised() {
-            std::thread::sleep(REAP);
+            std::thread::sleep(REAP_POLL);
             pool.reap(self.tell);
         }
-        pool.stop(|_| true);
+
+        let reason =
+            if interrupt::is_raised() { "a second signal came" } else { "the shutdown grace is over" };
+        pool.stop(reason, |_| true);
         interrupt::clear();
-        self.announce(look(workspace, None)?.1, told);
+
+        debug!("scanning: the daemon is stopping");
+        let (_, found) = scan(workspace, Schedules::Skip)?;
+        self.announce(found, told);
         Ok(())
     }
 
-    /// Until `due`, a file changes, a worker ends, or the wall clock jumps.
+    /// Returns when there is a reason to scan, or to stop.
     fn wait(&mut self, due: Timestamp, pool: &mut Pool, watch: &Watch) {
         loop {
-            let (wall, awake) = (clock::now(), Instant::now());
-            let pause = clock::between(wall, due).min(if pool.is_idle() { PULSE } else { REAP * 5 });
-            let changed = watch.changed_within(pause);
-            let drift = clock::now().duration_since(clock::after(wall, awake.elapsed())).unsigned_abs();
-            if pool.reap(self.tell)
-                || changed
-                || interrupt::is_raised()
-                || drift > 5 * PULSE
-                || clock::now() >= due
-            {
-                return;
+            let wall_start = clock::now();
+            let start = Instant::now();
+            let poll = if pool.is_idle() { IDLE_POLL } else { BUSY_POLL };
+            let has_changed = watch.changed_within(clock::between(wall_start, due).min(poll));
+            let drift = clock::now().duration_since(clock::after(wall_start, start.elapsed())).unsigned_abs();
+            let has_ended = pool.reap(self.tell);
+
+            if interrupt::is_raised() {
+                return debug!("stopping: a signal came");
             }
+            let reason = if has_ended {
+                "a worker ended"
+            } else if has_changed {
+                "a file changed"
+            } else if drift > MAX_CLOCK_DRIFT {
+                "the clock jumped"
+            } else if clock::now() >= due {
+                "the next scan is due"
+            } else {
+                continue;
+            };
+            return debug!("scanning: {reason}");
         }
     }
 
-    /// Tells what the last look did not, so that a lasting problem is said once.
+    /// Reports the notices that the last scan did not have, so a lasting problem is reported once.
+    /// Returns the work that was found.
     fn announce(&mut self, found: Found, told: &mut HashSet<Notice>) -> Vec<Work> {
-        found
-            .notices
-            .iter()
-            .filter(|notice| !told.contains(notice))
-            .for_each(|notice| (self.tell)(News::Notice(notice.clone())));
+        for notice in found.notices.iter().filter(|notice| !told.contains(notice)) {
+            (self.tell)(News::Notice(notice.clone()));
+        }
+
         *told = found.notices.into_iter().collect();
         found.work
     }
 }
 
-/// What a worker failed at has been told already, so only the board gets it.
+/// Nothing runs on the last good settings, but they still say where the owner will see an alert.
+fn alert_broken_vault(last_good: &Workspace, problem: &Error) -> Result<()> {
+    let writer = last_good.writer()?;
+    Alert::blocked(WHOLE, problem).raise(last_good, &writer).map(drop)
+}
+
+/// The scan's notices and the workers' failures. The pool has already announced the failures.
 fn for_board(found: &Found, pool: &Pool) -> Vec<Notice> {
-    [found.notices.clone(), pool.troubles()].concat()
+    [found.notices.clone(), pool.failures()].concat()
 }

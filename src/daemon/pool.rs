@@ -1,7 +1,7 @@
-//! Worker processes: a few at a time, one to a loop, each with a hard deadline.
+//! Worker processes: a few at a time, one for each loop in a lane, each with a deadline.
 
 use std::collections::HashMap;
-use std::io::Read;
+use std::io;
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
@@ -9,6 +9,7 @@ use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 
 use jiff::Timestamp;
+use tracing::{debug, warn};
 
 use super::news::News;
 use super::timing::MAX_SCAN_INTERVAL;
@@ -17,35 +18,74 @@ use crate::sys::{Context, Error, Result, clock, process};
 
 /// The hidden command that does one piece of work.
 pub const WORKER_COMMAND: &str = "worker";
-/// Runs at a time. Actions have as many places again, so that a tick never waits behind runs.
-const PLACES: usize = 4;
-/// A run keeps its own timeout; this much later it is killed.
-const GRACE: Duration = Duration::from_secs(90);
+/// The limit for each lane. Runs and actions have separate lanes, so an action never waits for a run.
+const MAX_WORKERS: usize = 4;
+/// A worker enforces its own timeout. If it still runs this much later, it is killed.
+const KILL_GRACE: Duration = Duration::from_secs(90);
 
 pub(super) struct Pool {
     vault: PathBuf,
     workers: Vec<Worker>,
-    /// Work that was tried: how often, and when it may be tried again if it is still there.
-    tried: HashMap<Work, (u32, Timestamp)>,
+    /// Work that was tried and may be found again.
+    retries: HashMap<Work, Retry>,
     failed: HashMap<Work, Notice>,
+}
+
+struct Retry {
+    attempts: u32,
+    not_before: Timestamp,
 }
 
 struct Worker {
     work: Work,
     child: Child,
-    output: JoinHandle<String>,
+    output: JoinHandle<io::Result<String>>,
     started: Instant,
+}
+
+/// How a worker ended.
+enum Outcome {
+    /// It printed a run's report.
+    Reported(String),
+    /// It succeeded, and had nothing to report.
+    Done,
+    Failed(String),
+}
+
+impl Worker {
+    fn kill(&mut self, reason: &str) -> io::Result<()> {
+        debug!(loop_name = self.work.owner, task = ?self.work.task, "killing a worker: {reason}");
+        self.child.kill()
+    }
+
+    fn finish(mut self) -> io::Result<Outcome> {
+        let status = self.child.wait()?;
+        debug!(loop_name = self.work.owner, task = ?self.work.task, %status, "a worker ended");
+        let printed = self.output.join().unwrap_or_else(|cause| std::panic::resume_unwind(cause))?;
+
+        // A worker that fails prints `{"error": ...}`. Any other output is a report.
+        let error = serde_json::from_str::<HashMap<String, Error>>(&printed)
+            .ok()
+            .and_then(|mut object| object.remove("error"));
+        Ok(match error {
+            Some(error) => Outcome::Failed(error.to_string()),
+            None if !printed.trim().is_empty() => Outcome::Reported(printed),
+            None if status.success() => Outcome::Done,
+            None => Outcome::Failed(format!("its process died ({status})")),
+        })
+    }
 }
 
 /// For a worker: ends the process when the pipe from its parent closes, however the parent ended.
 pub fn die_with_parent() {
     thread::spawn(|| {
-        let _ = std::io::copy(&mut std::io::stdin(), &mut std::io::sink());
+        // A read error also means that the parent is gone.
+        let _ = io::copy(&mut io::stdin(), &mut io::sink());
         std::process::exit(1)
     });
 }
 
-/// This program again, with a hidden command, on pipes.
+/// A command that runs this program with the hidden command `name`, with piped input and output.
 pub(super) fn own_command(vault: &Path, name: &str) -> Result<Command> {
     let mut command = Command::new(process::own_program()?);
     if clock::is_moved() {
@@ -58,56 +98,81 @@ pub(super) fn own_command(vault: &Path, name: &str) -> Result<Command> {
 
 impl Pool {
     pub fn new(vault: &Path) -> Self {
-        Self { vault: vault.to_path_buf(), workers: vec![], tried: HashMap::new(), failed: HashMap::new() }
+        Self { vault: vault.to_path_buf(), workers: vec![], retries: HashMap::new(), failed: HashMap::new() }
     }
 
     pub fn is_idle(&self) -> bool {
         self.workers.is_empty()
     }
 
-    /// Takes out the work that was tried a moment ago, and says when the first of it is next due.
-    pub fn hold_back(&mut self, mut work: Vec<Work>) -> (Vec<Work>, Option<Timestamp>) {
-        self.tried.retain(|tried, _| work.contains(tried));
-        self.failed.retain(|failed, _| work.contains(failed));
+    /// Removes the work that was tried too recently. Returns the rest, and the earliest time to retry.
+    pub fn hold_back(&mut self, found: Vec<Work>) -> (Vec<Work>, Option<Timestamp>) {
+        self.retries.retain(|work, _| found.contains(work));
+        self.failed.retain(|work, _| found.contains(work));
+
         let now = clock::now();
-        let retry = |work: &Work| self.tried.get(work).map(|(_, time)| *time).filter(|time| *time > now);
-        let first = work.iter().filter_map(retry).min();
-        work.retain(|work| retry(work).is_none());
-        (work, first)
+        let mut ready = vec![];
+        let mut retry_times = vec![];
+        for work in found {
+            match self.retries.get(&work) {
+                Some(&Retry { attempts, not_before }) if not_before > now => {
+                    debug!(loop_name = work.owner, task = ?work.task, attempts, %not_before, "holding back: tried recently");
+                    retry_times.push(not_before);
+                }
+                _ => ready.push(work),
+            }
+        }
+        (ready, retry_times.into_iter().min())
     }
 
-    /// Starts what there is room for, in order, and gives back the rest.
-    pub fn start(&mut self, mut work: Vec<Work>, tell: &mut dyn FnMut(News)) -> Vec<Work> {
-        work.retain(|work| {
-            let alike: Vec<_> = self.workers.iter().filter(|worker| worker.work.shares_lane(work)).collect();
-            let must_wait =
-                alike.len() >= PLACES || alike.iter().any(|worker| worker.work.owner == work.owner);
-            if !must_wait && let Err(error) = self.spawn(work) {
-                self.note_attempt(work);
-                self.fail(work, error.to_string(), tell);
+    /// Starts what there is room for, in order, and returns the rest.
+    pub fn start(&mut self, ready: Vec<Work>, tell: &mut dyn FnMut(News)) -> Vec<Work> {
+        let mut waiting = vec![];
+        for work in ready {
+            if let Some(reason) = self.reason_to_wait(&work) {
+                debug!(loop_name = work.owner, task = ?work.task, "holding back: {reason}");
+                waiting.push(work);
+                continue;
             }
-            must_wait
-        });
-        work
+
+            debug!(loop_name = work.owner, task = ?work.task, "starting a worker: it is due and there is room");
+            if let Err(error) = self.spawn(&work) {
+                self.record_attempt(&work);
+                self.fail(&work, error.to_string(), tell);
+            }
+        }
+        waiting
+    }
+
+    fn reason_to_wait(&self, work: &Work) -> Option<&'static str> {
+        let lane: Vec<_> = self.workers.iter().filter(|worker| worker.work.shares_lane(work)).collect();
+        if lane.iter().any(|worker| worker.work.owner == work.owner) {
+            Some("its loop already has a worker")
+        } else if lane.len() >= MAX_WORKERS {
+            Some("all workers are busy")
+        } else {
+            None
+        }
     }
 
     fn spawn(&mut self, work: &Work) -> Result<()> {
         let mut command = own_command(&self.vault, WORKER_COMMAND)?;
         command.arg(serde_json::to_string(work).about(&work.owner, "describe the work")?);
         let mut child = command.spawn().about(command.get_program().display(), "start a worker")?;
+
         let stdout = child.stdout.take();
-        let output = thread::spawn(move || {
-            let mut printed = String::new();
-            let _ = stdout.map(|mut stdout| stdout.read_to_string(&mut printed));
-            printed
-        });
+        let output = thread::spawn(move || io::read_to_string(stdout.ok_or(io::ErrorKind::BrokenPipe)?));
         self.workers.push(Worker { work: work.clone(), child, output, started: Instant::now() });
         Ok(())
     }
 
-    pub fn stop(&mut self, should: impl Fn(&Work) -> bool) {
-        for mut worker in self.workers.extract_if(.., |worker| should(&worker.work)) {
-            let _ = worker.child.kill().and_then(|()| worker.child.wait());
+    /// Kills the workers whose work matches. `reason` is for the log.
+    pub fn stop(&mut self, reason: &str, matches: impl Fn(&Work) -> bool) {
+        for mut worker in self.workers.extract_if(.., |worker| matches(&worker.work)) {
+            // The worker's pipe closes next, which ends it even if this fails.
+            if let Err(cause) = worker.kill(reason).and_then(|()| worker.child.wait()) {
+                warn!(loop_name = worker.work.owner, %cause, "cannot kill a worker");
+            }
         }
     }
 
@@ -115,45 +180,47 @@ impl Pool {
         self.failed.contains_key(work)
     }
 
-    /// Why the work that is still to do failed when it was last tried.
-    pub fn troubles(&self) -> Vec<Notice> {
-        let mut troubles: Vec<_> = self.failed.values().cloned().collect();
-        troubles.sort_by_key(Notice::line);
-        troubles
+    /// The last failure of each piece of work that is still to do.
+    pub fn failures(&self) -> Vec<Notice> {
+        let mut failures: Vec<_> = self.failed.values().cloned().collect();
+        failures.sort_by_key(Notice::line);
+        failures
     }
 
-    /// Whether any worker has ended.
+    /// Kills overdue workers and reports those that have ended. True if any has ended.
     pub fn reap(&mut self, tell: &mut dyn FnMut(News)) -> bool {
-        for late in
-            self.workers.iter_mut().filter(|worker| worker.started.elapsed() > worker.work.timeout + GRACE)
-        {
-            let _ = late.child.kill();
+        for worker in &mut self.workers {
+            if worker.started.elapsed() > worker.work.timeout + KILL_GRACE
+                && let Err(cause) = worker.kill("it is past its deadline")
+            {
+                warn!(loop_name = worker.work.owner, %cause, "cannot kill a worker");
+            }
         }
+
         let ended: Vec<_> =
             self.workers.extract_if(.., |worker| !matches!(worker.child.try_wait(), Ok(None))).collect();
         let has_ended = !ended.is_empty();
-        for mut worker in ended {
-            self.note_attempt(&worker.work);
-            let (status, printed) = (worker.child.wait().ok(), worker.output.join().unwrap_or_default());
-            let complaint = serde_json::from_str::<HashMap<String, Error>>(&printed)
-                .ok()
-                .and_then(|mut it| it.remove("error"));
-            match (complaint, status.filter(|status| status.code() != Some(0))) {
-                (Some(error), _) => self.fail(&worker.work, error.to_string(), tell),
-                _ if !printed.trim().is_empty() => tell(News::Finished(printed)),
-                (_, Some(status)) => self.fail(&worker.work, format!("its process died ({status})"), tell),
-                _ => {
-                    self.failed.remove(&worker.work);
-                    // More of the same chore is new work.
-                    if matches!(worker.work.task, Task::Chore(_)) {
-                        self.tried.remove(&worker.work);
+        for worker in ended {
+            let work = worker.work.clone();
+            self.record_attempt(&work);
+
+            match worker.finish() {
+                Ok(Outcome::Reported(report)) => tell(News::Finished(report)),
+                Ok(Outcome::Done) => {
+                    self.failed.remove(&work);
+                    // If the same chore is found again, it is new work and need not wait.
+                    if matches!(work.task, Task::Chore(_)) {
+                        self.retries.remove(&work);
                     }
                 }
+                Ok(Outcome::Failed(message)) => self.fail(&work, message, tell),
+                Err(cause) => self.fail(&work, format!("cannot read its worker's result: {cause}"), tell),
             }
         }
         has_ended
     }
 
+    /// Records a failure, and reports it unless it is the same as last time.
     fn fail(&mut self, work: &Work, message: String, tell: &mut dyn FnMut(News)) {
         let notice =
             Notice { kind: Happening::Problem, owner: Some(work.owner.clone()), card: None, message };
@@ -162,10 +229,29 @@ impl Pool {
         }
     }
 
-    fn note_attempt(&mut self, work: &Work) {
-        let (attempts, next) = self.tried.entry(work.clone()).or_insert((0, Timestamp::MIN));
-        *next =
-            clock::after(clock::now(), Duration::from_secs(1 << (*attempts).min(12)).min(MAX_SCAN_INTERVAL));
-        *attempts += 1;
+    /// The wait before a retry starts at a second, and doubles with each attempt.
+    fn record_attempt(&mut self, work: &Work) {
+        let attempts = self.retries.get(work).map_or(0, |retry| retry.attempts);
+        let delay = Duration::from_secs(1 << attempts.min(12)).min(MAX_SCAN_INTERVAL);
+        let retry = Retry { attempts: attempts + 1, not_before: clock::after(clock::now(), delay) };
+        self.retries.insert(work.clone(), retry);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_worker_whose_output_cannot_be_read_has_failed() {
+        let work = Work { owner: "l".into(), task: Task::Owed(1), timeout: KILL_GRACE, can_resume: true };
+        let mut child = process::shell("true").spawn().unwrap();
+        child.wait().unwrap();
+        let output = thread::spawn(|| Err(io::ErrorKind::InvalidData.into()));
+        let mut pool = Pool::new(Path::new("vault"));
+        pool.workers.push(Worker { work: work.clone(), child, output, started: Instant::now() });
+
+        assert!(pool.reap(&mut |_| {}));
+        assert!(pool.has_failed(&work));
     }
 }

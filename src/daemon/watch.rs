@@ -1,10 +1,11 @@
 //! File events from loopvault's own folders, so that the size of the vault does not matter.
-//! An event means only "look soon".
+//! An event means only "scan soon".
 
 use std::collections::HashSet;
+use std::io::ErrorKind;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex, mpsc};
+use std::sync::{Arc, Mutex, PoisonError, mpsc};
 use std::time::{Duration, SystemTime};
 
 use notify::{EventKindMask, RecommendedWatcher, RecursiveMode, Watcher};
@@ -14,97 +15,131 @@ use crate::loops::define::keys::Key;
 use crate::loops::memory::Record;
 use crate::sys::{Context, Result};
 
-/// Events come in bursts, and one look serves them all.
-const GATHER: Duration = Duration::from_millis(50);
+/// Events come in bursts, and one scan serves them all.
+const DEBOUNCE: Duration = Duration::from_millis(50);
 
 pub(super) struct Watch {
     watcher: notify::Result<RecommendedWatcher>,
     events: mpsc::Receiver<()>,
     /// Keeps the channel open if the watcher could not start.
     _sender: mpsc::SyncSender<()>,
-    /// The folders whose contents matter. Those above them are watched only for their coming and going.
+    /// The folders whose contents matter. Their parents are watched only to see them created or removed.
     wanted: Arc<Mutex<HashSet<PathBuf>>>,
-    /// With each folder's inode and birth: one that was deleted and made again needs a new watch.
-    watched: HashSet<(PathBuf, u64, Option<SystemTime>)>,
+    watched: HashSet<Folder>,
     is_complete: bool,
+}
+
+/// A folder with its inode and creation time. One that was deleted and made again needs a new watch.
+#[derive(PartialEq, Eq, Hash)]
+struct Folder {
+    path: PathBuf,
+    inode: u64,
+    /// Not every file system records this.
+    created: Option<SystemTime>,
 }
 
 impl Watch {
     pub fn new(root: &Path) -> Self {
         let (sender, events) = mpsc::sync_channel(1);
         let wanted = Arc::new(Mutex::new(HashSet::new()));
-        let (signal, folders, settings) = (sender.clone(), Arc::clone(&wanted), root.join("loopvault"));
+
+        let signal = sender.clone();
+        let folders = Arc::clone(&wanted);
+        let settings = root.join("loopvault");
         let handle = move |event: notify::Result<notify::Event>| {
             let matters = |path: &PathBuf| {
                 let is_settings =
                     path.as_os_str().as_encoded_bytes().starts_with(settings.as_os_str().as_encoded_bytes());
-                is_settings
-                    || folders.lock().is_ok_and(|folders: std::sync::MutexGuard<HashSet<PathBuf>>| {
-                        is_relevant(path, &folders)
-                    })
+                is_settings || is_relevant(path, &folders.lock().unwrap_or_else(PoisonError::into_inner))
             };
+            // After an error, anything may have changed.
             if event.map_or(true, |event| event.need_rescan() || event.paths.iter().any(matters)) {
+                // If the channel is full, a scan is already pending.
                 let _ = signal.try_send(());
             }
         };
-        // Our own reads would wake us otherwise.
+
+        // Leave out read events, or each scan would cause the next.
         let watcher =
             RecommendedWatcher::new(handle, notify::Config::default().with_event_kinds(EventKindMask::CORE));
         Self { watcher, events, _sender: sender, wanted, watched: HashSet::new(), is_complete: false }
     }
 
+    /// Whether every folder that matters is being watched.
     pub fn is_complete(&self) -> bool {
         self.is_complete
     }
 
-    /// Brings the set of watches in line with the vault as it is now.
+    /// Adds and removes watches to match the vault as it is now.
     pub fn follow(&mut self, workspace: &Workspace) -> Result<()> {
         self.is_complete = false;
-        let (vault, root) = (&workspace.vault, workspace.vault.root());
-        let own =
-            [Key::LoopsFolder, Key::CardsFolder, Key::TicketsFolder, Key::DoneFolder, Key::CommandsFolder]
-                .map(|key| vault.locate(workspace.settings.folder(key)));
-        let loops = vault
-            .list(workspace.settings.folder(Key::LoopsFolder))?
-            .into_iter()
-            .filter(|entry| entry.is_folder);
-        let loops = loops
-            .map(|entry| vault.locate(entry.path))
-            .flat_map(|folder| [folder.join(Record::FOLDER), folder]);
-        let wanted: HashSet<_> = own.into_iter().chain(loops).collect();
-        let with_parents =
-            wanted.iter().flat_map(|folder| folder.ancestors().take_while(|above| above.starts_with(root)));
-        let present: HashSet<_> = with_parents
-            .filter_map(|folder| {
-                folder.metadata().ok().map(|meta| (folder.to_path_buf(), meta.ino(), meta.created().ok()))
-            })
-            .collect();
-        if let Ok(mut shared) = self.wanted.lock() {
-            *shared = wanted;
-        }
+        let root = workspace.vault.root();
         let attempt = "watch it for changes, so ticks may take half a minute";
+        let wanted = wanted_folders(workspace)?;
+
+        let mut present = HashSet::new();
+        let mut unreadable = Ok(());
+        for path in
+            wanted.iter().flat_map(|folder| folder.ancestors().take_while(|above| above.starts_with(root)))
+        {
+            match path.metadata() {
+                Ok(metadata) => {
+                    present.insert(Folder {
+                        path: path.into(),
+                        inode: metadata.ino(),
+                        created: metadata.created().ok(),
+                    });
+                }
+                Err(cause) if matches!(cause.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) => {}
+                // Report it only after the other folders are watched.
+                Err(cause) => unreadable = Err(cause).about(path.display(), attempt),
+            }
+        }
+        *self.wanted.lock().unwrap_or_else(PoisonError::into_inner) = wanted.into_iter().collect();
+
         let watcher = self.watcher.as_mut().about(root.display(), attempt)?;
-        for (gone, ..) in self.watched.extract_if(|folder| !present.contains(folder)) {
-            let _ = watcher.unwatch(&gone);
+        for gone in self.watched.extract_if(|folder| !present.contains(folder)) {
+            // The watch on a deleted folder has usually ended by itself.
+            let _ = watcher.unwatch(&gone.path);
         }
         for folder in present {
             if !self.watched.contains(&folder) {
-                watcher.watch(&folder.0, RecursiveMode::NonRecursive).about(folder.0.display(), attempt)?;
+                watcher
+                    .watch(&folder.path, RecursiveMode::NonRecursive)
+                    .about(folder.path.display(), attempt)?;
                 self.watched.insert(folder);
             }
         }
-        self.is_complete = true;
-        Ok(())
+
+        self.is_complete = unreadable.is_ok();
+        unreadable
     }
 
-    pub fn changed_within(&self, patience: Duration) -> bool {
-        let changed = self.events.recv_timeout(patience).is_ok();
+    /// Waits up to `timeout` for a change.
+    pub fn changed_within(&self, timeout: Duration) -> bool {
+        let changed = self.events.recv_timeout(timeout).is_ok();
         if changed {
-            std::thread::sleep(GATHER);
+            // Discard the rest of the burst, if there is any.
+            std::thread::sleep(DEBOUNCE);
             let _ = self.events.try_recv();
         }
         changed
     }
+}
+
+/// loopvault's own folders, and each loop's folder and records.
+fn wanted_folders(workspace: &Workspace) -> Result<Vec<PathBuf>> {
+    let vault = &workspace.vault;
+    let own = [Key::LoopsFolder, Key::CardsFolder, Key::TicketsFolder, Key::DoneFolder, Key::CommandsFolder];
+    let mut folders = own.map(|key| vault.locate(workspace.settings.folder(key))).to_vec();
+
+    for entry in vault.list(workspace.settings.folder(Key::LoopsFolder))? {
+        if entry.is_folder {
+            let folder = vault.locate(entry.path);
+            folders.extend([folder.join(Record::FOLDER), folder]);
+        }
+    }
+    Ok(folders)
 }
 
 /// A note or a folder directly in a wanted folder, or a folder on the way to one.

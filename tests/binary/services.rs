@@ -77,3 +77,20 @@ fn each_part_is_installed_and_removed_by_itself() {
     assert!(failed.code == 1 && failed.out.contains("Failed to connect to bus"), "{failed:?}");
     assert_eq!((world.cli(&["service", "uninstall"]).code, world.files(UNITS).len()), (0, 0));
 }
+
+#[test]
+fn an_unreadable_unit_is_an_error_and_not_a_missing_service() {
+    let world = world();
+    std::fs::create_dir_all(world.path(UNITS)).unwrap();
+    std::os::unix::fs::symlink("loopvault.service", world.path(UNITS).join("loopvault.service")).unwrap();
+
+    assert_has(world.cli(&["service", "status"]).err, "loopvault.service: cannot read it");
+}
+
+#[test]
+fn installing_warns_of_a_loop_whose_keys_cannot_be_checked() {
+    let world = world();
+    world.add_loop("other", "allow_secrets: [ABSENT_TOKEN]", "Job.");
+
+    assert_has(&world.json(&["service", "install"])["warnings"], "ABSENT_TOKEN");
+}

@@ -188,3 +188,12 @@ fn a_contract_that_vanishes_from_a_served_loop_is_noticed() {
     world.look("02T09:01");
     assert_has(world.read(&world.only("alert")), "the contract is gone");
 }
+
+#[test]
+fn the_daemon_reports_a_folder_that_it_cannot_watch() {
+    let world = World::with_loop(COUNT, "");
+    std::os::unix::fs::symlink("records", world.path("Loops/l/records")).unwrap();
+
+    let _daemon = world.background(&["serve"]);
+    eventually("the problem", || world.log().contains("records: cannot watch it for changes"));
+}

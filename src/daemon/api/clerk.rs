@@ -10,7 +10,7 @@ use crate::sys::Error;
 
 type Job = Box<dyn FnOnce(&dyn Fn(Request) -> Reply) + Send>;
 
-/// The thread that does the requests. It ends when the last of these is dropped.
+/// A handle to the thread that performs requests. The thread ends when the last handle is dropped.
 #[derive(Clone)]
 pub struct Clerk(mpsc::Sender<Job>);
 
@@ -23,10 +23,15 @@ impl Clerk {
 
     pub(super) async fn perform(&self, request: Request) -> Reply {
         let (sender, reply) = oneshot::channel();
-        // Nothing is done for a client that has gone while it waited.
         let job = move |perform: &dyn Fn(Request) -> Reply| {
-            drop((!sender.is_closed()).then(|| sender.send(perform(request))))
+            if sender.is_closed() {
+                return tracing::debug!("skipping an API request: its client has gone");
+            }
+            // If the client leaves during the work, nobody needs the reply.
+            let _ = sender.send(perform(request));
         };
+
+        // If the thread has ended, the job is dropped and the next line reports that.
         let _ = self.0.send(Box::new(job));
         reply.await.unwrap_or_else(|_| Err(Error::new("the server is stopping").into()))
     }
@@ -34,6 +39,7 @@ impl Clerk {
     pub fn as_tools(&self) -> Handler {
         let jobs = self.0.clone();
         Handler::new(&desk::tools(), move |call: Incoming| {
+            // If the thread has ended, the call is dropped, which fails it.
             let _ = jobs.send(Box::new(move |perform| {
                 let reply = Request::of_call(&call.name, &call.arguments).and_then(perform);
                 call.answer(

@@ -1,4 +1,4 @@
-//! The desk of another machine, for one that has no vault.
+//! Calls the API of another machine, from a machine that has no vault.
 
 use std::time::Duration;
 
@@ -30,7 +30,7 @@ pub fn perform(config: &Config, base: &str, request: Request) -> Reply {
 
 fn send(config: &Config, base: &str, request: &Request) -> Reply {
     let (method, path, body) = routes::address(request);
-    let wrong = |message: String| {
+    let config_error = |message: String| {
         Error::new(message)
             .file(config.path.display())
             .fix("Check `url` under [api], and that `loopvault serve` runs there.")
@@ -38,8 +38,9 @@ fn send(config: &Config, base: &str, request: &Request) -> Reply {
     let url = Url::parse(&format!("{}/{path}", base.trim_end_matches('/')))
         .ok()
         .filter(|url| matches!(url.scheme(), "http" | "https"));
-    let url =
-        url.ok_or_else(|| wrong(format!("`{base}` is not an address that starts with http:// or https://")))?;
+    let url = url.ok_or_else(|| {
+        config_error(format!("`{base}` is not an address that starts with http:// or https://"))
+    })?;
     let mut call = http::client(&url)?
         .request(method, url)
         .bearer_auth(config.api_token()?.expose())
@@ -51,14 +52,15 @@ fn send(config: &Config, base: &str, request: &Request) -> Reply {
         let response = call.send().await?;
         Ok::<_, reqwest::Error>((response.status(), response.bytes().await?))
     });
-    let (status, bytes) =
-        answered.map_err(|cause| wrong(format!("{base} cannot be reached: {}", http::explain(&cause))))?;
-    let stranger = || wrong(format!("{base} answered {status}, and not as loopvault does"));
-    let value = serde_json::from_slice::<Value>(&bytes).ok().filter(Value::is_object).ok_or_else(stranger)?;
+    let (status, bytes) = answered
+        .map_err(|cause| config_error(format!("{base} cannot be reached: {}", http::explain(&cause))))?;
+    let not_loopvault = || config_error(format!("{base} answered {status}, and not as loopvault does"));
+    let value =
+        serde_json::from_slice::<Value>(&bytes).ok().filter(Value::is_object).ok_or_else(not_loopvault)?;
     if status.is_success() {
         return Ok((value, status.as_u16() == 201));
     }
     let fault =
         STATUSES.iter().find(|(_, known)| *known == status).map_or(Fault::Unavailable, |(fault, _)| *fault);
-    Err(Refusal(fault, serde_json::from_value(value["error"].clone()).map_err(|_| stranger())?))
+    Err(Refusal(fault, serde_json::from_value(value["error"].clone()).map_err(|_| not_loopvault())?))
 }

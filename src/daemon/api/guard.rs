@@ -1,5 +1,5 @@
-//! Who may talk to the API. A web page in the owner's browser must not, even by a name that it
-//! points at this machine.
+//! Decides who may use the API. A web page in the owner's browser may not, even if it points its
+//! own host name at this machine (DNS rebinding).
 
 use std::net::IpAddr;
 
@@ -8,7 +8,7 @@ use sha2::{Digest, Sha256};
 use crate::sys::secret::Secret;
 
 pub struct Guard {
-    /// Digests are compared, so the time that takes says nothing of the token.
+    /// The token's digest. Comparing digests keeps the timing from revealing the token.
     token: Vec<u8>,
     names: Vec<String>,
 }
@@ -41,7 +41,7 @@ impl Guard {
                 .is_ok_and(|address| address.is_loopback() || address == local.to_canonical())
     }
 
-    /// The API serves no page, so only its own origin is no stranger's.
+    /// The API serves no web page, so it accepts only its own origin.
     pub fn knows_origin(origin: &str, host: &str) -> bool {
         origin.split_once("://").is_some_and(|(_, authority)| authority.eq_ignore_ascii_case(host))
     }

@@ -1,5 +1,5 @@
-//! The desk over HTTP and MCP. Connections are async on one thread; requests are done one at a time
-//! on another, each on the vault as it is then.
+//! The agent API over HTTP and MCP. One thread handles connections. Another performs requests one
+//! at a time, and opens the vault again for each.
 
 mod clerk;
 pub mod client;
@@ -22,14 +22,19 @@ use crate::sys::{Error, Result, http};
 pub struct Api(Option<(Service, server::Running)>);
 
 impl Api {
-    /// Brings it in line with the config as it is now.
+    /// Starts, restarts or stops the server to match the config.
     pub fn follow(&mut self, workspace: &Workspace) -> Result<()> {
         let config = &workspace.config;
         if self.0.as_ref().is_some_and(|(service, _)| *service == config.api) {
             return Ok(());
         }
-        self.0 = None;
+
+        if self.0.take().is_some() {
+            tracing::debug!("stopped the API: its config changed");
+        }
         let Some(address) = &config.api.listen else { return Ok(()) };
+
+        tracing::debug!(address, "starting the API");
         let guard = guard::Guard::new(&config.api_token()?, address, &config.api.hosts);
         let listener = std::net::TcpListener::bind(address).map_err(|cause| {
             let error = Error::new(format!("the API cannot listen on {address}: {cause}"))
@@ -44,8 +49,8 @@ impl Api {
 }
 
 fn perform(root: &Path, builtins: &'static Builtins, request: Request) -> Reply {
-    // A client is told that the vault is at fault, and nothing of what is in it.
-    let vague = |Refusal(fault, error)| match fault {
+    // The real error may quote the vault, so a client only learns that the vault is unavailable.
+    let hide_details = |Refusal(fault, error)| match fault {
         desk::Fault::Unavailable => Refusal(
             fault,
             Error::new("the vault cannot be used just now")
@@ -56,5 +61,5 @@ fn perform(root: &Path, builtins: &'static Builtins, request: Request) -> Reply 
     Workspace::open(Some(root), builtins)
         .map_err(Refusal::from)
         .and_then(|workspace| request.perform(&workspace))
-        .map_err(vague)
+        .map_err(hide_details)
 }

@@ -1,4 +1,4 @@
-//! Requests of the desk as routes, and back. `openapi.json` describes the same.
+//! Converts between API requests and HTTP routes. `openapi.json` describes the same routes.
 
 use hyper::{Method, StatusCode};
 use percent_encoding::{NON_ALPHANUMERIC, percent_decode_str, utf8_percent_encode};
@@ -88,9 +88,9 @@ impl<'a> Route<'a> {
     }
 }
 
-/// The method, path and body for a request. One to collect must have an id.
+/// The method, path and body for a request. A `Collect` request must have an id.
 pub fn address(request: &Request) -> (Method, String, Option<Value>) {
-    // A part of only dots would be taken for a step in the path. A space after it changes no topic.
+    // A URL would resolve `.` and `..` as path steps. An added space prevents that, and names the same topic.
     let part = |text: &str| {
         utf8_percent_encode(text, NON_ALPHANUMERIC).to_string()
             + if [".", ".."].contains(&text) { "%20" } else { "" }

@@ -1,4 +1,4 @@
-//! The HTTP server. Whatever is refused is refused before its body is read.
+//! The HTTP server. It checks the host, origin, token and route before it reads a body.
 
 use std::convert::Infallible;
 use std::net::IpAddr;
@@ -24,9 +24,9 @@ use crate::sys::{Context, Error, Result};
 
 pub const BODY_LIMIT: usize = 1 << 20;
 /// Well under the 256 files that macOS lets a process open. Others wait their turn.
-const MOST_CONNECTIONS: usize = 128;
+const MAX_CONNECTIONS: usize = 128;
 /// For a request's headers, and again for its body.
-const PATIENCE: Duration = Duration::from_secs(20);
+const READ_TIMEOUT: Duration = Duration::from_secs(20);
 
 type Answer = Response<BoxBody<Bytes, Infallible>>;
 
@@ -37,6 +37,7 @@ impl Drop for Running {
     fn drop(&mut self) {
         if let Some((stop, thread)) = self.0.take() {
             drop(stop);
+            // The thread returns nothing, and a panic in it has already been printed.
             let _ = thread.join();
         }
     }
@@ -63,19 +64,24 @@ pub fn start(
     };
     let site = Arc::new(Site { guard, mcp: clerk.as_tools().for_web(), clerk });
     runtime.spawn(async move {
-        let places = Arc::new(Semaphore::new(MOST_CONNECTIONS));
-        while let Ok(place) = Arc::clone(&places).acquire_owned().await {
+        let permits = Arc::new(Semaphore::new(MAX_CONNECTIONS));
+        while let Ok(permit) = Arc::clone(&permits).acquire_owned().await {
             match listener.accept().await {
-                Ok((stream, _)) => drop(tokio::spawn(converse(Arc::clone(&site), stream, place))),
-                Err(_) => tokio::time::sleep(Duration::from_millis(100)).await,
+                Ok((stream, _)) => drop(tokio::spawn(serve_connection(Arc::clone(&site), stream, permit))),
+                Err(cause) => {
+                    tracing::warn!(%cause, "the API cannot accept a connection");
+                    tokio::time::sleep(Duration::from_millis(100)).await;
+                }
             }
         }
     });
     let (stop, stopped) = oneshot::channel();
+    // The runtime runs until `stop` is dropped.
     Ok(Running(Some((stop, std::thread::spawn(move || drop(runtime.block_on(stopped)))))))
 }
 
-async fn converse(site: Arc<Site>, stream: tokio::net::TcpStream, _place: impl Send) -> Option<()> {
+/// `None` if the connection broke. That affects only its client, so it is not reported.
+async fn serve_connection(site: Arc<Site>, stream: tokio::net::TcpStream, _permit: impl Send) -> Option<()> {
     let local = stream.local_addr().ok()?.ip();
     let service = hyper::service::service_fn(|request| {
         let site = Arc::clone(&site);
@@ -84,7 +90,7 @@ async fn converse(site: Arc<Site>, stream: tokio::net::TcpStream, _place: impl S
         })
     });
     let mut builder = hyper::server::conn::http1::Builder::new();
-    builder.timer(TokioTimer::new()).header_read_timeout(PATIENCE).max_buf_size(64 << 10);
+    builder.timer(TokioTimer::new()).header_read_timeout(READ_TIMEOUT).max_buf_size(64 << 10);
     let mut stream = builder
         .serve_connection(TokioIo::new(stream), service)
         .without_shutdown()
@@ -111,13 +117,14 @@ fn refuse(status: StatusCode, error: &Error) -> Box<Answer> {
     Box::new(respond(status, json!({"error": error}).to_string()))
 }
 
-fn with(mut answer: Box<Answer>, name: HeaderName, value: &str) -> Box<Answer> {
+fn with_header(mut answer: Box<Answer>, name: HeaderName, value: &str) -> Box<Answer> {
     answer.headers_mut().extend(HeaderValue::from_str(value).ok().map(|value| (name, value)));
     answer
 }
 
 impl Site {
     fn admit<'a>(&self, request: &'a Request<Incoming>, local: IpAddr) -> Result<Route<'a>, Box<Answer>> {
+        // A header that is not text counts as empty, which fails each check below.
         let given =
             |name| request.headers().get(name).map(|value: &HeaderValue| value.to_str().unwrap_or_default());
         let (host, route) = (given(header::HOST).unwrap_or_default(), Route::of(request.uri().path()));
@@ -137,7 +144,11 @@ impl Site {
         {
             let error = Error::new("the token is missing or wrong")
                 .fix("Send `Authorization: Bearer TOKEN`, with the server's [api] token.");
-            return Err(with(refuse(StatusCode::UNAUTHORIZED, &error), header::WWW_AUTHENTICATE, "Bearer"));
+            return Err(with_header(
+                refuse(StatusCode::UNAUTHORIZED, &error),
+                header::WWW_AUTHENTICATE,
+                "Bearer",
+            ));
         }
         let route = route.ok_or_else(|| {
             refuse(StatusCode::NOT_FOUND, &Error::new("there is no such route").fix("See /openapi.json."))
@@ -145,15 +156,18 @@ impl Site {
         if !route.methods().contains(&request.method().as_str()) {
             let refusal =
                 refuse(StatusCode::METHOD_NOT_ALLOWED, &Error::new("this route does not take that method"));
-            return Err(with(refusal, header::ALLOW, &route.methods().join(", ")));
+            return Err(with_header(refusal, header::ALLOW, &route.methods().join(", ")));
         }
         if request.body().size_hint().lower() > BODY_LIMIT as u64 { Err(too_large()) } else { Ok(route) }
     }
 
     async fn answer(&self, request: Request<Incoming>, local: IpAddr) -> Result<Answer, Box<Answer>> {
-        self.admit(&request, local).map_err(|refusal| with(refusal, header::CONNECTION, "close"))?;
+        self.admit(&request, local).map_err(|refusal| {
+            tracing::debug!(status = %refusal.status(), "refusing an API request");
+            with_header(refusal, header::CONNECTION, "close")
+        })?;
         let (head, body) = request.into_parts();
-        let body = match tokio::time::timeout(PATIENCE, Limited::new(body, BODY_LIMIT).collect()).await {
+        let body = match tokio::time::timeout(READ_TIMEOUT, Limited::new(body, BODY_LIMIT).collect()).await {
             Ok(Ok(body)) => body.to_bytes(),
             Ok(Err(cause)) if cause.is::<LengthLimitError>() => return Err(too_large()),
             _ => return Err(refuse(StatusCode::REQUEST_TIMEOUT, &Error::new("the body did not arrive"))),

@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use super::manager::{INTERVAL, Manager, Part, Plan, control, home};
+use super::manager::{MONITOR_INTERVAL_SECS, Manager, Part, Plan, control, home};
 use crate::daemon::timing::SHUTDOWN_GRACE;
 use crate::sys::Result;
 
@@ -49,7 +49,7 @@ impl Manager for Launchd {
                 ("ThrottleInterval", integer(30)),
                 ("ExitTimeOut", integer(SHUTDOWN_GRACE.as_secs() + 30)),
             ],
-            Part::Monitor => vec![("StartInterval", integer(INTERVAL))],
+            Part::Monitor => vec![("StartInterval", integer(MONITOR_INTERVAL_SECS))],
         });
         let members: String =
             members.iter().map(|(key, value)| format!("  <key>{key}</key>{value}\n")).collect();
@@ -59,7 +59,7 @@ impl Manager for Launchd {
     }
 
     fn start(&self, part: Part) -> Result<()> {
-        // It is not loaded the first time, and is slow to go if it was.
+        // This fails if the agent is not loaded yet. If it is still loaded, `bootstrap` reports that.
         let _ = self.stop(part);
         let file = self.paths(part)?.iter().map(|path| path.display().to_string()).collect::<String>();
         control("launchctl", &["enable", &target(part)])?;

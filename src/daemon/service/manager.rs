@@ -8,7 +8,7 @@ use crate::daemon::timing::SHUTDOWN_GRACE;
 use crate::sys::{Error, Result, process};
 
 /// Seconds between two runs of the monitor.
-pub(super) const INTERVAL: u64 = 600;
+pub(super) const MONITOR_INTERVAL_SECS: u64 = 600;
 
 #[derive(Debug, Clone, Copy, PartialEq, clap::ValueEnum)]
 pub enum Part {
@@ -36,12 +36,14 @@ pub(super) struct Plan {
 pub(super) trait Manager {
     /// The files of a part. The last is the one that is enabled.
     fn paths(&self, part: Part) -> Result<Vec<PathBuf>>;
+    /// The content of each of those files, in the same order.
     fn texts(&self, part: Part, plan: &Plan) -> Vec<String>;
     fn start(&self, part: Part) -> Result<()>;
     fn stop(&self, part: Part) -> Result<()>;
+    /// False also if the manager cannot be reached, because it then runs no service.
     fn is_active(&self, part: Part) -> bool;
     /// What would keep a service from running while the owner is away.
-    fn doubt(&self) -> Option<Error> {
+    fn warning(&self) -> Option<Error> {
         None
     }
 }

@@ -1,9 +1,10 @@
-//! The daemon and the monitor as services of the user's own: systemd units or launchd agents.
+//! The daemon and the monitor as user services: systemd units or launchd agents.
 
 mod launchd;
 mod manager;
 mod systemd;
 
+use std::collections::BTreeSet;
 use std::path::PathBuf;
 
 pub use manager::Part;
@@ -15,7 +16,8 @@ use crate::loops::define::keys::Key;
 use crate::sys::secret::Source;
 use crate::sys::{Context, Error, Result, config, log, process};
 
-/// What a service needs of the installing shell to find the same files and programs. None is a secret.
+/// Variables copied from the installing shell, so that a service finds the same files and programs.
+/// None is a secret.
 const PASSED_ON: [&str; 8] = [
     "PATH",
     "LOOPVAULT_HOME",
@@ -33,15 +35,20 @@ fn manager() -> &'static dyn Manager {
 
 pub struct State {
     pub part: Part,
-    /// Those that exist.
+    /// The service files that exist.
     pub files: Vec<PathBuf>,
     pub is_active: bool,
     pub problem: Option<Error>,
 }
 
 pub fn status(part: Part) -> Result<State> {
-    let mut files = manager().paths(part)?;
-    files.retain(|file| file.exists());
+    let mut files = vec![];
+    for file in manager().paths(part)? {
+        if file.try_exists().about(file.display(), "read it")? {
+            files.push(file);
+        }
+    }
+
     Ok(State { part, is_active: !files.is_empty() && manager().is_active(part), files, problem: None })
 }
 
@@ -59,8 +66,14 @@ pub fn install(workspace: &Workspace, part: Part) -> Result<State> {
 
 pub fn uninstall(part: Part) -> Result<State> {
     let State { files, is_active, .. } = status(part)?;
-    let stopped = if files.is_empty() { Ok(()) } else { manager().stop(part) };
-    stopped.or_else(|error| if is_active { Err(error) } else { Ok(()) })?;
+    // Stopping an inactive service can fail, as when there is no session. Its files can still be removed.
+    if !files.is_empty()
+        && let Err(error) = manager().stop(part)
+        && is_active
+    {
+        return Err(error);
+    }
+
     files.iter().try_for_each(|file| std::fs::remove_file(file).about(file.display(), "remove it"))?;
     status(part)
 }
@@ -72,7 +85,7 @@ fn plan(workspace: &Workspace, part: Part) -> Result<Plan> {
             Error::new("a service cannot be given this path").file(path.display()).fix("Rename it.")
         })
     };
-    // The link on the PATH outlives an upgrade that replaces the folder behind it.
+    // Prefer a link on the PATH, which still works after an upgrade moves the program.
     let own = process::own_program()?;
     let mut links = process::search_path().into_iter().map(|folder| folder.join("loopvault"));
     let program = links.find(|link| link.canonicalize().is_ok_and(|real| real == own)).unwrap_or(own);
@@ -93,36 +106,50 @@ fn plan(workspace: &Workspace, part: Part) -> Result<Plan> {
     })
 }
 
-/// What works in this shell and will not in a service.
+/// Warns of what works in this shell but will not work in a service.
 pub fn warnings(workspace: &Workspace) -> Result<Vec<Error>> {
-    let (config, mut sources) = (&workspace.config, workspace.config.sources().cloned().collect::<Vec<_>>());
+    let config = &workspace.config;
+    let mut warnings = vec![];
+
+    let mut sources: Vec<_> = config.sources().cloned().collect();
     for subject in workspace.loops()?.iter().filter(|subject| subject.runs_elsewhere(workspace).is_none()) {
         for prompt in subject.prompts() {
-            let ready =
-                Ready::gather(workspace, subject, &prompt.values, Key::AllowSecrets, subject.uses_model());
-            sources.extend(
-                ready.into_iter().flat_map(|ready| ready.models).filter_map(|model| model.key_source),
-            );
+            match Ready::gather(workspace, subject, &prompt.values, Key::AllowSecrets, subject.uses_model()) {
+                Ok(ready) => sources.extend(ready.models.into_iter().filter_map(|model| model.key_source)),
+                // The loop's keys could not be checked, so say why.
+                Err(mut problems) => {
+                    problems.retain(|problem| !warnings.contains(problem));
+                    warnings.extend(problems);
+                }
+            }
         }
     }
-    let names = sources
+
+    let variables: BTreeSet<_> = sources
         .into_iter()
-        .filter_map(|source| if let Source::Env(name) = source { Some(name) } else { None });
-    let keys = names.collect::<std::collections::BTreeSet<_>>().into_iter().map(|name| {
-        Error::new(format!("{name} is read from the environment, and a service does not get this shell's")).fix(format!(
+        .filter_map(|source| if let Source::Env(name) = source { Some(name) } else { None })
+        .collect();
+    for name in variables {
+        let message = format!("{name} is read from the environment, and a service does not get this shell's");
+        let fix = format!(
             "Put it in a file, and in {} write {{ file = \"PATH\" }} for it; a model's key is `key` under [providers.NAME].",
             config.path.display()
-        ))
-    });
-    let proxy = ["HTTPS_PROXY", "https_proxy"].into_iter().find(|name| config::variable(name).is_some()).map(
-        |name| {
-            Error::new(format!("{name} is set here, and a service does not get it"))
-                .fix("Set it for the service manager too.")
-        },
-    );
-    let unheard = (!config.has_general_target()).then(|| {
-        Error::new("no notification target is set for all loops, so alerts reach you only as cards")
-            .fix(format!("Add a [notify.NAME] to {}.", config.path.display()))
-    });
-    Ok(keys.chain(proxy).chain(unheard).chain(manager().doubt()).collect())
+        );
+        warnings.push(Error::new(message).fix(fix));
+    }
+
+    if let Some(name) =
+        ["HTTPS_PROXY", "https_proxy"].into_iter().find(|name| config::variable(name).is_some())
+    {
+        let message = format!("{name} is set here, and a service does not get it");
+        warnings.push(Error::new(message).fix("Set it for the service manager too."));
+    }
+
+    if !config.has_general_target() {
+        let message = "no notification target is set for all loops, so alerts reach you only as cards";
+        warnings.push(Error::new(message).fix(format!("Add a [notify.NAME] to {}.", config.path.display())));
+    }
+
+    warnings.extend(manager().warning());
+    Ok(warnings)
 }

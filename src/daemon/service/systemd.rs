@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use super::manager::{INTERVAL, Manager, Part, Plan, control, home};
+use super::manager::{MONITOR_INTERVAL_SECS, Manager, Part, Plan, control, home};
 use crate::daemon::timing::SHUTDOWN_GRACE;
 use crate::sys::{Error, Result, config};
 
@@ -48,10 +48,10 @@ impl Manager for Systemd {
             )],
             Part::Monitor => vec![
                 format!(
-                    "[Unit]\nDescription=loopvault monitor\n\n[Service]\nType=oneshot\n{runs}SuccessExitStatus=1\nTimeoutStartSec={INTERVAL}\n"
+                    "[Unit]\nDescription=loopvault monitor\n\n[Service]\nType=oneshot\n{runs}SuccessExitStatus=1\nTimeoutStartSec={MONITOR_INTERVAL_SECS}\n"
                 ),
                 format!(
-                    "[Unit]\nDescription=loopvault monitor\n\n[Timer]\nOnActiveSec={INTERVAL}\nOnUnitActiveSec={INTERVAL}\n\n\
+                    "[Unit]\nDescription=loopvault monitor\n\n[Timer]\nOnActiveSec={MONITOR_INTERVAL_SECS}\nOnUnitActiveSec={MONITOR_INTERVAL_SECS}\n\n\
                      [Install]\nWantedBy=timers.target\n"
                 ),
             ],
@@ -71,8 +71,9 @@ impl Manager for Systemd {
         systemctl(&["is-active"], part).is_ok()
     }
 
-    fn doubt(&self) -> Option<Error> {
+    fn warning(&self) -> Option<Error> {
         let user = rustix::process::getuid().as_raw().to_string();
+        // Not every system has logind, and this is only a hint.
         let lingers = control("loginctl", &["show-user", &user, "--property=Linger"]).ok()?;
         lingers
             .contains("=no")

@@ -1,0 +1,156 @@
+//! One scan of the vault: finds answered cards, due runs and chores, and updates the board.
+//!
+//! The daemon runs each scan in a child process, so that its own memory does not grow with the vault.
+
+use std::io::{self, BufRead, BufReader, ErrorKind, Write};
+use std::process::{Child, ChildStdout};
+use std::time::Duration;
+
+use serde::de::DeserializeOwned;
+use tracing::debug;
+
+use super::pool;
+use super::timing::BROKEN_ALERT_DELAY;
+use crate::loops::define::Loop;
+use crate::loops::reporting::board;
+use crate::loops::work::{Found, Notice};
+use crate::loops::{Workspace, deciding, slots, upkeep};
+use crate::sys::{Context, Error, Result};
+
+/// The hidden command that runs one scan.
+pub const SCAN_COMMAND: &str = "look";
+
+/// Whether a scan plans scheduled runs.
+#[derive(Clone, Copy)]
+pub(super) enum Schedules {
+    Skip,
+    /// A loop that has been broken for `alert_delay` gets an alert.
+    Plan {
+        alert_delay: Duration,
+    },
+}
+
+const WHILE_SERVING: Schedules = Schedules::Plan { alert_delay: BROKEN_ALERT_DELAY };
+
+/// Scans in this process.
+pub(super) fn scan(workspace: &Workspace, schedules: Schedules) -> Result<(Vec<Loop>, Found)> {
+    let loops = workspace.loops()?;
+    let mut found = Found::default();
+
+    let swept = deciding::sweep(workspace, &loops, &mut found);
+    found.tolerate(None, swept);
+
+    if let Schedules::Plan { alert_delay } = schedules {
+        slots::plan(workspace, &loops, alert_delay, &mut found)?;
+    }
+
+    let with_schedules = matches!(schedules, Schedules::Plan { .. });
+    let planned = upkeep::plan(workspace, &loops, with_schedules, &mut found);
+    found.tolerate(None, planned);
+
+    Ok((loops, found))
+}
+
+pub(super) fn update_board(
+    workspace: &Workspace,
+    loops: &[Loop],
+    is_alive: bool,
+    notices: &[Notice],
+) -> Found {
+    let mut found = Found::default();
+    let next = board::update(workspace, loops, notices, is_alive);
+    found.look_again = found.tolerate(None, next);
+    found
+}
+
+/// Runs in the child process. It sends what it found first, so that no work waits for the board.
+/// The daemon then sends the notices to put on the board.
+pub fn scan_for_parent(workspace: &Workspace, send: impl Fn(&Found)) -> Result<()> {
+    let (loops, found) = scan(workspace, WHILE_SERVING)?;
+    send(&found);
+
+    let notices: Vec<Notice> = match receive(&mut io::stdin().lock()) {
+        // The daemon has stopped.
+        Err(cause) if cause.kind() == ErrorKind::UnexpectedEof => return Ok(()),
+        notices => notices.about("scan", "read the daemon's notices")?,
+    };
+    send(&update_board(workspace, &loops, true, &notices));
+    Ok(())
+}
+
+/// A scan that has found its work, and has yet to update the board.
+pub(super) enum Scan {
+    InChild(ScanProcess),
+    /// The child failed. The daemon scans by itself, which also shows it the child's error.
+    InDaemon(Vec<Loop>),
+}
+
+impl Scan {
+    pub fn run(workspace: &Workspace) -> Result<(Self, Found)> {
+        match ScanProcess::start(workspace) {
+            Ok((process, found)) => Ok((Self::InChild(process), found)),
+            Err(error) => {
+                debug!(error = error.summary(), "scanning in the daemon: the scan process failed");
+                let (loops, found) = scan(workspace, WHILE_SERVING)?;
+                Ok((Self::InDaemon(loops), found))
+            }
+        }
+    }
+
+    pub fn update_board(self, workspace: &Workspace, notices: &[Notice]) -> Found {
+        let loops = match self {
+            Self::InDaemon(loops) => Ok(loops),
+            Self::InChild(mut process) => match process.update_board(notices) {
+                Ok(found) => return found,
+                Err(cause) => {
+                    debug!(%cause, "updating the board in the daemon: the scan process failed");
+                    workspace.loops()
+                }
+            },
+        };
+
+        let mut found = Found::default();
+        if let Some(loops) = found.tolerate(None, loops) {
+            found.add(update_board(workspace, &loops, true, notices));
+        }
+        found
+    }
+}
+
+pub(super) struct ScanProcess {
+    child: Child,
+    output: BufReader<ChildStdout>,
+}
+
+impl ScanProcess {
+    fn start(workspace: &Workspace) -> Result<(Self, Found)> {
+        let mut command = pool::own_command(workspace.vault.root(), SCAN_COMMAND)?;
+        let mut child = command.spawn().about("scan", "start its process")?;
+        let stdout = child.stdout.take().ok_or_else(|| Error::new("the scan process has no output"))?;
+
+        let mut process = Self { child, output: BufReader::new(stdout) };
+        let found = receive(&mut process.output).about("scan", "read what it found")?;
+        Ok((process, found))
+    }
+
+    fn update_board(&mut self, notices: &[Notice]) -> io::Result<Found> {
+        if let Some(mut input) = self.child.stdin.take() {
+            writeln!(input, "{}", serde_json::to_string(notices)?)?;
+        }
+        receive(&mut self.output)
+    }
+}
+
+impl Drop for ScanProcess {
+    fn drop(&mut self) {
+        // This only reaps the child. A failure has already shown as a missing reply.
+        let _ = self.child.wait();
+    }
+}
+
+/// Reads one line of JSON.
+fn receive<T: DeserializeOwned>(input: &mut impl BufRead) -> io::Result<T> {
+    let line = input.lines().next().ok_or(ErrorKind::UnexpectedEof)??;
+    // The parser's own error could quote a note, and this one is logged.
+    serde_json::from_str(&line).map_err(|_| io::Error::new(ErrorKind::InvalidData, "unexpected message"))
+}
