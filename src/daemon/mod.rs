@@ -171,6 +171,7 @@ impl Daemon<'_> {
             );
             (self.tell)(News::Notice(Notice { kind: Happening::Waiting, owner: None, card: None, message }));
         }
+
         while !pool.is_idle() && start.elapsed() < SHUTDOWN_GRACE && !interrupt::is_raised() {
             std::thread::sleep(REAP_POLL);
             pool.reap(self.tell);

@@ -200,6 +200,7 @@ impl Pool {
         let ended: Vec<_> =
             self.workers.extract_if(.., |worker| !matches!(worker.child.try_wait(), Ok(None))).collect();
         let has_ended = !ended.is_empty();
+
         for worker in ended {
             let work = worker.work.clone();
             self.record_attempt(&work);

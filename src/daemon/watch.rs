@@ -95,6 +95,7 @@ impl Watch {
                 Err(cause) => unreadable = Err(cause).about(path.display(), attempt),
             }
         }
+
         *self.wanted.lock().unwrap_or_else(PoisonError::into_inner) = wanted.into_iter().collect();
 
         let watcher = self.watcher.as_mut().about(root.display(), attempt)?;
@@ -102,6 +103,7 @@ impl Watch {
             // The watch on a deleted folder has usually ended by itself.
             let _ = watcher.unwatch(&gone.path);
         }
+
         for folder in present {
             if !self.watched.contains(&folder) {
                 watcher

@@ -1,4 +1,4 @@
-//! What an import adds to the machine's config. It changes nothing that is there, and each key gets
+//! What an import adds to the machine's config. It changes no existing entry, and each key gets
 //! a file of its own that only the owner can read.
 
 use std::collections::BTreeMap;
@@ -60,7 +60,9 @@ impl<'a> Additions<'a> {
             Key::Value(secret) => secret.trim().to_string(),
             Key::Elsewhere(source) => return source,
         };
-        let (folder, name) = (self.config.path.with_file_name("keys"), super::keys::variable_from(name));
+
+        let folder = self.config.path.with_file_name("keys");
+        let name = super::keys::variable_from(name);
 
         // An existing file that cannot be read does not fit, so the next name is tried.
         let held = |path: &PathBuf| self.files.get(path).cloned().or_else(|| fs::read_to_string(path).ok());
@@ -72,7 +74,7 @@ impl<'a> Additions<'a> {
         Source::File(path.display().to_string())
     }
 
-    /// The name under `[secrets]` that gives `key`: `wanted`, unless that gives something else.
+    /// The name under `[secrets]` that gives `key`: `wanted`, or a numbered name if that is taken.
     pub fn secret(&mut self, wanted: &str, key: Key) -> String {
         let gives = |source: &Source| match (&key, source) {
             (Key::Elsewhere(own), _) => own == source,
@@ -82,6 +84,7 @@ impl<'a> Additions<'a> {
             }
             (Key::Value(secret), _) => source.read().is_ok_and(|held| held.expose() == secret.trim()),
         };
+
         let known = |name: &String| self.config.secrets.get(name).or(self.secrets.get(name));
         let name = numbered(wanted, '_').find(|name| known(name).is_none_or(gives)).unwrap_or_default();
         if known(&name).is_none() {
@@ -108,6 +111,7 @@ impl<'a> Additions<'a> {
             };
             write().about(path.display(), "write it")?;
         }
+
         let edited = self.config.edit(|document| {
             for ((section, name), item) in &self.entries {
                 let mut new = Table::new();

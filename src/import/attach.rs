@@ -3,7 +3,7 @@
 use crate::loops::define::Loop;
 use crate::vault::names;
 
-/// As a message is compared: with no case, and with spaces as they are in a file's name.
+/// Prepares text for comparison: folds case, and unescapes spaces.
 fn fold(text: &str) -> String {
     names::fold(&text.replace("\\ ", " ").replace("%20", " "))
 }
@@ -30,6 +30,7 @@ fn pointed<'a, T>(message: &str, loops: &'a [T], folder: impl Fn(&T) -> &str) ->
         rest.starts_with("loop.md")
             || ["loop]]", "loop|", "prompt.md", "prompt-"].iter().any(|it| rest.starts_with(it))
     };
+
     let whole = |it: &&T| names(&message, &fold(folder(it)), is_own_note);
     let named =
         |it: &&T| names(&message, &fold(names::file_name(folder(it))), |rest| rest.starts_with("/loop.md"));

@@ -5,31 +5,37 @@ use toml_edit::{Table, value};
 
 use super::additions::{self, Key};
 use super::draft::Draft;
+use super::home::Home;
 use super::job::Job;
 use super::plan::Plan;
 use super::report::Need;
-use crate::loops::define::keys::Key as Knob;
+use crate::loops::define::keys::Key as Property;
 use crate::sys::secret::Source;
 use crate::sys::text;
 
 impl Plan<'_> {
     pub(super) fn choose_delivery(&mut self, job: &Job, has_result: bool, draft: &mut Draft) {
-        let (delivery, alert) = (job.delivery(), &job.0["failureAlert"]);
+        let delivery = job.delivery();
+        let alert = &job.0["failureAlert"];
         let is_sent = has_result && delivery["mode"] != "none";
         let has_alert_address = !alert["to"].is_null();
-        let target = match () {
-            () if is_sent || job.0["delivery"]["mode"] == "webhook" => self.target(&delivery, draft),
-            () if has_alert_address => self.target(alert, draft),
-            () => return,
+        let target = if is_sent || job.0["delivery"]["mode"] == "webhook" {
+            self.target(&delivery, draft)
+        } else if has_alert_address {
+            self.target(alert, draft)
+        } else {
+            return;
         };
+
         if is_sent {
-            draft.list(Knob::NotifyOn, ["result", "cards", "failed"].map(String::from).to_vec());
+            draft.list(Property::NotifyOn, ["result", "cards", "failed"].map(String::from).to_vec());
         }
         if is_sent && has_alert_address && alert["to"] != delivery["to"] {
             draft.change("Its alerts go where its results go, and not to an address of their own.");
         }
+
         match target {
-            Some(name) => draft.list(Knob::Notify, vec![name]),
+            Some(name) => draft.list(Property::Notify, vec![name]),
             None => {
                 let channel =
                     delivery["channel"].as_str().filter(|it| *it != "last").unwrap_or("the last chat");
@@ -44,49 +50,19 @@ impl Plan<'_> {
         }
     }
 
-    /// A target's name comes from its address, so jobs that share one share the other.
+    /// The name of the target for an address, which is added to the config if it is new.
     fn target(&mut self, delivery: &Value, draft: &mut Draft) -> Option<String> {
         let to = delivery["to"].as_str().map_or(delivery["to"].to_string(), |to| to.trim().to_string());
-        let (settings, mut table) = (&self.home.settings, Table::new());
-        let (name, secrets) = if delivery["mode"] == "webhook" {
-            url::Url::parse(&to).ok().filter(|url| matches!(url.scheme(), "http" | "https"))?;
-            draft.change("Its webhook gets loopvault's JSON, in which the result is `text`.");
-            let token = self.home.key(&settings["cron"]["webhookToken"]).map(|token| ("token", token));
-            (
-                format!("webhook-{}", text::head(&text::digest([&to]), 6)),
-                [Some(("webhook", Key::Value(to))), token],
-            )
+        let Target { name, mut table, secrets } = if delivery["mode"] == "webhook" {
+            webhook(&self.home, to, draft)?
         } else {
-            let telegram = &settings["channels"]["telegram"];
-            let address =
-                to.strip_prefix("telegram:").or((delivery["channel"] == "telegram").then_some(&to))?;
-            let mut parts = address.trim_start_matches("group:").split(':');
-            let chat = parts.next().filter(|chat| chat.parse::<i64>().is_ok() || chat.starts_with('@'))?;
-            if parts.next().is_some() || !delivery["threadId"].is_null() {
-                draft.change("It writes to the Telegram chat itself, and not to a topic.");
-            }
-            let account = telegram["accounts"].get(delivery["accountId"].as_str().unwrap_or("default"));
-            let token = account.into_iter().chain([telegram]).find_map(|bot| {
-                let file =
-                    || Some(Source::File(self.home.locate(bot["tokenFile"].as_str()?).display().to_string()));
-                self.home.key(&bot["botToken"]).or(file().map(Key::Elsewhere))
-            });
-            let token = token.or_else(|| self.home.key(&"$TELEGRAM_BOT_TOKEN".into()))?;
-            if let Key::Elsewhere(source @ Source::Env(name)) = &token
-                && source.read().is_err()
-            {
-                draft.need(Need::new(name, "", "in the environment, with the bot's token"));
-            }
-            table["chat"] = value(chat);
-            (
-                format!("telegram-{}", chat.replace(|c: char| !c.is_ascii_alphanumeric(), "")),
-                [Some(("telegram", token)), None],
-            )
+            telegram(&self.home, delivery, &to, draft)?
         };
+
         if !self.workspace.config.notify.contains_key(&name)
             && self.additions.table("notify", &name).is_none()
         {
-            for (setting, key) in secrets.into_iter().flatten() {
+            for (setting, key) in secrets {
                 let file = if name.starts_with(setting) { name.clone() } else { format!("{name}-{setting}") };
                 table[setting] = additions::written(&self.additions.keep(&file, key));
             }
@@ -95,4 +71,51 @@ impl Plan<'_> {
         }
         Some(name)
     }
+}
+
+/// A `[notify.NAME]` table to add.
+struct Target {
+    /// Made from the address, so jobs with the same address share a target.
+    name: String,
+    table: Table,
+    /// The settings whose values are secret.
+    secrets: Vec<(&'static str, Key)>,
+}
+
+fn webhook(home: &Home, to: String, draft: &mut Draft) -> Option<Target> {
+    url::Url::parse(&to).ok().filter(|url| matches!(url.scheme(), "http" | "https"))?;
+    draft.change("Its webhook gets loopvault's JSON, in which the result is `text`.");
+
+    let name = format!("webhook-{}", text::head(&text::digest([&to]), 6));
+    let mut secrets = vec![("webhook", Key::Value(to))];
+    secrets.extend(home.key(&home.settings["cron"]["webhookToken"]).map(|token| ("token", token)));
+    Some(Target { name, table: Table::new(), secrets })
+}
+
+fn telegram(home: &Home, delivery: &Value, to: &str, draft: &mut Draft) -> Option<Target> {
+    let address = to.strip_prefix("telegram:").or((delivery["channel"] == "telegram").then_some(to))?;
+    let mut parts = address.trim_start_matches("group:").split(':');
+    let chat = parts.next().filter(|chat| chat.parse::<i64>().is_ok() || chat.starts_with('@'))?;
+    if parts.next().is_some() || !delivery["threadId"].is_null() {
+        draft.change("It writes to the Telegram chat itself, and not to a topic.");
+    }
+
+    let settings = &home.settings["channels"]["telegram"];
+    let account = settings["accounts"].get(delivery["accountId"].as_str().unwrap_or("default"));
+    let token = account.into_iter().chain([settings]).find_map(|bot| {
+        let file = || Some(Source::File(home.locate(bot["tokenFile"].as_str()?).display().to_string()));
+        home.key(&bot["botToken"]).or(file().map(Key::Elsewhere))
+    });
+
+    let token = token.or_else(|| home.key(&"$TELEGRAM_BOT_TOKEN".into()))?;
+    if let Key::Elsewhere(source @ Source::Env(name)) = &token
+        && source.read().is_err()
+    {
+        draft.need(Need::new(name, "", "in the environment, with the bot's token"));
+    }
+
+    let name = format!("telegram-{}", chat.replace(|c: char| !c.is_ascii_alphanumeric(), ""));
+    let mut table = Table::new();
+    table["chat"] = value(chat);
+    Some(Target { name, table, secrets: vec![("telegram", token)] })
 }

@@ -4,7 +4,7 @@ use super::report::Need;
 use crate::loops::define::keys::{Key, Place};
 use crate::vault::{inert, properties};
 
-/// A loop in the making.
+/// A loop that is being put together.
 #[derive(Default)]
 pub struct Draft {
     pub name: String,
@@ -23,7 +23,7 @@ impl Draft {
         self.properties.push((key, format!("{}: {}\n", key.name(), properties::scalar(value.as_ref()))));
     }
 
-    /// Unless it is empty.
+    /// Sets a list, unless it is empty.
     pub fn list(&mut self, key: Key, items: Vec<String>) {
         if !items.is_empty() {
             self.set_list(key, items);
@@ -36,6 +36,7 @@ impl Draft {
             .push((key, format!("{}:{}\n", key.name(), if items.is_empty() { " []" } else { &lines })));
     }
 
+    /// Records one way in which the loop differs from the job.
     pub fn change(&mut self, change: impl Into<String>) {
         let change = change.into();
         if !self.changes.contains(&change) {
@@ -57,7 +58,7 @@ impl Draft {
             .collect()
     }
 
-    /// For the owner: a comment goes to no model.
+    /// The remarks for the owner, as a `%%` comment, which is never sent to a model.
     pub fn comment(&self) -> String {
         let needs: Vec<_> = self.needs.iter().map(|need| need.line().replace("%%", "% %")).collect();
         let needs = if needs.is_empty() { String::new() } else { inert::fence(&needs.join("\n")) };

@@ -10,7 +10,7 @@ use serde_json::Value;
 use crate::sys::{Context, Error, Result};
 
 const SIZE_LIMIT: u64 = 20 << 20;
-pub const MOST_JOBS: usize = 2000;
+pub const MAX_JOBS: usize = 2000;
 pub const STORE: &str = "state/openclaw.sqlite";
 /// The fix for a source that cannot be used.
 pub const FORMS: &str = "Give OpenClaw's home folder, its jobs.json or openclaw.sqlite, or what \
@@ -51,14 +51,17 @@ pub fn parse(path: &Path, text: &str) -> Result<Value> {
     if let Some(value) = serde_json::from_str(text).ok().or_else(later) {
         return Ok(value);
     }
+
     // The JSON5 parser has no limit on depth, and a count of brackets is an upper bound on it.
     let depths = text.bytes().scan(0_usize, |depth, byte| {
         *depth = (*depth + usize::from(b"[{".contains(&byte))).saturating_sub(b"]}".contains(&byte).into());
         Some(*depth)
     });
+
     if depths.max() > Some(200) {
         return Err(Error::new("the file is nested more than 200 deep").file(path.display()).fix(FORMS));
     }
+
     json5::from_str(text).map_err(|cause| {
         let error = Error::new(format!("this is not JSON: {cause}")).file(path.display());
         error
@@ -71,13 +74,15 @@ pub fn parse(path: &Path, text: &str) -> Result<Value> {
 /// files beside a database even to read it.
 pub fn query(path: &Path, table: &str) -> Result<Option<Vec<Value>>> {
     let folder = tempfile::tempdir().about(path.display(), "copy it")?;
-    let (real, copy) = (path.canonicalize().about(path.display(), "read it")?, folder.path().join("db"));
+    let real = path.canonicalize().about(path.display(), "read it")?;
+    let copy = folder.path().join("db");
     let log = PathBuf::from(format!("{}-wal", real.display()));
     let log_copy = folder.path().join("db-wal");
 
     // Shows whether OpenClaw wrote during the copy. The copy itself reports an unreadable file.
     let stamp = || [&real, &log].map(|file| fs::metadata(file).ok().map(|it| (it.len(), it.modified().ok())));
     let copied = |from: &Path, to: &Path| std::io::copy(&mut File::open(from)?, &mut File::create(to)?);
+
     for _ in 0..10 {
         let before = stamp();
         copied(&real, &copy).about(path.display(), "copy it")?;
@@ -102,7 +107,8 @@ fn rows(database: &Connection, table: &str) -> rusqlite::Result<Option<Vec<Value
     if !database.table_exists(None::<&str>, table)? {
         return Ok(None);
     }
-    let mut statement = database.prepare(&format!("SELECT * FROM {table} LIMIT {}", MOST_JOBS + 1))?;
+
+    let mut statement = database.prepare(&format!("SELECT * FROM {table} LIMIT {}", MAX_JOBS + 1))?;
     let columns: Vec<_> = statement.column_names().map(str::to_string).collect();
     let rows = statement.query_map([], |row| {
         // Only text and integers are used. Any other cell becomes null.

@@ -1,5 +1,5 @@
-//! A job's tools, and the grants that it is likely to need. An import gives no file or host away:
-//! it says what the message suggests, and the owner decides.
+//! A job's tools, and the grants that it is likely to need. An import grants no file or host.
+//! It suggests grants from the message, and the owner decides.
 
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
@@ -36,7 +36,7 @@ const TOOLS: [(&str, &[&str]); 15] = [
 /// How much of a message is searched for paths.
 const SEARCHED_BYTES: usize = 20_000;
 const MAX_WORDS_IN_PATH: usize = 8;
-const MOST_SUGGESTED: usize = 10;
+const MAX_SUGGESTED: usize = 10;
 
 fn counterparts(pattern: &str) -> impl Iterator<Item = &'static str> {
     TOOLS
@@ -48,7 +48,7 @@ fn counterparts(pattern: &str) -> impl Iterator<Item = &'static str> {
 
 fn listed<S: AsRef<str>>(items: impl IntoIterator<Item = S>) -> String {
     let items: Vec<_> =
-        items.into_iter().take(MOST_SUGGESTED).map(|it| properties::scalar(it.as_ref())).collect();
+        items.into_iter().take(MAX_SUGGESTED).map(|it| properties::scalar(it.as_ref())).collect();
     if items.is_empty() { String::new() } else { format!("[{}]", items.join(", ")) }
 }
 
@@ -88,8 +88,10 @@ fn paths(message: &str, bases: &[&Path]) -> BTreeSet<PathBuf> {
 impl Plan<'_> {
     /// `host` is the loop that the job is attached to, whose contract is left as it is.
     pub(super) fn choose_tools(&self, job: &Job, message: &str, host: Option<&Loop>, draft: &mut Draft) {
-        let (general, agent) = (&self.home.settings["tools"], self.home.of_agent(job.agent(), "tools"));
+        let general = &self.home.settings["tools"];
+        let agent = self.home.of_agent(job.agent(), "tools");
         let denied = [general, agent].into_iter().filter_map(|tools| texts(&tools["deny"])).flatten();
+
         // These two share our tool with `edit` and `read`, so denying them alone denies nothing here.
         let denied: BTreeSet<_> =
             denied.filter(|it| !["apply_patch", "memory_get"].contains(it)).flat_map(counterparts).collect();
@@ -99,6 +101,7 @@ impl Plan<'_> {
             !denied.contains(tool)
                 && lists.iter().all(|list| list.iter().flat_map(|it| counterparts(it)).any(|it| it == tool))
         };
+
         let lost: Vec<_> =
             lists.iter().take(1).flatten().filter(|it| counterparts(it).next().is_none()).collect();
         if !lost.is_empty() {
@@ -107,6 +110,7 @@ impl Plan<'_> {
                 listed(lost).trim_matches(['[', ']'])
             ));
         }
+
         let search = &self.workspace.config.search;
         let can_search = search.searxng.is_some() || search.brave.is_some() || search.tavily.is_some();
         let mut tools: Vec<_> = Grants::TOOLS.into_iter().filter(|tool| is_allowed(tool)).collect();
@@ -114,60 +118,57 @@ impl Plan<'_> {
             tools.retain(|tool| *tool != "web_search");
             draft.need(Need::new("[search]", "", "in the config, and then web_search in `allow_tools`"));
         }
+
         let granted = host.map(|host| host.grants(FOR_RUN)).unwrap_or_default();
-        let mut need = |key: Key, is_met: bool, value: String, why: &str| {
-            if !is_met {
-                draft.need(Need::new(key.name(), value, why));
-            }
-        };
-        let (root, own) = (self.workspace.vault.root(), self.home.workspace(job.agent()));
-        let named = paths(message, &[root].into_iter().chain(own.as_deref()).collect::<Vec<_>>());
-        let named = named.iter().map(|path| path.strip_prefix(root).unwrap_or(path).display().to_string());
-        let named = named.map(|path| if path.is_empty() { ".".to_string() } else { path });
-        let named = listed(named.filter(|path| !self.workspace.is_runtime_path(path)));
-        let or =
-            |found: &str, usual: &str| if found.is_empty() { usual.to_string() } else { found.to_string() };
-        let why = if named.is_empty() {
-            "to read the whole vault; or name less"
-        } else {
-            "which its message names"
-        };
         let has_shell = is_allowed("exec");
-        need(
-            Key::AllowRead,
-            !granted.read.is_empty() || !(is_allowed("read") || has_shell),
-            or(&named, "[.]"),
-            why,
-        );
-        let writes = is_allowed("write") || is_allowed("edit");
-        need(
-            Key::AllowWrite,
-            !granted.write.is_empty() || !writes,
-            String::new(),
-            "for any folder that it writes in",
-        );
-        let hosts = listed(hosts(message));
-        let why = if hosts.is_empty() { "for any site that it fetches" } else { "which its message names" };
-        need(Key::AllowHosts, !granted.hosts.is_empty() || !is_allowed("web_fetch"), hosts, why);
-        let is_shell_given = if host.is_some() { granted.opens_shell() } else { !lists.is_empty() };
-        let wanted =
-            if lists.is_empty() { "[read, ls, write, edit, exec]".to_string() } else { listed(&tools) };
-        need(Key::AllowTools, is_shell_given || !has_shell, wanted, "if it runs commands");
-        need(
-            Key::AllowNetwork,
-            granted.network || !has_shell,
-            "true".into(),
-            "if its commands use the network",
-        );
-        if host.is_none() {
-            draft.list(
-                Key::DenyTools,
-                denied.iter().filter(|_| lists.is_empty()).map(|it| it.to_string()).collect(),
-            );
-            if !lists.is_empty() {
-                draft.set_list(Key::AllowTools, tools.iter().map(|tool| tool.to_string()).collect());
+        let mut need = |key: Key, value: &str, why: &str| draft.need(Need::new(key.name(), value, why));
+
+        if granted.read.is_empty() && (is_allowed("read") || has_shell) {
+            match self.named_paths(job, message).as_str() {
+                "" => need(Key::AllowRead, "[.]", "to read the whole vault; or name less"),
+                named => need(Key::AllowRead, named, "which its message names"),
             }
         }
+        if granted.write.is_empty() && (is_allowed("write") || is_allowed("edit")) {
+            need(Key::AllowWrite, "", "for any folder that it writes in");
+        }
+
+        if granted.hosts.is_empty() && is_allowed("web_fetch") {
+            match listed(hosts(message)).as_str() {
+                "" => need(Key::AllowHosts, "", "for any site that it fetches"),
+                hosts => need(Key::AllowHosts, hosts, "which its message names"),
+            }
+        }
+
+        let is_shell_given = if host.is_some() { granted.opens_shell() } else { !lists.is_empty() };
+        if has_shell && !is_shell_given {
+            let wanted =
+                if lists.is_empty() { "[read, ls, write, edit, exec]".to_string() } else { listed(&tools) };
+            need(Key::AllowTools, &wanted, "if it runs commands");
+        }
+        if has_shell && !granted.network {
+            need(Key::AllowNetwork, "true", "if its commands use the network");
+        }
+
+        if host.is_some() {
+            return;
+        }
+        if lists.is_empty() {
+            draft.list(Key::DenyTools, denied.iter().map(|tool| tool.to_string()).collect());
+        } else {
+            draft.set_list(Key::AllowTools, tools.iter().map(|tool| tool.to_string()).collect());
+        }
+    }
+
+    /// The existing paths that a message names, as a YAML list. Empty if there are none.
+    fn named_paths(&self, job: &Job, message: &str) -> String {
+        let root = self.workspace.vault.root();
+        let workspace = self.home.workspace(job.agent());
+        let found = paths(message, &[root].into_iter().chain(workspace.as_deref()).collect::<Vec<_>>());
+
+        let shown = found.iter().map(|path| path.strip_prefix(root).unwrap_or(path).display().to_string());
+        let shown = shown.map(|path| if path.is_empty() { ".".to_string() } else { path });
+        listed(shown.filter(|path| !self.workspace.is_runtime_path(path)))
     }
 
     pub(super) fn need_secrets(&mut self, message: &str, mut secrets: Vec<String>, draft: &mut Draft) {

@@ -11,7 +11,7 @@ use super::keys::{is_secret_name, is_variable, lookalikes, reference};
 use crate::sys::secret::Source;
 use crate::sys::{Context, Error, Result, config, text};
 
-const MOST_INCLUDES: usize = 100;
+const MAX_INCLUDES: usize = 100;
 
 /// Empty when the jobs came without their home.
 #[derive(Default)]
@@ -52,12 +52,14 @@ impl Home {
         let settings = config_in(folder).map(|file| settings(&file, &mut 0)).transpose()?.unwrap_or_default();
         let mut variables = BTreeMap::new();
         let skills = members(&settings["skills"]["entries"]).map(|(_, skill)| &skill["env"]);
+
         for (name, value) in skills.chain([&settings["env"], &settings["env"]["vars"]]).flat_map(members) {
             variables.extend(value.as_str().map(|value| (name.clone(), value.to_string())));
         }
         if files::may_be_file(&folder.join(".env")) {
             variables.extend(files::text(&folder.join(".env"))?.lines().filter_map(assignment));
         }
+
         variables.retain(|_, value| !value.trim().is_empty());
 
         let mut problems = vec![];
@@ -146,6 +148,7 @@ impl Home {
             members(value).for_each(|(name, inner)| gather(name, inner, keys));
             items(value).for_each(|inner| gather(name, inner, keys));
         }
+
         let mut keys = vec![];
         self.profiles.iter().chain([&self.settings]).for_each(|value| gather("", value, &mut keys));
         keys.extend(
@@ -171,7 +174,7 @@ fn assignment(line: &str) -> Option<(String, String)> {
 
 fn settings(file: &Path, included: &mut usize) -> Result<Value> {
     *included += 1;
-    if *included > MOST_INCLUDES {
+    if *included > MAX_INCLUDES {
         return Err(Error::new("`$include` leads to more than 100 files")
             .file(file.display())
             .fix("Remove the cycle."));
@@ -189,9 +192,11 @@ fn include(value: &mut Value, file: &Path, included: &mut usize) -> Result<()> {
     for name in texts(&named).unwrap_or_default().into_iter().chain(named.as_str()) {
         merge(&mut whole, settings(&file.parent().unwrap_or(file).join(config::expand(name)), included)?);
     }
+
     if whole.is_null() || !object.is_empty() {
         merge(&mut whole, value.take());
     }
+
     *value = whole;
     Ok(())
 }
@@ -212,6 +217,7 @@ fn profiles(folder: &Path, problems: &mut Vec<Error>) -> Vec<Value> {
         problems.push(problem);
         vec![]
     });
+
     let databases =
         agents.iter().map(|agent| agent.join("openclaw-agent.sqlite")).chain([folder.join(files::STORE)]);
     let json_files = agents.iter().map(|agent| agent.join("auth-profiles.json"));

@@ -1,12 +1,12 @@
-//! One job, read in each of the shapes that OpenClaw has given it.
+//! One job, in any of the formats that OpenClaw's versions have used.
 
 use serde_json::{Value, json};
 
 use super::home::{items, members, texts};
 use crate::sys::text;
 
-/// The starts of the `declarationKey`s of the jobs that OpenClaw makes for itself.
-const OWN: [&str; 3] = ["heartbeat:", "memory-core:", "skill-collection-review:"];
+/// The `declarationKey` prefixes of the jobs that OpenClaw makes for itself.
+const INTERNAL_JOBS: [&str; 3] = ["heartbeat:", "memory-core:", "skill-collection-review:"];
 const TEXT_LIMIT: usize = 200_000;
 
 pub struct Job(pub Value);
@@ -54,21 +54,27 @@ impl Job {
 
     /// The error says why the job is left out.
     pub fn work(&self) -> Result<Work<'_>, String> {
-        if self.0["declarationKey"].as_str().is_some_and(|key| OWN.iter().any(|own| key.starts_with(own))) {
+        if self.0["declarationKey"]
+            .as_str()
+            .is_some_and(|key| INTERNAL_JOBS.iter().any(|own| key.starts_with(own)))
+        {
             return Err("it is OpenClaw's own upkeep".into());
         }
         if !self.0["trigger"].is_null() {
             return Err("it runs only when its JavaScript trigger says so; write that as a `gate`".into());
         }
+
         if self.0["payload"].to_string().len() > TEXT_LIMIT {
             return Err("its payload is larger than 200 kB".into());
         }
+
         let words = |member| self.get(member).as_str().map(str::trim).filter(|words| !words.is_empty());
         let argv = || {
             texts(self.get("argv")).filter(|argv| {
                 !argv.is_empty() && Some(argv.len()) == self.get("argv").as_array().map(Vec::len)
             })
         };
+
         let work = match self.get("kind").as_str().map(str::to_lowercase).as_deref() {
             Some("agentturn") => words("message").or(words("text")).map(Work::Message),
             Some("systemevent") => words("text").or(words("message")).map(Work::Reminder),
@@ -87,6 +93,7 @@ impl Job {
                 .or(argv().map(Work::Command))
                 .or(words("text").map(Work::Reminder)),
         };
+
         let parts = ["argv", "env", "cwd", "input"].map(|member| self.get(member));
         if matches!(work, Some(Work::Command(_))) && parts.into_iter().any(has_nul) {
             return Err("its command has a NUL character, which a script cannot hold".into());
@@ -94,7 +101,7 @@ impl Job {
         work.ok_or_else(|| "it has no message, command or text".into())
     }
 
-    /// As `{mode, channel, to}`. A job that says nothing announces its result.
+    /// As `{mode, channel, to}`. By default, a job announces its result.
     pub fn delivery(&self) -> Value {
         if self.0["delivery"].is_object() {
             return self.0["delivery"].clone();

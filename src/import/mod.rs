@@ -1,5 +1,5 @@
-//! Moving in from OpenClaw: its files become a list of changes, additions to the config, and an
-//! account of every job. Nothing here writes to the source.
+//! Imports from OpenClaw. Its files become changes to the vault, additions to the config, and a
+//! report on every job. Nothing here writes to the source.
 
 mod additions;
 mod attach;
@@ -49,9 +49,11 @@ pub fn openclaw(workspace: &Workspace, path: Option<&Path>, dry_run: bool) -> Re
         has_skills: false,
         notes,
     };
-    plan.bring_providers();
-    plan.bring_skills();
-    let (present, mut seen) = (plan.present()?, HashSet::new());
+
+    plan.import_providers();
+    plan.import_skills();
+    let present = plan.already_imported()?;
+    let mut seen = HashSet::new();
     let mut account = |job: &Job| {
         let account = Account { id: job.id(), name: plan.without_keys(&job.name()), ..Account::default() };
         if !seen.insert(account.id.clone()) {
@@ -61,12 +63,13 @@ pub fn openclaw(workspace: &Workspace, path: Option<&Path>, dry_run: bool) -> Re
             Some((owner, path)) => {
                 Account { status: Fate::Present, owner: Some(owner), path: Some(path), ..account }
             }
-            None => plan.bring_job(job, account),
+            None => plan.import_job(job, account),
         }
     };
+
     let jobs = jobs.iter().map(&mut account).collect();
     plan.offer_default_model();
-    // The config first: after a crash in between, another import adds the rest.
+    // Write the config first. After a crash between the two, another import adds the rest.
     if let Some(writer) = writer {
         plan.additions.write()?;
         writer.commit("import", &plan.changes)?;
@@ -75,6 +78,7 @@ pub fn openclaw(workspace: &Workspace, path: Option<&Path>, dry_run: bool) -> Re
                 .about(path, "make it executable")?;
         }
     }
+
     Ok(Report {
         source: path.display().to_string(),
         dry_run,

@@ -12,7 +12,7 @@ use super::naming::numbered;
 use super::plan::Plan;
 use super::report::Need;
 use crate::agent::{Model, Thinking};
-use crate::loops::define::keys::Key as Knob;
+use crate::loops::define::keys::Key as Property;
 use crate::sys::secret::Source;
 use crate::sys::text;
 
@@ -46,32 +46,51 @@ fn our_api(api: Option<&str>) -> Option<&'static str> {
     }
 }
 
+/// An address without the version that our client for `api` adds by itself.
+fn without_version<'a>(address: &'a str, api: &str) -> &'a str {
+    let address = address.trim_end_matches('/');
+    match api {
+        "anthropic" | "ollama" => address.trim_end_matches("/v1"),
+        "gemini" => address.trim_end_matches("/v1beta"),
+        _ => address,
+    }
+}
+
 impl Plan<'_> {
-    pub(super) fn bring_providers(&mut self) {
+    pub(super) fn import_providers(&mut self) {
         let named: Vec<_> =
             members(&self.home.settings["models"]["providers"]).map(|(id, _)| id.clone()).collect();
-        named.iter().for_each(|id| drop(self.provider(id)));
+        for id in named {
+            self.provider(&id);
+        }
     }
 
-    /// Our name for a provider, which is added to the config if need be. `None` if it cannot be brought.
+    /// Our name for a provider, which is added to the config if it is new. `None` if it cannot be imported.
     fn provider(&mut self, id: &str) -> Option<String> {
         if let Some(name) = self.providers.get(id) {
             return Some(name.clone());
         }
-        let (config, settings) =
-            (&self.workspace.config, self.home.settings["models"]["providers"][id].clone());
-        let (wanted, variable) = (our_name(id), keys::variable_from(&format!("{}_API_KEY", our_name(id))));
+
+        let config = &self.workspace.config;
+        let settings = self.home.settings["models"]["providers"][id].clone();
+        let wanted = our_name(id);
+        let variable = keys::variable_from(&format!("{}_API_KEY", our_name(id)));
+
         let usual = Model::built_in_address(wanted);
         let known = COMPATIBLE.iter().find(|(name, _)| *name == id).map(|(_, address)| address.to_string());
         let given = settings["baseUrl"].as_str().map(|address| self.home.fill(address));
+
         let key = self.home.key(&settings["apiKey"]);
         let key = key.or_else(|| self.home.key(self.home.stored_key(id)?)).or(self.home.variable(&variable));
+
         let host = |address: &str| url::Url::parse(address).ok().map(|url| url.origin());
         let is_built_in =
             usual.as_ref().is_some_and(|usual| given.as_ref().is_none_or(|it| host(it) == host(usual)));
-        let (name, mut table) = (wanted.replace('/', "-"), Table::new());
+
+        let name = wanted.replace('/', "-");
+        let mut table = Table::new();
         let (name, key) = if is_built_in || (given.is_none() && config.providers.contains_key(&name)) {
-            // A key in our config or environment stands, and Ollama's is a dummy.
+            // A provider in our config keeps its key. Ollama and Claude Code need none.
             let is_wanted =
                 !config.providers.contains_key(&name) && !["ollama", "claude-code"].contains(&wanted);
             (name, key.filter(|_| is_wanted))
@@ -84,28 +103,15 @@ impl Plan<'_> {
                 ));
                 return None;
             };
-            let version = [("anthropic", "/v1"), ("ollama", "/v1"), ("gemini", "/v1beta")]
-                .into_iter()
-                .find(|it| it.0 == api);
-            let address = address.trim_end_matches('/').trim_end_matches(version.map_or("/", |it| it.1));
-            let held = |name: &str| {
-                let added = self
-                    .additions
-                    .table("providers", name)
-                    .map(|it| it.get("base_url").and_then(|it| it.as_str()));
-                let own = config.providers.get(name).map(|own| own.base_url.as_deref());
-                own.or(added).or(Model::built_in_address(name).map(|_| None))
-            };
-            let is_usable = |name: &String| {
-                held(name).is_none_or(|held| held.map(|it| it.trim_end_matches('/')) == Some(address))
-            };
-            let other = format!("openclaw-{name}");
-            let name = std::iter::once(name).chain(numbered(&other, '-')).find(is_usable)?;
-            if held(&name).is_none() {
+
+            let address = without_version(&address, api);
+            let (name, is_new) = self.name_for_address(name, address)?;
+            if is_new {
                 table.extend([("api", api), ("base_url", address)]);
             }
             (name, key.filter(|_| !table.is_empty()))
         };
+
         if let Some(key) = key {
             table["key"] = additions::written(&self.additions.keep(&variable, key));
         } else if !table.is_empty() && !settings["apiKey"].is_null() {
@@ -113,18 +119,38 @@ impl Plan<'_> {
                 "Only OpenClaw can read the key for {id}. Set `key` under [providers.{name}]."
             ));
         }
+
         if !table.is_empty() {
             if members(&settings["headers"]).next().is_some() {
                 self.note(format!("The extra headers of the provider {id} are not sent."));
             }
             self.additions.add("providers", &name, table);
         }
+
         self.providers.insert(id.to_string(), name.clone());
         Some(name)
     }
 
+    /// A provider name that is free or already leads to `address`, and whether it is free.
+    fn name_for_address(&self, wanted: String, address: &str) -> Option<(String, bool)> {
+        // `None` if the name is free, and `Some(None)` if it is taken but sets no address.
+        let address_of = |name: &str| {
+            let configured =
+                self.workspace.config.providers.get(name).map(|provider| provider.base_url.as_deref());
+            let added = self.additions.table("providers", name).map(|table| table.get("base_url")?.as_str());
+            configured.or(added).or(Model::built_in_address(name).map(|_| None))
+        };
+
+        let fallback = format!("openclaw-{wanted}");
+        std::iter::once(wanted).chain(numbered(&fallback, '-')).find_map(|name| match address_of(&name) {
+            None => Some((name, true)),
+            Some(Some(known)) if known.trim_end_matches('/') == address => Some((name, false)),
+            Some(_) => None,
+        })
+    }
+
     /// OpenClaw's provider and id for a name that may be an alias, or have no provider.
-    fn spell_out(&self, written: &str) -> (String, String) {
+    fn full_model_name(&self, written: &str) -> (String, String) {
         let settings = &self.home.settings;
         let is_alias =
             |entry: &Value| entry["alias"].as_str().is_some_and(|it| it.eq_ignore_ascii_case(written));
@@ -139,14 +165,17 @@ impl Plan<'_> {
         (provider.to_string(), id.to_string())
     }
 
-    /// A model that cannot work yet keeps its name, so that no note goes to a provider that was not chosen.
+    /// Our name for a model. One that cannot work yet is not replaced, so that no note is sent to a
+    /// provider that the owner did not choose.
     fn model(&mut self, written: &str, draft: &mut Draft) -> String {
-        let (config, (provider, id)) = (&self.workspace.config, self.spell_out(written.trim()));
+        let config = &self.workspace.config;
+        let (provider, id) = self.full_model_name(written.trim());
         let ours = self.provider(&provider);
         let name = format!("{}/{id}", ours.as_ref().unwrap_or(&provider));
         if name != written {
             draft.change(format!("The model `{written}` is called `{name}` here."));
         }
+
         let Some(ours) = ours else {
             draft.need(Need::new(
                 &format!("[providers.{provider}]"),
@@ -155,6 +184,7 @@ impl Plan<'_> {
             ));
             return name;
         };
+
         let is_set_up =
             config.providers.contains_key(&ours) || self.additions.table("providers", &ours).is_some();
         if let Some(variable) = Model::missing_variable(&ours).filter(|_| !is_set_up) {
@@ -164,13 +194,15 @@ impl Plan<'_> {
                 "in the environment: OpenClaw holds no key for it that works elsewhere",
             ));
         }
+
         let listed = &self.home.settings["models"]["providers"][&provider]["models"];
-        let (listed, mut table) =
-            (items(listed).find(|model| model["id"] == id).unwrap_or(&Value::Null), Table::new());
+        let listed = items(listed).find(|model| model["id"] == id).unwrap_or(&Value::Null);
+        let mut table = Table::new();
         if let Some(window) = listed["contextWindow"].as_i64().filter(|it| (1..=u32::MAX.into()).contains(it))
         {
             table["context_window"] = value(window);
         }
+
         for (theirs, ours) in
             [("input", "input_price"), ("output", "output_price"), ("cacheRead", "cached_price")]
         {
@@ -178,17 +210,18 @@ impl Plan<'_> {
                 listed["cost"][theirs].as_f64().filter(|price| *price > 0.0).map(|price| (ours, price)),
             );
         }
+
         if !config.models.contains_key(&name) && (!table.is_empty() || Model::needs_vouching(&ours, &id)) {
             self.additions.add("models", &name, table);
         }
         name
     }
 
-    /// For the vault's other loops. The owner chooses where their notes go.
+    /// Only suggests a default model, because the owner chooses where the other loops send notes.
     pub(super) fn offer_default_model(&mut self) {
-        let usual = primary(self.home.of_agent(None, "model")).map(|written| self.spell_out(written));
+        let usual = primary(self.home.of_agent(None, "model")).map(|written| self.full_model_name(written));
         let usual = usual.and_then(|(provider, id)| Some(format!("{}/{id}", self.providers.get(&provider)?)));
-        if let Some(name) = usual.filter(|_| self.workspace.settings.values.text(Knob::Model).is_none()) {
+        if let Some(name) = usual.filter(|_| self.workspace.settings.values.text(Property::Model).is_none()) {
             self.note(format!(
                 "The vault has no default model. For OpenClaw's, run `loopvault init --model {name}`."
             ));
@@ -200,19 +233,21 @@ impl Plan<'_> {
         let own = job.get("model").as_str().filter(|model| !model.trim().is_empty());
         if let Some(written) = own.or(primary(&usual)) {
             let name = self.model(text::head(written, 300), draft);
-            draft.set(Knob::Model, name);
+            draft.set(Property::Model, name);
         }
+
         let fallbacks = texts(job.get("fallbacks")).or(texts(&usual["fallbacks"])).unwrap_or_default();
         let fallbacks =
             fallbacks.iter().take(20).map(|written| self.model(text::head(written, 300), draft)).collect();
-        draft.list(Knob::Fallbacks, fallbacks);
+        draft.list(Property::Fallbacks, fallbacks);
         let thinking =
             job.get("thinking").as_str().or(self.home.of_agent(job.agent(), "thinkingDefault").as_str());
+
         match thinking.map(str::to_lowercase).as_deref() {
-            Some(level) if Thinking::parse(level).is_some() => draft.set(Knob::Thinking, level),
+            Some(level) if Thinking::parse(level).is_some() => draft.set(Property::Thinking, level),
             Some(level @ ("xhigh" | "ultra")) => {
                 draft.change(format!("Thinking is `max`, for `{level}`."));
-                draft.set(Knob::Thinking, "max")
+                draft.set(Property::Thinking, "max")
             }
             Some(level) => {
                 draft.change(format!("Thinking is left to the model, for `{}`.", text::clip(level, 40)))

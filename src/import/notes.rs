@@ -1,4 +1,4 @@
-//! One job as a loop's notes, or as one more prompt note of a loop that is there.
+//! One job as a loop's notes, or as one more prompt note of an existing loop.
 
 use std::time::Duration;
 
@@ -33,7 +33,7 @@ fn slug(name: &str) -> String {
 }
 
 impl Plan<'_> {
-    pub(super) fn bring_job(&mut self, job: &Job, account: Account) -> Account {
+    pub(super) fn import_job(&mut self, job: &Job, account: Account) -> Account {
         let zone = self.workspace.settings.values.zone();
         let (work, timing) =
             match job.work().and_then(|work| Ok((work, timing::convert(&job.0["schedule"], &zone)?))) {
@@ -47,7 +47,9 @@ impl Plan<'_> {
         if !job.is_enabled() {
             draft.change("It was disabled in OpenClaw.");
         }
-        let (mut host, mut words) = (None, String::new());
+
+        let mut host = None;
+        let mut words = String::new();
         match &work {
             Work::Message(message) => {
                 set_timeout(job, MESSAGE_TIMEOUT, &mut draft);
@@ -65,6 +67,7 @@ impl Plan<'_> {
                 words = body(&self.move_keys(reminder, &draft.name).0);
             }
         }
+
         self.choose_delivery(job, !matches!(work, Work::Reminder(_)), &mut draft);
         draft.changes = draft.changes.iter().map(|change| self.without_keys(change)).collect();
         let about =
@@ -88,16 +91,18 @@ impl Plan<'_> {
                 let is_free =
                     |name: &String| !self.taken.contains(&names::fold(name)) && self.is_free(&folder(name));
                 let name = numbered(&draft.name, '-').find(is_free).unwrap_or_default();
-                let (path, contract) = (folder(&name) + "/prompt.md", folder(&name) + "/" + Loop::FILE);
+                let path = folder(&name) + "/prompt.md";
+                let contract = folder(&name) + "/" + Loop::FILE;
                 let keys = Some(draft.yaml(Place::Contract)).filter(|keys| !keys.is_empty());
                 let keys = keys.unwrap_or("allow_read: []\n".into());
                 self.taken.insert(names::fold(&name));
-                // The contract last, so that a daemon never sees the loop without its pause.
+                // Create the contract last, so that a daemon never sees the loop unpaused.
                 self.create(path.clone(), format!("{knobs}{words}"));
                 self.create(contract, format!("---\n{keys}---\n{}", draft.comment()));
                 (Fate::Imported, name, path)
             }
         };
+
         Account {
             status,
             owner: Some(owner),
@@ -108,7 +113,7 @@ impl Plan<'_> {
         }
     }
 
-    /// Gives the name and folder of the loop that the message points at, and the prompt's text.
+    /// Returns the name and folder of the loop that the message points at, and the prompt's text.
     fn take_message(
         &mut self,
         job: &Job,
@@ -123,10 +128,12 @@ impl Plan<'_> {
         if job.0["sessionTarget"].as_str().is_some_and(|session| session != "isolated") {
             draft.change("Each run starts afresh, and not in an ongoing chat.");
         }
+
         let (message, secrets) = self.move_keys(message, &draft.name);
         if !secrets.is_empty() {
             draft.change("The keys in its message are now secrets in the config.");
         }
+
         self.need_secrets(&message, secrets, draft);
         let pointed = attach::pointed_at(&message, &self.loops);
         let host = pointed.first().copied().filter(|_| pointed.len() == 1);
@@ -141,12 +148,14 @@ impl Plan<'_> {
             draft.list(Key::Skills, self.has_skills.then(|| skills::ALL.to_string()).into_iter().collect());
             return (None, body(&message));
         };
+
         if self.has_skills && host.values().list(Key::Skills).is_empty() {
             draft.need(Need::new(Key::Skills.name(), format!("[{}]", skills::ALL), "if it uses a skill"));
         }
         if host.prompts().any(|prompt| prompt.values.schedule().is_some()) {
             draft.change("The loop has a schedule already. Keep both only if it should run on both.");
         }
+
         draft.change("loopvault now writes the loop's ledger and runs, beside those that are there.");
         let advice = format!(
             "The loop's folder is {}, and its LOOP.md is your job above. Its ledger and runs are written for you.",

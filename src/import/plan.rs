@@ -14,7 +14,7 @@ use crate::vault::{Change, names};
 /// The property of a prompt note that says which job it came from.
 pub const ORIGIN: &str = "openclaw_id";
 
-/// An import, as far as it has been worked out.
+/// The changes that an import will make.
 pub struct Plan<'a> {
     pub workspace: &'a Workspace,
     pub home: Home,
@@ -31,12 +31,13 @@ pub struct Plan<'a> {
 }
 
 impl Plan<'_> {
-    /// The loop and the note of each job that an earlier import brought.
-    pub fn present(&self) -> Result<HashMap<String, (String, String)>> {
-        let (vault, mut present) = (&self.workspace.vault, HashMap::new());
+    /// The loop and the note of each job that was imported before, by job id.
+    pub fn already_imported(&self) -> Result<HashMap<String, (String, String)>> {
+        let vault = &self.workspace.vault;
+        let mut present = HashMap::new();
         for subject in &self.loops {
             for entry in vault.list_named(&subject.folder, |name| name.starts_with("prompt"))? {
-                // By lines, so that a note whose properties no longer parse still counts.
+                // Search the lines, so that a note whose properties no longer parse still counts.
                 let text = if entry.is_note() { vault.text(&entry.path)? } else { None }.unwrap_or_default();
                 let id = text.lines().find_map(|line| line.strip_prefix(ORIGIN)?.strip_prefix(':'));
                 let id = id.map(|id| crate::sys::text::unquote(id).to_string());
@@ -70,7 +71,8 @@ impl Plan<'_> {
 
     /// `text` with `$NAME` in place of each key, and those names, which are now secrets in the config.
     pub fn move_keys(&mut self, text: &str, owner: &str) -> (String, Vec<String>) {
-        let (mut text, mut names) = (text.to_string(), vec![]);
+        let mut text = text.to_string();
+        let mut names = vec![];
         for (name, key) in self.home.keys_in(&text) {
             if text.contains(&key) {
                 let wanted = name.unwrap_or_else(|| variable_from(&format!("{owner}_KEY")));

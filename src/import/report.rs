@@ -18,9 +18,9 @@ pub struct Report {
 #[serde(rename_all = "snake_case")]
 pub enum Fate {
     Imported,
-    /// Became a prompt note of a loop that was there.
+    /// Became a prompt note of an existing loop.
     Attached,
-    /// An earlier import brought it.
+    /// It was imported before.
     Present,
     #[default]
     LeftOut,

@@ -6,7 +6,7 @@ use super::home::members;
 use super::job::Job;
 use super::keys;
 use super::plan::Plan;
-use crate::loops::define::keys::Key as Knob;
+use crate::loops::define::keys::Key as Property;
 
 /// Quoting fails only on a NUL character. `Job::work` and `is_setting` keep those out.
 fn quote(word: &str) -> String {
@@ -30,7 +30,8 @@ impl Plan<'_> {
         inherited.retain(|name| own.iter().all(|(own, _)| own != name));
         let inherited: Vec<_> =
             inherited.into_iter().map(|name| (name.clone(), self.home.variables[&name].clone())).collect();
-        let (mut assignments, mut secrets) = (vec![], vec![]);
+        let mut assignments = vec![];
+        let mut secrets = vec![];
         for (name, value) in own.into_iter().chain(inherited) {
             if is_setting(&name, &value) {
                 assignments.push(quote(&format!("{name}={value}")));
@@ -40,12 +41,14 @@ impl Plan<'_> {
             assignments.extend((secret != name).then(|| format!("{}=\"${secret}\"", quote(&name))));
             secrets.push(secret);
         }
+
         if !assignments.is_empty() {
             line = format!("env {} {line}", assignments.join(" "));
         }
         if let Some(input) = job.get("input").as_str() {
             line = format!("printf %s {} | {line}", quote(input));
         }
+
         match job.get("cwd").as_str() {
             Some(folder) => {
                 line =
@@ -53,6 +56,7 @@ impl Plan<'_> {
             }
             None => draft.change("It runs in the loop's folder."),
         }
+
         if !self.home.keys_in(&line).is_empty() {
             let name = self
                 .additions
@@ -62,8 +66,9 @@ impl Plan<'_> {
             line = format!("eval \"${name}\"");
             secrets.push(name);
         }
+
         draft.change("Its environment has only PATH, HOME, the locale and the variables that it names.");
-        draft.set(Knob::Script, line);
-        draft.list(Knob::AllowSecrets, secrets);
+        draft.set(Property::Script, line);
+        draft.list(Property::AllowSecrets, secrets);
     }
 }

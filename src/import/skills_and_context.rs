@@ -16,7 +16,7 @@ use crate::vault::{Note, inert, names};
 const CONTEXT: [&str; 4] = ["AGENTS.md", "SOUL.md", "IDENTITY.md", "USER.md"];
 /// In the loops folder.
 const CONTEXT_FOLDER: &str = "_openclaw";
-const MOST_FILES: usize = 200;
+const MAX_FILES: usize = 200;
 const FILE_LIMIT: u64 = 1 << 20;
 /// What installing or versioning a skill leaves in it.
 const LEFTOVERS: [&str; 6] = [".git", ".gitignore", ".clawhub", ".clawdhub", ".DS_Store", "__pycache__"];
@@ -48,7 +48,7 @@ fn gather(folder: &Path, inner: &str, files: &mut Vec<SkillFile>) -> Result<bool
             }
             continue;
         }
-        if !metadata.is_file() || metadata.len() > FILE_LIMIT || files.len() >= MOST_FILES {
+        if !metadata.is_file() || metadata.len() > FILE_LIMIT || files.len() >= MAX_FILES {
             return Ok(false);
         }
 
@@ -66,7 +66,8 @@ fn gather(folder: &Path, inner: &str, files: &mut Vec<SkillFile>) -> Result<bool
 impl Plan<'_> {
     /// In OpenClaw's order, in which an earlier folder wins a name.
     fn skill_folders(&self) -> Vec<PathBuf> {
-        let (home, agents) = (&self.home, &self.home.settings["agents"]);
+        let home = &self.home;
+        let agents = &self.home.settings["agents"];
         let listed = items(&agents["list"]).filter_map(|agent| agent["id"].as_str());
         let ids = members(&agents["entries"]).map(|(id, _)| id.as_str()).chain(listed).map(Some);
         let workspaces = [None].into_iter().chain(ids).filter_map(|id| home.workspace(id));
@@ -77,8 +78,9 @@ impl Plan<'_> {
             .collect()
     }
 
-    pub(super) fn bring_skills(&mut self) {
-        let (known, mut brought) = (skills::files(&skills::folders(self.workspace)), Vec::<PathBuf>::new());
+    pub(super) fn import_skills(&mut self) {
+        let known = skills::files(&skills::folders(self.workspace));
+        let mut brought = Vec::<PathBuf>::new();
         for file in skills::files(&self.skill_folders()) {
             let folder = file.parent().unwrap_or(&file);
             let name = folder.file_name().unwrap_or_default().to_string_lossy().into_owned();
@@ -93,18 +95,18 @@ impl Plan<'_> {
             }
             brought.push(folder.to_path_buf());
             match files::text(&file) {
-                Ok(text) => self.bring_skill_keys(&text, &name, &settings),
+                Ok(text) => self.import_skill_keys(&text, &name, &settings),
                 Err(error) => {
                     self.note(format!("The keys of the skill {name} are left out: {}.", error.summary()))
                 }
             }
             if !known.contains(&file) {
-                self.bring_skill(folder, &name);
+                self.import_skill(folder, &name);
             }
         }
     }
 
-    fn bring_skill(&mut self, folder: &Path, name: &str) {
+    fn import_skill(&mut self, folder: &Path, name: &str) {
         let place = names::join(self.workspace.settings.folder(Key::SkillsFolder), &names::legal(name));
         if !self.is_free(&place) {
             // Say nothing only if this skill is known to be there already.
@@ -127,6 +129,7 @@ impl Plan<'_> {
             Ok(_) => "holds a key or files that do not belong in a vault".to_string(),
             Err(error) => format!("cannot be copied ({})", error.summary()),
         };
+
         self.additions.add_skill_path(folder.display().to_string());
         self.note(format!("The skill {name} {why}, so it is used where it is. Keep {}.", folder.display()));
     }
@@ -143,13 +146,14 @@ impl Plan<'_> {
     }
 
     /// The variables that a skill names become secrets, for a loop to be granted.
-    fn bring_skill_keys(&mut self, skill: &str, name: &str, settings: &serde_json::Value) {
+    fn import_skill_keys(&mut self, skill: &str, name: &str, settings: &serde_json::Value) {
         let named = self.home.named_in(skill).into_iter().filter(|it| super::keys::is_secret_name(it));
         let mut keys: Vec<_> =
             named.filter_map(|variable| Some((self.home.variable(&variable)?, variable))).collect();
         let primary = skill.split_once("primaryEnv").and_then(|(_, rest)| {
             rest.split(|c: char| !c.is_ascii_alphanumeric() && c != '_').find(|word| !word.is_empty())
         });
+
         keys.extend(self.home.key(&settings["apiKey"]).zip(primary.map(str::to_string)));
         for (key, variable) in keys {
             let secret = self.additions.secret(&variable, key);
@@ -162,6 +166,7 @@ impl Plan<'_> {
         let Some(folder) = self.home.workspace(agent).filter(|folder| files::may_exist(folder)) else {
             return vec![];
         };
+
         let folder = match folder.canonicalize() {
             Ok(folder) => folder,
             Err(cause) => {

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use serde_json::Value;
 
-use super::files::{FORMS, MOST_JOBS, STORE, decode, may_exist, parse, query};
+use super::files::{FORMS, MAX_JOBS, STORE, decode, may_exist, parse, query};
 use super::home::{self, Home};
 use super::job::Job;
 use crate::sys::{Context, Error, Result, config};
@@ -31,6 +31,7 @@ impl Source {
             home::config_in(folder).is_some()
                 || [STORE, "cron/jobs.json"].iter().any(|it| folder.join(it).exists())
         };
+
         let folder = start.ancestors().take(3).find(is_home);
         let home = folder.map(Home::read).transpose()?.unwrap_or_default();
         let mut source = Self { path: start.clone(), home, jobs: vec![], notes: vec![] };
@@ -43,6 +44,7 @@ impl Source {
                     .into(),
             );
         }
+
         match folder {
             _ if !start.is_dir()
                 && home::config_in(start.parent().unwrap_or(&start)) != Some(start.clone()) =>
@@ -59,15 +61,16 @@ impl Source {
                     .fix(FORMS));
             }
         }
-        if source.jobs.len() > MOST_JOBS {
+
+        if source.jobs.len() > MAX_JOBS {
             let error =
-                Error::new(format!("there are more than {MOST_JOBS} jobs")).file(source.path.display());
+                Error::new(format!("there are more than {MAX_JOBS} jobs")).file(source.path.display());
             return Err(error.fix("Import a list with fewer."));
         }
         Ok(source)
     }
 
-    /// An OpenClaw that has moved its jobs to the database no longer reads the old file.
+    /// The database comes first. OpenClaw ignores the old file once it has moved its jobs there.
     fn read_home(&mut self, folder: &Path) -> Result<()> {
         let store = folder.join(STORE);
         let file =
@@ -75,6 +78,7 @@ impl Source {
         if may_exist(&store) {
             self.jobs = stored_jobs(&store)?.unwrap_or_default();
         }
+
         match (self.jobs.is_empty(), may_exist(&file)) {
             (true, true) => self.read_file(&file)?,
             (false, true) => {
@@ -86,18 +90,21 @@ impl Source {
     }
 
     fn read_file(&mut self, path: &Path) -> Result<()> {
-        let (mut file, mut bytes) = (File::open(path).about(path.display(), "read it")?, vec![]);
+        let mut file = File::open(path).about(path.display(), "read it")?;
+        let mut bytes = vec![];
         let wrong = |message: &str| Error::new(message).file(path.display()).fix(FORMS);
         file.by_ref().take(16).read_to_end(&mut bytes).about(path.display(), "read it")?;
         if bytes == b"SQLite format 3\0" {
             self.jobs = stored_jobs(path)?.ok_or_else(|| wrong("this database has no table of jobs"))?;
             return Ok(());
         }
+
         let listing = parse(path, &decode(path, bytes.as_slice().chain(file))?)?;
         if listing["hasMore"] == true {
             self.notes
                 .push("This list is only its first page. Import OpenClaw's home folder for the rest.".into());
         }
+
         let jobs = listing.get("jobs").unwrap_or(&listing).as_array();
         self.jobs =
             jobs.ok_or_else(|| wrong("there is no list of jobs here"))?.iter().cloned().map(Job).collect();
@@ -123,6 +130,7 @@ fn stored_jobs(path: &Path) -> Result<Option<Vec<Job>>> {
         job["enabled"] = (row["enabled"] != 0).into();
         Job(job)
     };
+
     Ok(rows.map(|mut rows| {
         rows.sort_by_key(|row| row["sort_order"].as_i64());
         rows.into_iter().map(job).collect()

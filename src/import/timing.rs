@@ -20,7 +20,8 @@ pub struct Timing {
 pub fn convert(given: &Value, usual: &TimeZone) -> Result<Timing, String> {
     let first =
         |members: [&str; 2]| members.iter().map(|member| &given[member]).find(|value| !value.is_null());
-    let (at, every) = (first(["at", "atMs"]), given.get("everyMs"));
+    let at = first(["at", "atMs"]);
+    let every = given.get("everyMs");
     let expression = first(["expr", "cron"]).unwrap_or(given).as_str();
     let kind = given["kind"].as_str().map(str::to_lowercase);
     let mut timing = match (kind.as_deref(), expression, at, every) {
@@ -34,6 +35,7 @@ pub fn convert(given: &Value, usual: &TimeZone) -> Result<Timing, String> {
             return Err(format!("it is started by `{}`, and not by the clock", text::clip(kind, 40)));
         }
     };
+
     Schedule::parse(&timing.schedule).map_err(|why| {
         format!("its schedule `{}` cannot be read: {why}", text::clip(&timing.schedule, 80))
     })?;
@@ -44,6 +46,7 @@ pub fn convert(given: &Value, usual: &TimeZone) -> Result<Timing, String> {
         timing.zone =
             Some(known.ok_or_else(|| format!("its time zone `{}` is unknown", text::clip(zone, 80)))?);
     }
+
     if number(&given["staggerMs"]) > Some(0) {
         timing.changes.push("It starts on the minute, with no stagger.".into());
     }
@@ -64,6 +67,7 @@ fn cron(expression: &str) -> Timing {
     if rest.len() != 5 {
         return plain(fields.join(" "), None);
     }
+
     let step =
         seconds.strip_prefix("*/").or((*seconds == "*").then_some("1")).and_then(|it| it.parse::<u8>().ok());
     match step.filter(|step| 60u8.is_multiple_of(*step) && rest == ["*"; 5]) {
@@ -95,6 +99,7 @@ fn interval(every: &Value, anchor: &Value, zone: &TimeZone) -> Result<Timing, St
     let seconds = ms.ok_or("its interval cannot be read")?.div_ceil(1000);
     let anchor = number(anchor).and_then(|ms| Timestamp::from_millisecond(ms).ok());
     let shown = clock::show_duration(Duration::from_secs(seconds));
+
     // Our intervals have no anchor, so one of a day or a week keeps its hour as a time of day.
     let form =
         [(86_400, "daily %H:%M"), (604_800, "%A %H:%M")].into_iter().find(|(length, _)| *length == seconds);

@@ -55,6 +55,7 @@ pub fn probe(url: &Url, body: Option<&serde_json::Value>) -> Option<serde_json::
         }
         None => client.get(url.clone()),
     };
+
     runtime().ok()?.block_on(async {
         let response = request.timeout(Duration::from_secs(5)).send().await.ok()?.error_for_status().ok()?;
         serde_json::from_slice(&response.bytes().await.ok()?).ok()

@@ -123,11 +123,13 @@ pub fn run_guarded<G>(
         // A program may end without reading its input.
         thread::spawn(move || stdin.write_all(&input));
     }
+
     let stdout = Capture::start(child.stdout.take());
     let stderr = Capture::start(child.stderr.take());
     let (ended, ending) = mpsc::channel();
     thread::spawn(move || ended.send(child.wait()));
     let status = interrupt::receive(&ending, timeout).transpose()?;
+
     // The group first: the program may be moving from the group to the guard at this moment.
     drop(group);
     drop(guard);

@@ -20,7 +20,9 @@ pub fn inert_edit(before: &str, after: &str) -> Option<(String, bool)> {
     if new.is_empty() {
         return Some((after.to_string(), false));
     }
-    let (is_inserted, mut text) = (inserted_lines(before, after)?, after.to_string());
+
+    let is_inserted = inserted_lines(before, after)?;
+    let mut text = after.to_string();
     for _ in 0..MOST_ROUNDS {
         text = escape(&text, &is_inserted, new)?;
         new = surplus(&known, &text);
@@ -57,8 +59,9 @@ fn surplus(known: &HashMap<u64, usize>, text: &str) -> Vec<Finding> {
 /// For each line of `after`, whether it is a new line of the body. `None` if a line of `before`
 /// was changed or removed, since a new line may then be the owner's own words.
 fn inserted_lines(before: &str, after: &str) -> Option<Vec<bool>> {
-    let (old, new): (Vec<_>, Vec<_>) = (before.lines().collect(), after.lines().collect());
-    // The ends first, so that a new line is not taken for an old one that reads the same.
+    let old: Vec<_> = before.lines().collect();
+    let new: Vec<_> = after.lines().collect();
+    // Match both ends first, so that a new line is not taken for an old one that reads the same.
     let start = old.iter().zip(&new).take_while(|(old, new)| old == new).count();
     let end = old[start..].iter().rev().zip(new[start..].iter().rev()).take_while(|(a, b)| a == b).count();
     let mut missing = old[start..old.len() - end].iter().filter(|line| !line.trim().is_empty()).peekable();
@@ -69,6 +72,7 @@ fn inserted_lines(before: &str, after: &str) -> Option<Vec<bool>> {
             && missing.next_if_eq(&line).is_none()
             && index >= first_of_body
     });
+
     let is_inserted = is_inserted.collect();
     missing.next().is_none().then_some(is_inserted)
 }
@@ -82,8 +86,10 @@ fn escape(text: &str, is_inserted: &[bool], mut found: Vec<Finding>) -> Option<S
             && line_at(span.start) == line_at(span.end)
             && is_inserted.get(line_at(span.start)) == Some(&true)
     };
+
     found.sort_by_key(|finding| (finding.span.start, std::cmp::Reverse(finding.span.end)));
-    let (mut escaped, mut from) = (String::new(), 0);
+    let mut escaped = String::new();
+    let mut from = 0;
     for Finding { kind, span, .. } in found {
         if span.start >= from && is_models(&span) {
             escaped += &text[from..span.start];

@@ -30,6 +30,7 @@ pub fn replace(path: &Path, before: &str, after: &str) -> io::Result<bool> {
     if fs::read(path)? != before.as_bytes() {
         return Ok(false);
     }
+
     let swap = swap_path(path, before, after);
     settle(&swap)?;
     fs::rename(&draft.0, &swap)?;
@@ -46,6 +47,7 @@ pub fn replace(path: &Path, before: &str, after: &str) -> io::Result<bool> {
             }
         },
     });
+
     settle(&swap)?;
     sync_parent(path).and(replaced)
 }
@@ -60,6 +62,7 @@ pub fn rename(from: &Path, to: &Path) -> io::Result<bool> {
         Err(cause) if is_unsupported(cause) => fs::rename(from, to)?,
         renamed => renamed?,
     }
+
     if from.parent() != to.parent() {
         sync_parent(from)?;
     }
@@ -85,10 +88,12 @@ fn settle(swap: &Path) -> io::Result<()> {
         Err(cause) if cause.kind() == ErrorKind::NotFound => return Ok(()),
         content => text::digest([content?]),
     };
+
     let own = name(swap);
     if own.contains(&digest) {
         return fs::remove_file(swap);
     }
+
     let siblings = swap.parent().map_or(Ok(vec![]), list)?;
     let target = siblings.into_iter().find(|path| own.starts_with(&draft_name(path)));
     let stem =

@@ -63,7 +63,8 @@ fn split_properties(text: &str) -> (Option<&str>, &str) {
 }
 
 fn blocks(text: &str, has_headings: bool) -> String {
-    let (mut out, mut lines) = (String::new(), text.lines());
+    let mut out = String::new();
+    let mut lines = text.lines();
     while let Some(current) = lines.next() {
         let opening = current.trim_start();
         let mark = if opening.starts_with('~') { '~' } else { '`' };
@@ -147,7 +148,8 @@ pub fn read_exact(markdown: &str) -> String {
 }
 
 fn read_blocks(markdown: &str, read_prose: impl Fn(&str) -> String) -> String {
-    let (mut out, mut from) = (String::new(), 0);
+    let mut out = String::new();
+    let mut from = 0;
     for code in markdown::Outline::read(markdown, 0).code {
         out += &read_prose(markdown.get(from..code.span.start).unwrap_or_default());
         if code.language == EXACT {
@@ -212,7 +214,8 @@ pub fn read_cell(cell: &str) -> String {
     if !cell.contains('\\') && !cell.contains('&') {
         return cell.to_string();
     }
-    let (mut out, mut chars) = (String::new(), cell.chars().peekable());
+    let mut out = String::new();
+    let mut chars = cell.chars().peekable();
     while let Some(c) = chars.next() {
         out.push(if c == '\\' { chars.next_if(char::is_ascii_punctuation).unwrap_or(c) } else { c });
     }
@@ -262,6 +265,7 @@ fn block_line(raw: &str) -> String {
     if cells.is_none() && !rule.is_empty() && rule.chars().all(|c| matches!(c, '-' | '=' | ' ')) {
         return format!("\\{content}");
     }
+
     // Indentation makes code, so it stays only where it nests a list.
     let after_number = content.trim_start_matches(|c: char| c.is_ascii_digit());
     let is_item =
@@ -272,7 +276,9 @@ fn block_line(raw: &str) -> String {
 
 /// Escapes one line of visible text.
 fn escape(line: &str, keeps_code: bool) -> String {
-    let (mut out, mut rest, mut in_code) = (String::with_capacity(line.len()), line, false);
+    let mut out = String::with_capacity(line.len());
+    let mut rest = line;
+    let mut in_code = false;
     while let Some(c) = rest.chars().next() {
         let before = &line[..line.len() - rest.len()];
         let code = || if keeps_code && !in_code { plain_code(before, rest) } else { None };

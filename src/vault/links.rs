@@ -21,11 +21,13 @@ pub fn find_note(vault: &Vault, written: &str, is_wanted: impl Fn(&str) -> bool)
     if vault.exists(&direct) && is_wanted(&direct) {
         return Some(direct);
     }
+
     let name = names::fold(names::file_name(&direct));
     let (mut notes, problems) = vault.walk_for(
         |_| true,
         |entry| entry.is_note() && names::fold(entry.name()) == name && is_wanted(&entry.path),
     );
+
     for problem in problems {
         tracing::warn!(error = problem.summary(), "cannot search a folder for a linked note");
     }
@@ -65,7 +67,8 @@ mod tests {
         fn any_text_gives_links_that_lie_in_it(
             text in "(---\nk: )?([\\[\\]()<>'\"#^|:.?é🌱 \n`\\\\x]|\\[\\[|\\]\\]|\\]\\(|\\]:| src=|%%|\n---\n){0,40}",
         ) {
-            let (note, canvas) = (Note::parse("n.md", text.clone()), serde_json::json!({"text": text}).to_string());
+            let note = Note::parse("n.md", text.clone());
+            let canvas = serde_json::json!({"text": text}).to_string();
             prop_assert!(in_note(&note, &note.outline()).into_iter().all(|link| text.get(link.span).is_some()));
             prop_assert!(in_canvas(&canvas).into_iter().all(|link| canvas.get(link.span).is_some()));
         }

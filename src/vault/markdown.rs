@@ -57,7 +57,7 @@ impl Outline {
         let blocks: Vec<_> =
             comments.iter().filter(|comment| text[(*comment).clone()].contains('\n')).collect();
         if !blocks.is_empty() {
-            // Markdown knows no such comments, so it reads again with them blanked out.
+            // The parser does not know `%%` comments, so parse again with them blanked out.
             let mut blanked = text.as_bytes().to_vec();
             for block in blocks {
                 blanked[block.clone()]
@@ -67,6 +67,7 @@ impl Outline {
             }
             outline = Self::read_markdown(&String::from_utf8_lossy(&blanked), start).0;
         }
+
         outline.comments.extend(comments);
         outline.comments.sort_by_key(|comment| comment.start);
         outline
@@ -74,9 +75,13 @@ impl Outline {
 
     /// Also gives the spans in which `%%` is only text.
     fn read_markdown(text: &str, start: usize) -> (Self, Vec<Range<usize>>) {
-        let (mut outline, mut literal) = (Self::default(), vec![]);
-        let (mut quotes, mut lists, mut in_code) = (0, 0, false);
+        let mut outline = Self::default();
+        let mut literal = vec![];
+        let mut quotes = 0;
+        let mut lists = 0;
+        let mut in_code = false;
         let parser = Parser::new_ext(&text[start..], Options::ENABLE_WIKILINKS | Options::ENABLE_TABLES);
+
         for (event, span) in parser.into_offset_iter() {
             let span = start + span.start..start + span.end;
             match event {
@@ -151,7 +156,8 @@ fn task(text: &str, item: usize, quoted: bool) -> Option<Task> {
 
 /// Pairs of `%%` outside code. One that starts a line and is never closed runs to the end.
 fn percent_comments(text: &str, start: usize, literal: &[Range<usize>]) -> Vec<Range<usize>> {
-    let (mut comments, mut from) = (vec![], start);
+    let mut comments = vec![];
+    let mut from = start;
     while let Some(open) = text[from..].find("%%").map(|found| from + found) {
         from = open + 2;
         let code = literal.get(literal.partition_point(|span| span.end <= open));
@@ -171,7 +177,8 @@ fn percent_comments(text: &str, start: usize, literal: &[Range<usize>]) -> Vec<R
 
 /// `text[span]` less the `holes`, which are in order and each reach into it.
 pub fn without<'a>(text: &str, span: Range<usize>, holes: impl Iterator<Item = &'a Range<usize>>) -> String {
-    let (mut kept, mut from) = (String::new(), span.start);
+    let mut kept = String::new();
+    let mut from = span.start;
     for hole in holes {
         kept += text.get(from..hole.start).unwrap_or_default();
         from = from.max(hole.end);
@@ -181,7 +188,8 @@ pub fn without<'a>(text: &str, span: Range<usize>, holes: impl Iterator<Item = &
 
 /// A table row's cells, with `\|` as a bar. `None` for a line that is no row.
 pub fn cells(line: &str) -> Option<Vec<String>> {
-    let (mut cells, mut cell) = (vec![], String::new());
+    let mut cells = vec![];
+    let mut cell = String::new();
     let mut pieces = line.trim().strip_prefix('|')?.split('|').peekable();
     while let Some(piece) = pieces.next() {
         let is_escaped =
@@ -192,6 +200,7 @@ pub fn cells(line: &str) -> Option<Vec<String>> {
             (false, false) => cells.push((std::mem::take(&mut cell) + piece).trim().to_string()),
         }
     }
+
     cells.pop_if(|last| last.is_empty());
     Some(cells)
 }
@@ -204,7 +213,8 @@ pub fn is_rule(cells: &[String]) -> bool {
 /// What a reader sees of Markdown outside its code blocks, with the targets of its web links. Those
 /// of its links to notes are left out, since Obsidian rewrites them when a note moves.
 pub fn reading(markdown: &str) -> String {
-    let (mut seen, mut in_code) = (String::new(), false);
+    let mut seen = String::new();
+    let mut in_code = false;
     for event in Parser::new_ext(markdown, Options::ENABLE_WIKILINKS) {
         match event {
             Event::Start(Tag::CodeBlock(_)) => in_code = true,

@@ -27,7 +27,7 @@ pub fn is_within(path: &str, folder: &str) -> bool {
     fold(path).strip_prefix(&fold(folder)).is_some_and(|rest| rest.is_empty() || rest.starts_with('/'))
 }
 
-/// As Obsidian compares paths.
+/// A path in the form in which Obsidian compares paths.
 pub fn fold(path: &str) -> String {
     text::nfc(path).to_lowercase()
 }
@@ -53,11 +53,13 @@ pub fn legal(title: &str) -> String {
     if short.len() < whole.len() {
         short = short.rsplit_once(' ').map_or(short, |(words, _)| words);
     }
+
     let name = short.trim_matches(['.', ' ']);
     let base = name.split('.').next().unwrap_or_default().trim_end().to_uppercase();
     let numbered = base.len() == 4 && base.ends_with(|c: char| c.is_ascii_digit());
     let device = ["CON", "PRN", "AUX", "NUL"].contains(&base.as_str())
         || (numbered && (base.starts_with("COM") || base.starts_with("LPT")));
+
     match name {
         "" => "Untitled".to_string(),
         name if device => format!("_{name}"),

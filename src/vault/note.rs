@@ -43,7 +43,7 @@ impl Note {
         Outline::read(&self.text, self.body_start)
     }
 
-    /// The body as a model is given it: comments are the owner's notes to self.
+    /// The body as a model is given it: without comments, which are private to the owner.
     pub fn instructions(&self) -> String {
         self.outline()
             .without_comments(&self.text, self.body_start..self.text.len())
@@ -77,7 +77,9 @@ impl Note {
         if let Some(problem) = &self.problem {
             return Err(problem.clone());
         }
-        let (newline, scalar) = (self.newline(), properties::scalar(value));
+
+        let newline = self.newline();
+        let scalar = properties::scalar(value);
         let mut text = self.text.clone();
         match (&self.block, self.properties.iter().find(|property| property.key == key)) {
             (Some(block), Some(old)) => {
@@ -91,18 +93,21 @@ impl Note {
                 text.insert_str(self.body_start, &format!("---{newline}{key}: {scalar}{newline}---{newline}"))
             }
         }
-        // YAML has forms that an edit in place would break, so the result has to prove itself.
+
+        // YAML has forms that an edit in place would break, so parse the result and check it.
         let edited = Self::parse(&self.path, text);
         let others = |note: &Self| {
             let others = note.properties.iter().filter(|property| property.key != key);
             others.map(|property| (property.key.clone(), property.value.clone())).collect::<Vec<_>>()
         };
+
         if edited.get_text(key) == Some(value)
             && others(&edited) == others(self)
             && edited.body() == self.body()
         {
             return Ok(edited.text);
         }
+
         let error = Error::new(format!("cannot set `{key}` without disturbing the other properties"))
             .file(&self.path);
         Err(error.fix(format!("Add `{key}: {scalar}` by hand.")))

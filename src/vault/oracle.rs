@@ -32,10 +32,12 @@ fn tasks_properties_headings_and_links_agree_with_obsidian() {
     let Ok(files) = std::fs::read_dir(&folder) else {
         panic!("this test needs {}", folder.display());
     };
+
     let mut compared = 0;
     for file in files.map(|file| file.unwrap().path()).filter(|file| file.is_file()) {
         let expected: Json = serde_json::from_slice(&std::fs::read(&file).unwrap()).unwrap();
-        let (path, cache) = (expected["filePath"].as_str().unwrap(), &expected["cachedMetadata"]);
+        let path = expected["filePath"].as_str().unwrap();
+        let cache = &expected["cachedMetadata"];
         let note = Note::parse(path, expected["fileContents"].as_str().unwrap().to_string());
         let outline = note.outline();
         let listed = |key: &str| cache[key].as_array().cloned().unwrap_or_default();

@@ -51,6 +51,7 @@ impl Value {
             },
             _ => None,
         };
+
         let single = |value: &Self| value.text().map(str::to_string).or_else(|| link(value));
         match (self, single(self)) {
             (_, Some(only)) => Some(vec![only]),
@@ -138,11 +139,13 @@ pub(super) fn parse(block: &str) -> Result<Vec<Property>> {
         ));
         return Err(error.line(1).fix("Move long text into the body of the note."));
     }
+
     let events =
         Parser::new_from_str(block).collect::<Result<Vec<_>, _>>().map_err(|cause| broken(block, &cause))?;
     let nodes = events.into_iter().filter(|(event, _)| {
         event.is_node() || matches!(event, Event::SequenceEnd { .. } | Event::MappingEnd { .. })
     });
+
     let mut reader =
         Reader { events: nodes.collect::<Vec<_>>().into_iter(), anchors: HashMap::new(), copied: 0, end: 0 };
     match reader.events.next() {
@@ -173,6 +176,7 @@ fn broken(block: &str, cause: &granit_parser::ScanError) -> Error {
         };
         Some((index + 1, text::clip(&fix, 300)))
     });
+
     let usual =
         "Write each property as `name: value`, indent with spaces, and quote a value that has a colon.";
     let (line, fix) = culprit.unwrap_or((at, usual.to_string()));
@@ -189,7 +193,8 @@ struct Reader<'a> {
 
 impl Reader<'_> {
     fn properties(&mut self, block: &str) -> Result<Vec<Property>> {
-        let (mut properties, mut keys) = (vec![], HashSet::new());
+        let mut properties = vec![];
+        let mut keys = HashSet::new();
         while let Some(line) = self.events.as_slice().first().map(|(_, span)| span.start.line() + 1) {
             let at_line = |error: Error| error.line(line);
             let Some(key) = self.value(0).map_err(at_line)? else { break };
@@ -211,6 +216,7 @@ impl Reader<'_> {
         if depth > DEPTH_LIMIT || self.copied > COPY_LIMIT {
             return Err(Error::new("the properties nest or repeat too much").fix("Keep them flat."));
         }
+
         let Some((event, span)) = self.events.next() else { return Ok(None) };
         let written = span.byte_range().unwrap_or_default();
         let value = match &event {
@@ -244,6 +250,7 @@ impl Reader<'_> {
             }
             _ => return Ok(None),
         };
+
         if let Some(id) = event.anchor_id() {
             self.copied += value.weight();
             self.anchors.insert(id, value.clone());

@@ -17,7 +17,8 @@ pub struct Hit {
 
 /// The best `most` of `notes`, and how many matched at all. With no words in `query`, the newest.
 pub fn search(vault: &Vault, notes: Vec<Entry>, query: &str, most: usize) -> (Vec<Hit>, usize) {
-    let (terms, total) = (terms(query), notes.len() as f64);
+    let terms = terms(query);
+    let total = notes.len() as f64;
     let mean_size = notes.iter().map(|note| note.size as f64).sum::<f64>() / total.max(1.0);
     let tally = |entry: Entry| {
         if terms.is_empty() {
@@ -30,6 +31,7 @@ pub fn search(vault: &Vault, notes: Vec<Entry>, query: &str, most: usize) -> (Ve
             terms.iter().map(|term| (count(&body, term) + 3 * count(&title, term)) as f64).collect();
         counts.iter().any(|count| *count > 0.0).then_some((entry, counts))
     };
+
     let matches: Vec<_> = notes.into_iter().filter_map(tally).collect();
     let holders = |term: usize| matches.iter().filter(|(_, counts)| counts[term] > 0.0).count() as f64;
     let rarity: Vec<_> = (0..terms.len())
@@ -42,6 +44,7 @@ pub fn search(vault: &Vault, notes: Vec<Entry>, query: &str, most: usize) -> (Ve
             counts.iter().zip(&rarity).map(|(count, rarity)| rarity * count / (count + damping)).sum();
         (weight * counts.iter().filter(|count| **count > 0.0).count() as f64, entry)
     };
+
     let mut ranked: Vec<_> = matches.into_iter().map(score).collect();
     ranked.sort_by(|a, b| b.0.total_cmp(&a.0).then(b.1.modified.cmp(&a.1.modified)));
     let found = ranked.len();

@@ -1,4 +1,4 @@
-//! What a scan means: findings, one to a file but for its broken links, and the score.
+//! Turns a scan into findings and a score. A file has at most one finding, apart from broken links.
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 
@@ -53,7 +53,7 @@ pub enum Kind {
 }
 
 impl Kind {
-    /// What several are called, and the most points that they can cost.
+    /// The heading for this kind, and the most points that it can cost.
     pub fn about(self) -> (&'static str, f64) {
         match self {
             Self::ConflictCopy => ("Sync conflict copies", 15.0),
@@ -85,7 +85,7 @@ pub struct Finding {
 pub struct Garden {
     pub notes: usize,
     pub score: u8,
-    /// Each kind that was found, with its count and the points that it costs, the dearest first.
+    /// Each kind that was found, with its count and the points that it costs, the most costly first.
     pub costs: Vec<(Kind, usize, u8)>,
     pub findings: Vec<Finding>,
     pub(super) scan: Scan,
@@ -98,7 +98,7 @@ impl Garden {
         &self.scan.skipped
     }
 
-    /// What follows from that, if anything.
+    /// A warning to show under the skipped files, if they affect the findings.
     pub fn caveat(&self) -> Option<&'static str> {
         self.scan.is_partial.then_some("These may use any attachment, so none is called an orphan.")
     }
@@ -118,7 +118,7 @@ impl File {
     }
 }
 
-/// Judges the whole vault, and tells of what is in `folder`.
+/// Judges the whole vault, and reports only on what is in `folder`.
 pub fn find(scan: Scan, history: &History, folder: &str) -> Garden {
     let mut finder = Finder {
         scan: &scan,
@@ -126,10 +126,12 @@ pub fn find(scan: Scan, history: &History, folder: &str) -> Garden {
         taken: vec![false; scan.files.len()],
         findings: vec![],
     };
+
     for (source, file) in scan.files.iter().enumerate().filter(|(_, file)| file.role.is_owners()) {
         let targets = file.facts.uses.chunk_by(|a, b| a.0 == b.0).map(|same| same[0].0);
         targets.filter(|target| *target != source).for_each(|target| finder.users[target] += 1);
     }
+
     finder.copies_and_empties();
     finder.duplicates();
     finder.unused(history);
@@ -143,6 +145,7 @@ pub fn find(scan: Scan, history: &History, folder: &str) -> Garden {
         }
         is_within(&finding.path)
     });
+
     findings.sort_by(|a, b| (a.kind, &a.path).cmp(&(b.kind, &b.path)));
     let notes = scan.files.iter().filter(|file| file.entry.is_note() && file.role.is_owners());
     let notes = notes.filter(|file| is_within(&file.entry.path)).count();
@@ -152,6 +155,7 @@ pub fn find(scan: Scan, history: &History, folder: &str) -> Garden {
         let share = (files.len() as f64 / notes.max(1) as f64 / SATURATION).min(1.0);
         (same[0].kind, same.len(), (share * same[0].kind.about().1).ceil() as u8)
     };
+
     let mut costs: Vec<_> = findings.chunk_by(|a, b| a.kind == b.kind).map(cost).collect();
     costs.sort_by_key(|(_, count, points)| std::cmp::Reverse((*points, *count)));
     Garden {
@@ -182,8 +186,8 @@ impl Finder<'_> {
 
     fn add(&mut self, kind: Kind, place: usize, other: Option<usize>, reason: impl Into<String>) {
         self.taken[place] = true;
-        let (path, other) =
-            (self.scan.path(place).to_string(), other.map(|other| self.scan.path(other).to_string()));
+        let path = self.scan.path(place).to_string();
+        let other = other.map(|other| self.scan.path(other).to_string());
         self.findings.push(Finding { kind, path, other, likely: None, also: vec![], reason: reason.into() });
     }
 
@@ -224,9 +228,10 @@ impl Finder<'_> {
                 .into_iter()
                 .for_each(|content| same.entry(content).or_default().push(place));
         }
+
         let mut groups: Vec<_> = same.into_values().collect();
         groups.sort_unstable();
-        // A note that is still just its template is like every other such note, and a copy of none.
+        // Notes that still hold only their template look alike, but are not duplicates.
         let is_template: Vec<_> = groups
             .iter()
             .map(|group| {
@@ -241,6 +246,7 @@ impl Finder<'_> {
                 .last()
                 .unwrap_or(start)
         };
+
         for (first, second, _) in likeness::alike(&sketches, |index| is_template[index]) {
             // Two notes with dates of their own, or with titles of their own and both in use, are about two things.
             let pair = [first, second].map(|index| groups[index][0]);
@@ -251,13 +257,16 @@ impl Finder<'_> {
             {
                 continue;
             }
-            let (a, b) = (leader(&leaders, first), leader(&leaders, second));
+            let a = leader(&leaders, first);
+            let b = leader(&leaders, second);
             leaders[a.max(b)] = a.min(b);
         }
+
         let mut merged = BTreeMap::<usize, Vec<usize>>::new();
         for (index, group) in groups.into_iter().enumerate().filter(|(index, _)| !is_template[*index]) {
             merged.entry(leader(&leaders, index)).or_default().extend(group);
         }
+
         for mut group in merged.into_values().filter(|group| group.len() > 1) {
             // The one to keep comes first: a loop's, then the most used, the fullest and the plainest name.
             group.sort_by_key(|place| {
@@ -285,18 +294,21 @@ impl Finder<'_> {
     /// Stale notes and orphans.
     fn unused(&mut self, history: &History) {
         let scan = self.scan;
-        // A file that is to stand for its copy has to stay, though the links may all be to the copy.
+        // The original of a copy must stay, even if all links lead to the copy.
         for place in self.findings.iter().filter_map(|finding| scan.index.place(finding.other.as_ref()?)) {
             self.taken[place] = true;
         }
+
         let queries = scan
             .files
             .iter()
             .filter(|file| file.role.is_owners())
             .flat_map(|file| file.facts.queries.iter().copied());
         let sought: HashSet<_> = queries.chain(scan.bookmarks.iter().map(|path| Label::of(path))).collect();
+
         for (place, file) in Self::prunable(scan) {
-            let (File { entry, facts, .. }, folded) = (file, names::fold(&file.entry.path));
+            let File { entry, facts, .. } = file;
+            let folded = names::fold(&file.entry.path);
             if self.taken[place] || has_folder(&folded, &["archive", "archives", "archived", "tags"]) {
                 continue;
             }
@@ -336,10 +348,12 @@ impl Finder<'_> {
         let files = self.scan.files.iter().filter(|file| file.is_judged());
         let broken =
             files.flat_map(|file| file.facts.broken.iter().map(move |target| (file, target.as_str())));
-        // A template that is kept outside the templates' folder.
+
+        // Skip placeholders, as in a template that is kept outside the templates folder.
         let mut broken: Vec<_> =
             broken.filter(|(_, target)| !target.contains("{{") && !target.contains("<%")).collect();
-        // What a daily note's template puts in: links to other days, weeks and months, and the same link each day.
+
+        // Skip what a daily template adds: links to other dates, and a link that repeats every day.
         let mut days = HashMap::<&str, usize>::new();
         broken
             .iter()
@@ -363,7 +377,7 @@ impl Finder<'_> {
     }
 }
 
-/// Also a folder note, which is opened from its folder.
+/// Whether a file is found by its name: one of [`LANDMARKS`], or a note named after its folder.
 fn is_landmark(path: &str) -> bool {
     let name = names::file_name(path).split('.').next().unwrap_or_default().to_lowercase();
     LANDMARKS.contains(&name.as_str())

@@ -8,14 +8,15 @@ use std::collections::HashMap;
 const SKETCH: usize = 128;
 /// A run in more notes than this is boilerplate.
 pub const MOST_SHARERS: usize = 12;
-/// Fewer runs of its own than this say too little about a note.
+/// A note with fewer runs than this, apart from boilerplate, is too short to compare.
 const FEWEST_RUNS: usize = 16;
 const ALIKE: f64 = 0.75;
 
 /// Each word's hash and length in bytes. A character of a script with no spaces is a word.
 pub fn words(text: &str, mut each: impl FnMut(u64, usize)) {
     const START: u64 = 0xcbf2_9ce4_8422_2325;
-    let (mut hash, mut length) = (START, 0);
+    let mut hash = START;
+    let mut length = 0;
     for c in text.chars().chain([' ']) {
         let is_letter = c.is_ascii_alphanumeric() || (!c.is_ascii() && c.is_alphanumeric());
         if is_letter {
@@ -30,15 +31,17 @@ pub fn words(text: &str, mut each: impl FnMut(u64, usize)) {
     }
 }
 
-/// Sorted.
+/// The smallest hashes of the runs of three words in a text, sorted.
 pub fn sketch(text: &str) -> Box<[u32]> {
-    let (mut runs, mut last) = (vec![], (0u64, 0u64));
+    let mut runs = vec![];
+    let mut last = (0u64, 0u64);
     words(text, |word, _| {
         let mixed =
             (last.0.rotate_left(42) ^ last.1.rotate_left(21) ^ word).wrapping_mul(0x9e37_79b9_7f4a_7c15);
         runs.push((mixed >> 32) as u32);
         last = (last.1, word);
     });
+
     runs.sort_unstable();
     runs.dedup();
     runs[..runs.len().min(SKETCH)].into()
@@ -53,6 +56,7 @@ pub fn alike(sketches: &[&[u32]], is_template: impl Fn(usize) -> bool) -> Vec<(u
         .collect();
     owners.sort_unstable();
     let (mut boilerplate, mut shared) = (vec![], HashMap::<(u32, u32), usize>::new());
+
     for sharers in owners.chunk_by(|a, b| a.0 == b.0).filter(|sharers| sharers.len() > 1) {
         if sharers.len() > MOST_SHARERS || sharers.iter().any(|(_, place)| is_template(*place as usize)) {
             boilerplate.push(sharers[0].0);
@@ -64,9 +68,11 @@ pub fn alike(sketches: &[&[u32]], is_template: impl Fn(usize) -> bool) -> Vec<(u
                 .for_each(|(_, second)| *shared.entry((*first, *second)).or_default() += 1);
         }
     }
+
     let compare = |((first, second), common): ((u32, u32), usize)| {
-        let (a, b) = (sketches[first as usize], sketches[second as usize]);
-        // Beyond the end of a full sketch, nothing is known of its note.
+        let a = sketches[first as usize];
+        let b = sketches[second as usize];
+        // A full sketch leaves out larger hashes, so compare only up to its last one.
         let known = [a, b].iter().filter_map(|sketch| sketch.get(SKETCH - 1)).min().unwrap_or(&u32::MAX);
         let own = |sketch: &[u32]| {
             sketch.iter().filter(|run| *run <= known && boilerplate.binary_search(run).is_err()).count()
@@ -74,6 +80,7 @@ pub fn alike(sketches: &[&[u32]], is_template: impl Fn(usize) -> bool) -> Vec<(u
         let share = common as f64 / (own(a) + own(b) - common) as f64;
         (share >= ALIKE).then_some((first as usize, second as usize, share))
     };
+
     let mut pairs: Vec<_> =
         shared.into_iter().filter(|(_, common)| *common >= FEWEST_RUNS).filter_map(compare).collect();
     pairs.sort_by_key(|(first, second, _)| (*first, *second));

@@ -17,9 +17,11 @@ pub fn needed(vault: &Vault, options: &Options, index: &Index) -> (HashSet<usize
             vec![]
         })
     };
+
     let is_loop_or_skill = |entry: &Entry| {
         Loop::is_in(vault, &entry.path) || vault.exists(&names::join(&entry.path, "SKILL.md"))
     };
+
     let is_owners = |entry: &Entry| {
         entry.is_note() && !["ledger", "next_thread"].iter().any(|own| entry.name().starts_with(own))
     };
@@ -53,10 +55,12 @@ fn named(note: &Note) -> Vec<String> {
         Some((_, argument)) => argument.trim().to_string(),
         None => value.trim().to_string(),
     };
+
     let pieces = note.body().split(['`', '"', '“', '”']).chain(note.body().split_whitespace());
     let paths =
         pieces.map(|it| it.trim_matches(['(', ')', '.', ',', ';', ':'])).filter(|it| it.ends_with(".md"));
     let linked = links::in_note(note, &note.outline()).into_iter().map(|link| link.target);
+
     // Each of these may be a path from the root of the vault, which is how the runtime reads it.
     let plain = values.map(argument).chain(paths.map(str::to_string));
     linked.chain(plain.map(|path| path.trim_start_matches("./").to_string())).collect()

@@ -75,6 +75,7 @@ pub fn stale_after(values: &Values) -> Result<Duration> {
     let Some(written) = values.parameters.get("stale_after").filter(|text| !text.is_empty()) else {
         return Ok(YEAR);
     };
+
     let span = jiff::fmt::friendly::SpanParser::new().parse_span(written.to_lowercase()).ok();
     let length = span
         .and_then(|span| span.to_duration(jiff::civil::date(2001, 1, 1)).ok())
@@ -117,9 +118,11 @@ impl Options {
         let patterns = patterns.map(|pattern| {
             names::fold(pattern.trim().trim_start_matches("[[").trim_end_matches("]]").trim_matches('/'))
         });
+
         let forms = |pattern: String| {
             [format!("{pattern}/*"), format!("{pattern}.md"), format!("*/{pattern}.md"), pattern]
         };
+
         let obsidian = obsidian::Settings::read(vault);
 
         Ok(Self {
@@ -144,6 +147,7 @@ impl Options {
         if !is_set_up(vault)? {
             return Self::new(vault, None, &Values::defaults());
         }
+
         let settings = Settings::load(vault)?;
         let mut values = settings.values.clone();
 
@@ -152,6 +156,7 @@ impl Options {
             let contract = vault.note(&names::join(folder, Loop::FILE));
             matches!(contract, Ok(Some(note)) if note.get_text(Key::Builtin.name()) == Some(NAME))
         };
+
         let folders = vault.list(settings.folder(Key::LoopsFolder))?;
         if let Some(gardener) = folders.iter().find(|entry| is_gardener(&entry.path)) {
             for name in [Loop::FILE, "prompt.md"] {
@@ -171,27 +176,23 @@ impl Options {
 
     pub fn role(&self, path: &str) -> Role {
         let folded = names::fold(path);
-        match () {
-            () if self.pruned.iter().any(|folder| is_under(&folded, folder)) => Role::Aside,
-            () if self.own.iter().any(|folder| is_under(&folded, folder)) => Role::Own,
-            () if self.templates.iter().any(|folder| is_under(&folded, folder))
-                || has_folder(&folded, &["template", "templates"]) =>
-            {
-                Role::Template
-            }
-            () if has_folder(&folded, &["node_modules"])
-                || self.obsidian.excluded.covers(path)
-                || self.ignored.iter().any(|it| it.matches(&folded)) =>
-            {
-                Role::Exempt
-            }
-            () if folded.ends_with(".md")
-                && (is_dated(&folded)
-                    || self.daily.as_ref().is_some_and(|folder| is_under(&folded, folder))) =>
-            {
-                Role::Daily
-            }
-            () => Role::Plain,
+        let is_in = |folder: &String| is_under(&folded, folder);
+
+        if self.pruned.iter().any(is_in) {
+            Role::Aside
+        } else if self.own.iter().any(is_in) {
+            Role::Own
+        } else if self.templates.iter().any(is_in) || has_folder(&folded, &["template", "templates"]) {
+            Role::Template
+        } else if has_folder(&folded, &["node_modules"])
+            || self.obsidian.excluded.covers(path)
+            || self.ignored.iter().any(|pattern| pattern.matches(&folded))
+        {
+            Role::Exempt
+        } else if folded.ends_with(".md") && (is_dated(&folded) || self.daily.iter().any(is_in)) {
+            Role::Daily
+        } else {
+            Role::Plain
         }
     }
 }

@@ -138,7 +138,8 @@ fn changes(
         fates.keys().map(|place| names::fold(names::file_name(scan.path(*place)))).collect();
     let is_affected: Vec<_> =
         scan.files.iter().map(|file| moved_names.contains(&names::fold(file.entry.name()))).collect();
-    let (mut changes, mut mended) = (vec![], 0);
+    let mut changes = vec![];
+    let mut mended = 0;
     for (source, file) in scan.files.iter().enumerate() {
         if !file.facts.is_read
             || file.role == Role::Own
@@ -218,6 +219,7 @@ fn changes(
         mended += mends.len();
         changes.push(Change::Replace { path: file.entry.path.clone(), before: note.text, text: edited.text });
     }
+
     for (place, fate) in fates {
         let from = scan.path(*place).to_string();
         let is_edited = changes.iter().any(|change| change.path() == from);
@@ -319,7 +321,8 @@ mod tests {
                 let read = || Scan::read(&vault, &Options::of(&vault).unwrap(), &|_, _| {});
                 let stamped = |place: usize| (PATHS[place].to_string(), stamp(&vault, PATHS[place]).unwrap());
                 let item = |(place, heir): (&usize, &Option<usize>)| Item { path: stamped(*place).0, stamp: stamped(*place).1, heir: heir.map(stamped), users: 0, reason: String::new() };
-                let (before, items) = (read(), picked.iter().map(item).collect::<Vec<_>>());
+                let before = read();
+                let items = picked.iter().map(item).collect::<Vec<_>>();
                 let resolving = |scan: &Scan, path: &str| {
                     let text = vault.text(path).unwrap().filter(|_| scan::has_links(path)).unwrap_or_default();
     let links = scan::links_in(path, text).2;

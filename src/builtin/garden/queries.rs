@@ -60,6 +60,7 @@ pub fn sought(query: &str, path: &str) -> Vec<Label> {
             .lines()
             .filter(|line| !["!file", "!=", "!contains", " -\"", " -#"].iter().any(|not| line.contains(not)))
     };
+
     let literals = lines().flat_map(|line| line.split('"').skip(1).step_by(2)).chain(lines().flat_map(tags));
     let linked =
         lines().flat_map(|line| line.split("[[").skip(1)).filter_map(|rest| rest.split([']', '|']).next());

@@ -36,9 +36,11 @@ pub fn headline(garden: &Garden, earlier: &[(jiff::civil::Date, u8)]) -> String 
         Some(0) => ", as last time".to_string(),
         Some(change) => format!(", {} {}", if change > 0 { "up" } else { "down" }, change.abs()),
     };
+
     let costs = garden.costs.iter().map(|(kind, count, points)| {
         format!("- {}: {count}, costing {}\n", kind.about().0, text::count(usize::from(*points), "point"))
     });
+
     format!(
         "**{} of 100**{trend}, for {}.\n\n{}",
         garden.score,
@@ -51,6 +53,7 @@ pub fn details(garden: &Garden, scores: &[(jiff::civil::Date, u8)]) -> String {
     let shown = &scores[scores.len().saturating_sub(CHARTED)..];
     let days: Vec<_> = shown.iter().map(|(day, _)| format!("\"{}\"", day.strftime("%-d %b"))).collect();
     let values: Vec<_> = shown.iter().map(|(_, score)| score.to_string()).collect();
+
     // A line needs two points.
     let shape = if shown.len() > 1 { "line" } else { "bar" };
     let mut text = format!(
@@ -66,6 +69,7 @@ pub fn details(garden: &Garden, scores: &[(jiff::civil::Date, u8)]) -> String {
             lines.into_iter().chain(more).map(|line| format!("- {line}\n")).collect::<String>()
         );
     };
+
     for (kind, count, _) in &garden.costs {
         let mut found: Vec<_> = garden.findings.iter().filter(|finding| finding.kind == *kind).collect();
         found.sort_by_key(|finding| finding.likely.is_none());
@@ -76,6 +80,7 @@ pub fn details(garden: &Garden, scores: &[(jiff::civil::Date, u8)]) -> String {
         };
         section(kind.about().0, found.iter().take(LISTED).map(line).collect(), *count);
     }
+
     if !garden.skipped().is_empty() {
         section(
             "Not read",
@@ -83,6 +88,7 @@ pub fn details(garden: &Garden, scores: &[(jiff::civil::Date, u8)]) -> String {
             garden.skipped().len(),
         );
     }
+
     text.extend(garden.caveat().map(|caveat| format!("\n{caveat}\n")));
     text
 }

@@ -82,8 +82,8 @@ impl Scan {
         let linked = entries.extract_if(.., |entry| entry.is_folder);
         skipped.extend(linked.map(|entry| Error::new("a link to a folder is not followed").file(entry.path)));
         entries.sort_by(|a, b| a.path.cmp(&b.path));
-        let (index, next) =
-            (Index::new(entries.iter().map(|entry| entry.path.as_str())), AtomicUsize::new(0));
+        let index = Index::new(entries.iter().map(|entry| entry.path.as_str()));
+        let next = AtomicUsize::new(0);
         let work = || {
             let places = std::iter::repeat_with(|| next.fetch_add(1, Ordering::Relaxed))
                 .take_while(|place| *place < entries.len());
@@ -94,6 +94,7 @@ impl Scan {
             };
             places.map(read).collect::<Vec<_>>()
         };
+
         let mut read: Vec<_> = std::thread::scope(|scope| {
             let cores = std::thread::available_parallelism().map_or(1, usize::from);
             let threads: Vec<_> = (0..cores).map(|_| scope.spawn(work)).collect();
@@ -102,6 +103,7 @@ impl Scan {
                 .flat_map(|thread| thread.join().unwrap_or_else(|cause| std::panic::resume_unwind(cause)))
                 .collect()
         });
+
         read.sort_by_key(|(place, ..)| *place);
         let file = |(entry, (_, role, facts)): (Entry, (usize, Role, Result<Facts>))| {
             let facts = facts.map_err(|problem| skipped.push(problem)).unwrap_or_default();
@@ -111,6 +113,7 @@ impl Scan {
                 facts,
             }
         };
+
         let files = entries.into_iter().zip(read).map(file).collect();
         let is_owners =
             |problem: &Error| problem.file.as_ref().is_none_or(|path| options.role(path).is_owners());
@@ -139,6 +142,7 @@ impl Facts {
         let Some(text) = has_links(path).then(|| vault.text(path)).transpose()?.flatten() else {
             return Ok(facts);
         };
+
         let (note, outline, links) = links_in(path, text);
         for link in links {
             match index.follow(&link, place) {
@@ -146,6 +150,7 @@ impl Facts {
                 None => facts.broken.extend(link.counts.then_some(link.target)),
             }
         }
+
         facts.uses.sort_unstable();
         facts.uses.dedup();
         facts.broken.sort_unstable();
@@ -170,6 +175,7 @@ impl Facts {
         let list = |keys: [&str; 2]| {
             keys.iter().filter_map(|key| note.get(key)?.items()).flatten().collect::<Vec<_>>()
         };
+
         self.labels = queries::labels(note);
         self.is_public = note.get_text("permalink").is_some()
             || ["publish", "dg-publish"].iter().any(|key| note.get_text(key) == Some("true"));
@@ -180,9 +186,11 @@ impl Facts {
             Some(true) => Some(Role::Exempt),
             _ => None,
         };
+
         if note.get("excalidraw-plugin").is_some() || note.path.ends_with(".excalidraw.md") {
             return;
         }
+
         let is_telling =
             |value: &Value| value.items().is_none_or(|items| items.iter().any(|item| !item.is_empty()));
         let telling: Vec<_> = note
@@ -199,6 +207,7 @@ impl Facts {
             && note.text[title.map_or(start, |title| title.span.end)..].trim().is_empty();
         let mut hasher = DefaultHasher::new();
         note.text.split_ascii_whitespace().for_each(|word| word.hash(&mut hasher));
+
         // In two folders, `![](./photo.png)` is two photos.
         self.uses.iter().filter(|(target, _)| *target != place).for_each(|it| it.hash(&mut hasher));
         let said: String = telling.iter().map(|it| format!("{} {:?}\n", it.key, it.value)).collect();

@@ -1,4 +1,4 @@
-//! What was written in a note, as against the skeleton that it may share with unrelated notes.
+//! A note's own text, without the structure that it may share with unrelated notes.
 
 use super::likeness;
 use crate::vault::Note;
@@ -14,7 +14,8 @@ pub fn written(note: &Note, outline: &Outline) -> String {
     let headings = outline.headings.iter().map(|heading| &heading.span);
     let mut frame: Vec<_> = queries.map(|code| &code.span).chain(headings).chain(&outline.comments).collect();
     frame.sort_by_key(|span| span.start);
-    let (end, mut written) = (note.text.len(), String::new());
+    let end = note.text.len();
+    let mut written = String::new();
     let mut from = end - note.body().len();
     for span in frame.into_iter().chain([&(end..end)]) {
         let lines = note.text.get(from..span.start).unwrap_or_default().split_inclusive('\n');

@@ -6,15 +6,15 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 use super::scan::Scan;
 use crate::vault::names;
 
-/// Shorter names are one letter from too many others.
+/// Shorter names get no suggestion, because too many others differ from them by one letter.
 const SHORTEST_TYPO: usize = 5;
 
 fn letters(name: &str) -> Vec<char> {
     names::fold(names::stem(name)).chars().filter(|c| c.is_alphanumeric()).take(100).collect()
 }
 
-/// A name, and the name less each letter. Two names that are one slip apart share one of these.
-/// Digits are never left out, since another number is another thing.
+/// A name, and the name less each letter. Two names that are one typo apart share one of these.
+/// Digits are never left out, because names with different numbers mean different notes.
 fn variants(name: &[char]) -> impl Iterator<Item = u64> {
     let gaps = (0..name.len()).filter(|at| name.len() >= SHORTEST_TYPO && !name[*at].is_numeric());
     [name.len()].into_iter().chain(gaps).map(|gap| {
@@ -35,6 +35,7 @@ pub fn likely<'a>(scan: &Scan, targets: impl Iterator<Item = &'a str>) -> HashMa
             .filter(|_| !name.is_empty())
             .for_each(|(nth, key)| wanted.entry(key).or_default().push((target, nth > 0)));
     }
+
     for (place, file) in
         scan.files.iter().enumerate().filter(|(_, file)| file.role.is_owners() && !wanted.is_empty())
     {

@@ -35,6 +35,7 @@ fn send(config: &Config, base: &str, request: &Request) -> Reply {
             .file(config.path.display())
             .fix("Check `url` under [api], and that `loopvault serve` runs there.")
     };
+
     let url = Url::parse(&format!("{}/{path}", base.trim_end_matches('/')))
         .ok()
         .filter(|url| matches!(url.scheme(), "http" | "https"));
@@ -48,10 +49,12 @@ fn send(config: &Config, base: &str, request: &Request) -> Reply {
     if let Some(body) = body {
         call = call.header("content-type", "application/json").body(body.to_string());
     }
+
     let answered = http::runtime()?.block_on(async {
         let response = call.send().await?;
         Ok::<_, reqwest::Error>((response.status(), response.bytes().await?))
     });
+
     let (status, bytes) = answered
         .map_err(|cause| config_error(format!("{base} cannot be reached: {}", http::explain(&cause))))?;
     let not_loopvault = || config_error(format!("{base} answered {status}, and not as loopvault does"));
@@ -60,6 +63,7 @@ fn send(config: &Config, base: &str, request: &Request) -> Reply {
     if status.is_success() {
         return Ok((value, status.as_u16() == 201));
     }
+
     let fault =
         STATUSES.iter().find(|(_, known)| *known == status).map_or(Fault::Unavailable, |(fault, _)| *fault);
     Err(Refusal(fault, serde_json::from_value(value["error"].clone()).map_err(|_| not_loopvault())?))

@@ -58,10 +58,8 @@ mod tests {
 
     #[test]
     fn only_its_own_names_its_own_origin_and_the_whole_token_pass() {
-        let (guard, local) = (
-            Guard::of("s3cret", "0.0.0.0:7777", &["Vault.example.net".into()]),
-            "192.0.2.7".parse().unwrap(),
-        );
+        let guard = Guard::of("s3cret", "0.0.0.0:7777", &["Vault.example.net".into()]);
+        let local = "192.0.2.7".parse().unwrap();
         for host in [
             "localhost:7777",
             "127.0.0.1",

@@ -32,6 +32,7 @@ impl Api {
         if self.0.take().is_some() {
             tracing::debug!("stopped the API: its config changed");
         }
+
         let Some(address) = &config.api.listen else { return Ok(()) };
 
         tracing::debug!(address, "starting the API");
@@ -41,7 +42,8 @@ impl Api {
                 .file(config.path.display());
             error.fix("Set `listen` under [api] to a free address and port, such as 127.0.0.1:7777.")
         })?;
-        let (root, builtins) = (workspace.vault.root().to_path_buf(), workspace.builtins);
+        let root = workspace.vault.root().to_path_buf();
+        let builtins = workspace.builtins;
         let clerk = Clerk::start(move |request| perform(&root, builtins, request));
         self.0 = Some((config.api.clone(), server::start(http::runtime()?, listener, guard, clerk)?));
         Ok(())
@@ -58,6 +60,7 @@ fn perform(root: &Path, builtins: &'static Builtins, request: Request) -> Reply 
         ),
         _ => Refusal(fault, error),
     };
+
     Workspace::open(Some(root), builtins)
         .map_err(Refusal::from)
         .and_then(|workspace| request.perform(&workspace))

@@ -61,11 +61,13 @@ impl<'a> Route<'a> {
         struct Text {
             text: String,
         }
+
         let decoded = |part: &str| Some(percent_decode_str(part).decode_utf8_lossy().into_owned());
         let json = || {
             serde_json::from_slice::<Value>(body)
                 .map_err(|cause| desk::malformed(&format!("the body is not JSON: {cause}")))
         };
+
         Ok(match (self, method == Method::GET) {
             (Self::Questions, true) => {
                 let keys: Vec<_> =
@@ -95,6 +97,7 @@ pub fn address(request: &Request) -> (Method, String, Option<Value>) {
         utf8_percent_encode(text, NON_ALPHANUMERIC).to_string()
             + if [".", ".."].contains(&text) { "%20" } else { "" }
     };
+
     let id = |which: &Which| part(which.id.as_deref().unwrap_or_default());
     match request {
         Request::Ask(ask) => (Method::POST, "v1/questions".into(), Some(json!(ask))),

@@ -62,6 +62,7 @@ pub fn start(
             .and_then(|()| tokio::net::TcpListener::from_std(listener))
             .about("API", "listen")?
     };
+
     let site = Arc::new(Site { guard, mcp: clerk.as_tools().for_web(), clerk });
     runtime.spawn(async move {
         let permits = Arc::new(Semaphore::new(MAX_CONNECTIONS));
@@ -75,6 +76,7 @@ pub fn start(
             }
         }
     });
+
     let (stop, stopped) = oneshot::channel();
     // The runtime runs until `stop` is dropped.
     Ok(Running(Some((stop, std::thread::spawn(move || drop(runtime.block_on(stopped)))))))
@@ -89,6 +91,7 @@ async fn serve_connection(site: Arc<Site>, stream: tokio::net::TcpStream, _permi
             Ok::<_, Infallible>(site.answer(request, local).await.unwrap_or_else(|refusal| *refusal))
         })
     });
+
     let mut builder = hyper::server::conn::http1::Builder::new();
     builder.timer(TokioTimer::new()).header_read_timeout(READ_TIMEOUT).max_buf_size(64 << 10);
     let mut stream = builder
@@ -98,6 +101,7 @@ async fn serve_connection(site: Arc<Site>, stream: tokio::net::TcpStream, _permi
         .ok()?
         .io
         .into_inner();
+
     // Closing on a client that is still sending would reset the connection before it has read the refusal.
     tokio::io::AsyncWriteExt::shutdown(&mut stream).await.ok()?;
     tokio::time::timeout(Duration::from_secs(2), tokio::io::copy(&mut stream, &mut tokio::io::sink()))
@@ -127,12 +131,14 @@ impl Site {
         // A header that is not text counts as empty, which fails each check below.
         let given =
             |name| request.headers().get(name).map(|value: &HeaderValue| value.to_str().unwrap_or_default());
-        let (host, route) = (given(header::HOST).unwrap_or_default(), Route::of(request.uri().path()));
+        let host = given(header::HOST).unwrap_or_default();
+        let route = Route::of(request.uri().path());
         if !self.guard.knows_host(host, local) {
             let error = Error::new("the Host is not a name of this server")
                 .fix("If it is, add it to `hosts` under [api].");
             return Err(refuse(StatusCode::FORBIDDEN, &error));
         }
+
         if given(header::ORIGIN).is_some_and(|origin| !Guard::knows_origin(origin, host)) {
             return Err(refuse(
                 StatusCode::FORBIDDEN,
@@ -150,6 +156,7 @@ impl Site {
                 "Bearer",
             ));
         }
+
         let route = route.ok_or_else(|| {
             refuse(StatusCode::NOT_FOUND, &Error::new("there is no such route").fix("See /openapi.json."))
         })?;
@@ -172,6 +179,7 @@ impl Site {
             Ok(Err(cause)) if cause.is::<LengthLimitError>() => return Err(too_large()),
             _ => return Err(refuse(StatusCode::REQUEST_TIMEOUT, &Error::new("the body did not arrive"))),
         };
+
         let asked = match Route::of(head.uri.path()) {
             Some(Route::Mcp) => return Ok(self.mcp.handle(Request::from_parts(head, Full::new(body))).await),
             Some(Route::Document) => return Ok(respond(StatusCode::OK, OPENAPI.to_string())),
@@ -180,6 +188,7 @@ impl Site {
             }
             Some(route) => route.request(&head.method, head.uri.query().unwrap_or_default(), &body),
         };
+
         let reply = async { self.clerk.perform(asked?).await }.await;
         let (value, is_new) = reply.map_err(|Refusal(fault, error)| {
             refuse(

@@ -51,6 +51,7 @@ impl Manager for Launchd {
             ],
             Part::Monitor => vec![("StartInterval", integer(MONITOR_INTERVAL_SECS))],
         });
+
         let members: String =
             members.iter().map(|(key, value)| format!("  <key>{key}</key>{value}\n")).collect();
         vec![format!(

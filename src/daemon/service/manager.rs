@@ -54,7 +54,8 @@ pub(super) fn home() -> Result<PathBuf> {
 
 /// Runs the manager's own program, and gives what it printed.
 pub(super) fn control(program: &str, arguments: &[&str]) -> Result<String> {
-    let (mut command, shown) = (Command::new(program), format!("`{program} {}`", arguments.join(" ")));
+    let mut command = Command::new(program);
+    let shown = format!("`{program} {}`", arguments.join(" "));
     command.args(arguments);
     match process::run(command, vec![], SHUTDOWN_GRACE + Duration::from_secs(40)) {
         Ok(done) if done.code() == Some(0) => Ok(done.stdout),

@@ -53,7 +53,8 @@ pub fn status(part: Part) -> Result<State> {
 }
 
 pub fn install(workspace: &Workspace, part: Part) -> Result<State> {
-    let (manager, plan) = (manager(), plan(workspace, part)?);
+    let manager = manager();
+    let plan = plan(workspace, part)?;
     for (path, text) in manager.paths(part)?.iter().zip(manager.texts(part, &plan)) {
         let written =
             path.parent().map_or(Ok(()), std::fs::create_dir_all).and_then(|()| std::fs::write(path, text));
@@ -85,6 +86,7 @@ fn plan(workspace: &Workspace, part: Part) -> Result<Plan> {
             Error::new("a service cannot be given this path").file(path.display()).fix("Rename it.")
         })
     };
+
     // Prefer a link on the PATH, which still works after an upgrade moves the program.
     let own = process::own_program()?;
     let mut links = process::search_path().into_iter().map(|folder| folder.join("loopvault"));
@@ -94,6 +96,7 @@ fn plan(workspace: &Workspace, part: Part) -> Result<Plan> {
         ("LOOPVAULT_HOME", _) => Some(workspace.config.path.parent()?.to_str()?.to_string()),
         (_, value) => Some(value).filter(|value| !value.contains(char::is_control)),
     };
+
     Ok(Plan {
         arguments: vec![
             text(program)?,
@@ -129,6 +132,7 @@ pub fn warnings(workspace: &Workspace) -> Result<Vec<Error>> {
         .into_iter()
         .filter_map(|source| if let Source::Env(name) = source { Some(name) } else { None })
         .collect();
+
     for name in variables {
         let message = format!("{name} is read from the environment, and a service does not get this shell's");
         let fix = format!(

@@ -40,6 +40,7 @@ impl Manager for Systemd {
             .iter()
             .map(|(name, value)| format!("Environment={}\n", quoted(&format!("{name}={value}"))));
         let runs = format!("ExecStart={}\n{}", command.join(" "), variables.collect::<String>());
+
         match part {
             Part::Daemon => vec![format!(
                 "[Unit]\nDescription=loopvault\nStartLimitIntervalSec=0\n\n[Service]\n{runs}Restart=always\nRestartSec=30\n\

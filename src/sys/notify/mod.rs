@@ -110,6 +110,7 @@ impl TryFrom<TargetConfig> for Target {
             config.telegram.is_some(),
             config.command.is_some(),
         ];
+
         match kinds.iter().filter(|is_given| **is_given).count() {
             1 if config.telegram.is_some() && config.chat.is_none() => {
                 Err("telegram needs `chat`, the id of the chat")
@@ -159,14 +160,17 @@ impl Target {
                 Err(cause) => Err(Undelivered::for_now(format!("the command cannot start: {cause}"))),
             };
         }
+
         let mut read = |source: &Source| {
             source.read().inspect(|secret| redactor.add(secret)).map(|secret| secret.expose().to_string())
         };
+
         let written = match [&config.ntfy, &config.webhook, &config.base_url].into_iter().flatten().next() {
             Some(Address::Plain(text)) => text.clone(),
             Some(Address::Secret(source)) => read(source)?,
             None => "https://api.telegram.org".to_string(),
         };
+
         let mut url = address(&written)?;
         let mut request = match (&config.telegram, &config.chat) {
             (Some(token), Some(chat)) => {
@@ -184,6 +188,7 @@ impl Target {
                 Shape::Discord => shapes::discord(message, link),
             },
         };
+
         if let Some(token) = &config.token {
             request.headers.push(("authorization", format!("Bearer {}", read(token)?)));
         }

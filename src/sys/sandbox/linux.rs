@@ -26,6 +26,7 @@ pub(super) fn confine(Request { policy, programs, argv }: &Request) -> Result<Co
     if status.ruleset == RulesetStatus::NotEnforced {
         return Err(Error::new("this kernel does not enforce Landlock"));
     }
+
     // With its capabilities, root could read the environments of other processes.
     let none = CapabilitySet::empty();
     rustix::thread::set_capabilities(
@@ -44,9 +45,11 @@ fn restrict_files(
     policy: &Policy,
     programs: &[PathBuf],
 ) -> Result<RestrictionStatus, landlock::RulesetError> {
-    let (read, all) = (AccessFs::from_read(ABI_WANTED), AccessFs::from_all(ABI_WANTED));
+    let read = AccessFs::from_read(ABI_WANTED);
+    let all = AccessFs::from_all(ABI_WANTED);
     let mut rules: Vec<(PathBuf, BitFlags<AccessFs>)> = vec![];
     let closed_to_programs = [&policy.closed[..], std::slice::from_ref(&policy.vault)].concat();
+
     for (roots, closed, access) in [
         (programs, &closed_to_programs, read),
         (&policy.read, &policy.closed, read),
@@ -64,6 +67,7 @@ fn restrict_files(
             );
         }
     }
+
     rules.extend(["/dev/null", "/dev/zero"].map(|device| (PathBuf::from(device), all)));
     let mut ruleset = Ruleset::default().handle_access(all)?.scope(Scope::from_all(ABI_WANTED))?.create()?;
     for (path, access) in rules {
@@ -78,19 +82,24 @@ fn restrict_files(
 
 /// Landlock cannot close part of an open folder, so such a folder is opened piece by piece.
 fn open_parts(path: &Path, closed: &[PathBuf], vault: &Path) -> Vec<PathBuf> {
-    let (in_vault, whole) = (path.starts_with(vault), vec![path.to_path_buf()]);
+    let in_vault = path.starts_with(vault);
+    let whole = vec![path.to_path_buf()];
     let holds_closed =
         vault.starts_with(path) || closed.iter().any(|closed| closed != path && closed.starts_with(path));
     if !path.is_dir() || !(in_vault || holds_closed) {
         return whole;
     }
-    let (mut pieces, mut is_whole) = (vec![], true);
+
+    let mut pieces = vec![];
+    let mut is_whole = true;
     let Ok(children) = std::fs::read_dir(path).and_then(Iterator::collect::<Result<Vec<_>, _>>) else {
         // It may hold closed files, so it stays closed. A command that needs it is refused.
         return vec![];
     };
+
     for child in children {
-        let (path, is_hidden) = (child.path(), child.file_name().as_encoded_bytes().starts_with(b"."));
+        let path = child.path();
+        let is_hidden = child.file_name().as_encoded_bytes().starts_with(b".");
         // A rule for a link would open wherever it leads.
         let own = match child.file_type() {
             _ if closed.contains(&path) || (in_vault && is_hidden) => vec![],
@@ -109,11 +118,13 @@ fn restrict_calls(network: bool, may_truncate: bool) -> Result<(), seccompiler::
     let argument = |index, operation, value: i32| {
         SeccompCondition::new(index, SeccompCmpArgLen::Dword, operation, value as u64)
     };
+
     let only_if = |conditions: Vec<Result<SeccompCondition, _>>| {
         Ok::<_, seccompiler::BackendError>(vec![SeccompRule::new(
             conditions.into_iter().collect::<Result<_, _>>()?,
         )?])
     };
+
     // Local sockets lead to programs that are not confined: a session bus, an SSH agent, Docker.
     let other_family =
         [libc::AF_INET, libc::AF_INET6, libc::AF_NETLINK].map(|family| argument(0, SeccompCmpOp::Ne, family));
@@ -124,6 +135,7 @@ fn restrict_calls(network: bool, may_truncate: bool) -> Result<(), seccompiler::
             libc::O_TRUNC,
         )])
     };
+
     let mut denied = BTreeMap::from([
         (libc::SYS_socket, if network { only_if(other_family.into())? } else { vec![] }),
         (
@@ -145,6 +157,7 @@ fn restrict_calls(network: bool, may_truncate: bool) -> Result<(), seccompiler::
             (libc::SYS_open, truncating_read(1)?),
         ]);
     }
+
     let outright = [
         libc::SYS_ptrace,
         libc::SYS_process_vm_readv,
@@ -160,6 +173,7 @@ fn restrict_calls(network: bool, may_truncate: bool) -> Result<(), seccompiler::
         libc::SYS_setns,
     ];
     denied.extend(outright.map(|call| (call, vec![])));
+
     // These hide their arguments from a filter. Programs do without them when told that they do not exist.
     let absent = BTreeMap::from([libc::SYS_io_uring_setup, libc::SYS_openat2].map(|call| (call, vec![])));
     for (mut rules, errno) in [(denied, libc::EPERM), (absent, libc::ENOSYS)] {
@@ -190,7 +204,8 @@ mod tests {
     #[test]
     fn a_folder_around_the_vault_is_opened_without_the_vaults_dot_folders() {
         let folder = tempfile::tempdir().unwrap();
-        let (root, vault) = (folder.path(), folder.path().join("sync/vault"));
+        let root = folder.path();
+        let vault = folder.path().join("sync/vault");
         for path in [root.join("papers"), vault.join("Notes"), vault.join(".obsidian")] {
             std::fs::create_dir_all(path).unwrap();
         }

@@ -23,18 +23,18 @@ const NETWORK: &str = r#"(allow system-socket)
 "#;
 
 pub(super) fn command(Request { policy, programs, argv }: &Request) -> Command {
-    let (mut command, mut profile) = (Command::new("/usr/bin/sandbox-exec"), BASE.to_string());
+    let mut command = Command::new("/usr/bin/sandbox-exec");
+    let mut profile = BASE.to_string();
     let mut count = 0;
     let mut rule = |verdict: &str, path: &Path| {
         count += 1;
         command.arg(format!("-DP{count}={}", path.display()));
         profile += &format!("({verdict} (subpath (param \"P{count}\")))\n");
     };
-    let (allow_read, allow_write, deny) = (
-        "allow file-read* file-map-executable",
-        "allow file-read* file-map-executable file-write*",
-        "deny file-read-data file-write*",
-    );
+
+    let allow_read = "allow file-read* file-map-executable";
+    let allow_write = "allow file-read* file-map-executable file-write*";
+    let deny = "deny file-read-data file-write*";
     let is_inside_closed = |path: &Path| policy.closed.iter().any(|closed| path.starts_with(closed));
     programs.iter().for_each(|path| rule(allow_read, path));
     rule(deny, &policy.vault);

@@ -81,6 +81,7 @@ pub fn run(helper: Command, policy: &Policy, argv: &[String], timeout: Duration)
         !home.as_ref().is_some_and(|home| home.starts_with(path))
             && !policy.closed.iter().chain([&policy.vault]).any(|closed| path.starts_with(closed))
     };
+
     let programs = resolved(program_folders()).filter(is_open).collect();
     let request = serde_json::to_vec(&Order::Run(Request { policy, programs, argv: argv.to_vec() }))
         .about("sandbox", "describe the policy")?;
@@ -120,6 +121,7 @@ pub fn enter() -> Error {
             let command = macos::command(&request);
             Ok((name, command))
         });
+
     match confined {
         Ok((name, mut command)) => Error::new(format!("cannot run {name}: {}", command.exec())),
         Err(error) => error,
@@ -133,6 +135,7 @@ pub fn self_test(state: &Path) -> Result<()> {
     let prepare = || {
         std::fs::create_dir(root.join("open")).and_then(|()| std::fs::write(root.join("closed"), "secret"))
     };
+
     prepare().about(root.display(), "write in it")?;
     let policy = Policy {
         write: vec![root.join("open")],
@@ -140,6 +143,7 @@ pub fn self_test(state: &Path) -> Result<()> {
         vault: root.join("vault"),
         ..Policy::default()
     };
+
     let mut command = helper()?;
     process::clean_environment(&mut command, &[]);
     command.current_dir(root.join("open"));
@@ -150,6 +154,7 @@ pub fn self_test(state: &Path) -> Result<()> {
         "" => format!("it {}", done.complaint()),
         _ => "a program could reach files outside it".to_string(),
     };
+
     let fix = "It needs Linux 5.13 or later with Landlock on, or macOS. Until then, remove `exec` and `allow_commands` from the loop.";
     Err(Error::new(format!("the sandbox does not work on this machine, so no command may run: {why}"))
         .fix(fix))

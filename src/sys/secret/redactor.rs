@@ -30,11 +30,13 @@ impl Redactor {
 
     /// Cleans a `part` that was cut from between `before` and `after`, even of a secret that a cut split.
     pub fn clean_part(&self, before: &str, part: &str, after: &str) -> String {
-        let (whole, end) = ([before, part, after].concat(), before.len() + part.len());
+        let whole = [before, part, after].concat();
+        let end = before.len() + part.len();
         let found = self.0.iter().flat_map(|secret| whole.match_indices(&secret.0));
         let mut spans: Vec<_> = found.map(|(at, secret)| (at, at + secret.len())).collect();
         spans.sort();
-        let (mut clean, mut from) = (String::new(), before.len());
+        let mut clean = String::new();
+        let mut from = before.len();
         for (start, stop) in spans {
             if start < end && stop > from && from < end {
                 clean.extend([&whole[from..start.max(from)], Self::MARK]);

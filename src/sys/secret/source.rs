@@ -48,6 +48,7 @@ impl Source {
                 done.stdout
             }
         };
+
         match value.trim() {
             "" => Err(Error::new("it is empty")),
             value => Ok(Secret(value.to_string())),

@@ -1,5 +1,5 @@
-//! Each thing in a note that runs, loads, hides or can be ticked. It errs towards finding, and goes
-//! by the characters wherever Obsidian's parser may differ from ours.
+//! Each thing in a note that runs, loads, hides or can be ticked. In doubt it reports a finding, and it
+//! checks the raw characters wherever Obsidian's parser may differ from ours.
 
 use std::collections::HashSet;
 use std::hash::{BuildHasher, Hash, RandomState};
@@ -60,7 +60,7 @@ impl Kind {
         }
     }
 
-    /// What stands in for a finding's span.
+    /// The text that replaces a finding's span.
     pub(super) fn escape(self, span: &str) -> String {
         match (self, span) {
             (Self::Plugin, _) => "text".into(),
@@ -75,7 +75,7 @@ pub(super) struct Finding {
     pub kind: Kind,
     /// The same for two findings that do the same.
     pub key: u64,
-    /// What to escape. Empty if nothing would do.
+    /// What to escape. Empty if no escape would make it safe.
     pub span: Range<usize>,
 }
 
@@ -89,9 +89,12 @@ struct Scan {
 }
 
 pub(super) fn findings(text: &str) -> Vec<Finding> {
-    let (note, mut scan) = (Note::parse("", text.to_string()), Scan::default());
-    let (outline, body) = (note.outline(), text.len() - note.body().len());
+    let note = Note::parse("", text.to_string());
+    let mut scan = Scan::default();
+    let outline = note.outline();
+    let body = text.len() - note.body().len();
     scan.parsed(&text[..body], 0, Options::empty());
+
     // A table's bars cut through inline code, so each reading has code that the other lacks.
     scan.parsed(note.body(), body, Options::empty());
     scan.parsed(note.body(), body, Options::ENABLE_TABLES);
@@ -126,7 +129,8 @@ impl Scan {
     fn parsed(&mut self, part: &str, start: usize, options: Options) {
         let mut shown = String::new();
         for (event, own) in Parser::new_ext(part, options).into_offset_iter() {
-            let (written, span) = (&part[own.clone()], start + own.start..start + own.end);
+            let written = &part[own.clone()];
+            let span = start + own.start..start + own.end;
             match &event {
                 Event::Code(code) if inert::is_query(code) => self.add(Kind::Query, &**code, span),
                 Event::Code(_) if !written.contains('\n') => self.inline_code.push(span),
@@ -156,13 +160,15 @@ impl Scan {
             }
             shown += if let Event::Text(text) = &event { &**text } else { " " };
         }
+
         // Templater also reads the rendered page.
         templates(&shown).for_each(|(_, command)| self.add(Kind::Template, ("shown", command), 0..0));
     }
 
     /// Gives the note with blanks in place of the blocks that every reader takes for code.
     fn code_blocks(&mut self, note: &str, outline: &Outline) -> String {
-        let (mut prose, mut in_formula) = (String::with_capacity(note.len()), false);
+        let mut prose = String::with_capacity(note.len());
+        let mut in_formula = false;
         for Code { language, text, span } in &outline.code {
             let block = &note[span.clone()];
             let fence = span.start..span.end - block.trim_start_matches(['`', '~']).len();
@@ -178,12 +184,13 @@ impl Scan {
                 let before = &note[prose.len()..span.start];
                 in_formula ^= before.matches("$$").count() % 2 == 1;
                 prose += before;
-                // A formula knows no fences, and would end inside this one.
+                // A formula ignores code fences, so it would end inside this one.
                 if !(in_formula && block.contains("$$")) {
                     prose.extend(block.bytes().map(|byte| if byte == b'\n' { '\n' } else { ' ' }));
                 }
             }
         }
+
         let rest = &note[prose.len()..];
         prose + rest
     }
@@ -232,7 +239,8 @@ impl Scan {
     /// A formula hides nothing if it ends on its line, or stands between two lines of `$$` with no
     /// blank line or box in it.
     fn math(&mut self, prose: &str) {
-        let (mut open, mut loose): (Option<(usize, &str)>, Vec<usize>) = (None, vec![]);
+        let mut open: Option<(usize, &str)> = None;
+        let mut loose: Vec<usize> = vec![];
         for (start, line) in lines(prose) {
             let marks: Vec<_> = unescaped(line, "$$").map(|at| start + at).collect();
             if open.take_if(|(_, opening)| *opening == line.trim_end()).is_some() {
@@ -252,6 +260,7 @@ impl Scan {
                 _ => loose.extend(marks),
             }
         }
+
         loose
             .into_iter()
             .chain(open.map(|(at, _)| at))
@@ -262,6 +271,7 @@ impl Scan {
             LOUD_MATH.split(' ').any(|loud| loud == name)
                 && (arguments.trim_start().starts_with(['{', '[']) || ["def", "let"].contains(&name))
         };
+
         for (at, rest) in stretches(prose, unescaped(prose, "\\").filter(is_loud)) {
             self.add_mark(Kind::Math, through(paragraph(rest), "$").trim_end(), at..at + 1);
         }

@@ -12,7 +12,8 @@ use crate::vault::Note;
 pub fn in_canvas(json: &str) -> Vec<Link> {
     let mut links = vec![];
     for (text, span) in strings(json, ["\"text\"", "\"label\""]) {
-        let (offsets, note) = (offsets(&text, json, span.start), Note::parse("", text));
+        let offsets = offsets(&text, json, span.start);
+        let note = Note::parse("", text);
         links.extend(
             in_note(&note, &note.outline())
                 .into_iter()
@@ -22,12 +23,14 @@ pub fn in_canvas(json: &str) -> Vec<Link> {
 
     // Anchors have no position here, so each link to a file gets the anchors of all cards that show it.
     // In broken JSON only the anchors are lost, because the links are found in the text.
-    let (canvas, mut anchors) = (serde_json::from_str::<Value>(json).unwrap_or_default(), HashMap::new());
+    let canvas = serde_json::from_str::<Value>(json).unwrap_or_default();
+    let mut anchors = HashMap::new();
     for node in canvas["nodes"].as_array().into_iter().flatten() {
         if let Some((file, part)) = node["file"].as_str().zip(node["subpath"].as_str()) {
             anchors.entry(file).or_insert_with(String::new).push_str(part);
         }
     }
+
     links.extend(strings(json, ["\"file\"", "\"background\""]).map(|(target, span)| {
         let anchor = anchors.get(target.as_str()).cloned().unwrap_or_default();
         Link { target, anchor, span, form: Form::Json, counts: true }
@@ -40,7 +43,8 @@ fn strings<'a>(json: &'a str, keys: [&'a str; 2]) -> impl Iterator<Item = (Strin
     keys.into_iter().flat_map(|key| json.match_indices(key)).filter_map(|(at, key)| {
         let rest = json[at + key.len()..].trim_start().strip_prefix(':')?.trim_start();
         let mut strings = serde_json::Deserializer::from_str(rest).into_iter::<String>();
-        let (value, start) = (strings.next()?.ok()?, json.len() - rest.len());
+        let value = strings.next()?.ok()?;
+        let start = json.len() - rest.len();
         Some((value, start + 1..start + strings.byte_offset() - 1))
     })
 }
@@ -56,6 +60,7 @@ fn offsets(text: &str, json: &str, mut at: usize) -> Vec<usize> {
             _ => c.len_utf8(),
         };
     }
+
     offsets.push(at);
     offsets
 }

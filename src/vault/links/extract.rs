@@ -14,19 +14,23 @@ use crate::vault::properties::Value;
 pub const QUERIES: [&str; 6] = ["dataview", "dataviewjs", "base", "leaflet", "tasks", "query"];
 
 pub fn in_note(note: &Note, outline: &Outline) -> Vec<Link> {
-    let (text, body) = (&note.text, note.text.len() - note.body().len());
+    let text = &note.text;
+    let body = note.text.len() - note.body().len();
     let mut links = in_text(text, 0..body);
     // A property is a link only if it is one and nothing else, in quotes.
     for link in links.iter_mut().filter(|link| link.form == Form::Wiki) {
         link.counts = text[..link.span.start].trim_end_matches([' ', '[']).ends_with(['"', '\''])
             && note.problem.is_none();
     }
+
     let mut from = 0;
     note.properties.iter().for_each(|it| bare_paths(&it.value, &text[..body], &mut from, &mut links));
     let formulas: Vec<_> =
         text.match_indices("$$").map(|(at, _)| at).filter(|at| !is_in_code(outline, *at)).collect();
+
     for link in &outline.links {
-        let (whole, written) = (&text[link.span.clone()], link.target.split('#').next().unwrap_or_default());
+        let whole = &text[link.span.clone()];
+        let written = link.target.split('#').next().unwrap_or_default();
         let (form, at) = match link.form {
             LinkType::WikiLink { .. } => (Form::Wiki, whole.find(written)),
             LinkType::Inline if !is_external(&link.target) => {
@@ -39,6 +43,7 @@ pub fn in_note(note: &Note, outline: &Outline) -> Vec<Link> {
         let counts = before % 2 == 0 || before == formulas.len();
         links.push(Link { span, counts, ..Link::new(&link.target, 0, form) });
     }
+
     // To Obsidian a link with only a label is a link to the bar and what follows it.
     let is_live = |at: usize| !is_in_code(outline, at) && !text[..at].ends_with('`') && at >= body;
     for (at, _) in text.match_indices("[[|").filter(|(at, _)| is_live(*at)) {
@@ -53,6 +58,7 @@ pub fn in_note(note: &Note, outline: &Outline) -> Vec<Link> {
             ..Link::new("", 0, Form::Wiki)
         }));
     }
+
     let unseen = outline.comments.iter().filter(|span| text[(*span).clone()].contains('\n'));
     let unseen =
         unseen.chain(outline.code.iter().filter(|code| is_plugins(&code.language)).map(|code| &code.span));
@@ -105,7 +111,8 @@ fn attributes(text: &str) -> impl Iterator<Item = Link> {
 /// `[label]: target`, which reference-style links lead to. Markdown takes a footnote that is only a link
 /// for one of these.
 fn definitions(text: &str, outline: &Outline) -> Vec<Link> {
-    let (mut links, mut end) = (vec![], 0);
+    let mut links = vec![];
+    let mut end = 0;
     for line in text.split_inclusive('\n') {
         end += line.len();
         let opened = line.trim_start_matches([' ', '\t', '>']).strip_prefix('[');

@@ -22,6 +22,7 @@ impl Index {
                 by_ending.entry(path[start..].to_string()).or_default().push(place);
             }
         }
+
         for places in by_ending.values_mut() {
             places.sort_by_key(|place| (paths[*place].len(), &paths[*place]));
         }
@@ -65,10 +66,12 @@ impl Index {
             };
             wanted = wanted.split('/').fold(folder.to_string(), step);
         }
+
         let exact = self.by_path.get(wanted.trim_start_matches('/'));
         if exact.is_some() || wanted.starts_with('/') {
             return exact.copied();
         }
+
         let matching = self.by_ending.get(&wanted)?;
         let beside = self.by_path.get(&names::join(folder, &wanted));
         beside.or_else(|| self.first_within(matching, folder)).or(matching.first()).copied()
@@ -130,7 +133,8 @@ mod tests {
     fn among_thousands_of_one_name_the_nearest_and_then_the_shortest_is_found() {
         let site = |n| ["page.md", "deep/er/index.md", "docs/index.md"].map(|path| format!("s{n}/{path}"));
         let paths: Vec<_> = (0..10_000).flat_map(site).chain(["z/page.md".to_string()]).collect();
-        let (index, outside) = (Index::new(paths.iter().map(String::as_str)), paths.len() - 1);
+        let index = Index::new(paths.iter().map(String::as_str));
+        let outside = paths.len() - 1;
         for page in (0..outside).step_by(3) {
             let found = ["index", "er/index", "no/index"].map(|target| index.resolve(target, page));
             assert_eq!(found, [Some(page + 2), Some(page + 1), None]);

@@ -35,7 +35,7 @@ pub struct Link {
 }
 
 impl Link {
-    /// One that does not count, from its target and anchor as they are written at `start`.
+    /// A link from its target and anchor as written at `start`. `counts` starts as false.
     pub(super) fn new(written: &str, start: usize, form: Form) -> Self {
         let (path, anchor) = written.split_at(written.find('#').unwrap_or(written.len()));
         let read = |text: &str| if form == Form::Wiki { text.trim().to_string() } else { decode(text) };
@@ -64,6 +64,7 @@ impl Link {
             let words = folded.split(|c: char| c.is_ascii_punctuation() || c.is_whitespace());
             words.filter(|word| !word.is_empty()).collect::<Vec<_>>().join(" ")
         };
+
         let has = |part: &str| match part.starts_with('^') {
             true => note.text.match_indices(part).any(|(at, _)| {
                 let rest = note.text[at + part.len()..].lines().next().unwrap_or_default();
