@@ -2,16 +2,26 @@
 //! `docs/architecture.md` is the map.
 
 mod agent;
+mod agent_api;
+mod app;
+mod approvals;
 mod builtin;
 mod cli;
+mod contract;
 mod daemon;
 mod import;
 mod inbox;
-mod loops;
+
 mod mcp;
+mod notify;
+mod records;
+mod run;
+mod scheduler;
+mod status;
 mod sys;
 mod tools;
 mod vault;
+mod workspace;
 
 fn main() -> std::process::ExitCode {
     cli::main(&builtin::BUILTINS)

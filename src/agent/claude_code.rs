@@ -5,18 +5,21 @@ use std::collections::VecDeque;
 use std::io::{BufRead, BufReader, Write};
 use std::process::{Command, Stdio};
 use std::sync::mpsc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use serde_json::{Value, json};
 
+use super::backend::{Attempt, Backend, BackendOptions};
+use super::catalog::CLAUDE_PROGRAM;
 use super::conversation::{Conversation, Lap, Reply};
-use super::failure::{Failure, Kind};
-use super::{Call, Event, Model, Stop, Thinking, Toolbox, Usage};
+use super::failure::Failure;
+use super::model::{Model, Thinking};
+use super::toolbox::{AgentEvent, Call, Exchange, Handled, Toolbox, Usage};
 use crate::mcp::{self, Incoming, Server};
 use crate::sys::process::{self, Running};
+use crate::sys::stop::{ProviderFault, Stop};
 use crate::sys::{Context, Result, interrupt};
 
-pub(super) const PROGRAM: &str = "claude";
 const SERVER: &str = "loopvault";
 
 /// Turned off, since each would put something in the prompt that no grant covers: `@path` in a
@@ -25,7 +28,7 @@ const SWITCHES: [&str; 5] =
     ["ATTACHMENTS", "FILE_MENTIONS", "CLAUDE_MDS", "AUTO_MEMORY", "NONESSENTIAL_TRAFFIC"];
 
 /// How long a call waits for the rest of the reply that made it.
-const OVERTAKING: Duration = Duration::from_secs(2);
+const REPLY_TIMEOUT: Duration = Duration::from_secs(2);
 
 enum Heard {
     Line(Value),
@@ -34,78 +37,116 @@ enum Heard {
 }
 
 pub(super) fn is_signed_in() -> bool {
-    let mut command = Command::new(PROGRAM);
+    let mut command = Command::new(CLAUDE_PROGRAM);
     command.args(["auth", "status"]).env("CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC", "1");
     process::run(command, vec![], Duration::from_secs(15)).is_ok_and(|done| done.code() == Some(0))
 }
 
-/// Works to the final reply. Each call is added to `conversation`, so a fallback repeats none.
-pub(super) fn run(
-    model: &Model,
-    thinking: Option<Thinking>,
-    system: &str,
-    conversation: &mut Conversation,
-    toolbox: &mut dyn Toolbox,
-) -> Result<Result<Reply, Failure>, Stop> {
-    let mut left = toolbox.before_request()?;
-    let (sender, heard) = mpsc::channel();
-    let calls = sender.clone();
-    let server = Server::start(&toolbox.specs(), move |call| drop(calls.send(Heard::Call(call))))?;
-    let mut process =
-        Running::start(command(model, thinking, system, &server, left)?).about(PROGRAM, "start it")?;
-    let earlier: Vec<_> = conversation.laps.iter().flat_map(Lap::pieces).collect();
-    let prompt = if earlier.is_empty() {
-        conversation.opening()
-    } else {
-        format!("{}\n\n# Since then\n{}", conversation.opening(), earlier.join("\n\n"))
-    };
-    let (stdin, stdout) = (process.child.stdin.take(), process.child.stdout.take());
-    std::thread::spawn(move || stdin.map(|mut stdin| stdin.write_all(prompt.as_bytes())));
-    std::thread::spawn(move || {
-        let lines =
-            stdout.into_iter().flat_map(|stdout| BufReader::new(stdout).lines().map_while(|line| line.ok()));
-        lines
-            .filter_map(|line| serde_json::from_str(&line).ok())
-            .map(Heard::Line)
-            .chain([Heard::End])
-            .try_for_each(|line| sender.send(line).ok())
-    });
-    toolbox.event(Event::Asking { model: &model.name });
-    let (mut meter, mut waiting) = (Meter { model, open: None, announced: 0 }, VecDeque::new());
-    loop {
-        let heard = interrupt::receive(&heard, if waiting.is_empty() { left } else { left.min(OVERTAKING) });
-        let is_quiet = heard.is_none();
-        match heard {
-            Some(Heard::Call(incoming)) => waiting.push_back(incoming),
-            Some(Heard::Line(line)) if line["type"] == "result" => {
-                return meter.close(toolbox).map(|()| ending(&line));
+pub(super) struct ClaudeCode {
+    pub model: Model,
+    pub options: BackendOptions,
+}
+
+impl Backend for ClaudeCode {
+    fn model(&self) -> &Model {
+        &self.model
+    }
+
+    /// The CLI makes its own connections, so this cannot be found out.
+    fn is_reachable(&self) -> bool {
+        true
+    }
+
+    fn advice(&self, _: &Failure) -> &'static str {
+        "Run `claude` in a terminal, and check that it is signed in and has this model."
+    }
+
+    fn converse(
+        &self,
+        system: &str,
+        conversation: &mut Conversation,
+        toolbox: &mut dyn Toolbox,
+    ) -> Result<Attempt, Stop> {
+        let model = &self.model;
+        let mut time_left = toolbox.before_request()?;
+        let (sender, heard) = mpsc::channel();
+        let calls = sender.clone();
+        let server = Server::start(&toolbox.specs(), move |call| drop(calls.send(Heard::Call(call))))?;
+        let mut process = Running::start(command(model, self.options.thinking, system, &server, time_left)?)
+            .about(CLAUDE_PROGRAM, "start it")?;
+        let earlier: Vec<_> = conversation.laps.iter().flat_map(Lap::pieces).collect();
+        let prompt = if earlier.is_empty() {
+            conversation.opening()
+        } else {
+            format!("{}\n\n# Since then\n{}", conversation.opening(), earlier.join("\n\n"))
+        };
+        let stdin = process.child.stdin.take();
+        let stdout = process.child.stdout.take();
+        std::thread::spawn(move || stdin.map(|mut stdin| stdin.write_all(prompt.as_bytes())));
+        std::thread::spawn(move || {
+            let lines = stdout
+                .into_iter()
+                .flat_map(|stdout| BufReader::new(stdout).lines().map_while(|line| line.ok()));
+            lines
+                .filter_map(|line| serde_json::from_str(&line).ok())
+                .map(Heard::Line)
+                .chain([Heard::End])
+                .try_for_each(|line| sender.send(line).ok())
+        });
+        toolbox.event(AgentEvent::Asking { model: &model.name });
+        let mut meter = Meter { model, open: None, announced: 0, text: String::new(), asked: Instant::now() };
+        let mut waiting = VecDeque::new();
+        loop {
+            let heard = interrupt::receive(
+                &heard,
+                if waiting.is_empty() { time_left } else { time_left.min(REPLY_TIMEOUT) },
+            );
+            let is_quiet = heard.is_none();
+            match heard {
+                Some(Heard::Call(incoming)) => waiting.push_back(incoming),
+                Some(Heard::Line(line)) if line["type"] == "result" => {
+                    return meter
+                        .close(toolbox)
+                        .map(|()| ending(&line).map_or_else(Attempt::Failed, Attempt::Replied));
+                }
+                Some(Heard::Line(line)) => meter.read(&line, toolbox)?,
+                Some(Heard::End) => {
+                    return Ok(Attempt::Failed(Failure::new(
+                        ProviderFault::Refused,
+                        format!("the CLI ended with no result: {}", process.last_words().unwrap_or_default()),
+                    )));
+                }
+                None if waiting.is_empty() => time_left = toolbox.before_request()?,
+                None => {}
             }
-            Some(Heard::Line(line)) => meter.read(&line, toolbox)?,
-            Some(Heard::End) => {
-                return Ok(Err(Failure::new(
-                    Kind::Refused,
-                    format!("the CLI ended with no result: {}", process.last_words().unwrap_or_default()),
-                )));
+            // A call arrives on the socket, and may overtake the reply that made it. It waits until that reply is counted.
+            while let Some(incoming) =
+                waiting.pop_front_if(|_| is_quiet || (meter.open.is_none() && meter.announced > 0))
+            {
+                meter.announced = meter.announced.saturating_sub(1);
+                let call =
+                    Call { name: incoming.name.clone(), arguments: incoming.arguments.clone(), defect: None };
+                let Handled { result, is_final } = toolbox.call(&call)?;
+                conversation.laps.push(Lap {
+                    reply: Reply { calls: vec![call], ..Reply::default() },
+                    results: vec![result.clone()],
+                    then: String::new(),
+                });
+                if is_final {
+                    waiting.into_iter().for_each(|incoming| {
+                        drop(toolbox.decline(&Call {
+                            name: incoming.name,
+                            arguments: incoming.arguments,
+                            defect: None,
+                        }))
+                    });
+                    return Ok(Attempt::Answered);
+                }
+                meter.asked = Instant::now();
+                // The next request cannot be made without this result, so this is the place to stop it.
+                time_left = toolbox.before_request()?;
+                incoming.answer(result);
             }
-            None if waiting.is_empty() => left = toolbox.before_request()?,
-            None => {}
-        }
-        // A call comes by another road than the reply that made it, and waits until that is counted.
-        while let Some(incoming) =
-            waiting.pop_front_if(|_| is_quiet || (meter.open.is_none() && meter.announced > 0))
-        {
-            meter.announced = meter.announced.saturating_sub(1);
-            let call =
-                Call { name: incoming.name.clone(), arguments: incoming.arguments.clone(), defect: None };
-            let result = toolbox.call(&call)?;
-            conversation.laps.push(Lap {
-                reply: Reply { calls: vec![call], ..Reply::default() },
-                results: vec![result.clone()],
-                then: String::new(),
-            });
-            // The next request cannot be made without this result, so this is the place to stop it.
-            left = toolbox.before_request()?;
-            incoming.answer(result);
         }
     }
 }
@@ -115,9 +156,10 @@ fn command(
     thinking: Option<Thinking>,
     system: &str,
     server: &Server,
-    left: Duration,
+    time_left: Duration,
 ) -> Result<Command> {
-    let (folder, mut command) = (server.folder.path(), Command::new(PROGRAM));
+    let folder = server.folder.path();
+    let mut command = Command::new(CLAUDE_PROGRAM);
     std::fs::write(folder.join("system"), system).about(folder.display(), "write the prompt")?;
     let bridge = json!({"command": process::own_program()?.to_string_lossy(), "args": [mcp::BRIDGE_COMMAND, server.socket().to_string_lossy()]});
     command.args([
@@ -151,7 +193,7 @@ fn command(
     command.envs(SWITCHES.map(|name| (format!("CLAUDE_CODE_DISABLE_{name}"), "1")));
     command
         .env("ENABLE_TOOL_SEARCH", "false")
-        .env("MCP_TOOL_TIMEOUT", left.as_millis().min(i32::MAX as u128).to_string());
+        .env("MCP_TOOL_TIMEOUT", time_left.as_millis().min(i32::MAX as u128).to_string());
     match thinking {
         Some(Thinking::Off) => command.env("CLAUDE_CODE_DISABLE_THINKING", "1"),
         Some(level) => {
@@ -173,7 +215,10 @@ fn ending(result: &Value) -> Result<Reply, Failure> {
         let status = result["api_error_status"].as_u64().and_then(|status| status.try_into().ok());
         return Err(Failure {
             status,
-            ..Failure::new(Kind::Refused, if text.is_empty() { result["errors"].to_string() } else { text })
+            ..Failure::new(
+                ProviderFault::Refused,
+                if text.is_empty() { result["errors"].to_string() } else { text },
+            )
         });
     }
     Ok(Reply {
@@ -190,6 +235,10 @@ struct Meter<'a> {
     open: Option<Usage>,
     /// Calls in the latest reply that have not come yet.
     announced: usize,
+    /// The text of the open reply.
+    text: String,
+    /// When the CLI had all that it needed for the current request.
+    asked: Instant,
 }
 
 impl Meter<'_> {
@@ -211,7 +260,9 @@ impl Meter<'_> {
                 self.announced += 1
             }
             Some("content_block_delta") => {
-                toolbox.event(Event::Text(event["delta"]["text"].as_str().unwrap_or_default()))
+                let piece = event["delta"]["text"].as_str().unwrap_or_default();
+                self.text += piece;
+                toolbox.event(AgentEvent::Text(piece));
             }
             Some("message_delta") => {
                 self.open
@@ -225,8 +276,12 @@ impl Meter<'_> {
     }
 
     fn close(&mut self, toolbox: &mut dyn Toolbox) -> Result<(), Stop> {
-        self.open.take().map_or(Ok(()), |usage| {
-            toolbox.spent(&self.model.name, &Usage { cost: self.model.price(&usage), ..usage })
+        let Some(usage) = self.open.take() else { return Ok(()) };
+        toolbox.after_request(&Exchange {
+            model: &self.model.name,
+            usage: Usage { cost: self.model.price(&usage), ..usage },
+            elapsed: std::mem::replace(&mut self.asked, Instant::now()).elapsed(),
+            text: &std::mem::take(&mut self.text),
         })
     }
 }

@@ -1,8 +1,9 @@
-//! A conversation in a form that any back end can take up, and that a chat can store.
+//! A conversation in a form that any back end can continue, and that a chat can store.
 
 use serde::{Deserialize, Serialize};
 
-use super::{Call, ToolResult, Usage, provider, schema_calls};
+use super::toolbox::{Call, Usage};
+use crate::mcp::{Content, ToolResult};
 
 #[derive(Default, Serialize, Deserialize)]
 pub struct Conversation {
@@ -31,7 +32,8 @@ pub(super) struct Reply {
     #[serde(skip)]
     pub usage: Usage,
     #[serde(skip)]
-    pub original: Option<provider::Original>,
+    /// The reply in the form of the back end that received it, which only that back end can read.
+    pub original: Option<Box<dyn std::any::Any>>,
 }
 
 impl Conversation {
@@ -74,7 +76,10 @@ impl Lap {
     pub fn pieces(&self) -> Vec<String> {
         let calls = self.reply.calls.iter().zip(&self.results);
         let calls = calls.flat_map(|(call, result)| {
-            [schema_calls::write(call), result.clone().unwrap_or_else(|error| format!("Error: {error}"))]
+            [
+                call.to_json(),
+                result.as_ref().map_or_else(|error| format!("Error: {error}"), Content::without_images),
+            ]
         });
         let then = (!self.then.is_empty()).then(|| format!("The owner: {}", self.then));
         [self.reply.text.clone()]

@@ -1,224 +1,216 @@
-//! The agent loop: ask, run the tools that were asked for, and repeat until a reply asks for none.
+//! The back end for a provider's API: ask, run the calls, and repeat until a reply has none.
 
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
+use tracing::debug;
+
+use super::backend::{Attempt, Backend, BackendOptions};
+use super::compaction;
 use super::conversation::{Conversation, Lap, Reply};
-use super::failure::{Failure, Kind};
+use super::failure::Failure;
+use super::model::Model;
 use super::provider::{Client, Request};
-use super::{Event, Model, Stop, Thinking, Toolbox, claude_code, compaction, estimate_tokens};
-use crate::sys::{Error, Result, clock, interrupt};
+use super::toolbox::{AgentEvent, Call, Exchange, Handled, Toolbox, Usage};
+use crate::mcp::ToolResult;
+use crate::sys::stop::{Cause, ProviderFault, Stop};
+use crate::sys::{Error, Result, clock, http, interrupt};
 
 /// The share of a known window at which older laps are summarised.
 const FULL: f64 = 0.8;
 
-pub struct Agent {
-    backend: Backend,
-    fallbacks: std::vec::IntoIter<Model>,
-    thinking: Option<Thinking>,
-    /// How long a provider may be silent, unless its config says.
-    idle: Duration,
+pub(super) struct ProviderBackend {
+    client: Client,
+    options: BackendOptions,
 }
 
-enum Backend {
-    Provider(Box<Client>),
-    ClaudeCode(Box<Model>),
-}
+/// An `Err` ends the run. After a [`Failure`], another model may carry on.
+type Asked = Result<Result<Reply, Failure>, Stop>;
 
-/// The outer error ends the run; after the inner one, another model may carry on.
-type Attempt = Result<Result<Reply, Failure>, Stop>;
-
-impl Backend {
-    fn new(model: Model) -> Result<Self> {
-        Ok(if model.is_claude_code() {
-            Self::ClaudeCode(model.into())
-        } else {
-            Self::Provider(Client::new(model)?.into())
-        })
-    }
-
+impl Backend for ProviderBackend {
     fn model(&self) -> &Model {
-        match self {
-            Self::Provider(client) => &client.model,
-            Self::ClaudeCode(model) => model,
-        }
-    }
-}
-
-impl Agent {
-    /// `models` is the model to use, and then its fallbacks.
-    pub fn new(models: Vec<Model>, thinking: Option<Thinking>, timeout: Duration) -> Result<Self> {
-        let mut fallbacks = models.into_iter();
-        let model = fallbacks.next().ok_or_else(|| Error::new("there is no model"))?;
-        // Two silences still leave a fallback half of the time.
-        Ok(Self { backend: Backend::new(model)?, fallbacks, thinking, idle: timeout / 4 })
+        &self.client.model
     }
 
-    /// Carries `conversation` on to a final reply, and gives that.
-    pub fn run(
-        &mut self,
+    fn converse(
+        &self,
         system: &str,
         conversation: &mut Conversation,
         toolbox: &mut dyn Toolbox,
-    ) -> Result<String, Stop> {
+    ) -> Result<Attempt, Stop> {
         loop {
-            let attempt = match &self.backend {
-                Backend::Provider(client) => self.next_reply(client, system, conversation, toolbox)?,
-                Backend::ClaudeCode(model) => {
-                    claude_code::run(model, self.thinking, system, conversation, toolbox)?
-                }
+            let reply = match self.next_reply(system, conversation, toolbox)? {
+                Err(failure) => return Ok(Attempt::Failed(failure)),
+                Ok(reply) if reply.calls.is_empty() => return Ok(Attempt::Replied(reply)),
+                Ok(reply) => reply,
             };
-            match attempt {
-                Err(failure) => self.fall_back(&failure, toolbox)?,
-                Ok(reply) if reply.calls.is_empty() => {
-                    let text = final_text(&reply)?;
-                    conversation.laps.push(Lap { reply, ..Lap::default() });
-                    return Ok(text);
-                }
-                Ok(reply) => {
-                    let mut results = vec![];
-                    let ran = reply
-                        .calls
-                        .iter()
-                        .try_for_each(|call| toolbox.call(call).map(|result| results.push(result)));
-                    results.resize(reply.calls.len(), Err("the turn was stopped".to_string()));
-                    conversation.laps.push(Lap { reply, results, then: String::new() });
-                    ran?;
-                }
+
+            let (results, end) = run_calls(&reply.calls, toolbox);
+            conversation.laps.push(Lap { reply, results, then: String::new() });
+            if let Some(end) = end {
+                return end;
             }
         }
     }
 
-    fn next_reply(
-        &self,
-        client: &Client,
-        system: &str,
-        conversation: &mut Conversation,
-        toolbox: &mut dyn Toolbox,
-    ) -> Attempt {
-        let (mut tools, mut may_compact_early) = (toolbox.specs(), true);
-        // A small model does not leave a rut unless its schema makes it. A form has no other tool but `fail`.
-        if client.model.calls_by_schema() && tools.len() > 2 {
+    fn is_reachable(&self) -> bool {
+        http::is_reachable(&self.model().url)
+    }
+}
+
+/// Returns a result for every call, and how the conversation ended if one of them ended it.
+fn run_calls(calls: &[Call], toolbox: &mut dyn Toolbox) -> (Vec<ToolResult>, Option<Result<Attempt, Stop>>) {
+    let mut results = vec![];
+    let mut end = None;
+    for call in calls {
+        if end.is_some() {
+            results.push(toolbox.decline(call));
+            continue;
+        }
+        match toolbox.call(call) {
+            Ok(Handled { result, is_final }) => {
+                results.push(result);
+                end = is_final.then_some(Ok(Attempt::Answered));
+            }
+            Err(stop) => {
+                results.push(Err("the turn was stopped".to_string()));
+                end = Some(Err(stop));
+            }
+        }
+    }
+    (results, end)
+}
+
+impl ProviderBackend {
+    pub fn new(model: Model, options: BackendOptions) -> Result<Self> {
+        Ok(Self { client: Client::new(model)?, options })
+    }
+
+    /// Asks for one reply, and first compacts the conversation if it does not fit.
+    fn next_reply(&self, system: &str, conversation: &mut Conversation, toolbox: &mut dyn Toolbox) -> Asked {
+        let model = self.model();
+        let mut tools = toolbox.specs();
+        // A small model goes on repeating a call until its schema forbids that tool. With only an
+        // answer tool and `fail`, there would be nothing else to call.
+        if model.calls_by_schema() && tools.len() > 2 {
             let repeated = conversation.repeated_tool();
             tools.retain(|tool| repeated != Some(&tool.name));
         }
+
+        let mut may_compact_early = true;
         loop {
-            let (prompt, laps) = (conversation.opening(), &conversation.laps);
-            let request = Request { system, prompt: &prompt, laps, tools: &tools, thinking: self.thinking };
-            let (size, window) = (size_in_tokens(&request), client.model.window.unwrap_or(u64::MAX));
-            let failure = if laps.is_empty() && size > window {
-                Failure::new(Kind::Overflow, format!("its window is {window} tokens"))
+            let prompt = conversation.opening();
+            let laps = &conversation.laps;
+            let request =
+                Request { system, prompt: &prompt, laps, tools: &tools, thinking: self.options.thinking };
+            let size = size_in_tokens(&request);
+            let window = model.window.unwrap_or(u64::MAX);
+
+            let overflow = if laps.is_empty() && size > window {
+                Failure::new(ProviderFault::Overflow, format!("its window is {window} tokens"))
             } else if may_compact_early && !laps.is_empty() && size as f64 > window as f64 * FULL {
-                Failure::new(Kind::Overflow, "its window is nearly full")
+                Failure::new(ProviderFault::Overflow, "its window is nearly full")
             } else {
-                match self.ask(client, &request, false, toolbox)? {
-                    Err(failure) if failure.kind == Kind::Overflow => failure,
-                    answered => return Ok(answered),
+                match self.ask(&request, true, toolbox)? {
+                    Err(failure) if failure.fault == ProviderFault::Overflow => failure,
+                    asked => return Ok(asked),
                 }
             };
+
             if laps.is_empty() {
                 let detail = format!(
                     "the prompt alone is {} bytes, about {size} tokens, and does not fit: {}",
                     request.bytes(),
-                    failure.detail
+                    overflow.detail
                 );
-                return Err(Failure { detail, ..failure }.stop(&client.model));
+                let failure = Failure { detail, ..overflow };
+                return Err(failure.stop(model, self.advice(&failure)));
             }
-            self.compact(client, conversation, size, toolbox)?;
+            debug!(tokens = size, "compacting the conversation");
+            self.compact(conversation, size, toolbox)?;
             may_compact_early = false;
         }
     }
 
-    /// One request, asked again for as long as that is worth it. No tool runs twice for it.
-    fn ask(&self, client: &Client, request: &Request, is_aside: bool, toolbox: &mut dyn Toolbox) -> Attempt {
-        let (model, mut attempts) = (&client.model, 0);
+    /// Sends one request, and retries for as long as that is worth it. No tool runs twice for it.
+    fn ask(&self, request: &Request, streams_text: bool, toolbox: &mut dyn Toolbox) -> Asked {
+        let model = self.model();
+        let idle_timeout = model.idle_timeout.unwrap_or(self.options.idle_timeout);
+        let mut attempts = 0;
         loop {
-            let deadline = Instant::now() + toolbox.before_request()?;
-            toolbox.event(Event::Asking { model: &model.name });
-            let idle = model.idle_timeout.unwrap_or(self.idle);
-            let failure = match client.ask(request, idle, deadline, &mut |text| {
-                toolbox.event(Event::Text(if is_aside { "" } else { text }))
-            }) {
-                Ok(reply) => return toolbox.spent(&model.name, &reply.usage).map(|()| Ok(reply)),
+            let time_left = toolbox.before_request()?;
+            let start = Instant::now();
+            toolbox.event(AgentEvent::Asking { model: &model.name });
+            let on_text =
+                &mut |text: &str| toolbox.event(AgentEvent::Text(if streams_text { text } else { "" }));
+            let failure = match self.client.ask(request, idle_timeout, start + time_left, on_text) {
+                Ok(reply) => {
+                    let elapsed = start.elapsed();
+                    toolbox.after_request(&Exchange {
+                        model: &model.name,
+                        usage: reply.usage,
+                        elapsed,
+                        text: &reply.text,
+                    })?;
+                    return Ok(Ok(reply));
+                }
                 Err(failure) => failure,
             };
+
             attempts += 1;
             // If the time ran out or the owner stopped it, that is the cause, and the toolbox says so.
-            let left = toolbox.before_request()?;
-            let Some(wait) = failure.wait(attempts).filter(|wait| *wait < left) else {
-                return Ok(Err(failure));
-            };
-            toolbox.event(Event::Note(&format!(
-                "Asked again after {}: {}",
-                clock::show_duration(wait),
-                failure.describe(model)
-            )));
+            let time_left = toolbox.before_request()?;
+            let wait = failure.wait(attempts).filter(|wait| *wait < time_left);
+            debug!(model = model.name, fault = ?failure.fault, status = failure.status, retry_in = ?wait, "the request failed");
+            let Some(wait) = wait else { return Ok(Err(failure)) };
+
+            let note =
+                format!("Asked again after {}: {}", clock::show_duration(wait), failure.describe(model));
+            toolbox.event(AgentEvent::Note(&note));
             interrupt::sleep(wait);
         }
     }
 
-    fn fall_back(&mut self, failure: &Failure, toolbox: &mut dyn Toolbox) -> Result<(), Stop> {
-        let next = self.fallbacks.next().ok_or_else(|| failure.stop(self.backend.model()))?;
-        toolbox.event(Event::Note(&format!(
-            "Fell back to {}: {}",
-            next.name,
-            failure.describe(self.backend.model())
-        )));
-        self.backend = Backend::new(next)?;
-        Ok(())
-    }
-
-    /// Each call folds at least one lap, so retrying after it comes to an end.
+    /// Replaces at least one lap with a summary, so retrying after it comes to an end.
     fn compact(
         &self,
-        client: &Client,
         conversation: &mut Conversation,
         size: u64,
         toolbox: &mut dyn Toolbox,
     ) -> Result<(), Stop> {
-        let room_bytes = client.model.room().min(size as usize) * 3;
+        let model = self.model();
+        let room_bytes = model.room().min(size as usize) * 3;
         let count = compaction::laps_to_fold(&conversation.laps, room_bytes);
         let prompt = compaction::transcript(conversation, count, room_bytes * 2 / 3);
         let request =
             Request { system: compaction::SYSTEM, prompt: &prompt, laps: &[], tools: &[], thinking: None };
-        let why = match self.ask(client, &request, true, toolbox)? {
+
+        let why = match self.ask(&request, false, toolbox)? {
             Ok(reply) if !reply.text.is_empty() => {
-                toolbox.event(Event::Note(&format!("Summarised the conversation at about {size} tokens.")));
+                toolbox
+                    .event(AgentEvent::Note(&format!("Summarised the conversation at about {size} tokens.")));
                 compaction::fold(conversation, count, reply.text);
                 return Ok(());
             }
             Ok(_) => "the summary was empty".to_string(),
-            Err(failure) => failure.describe(&client.model),
+            Err(failure) => failure.describe(model),
         };
+
         let window =
-            client.model.window.map_or("of unknown size".to_string(), |window| format!("of {window} tokens"));
+            model.window.map_or("of unknown size".to_string(), |window| format!("of {window} tokens"));
         let error = Error::new(format!(
             "the conversation is about {size} tokens, in a window {window}, and summarising it failed: {why}"
         ));
-        Err(Stop::failed(
-            "compaction",
+        Err(Stop::new(
+            Cause::Compaction,
             error.fix("Split the job into stages, or use a model with a larger window."),
         ))
     }
 }
 
-/// The provider's own count for the last request, where that is more than our estimate.
+/// Our estimate, or the provider's own count for the last request if that is more.
 fn size_in_tokens(request: &Request) -> u64 {
-    let counted = request
-        .laps
-        .last()
-        .map_or(0, |lap| lap.reply.usage.input.saturating_add(estimate_tokens(lap.bytes())));
-    counted.max(estimate_tokens(request.bytes()))
-}
-
-fn final_text(reply: &Reply) -> Result<String, Stop> {
-    match reply.cut {
-        Some(why) => Err(Stop::failed(
-            why,
-            Error::new(why).fix("Ask for less in one reply, or split the job into stages."),
-        )),
-        None if reply.text.is_empty() => Err(Error::new("the model's last reply was empty")
-            .fix("Say in the job what the reply should hold.")
-            .into()),
-        None => Ok(reply.text.clone()),
-    }
+    let last = request.laps.last();
+    let counted =
+        last.map_or(0, |lap| lap.reply.usage.input.saturating_add(Usage::estimate_tokens(lap.bytes())));
+    counted.max(Usage::estimate_tokens(request.bytes()))
 }

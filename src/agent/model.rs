@@ -4,52 +4,12 @@ use std::time::Duration;
 
 use url::Url;
 
-use super::{Usage, claude_code, discover, provider};
+use super::catalog::{self, CLAUDE_CODE, HOSTED, Hosted};
+use super::ollama;
+use super::toolbox::Usage;
 use crate::sys::config::{self, Api, Config, ModelOptions, ToolCalls};
 use crate::sys::secret::{Secret, Source};
-use crate::sys::{Error, Result, http, process, text};
-
-pub(super) struct Hosted {
-    pub name: &'static str,
-    api: Api,
-    url: &'static str,
-    pub variables: &'static [&'static str],
-    /// What `init` picks.
-    pub default_model: &'static str,
-}
-
-pub(super) const HOSTED: [Hosted; 4] = [
-    Hosted {
-        name: "anthropic",
-        api: Api::Anthropic,
-        url: "https://api.anthropic.com",
-        variables: &["ANTHROPIC_API_KEY"],
-        default_model: "claude-sonnet-5-5",
-    },
-    Hosted {
-        name: "openai",
-        api: Api::OpenaiResponses,
-        url: "https://api.openai.com/v1",
-        variables: &["OPENAI_API_KEY"],
-        default_model: "gpt-5.4-mini",
-    },
-    Hosted {
-        name: "gemini",
-        api: Api::Gemini,
-        url: "https://generativelanguage.googleapis.com",
-        variables: &["GEMINI_API_KEY", "GOOGLE_API_KEY"],
-        default_model: "gemini-flash-latest",
-    },
-    Hosted {
-        name: "openrouter",
-        api: Api::OpenaiChat,
-        url: "https://openrouter.ai/api/v1",
-        variables: &["OPENROUTER_API_KEY"],
-        default_model: "anthropic/claude-sonnet-5.5",
-    },
-];
-
-pub(super) const CLAUDE_CODE: &str = "claude-code";
+use crate::sys::{Error, Result, env, http, process, text};
 
 /// Ollama's own default is smaller, and it drops what does not fit without a word.
 const OLLAMA_WINDOW: u64 = 8192;
@@ -91,6 +51,8 @@ pub struct Model {
     pub(super) window: Option<u64>,
     options: ModelOptions,
     listed_price: bool,
+    /// True only if the catalogue says so.
+    pub(super) sees_images: bool,
 }
 
 impl Model {
@@ -133,8 +95,8 @@ impl Model {
                 ))
             })?;
 
-        let listed = hosted.and_then(|_| provider::listing(provider, id));
-        if api == Api::ClaudeCode && !process::is_installed(claude_code::PROGRAM) {
+        let listed = hosted.and_then(|_| catalog::listing(provider, id));
+        if api == Api::ClaudeCode && !process::is_installed(catalog::CLAUDE_PROGRAM) {
             return Err(Error::new("Claude Code is not installed, or `claude` is not on the PATH")
                 .fix("Install it and sign in, or choose another model."));
         }
@@ -162,6 +124,7 @@ impl Model {
             idle_timeout: own.idle_timeout(),
             window: window.or((api == Api::Ollama).then_some(OLLAMA_WINDOW)),
             listed_price: listed.is_some_and(|listed| listed.priced),
+            sees_images: listed.is_some_and(|listed| listed.sees_images),
             api,
             url,
             options,
@@ -176,12 +139,12 @@ impl Model {
     /// The variable that should hold a hosted provider's key, if none of its usual ones is set.
     pub fn missing_variable(provider: &str) -> Option<&'static str> {
         let variables = HOSTED.iter().find(|hosted| hosted.name == provider)?.variables;
-        variables.first().copied().filter(|_| variables.iter().all(|name| config::variable(name).is_none()))
+        variables.first().copied().filter(|_| variables.iter().all(|name| env::variable(name).is_none()))
     }
 
     /// Whether a hosted model is refused unless the config has an entry for it.
     pub fn needs_vouching(provider: &str, id: &str) -> bool {
-        HOSTED.iter().any(|hosted| hosted.name == provider) && provider::listing(provider, id).is_none()
+        HOSTED.iter().any(|hosted| hosted.name == provider) && catalog::listing(provider, id).is_none()
     }
 
     /// The context window in tokens, known or assumed.
@@ -199,20 +162,11 @@ impl Model {
         }
     }
 
-    /// Whether its server takes a connection. It makes no model call, and sends no key.
-    pub fn is_reachable(&self) -> bool {
-        self.is_claude_code() || http::is_reachable(&self.url)
-    }
-
     /// Whether a limit in dollars can hold for this model.
     pub fn has_price(&self) -> bool {
         self.listed_price
             || self.provider == "openrouter"
             || self.options.input_price.or(self.options.output_price).is_some()
-    }
-
-    pub(super) fn is_claude_code(&self) -> bool {
-        self.api == Api::ClaudeCode
     }
 
     pub(super) fn calls_by_schema(&self) -> bool {
@@ -236,7 +190,7 @@ fn built_in(provider: &str) -> Option<(Api, String)> {
     match HOSTED.iter().find(|hosted| hosted.name == provider) {
         Some(hosted) => Some((hosted.api, hosted.url.to_string())),
         None if provider == CLAUDE_CODE => Some((Api::ClaudeCode, HOSTED[0].url.to_string())),
-        None => (provider == "ollama").then(|| (Api::Ollama, discover::ollama_address())),
+        None => (provider == "ollama").then(|| (Api::Ollama, ollama::address())),
     }
 }
 
@@ -244,16 +198,15 @@ fn built_in(provider: &str) -> Option<(Api, String)> {
 fn confirm(name: &str, provider: &str, id: &str, url: &Url, config: &Config) -> Result<()> {
     let unknown = Error::new(format!("the model `{name}` is unknown"));
     if provider == "ollama" {
-        let same =
-            |installed: &discover::Installed| installed.name == id.strip_suffix(":latest").unwrap_or(id);
-        return match discover::installed(url) {
+        let same = |installed: &ollama::Installed| installed.name == id.strip_suffix(":latest").unwrap_or(id);
+        return match ollama::installed(url) {
             Some(models) if !models.iter().any(same) => {
                 Err(unknown.fix(format!("Get it with `ollama pull {id}`.")))
             }
             _ => Ok(()),
         };
     }
-    let near = text::closest(id, provider::listed_ids(provider))
+    let near = text::closest(id, catalog::listed_ids(provider))
         .map(|near| format!("Did you mean {provider}/{near}? "));
     let vouch =
         format!("If it is newer than this loopvault, add [models.\"{name}\"] to {}.", config.path.display());
@@ -262,7 +215,7 @@ fn confirm(name: &str, provider: &str, id: &str, url: &Url, config: &Config) -> 
 
 fn key_source(own: &config::Provider, hosted: Option<&Hosted>) -> Option<Source> {
     let usual = hosted.and_then(|hosted| {
-        let set = hosted.variables.iter().find(|name| config::variable(name).is_some());
+        let set = hosted.variables.iter().find(|name| env::variable(name).is_some());
         set.or(hosted.variables.first().filter(|_| own.base_url.is_none()))
     });
     own.key.clone().or(usual.map(|name| Source::Env(name.to_string())))
@@ -292,7 +245,7 @@ mod tests {
     #[test]
     fn every_default_model_is_listed_with_a_window() {
         for hosted in HOSTED {
-            let listed = provider::listing(hosted.name, hosted.default_model);
+            let listed = catalog::listing(hosted.name, hosted.default_model);
             assert!(listed.is_some_and(|listed| listed.window.is_some()), "{}", hosted.name);
         }
     }

@@ -2,7 +2,9 @@
 
 use serde_json::{Value, json};
 
-use super::{Call, ToolSpec};
+use super::model_json;
+use super::toolbox::Call;
+use crate::mcp::ToolSpec;
 
 /// Not a tool: the way to give the final reply.
 const FINISH: &str = "finish";
@@ -58,27 +60,28 @@ fn sketch(schema: &Value) -> String {
     }
 }
 
-pub(super) fn write(call: &Call) -> String {
-    json!({"call": {"tool": call.name, "arguments": call.arguments}}).to_string()
-}
-
 pub(super) fn write_final(reply: &str) -> String {
     json!({"call": {"tool": FINISH, "arguments": {"reply": reply}}}).to_string()
 }
 
-/// The final reply, or the call. Text that is no attempt at JSON is taken as the final reply.
-pub(super) fn read(text: &str) -> Result<String, Call> {
-    let bare = text.trim().trim_start_matches("```json").trim_matches('`').trim();
-    if !bare.starts_with('{') {
-        return Ok(text.to_string());
+/// What a reply in JSON turns out to be.
+pub(super) enum Written {
+    Final(String),
+    Call(Call),
+}
+
+/// Text that is no attempt at JSON is taken as the final reply.
+pub(super) fn read(text: &str) -> Written {
+    if !text.trim().trim_start_matches("```json").trim_matches('`').trim().starts_with('{') {
+        return Written::Final(text.to_string());
     }
-    let parsed: Value = serde_json::from_str(bare).unwrap_or_default();
+    let parsed = model_json::object_in(text).map_or(Value::Null, Value::Object);
     let call = parsed.get("call").unwrap_or(&parsed);
     let arguments = call["arguments"].as_object().cloned().unwrap_or_default();
     match call["tool"].as_str() {
-        Some(FINISH) => Ok(call["arguments"]["reply"].as_str().unwrap_or_default().to_string()),
-        Some(name) => Err(Call { name: name.to_string(), arguments, defect: None }),
-        None => Err(Call {
+        Some(FINISH) => Written::Final(call["arguments"]["reply"].as_str().unwrap_or_default().to_string()),
+        Some(name) => Written::Call(Call { name: name.to_string(), arguments, defect: None }),
+        None => Written::Call(Call {
             name: "unreadable".to_string(),
             arguments,
             defect: Some("the reply was not one whole call in JSON"),

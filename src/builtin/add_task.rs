@@ -1,21 +1,35 @@
 //! `builtin:add-task NOTE`: adds an approved action to a note as a task, linked to its source.
 
-use crate::loops::Workspace;
-use crate::loops::memory::Proposal;
+use crate::records::Proposal;
 use crate::sys::{Error, Result};
-use crate::vault::{Change, Note, inert, names};
+use crate::vault::{Change, Note, NoteRef, inert, names};
+use crate::workspace::Workspace;
 
-fn note(workspace: &Workspace, argument: &str) -> Result<String> {
-    let name = argument.trim_start_matches("[[").trim_end_matches("]]").trim_end_matches(".md");
-    let path = names::tidy(name).filter(|path| !path.is_empty()).map(|path| path + ".md");
-    path.filter(|path| !workspace.is_runtime_path(path)).ok_or_else(|| {
+/// `path`, if it is one of the owner's notes.
+fn owners_note(workspace: &Workspace, path: Option<String>) -> Result<String> {
+    path.filter(|path| path.ends_with(".md") && !workspace.is_runtime_path(path)).ok_or_else(|| {
         Error::new("builtin:add-task needs a note of yours to add to")
-            .fix("Name one by its path in the vault: `builtin:add-task Follow-ups`.")
+            .fix("Name one by its path or a link: `builtin:add-task Follow-ups`.")
     })
 }
 
+/// The note to add to. If there is none of that name, it is made.
+fn note(workspace: &Workspace, argument: &str) -> Result<String> {
+    owners_note(
+        workspace,
+        NoteRef::parse(argument).resolve(&workspace.vault, |path| !workspace.is_runtime_path(path))?,
+    )
+}
+
 pub fn describe(workspace: &Workspace, argument: &str) -> Result<String> {
-    Ok(format!("adds the task to {}", inert::link_to(&note(workspace, argument)?)))
+    Ok(format!(
+        "adds the task to {}",
+        inert::link_to(&owners_note(workspace, NoteRef::parse(argument).path())?)
+    ))
+}
+
+pub fn check(workspace: &Workspace, argument: &str) -> Result<()> {
+    note(workspace, argument).map(drop)
 }
 
 pub fn add(workspace: &Workspace, argument: &str, proposal: &Proposal) -> Result<(Vec<Change>, String)> {

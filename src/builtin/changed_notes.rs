@@ -10,12 +10,11 @@ use std::time::Duration;
 use jiff::Timestamp;
 
 use super::passages::{self, Prose};
-use crate::loops::Workspace;
-use crate::loops::builtins::Gating;
-use crate::loops::running::{Input, Mark};
+use crate::run::{GateContext, Input, Mark};
 use crate::sys::{Error, Result, clock, text};
 use crate::tools::Origin;
 use crate::vault::{Entry, names, obsidian};
+use crate::workspace::Workspace;
 
 const USUAL_LOOK_BACK: Duration = Duration::from_secs(30 * 86_400);
 const TASKS_LIMIT: usize = 400;
@@ -35,22 +34,25 @@ pub fn describe(_: &Workspace, argument: &str) -> Result<String> {
     ))
 }
 
-pub fn gather(gating: &Gating) -> Result<Input> {
-    let Gating { workspace, scope, reach, .. } = gating;
-    let (vault, journal) = (&workspace.vault, &workspace.journal);
+pub fn gather(gate: &GateContext) -> Result<Input> {
+    let GateContext { workspace, scope, paths, .. } = gate;
+    let vault = &workspace.vault;
+    let journal = &workspace.journal;
     // File times are real times, whatever the loop's clock says.
     let first_look = journal.time_mark(scope, "first-look")?.unwrap_or_else(Timestamp::now);
     let start = journal
         .time_mark(scope, "start")?
-        .unwrap_or(gating.since.map_or(first_look, |since| since.min(first_look)));
-    let earliest = clock::before(start, look_back(gating.argument)?);
-    let templates = obsidian::templates(vault);
+        .unwrap_or(gate.since.map_or(first_look, |since| since.min(first_look)));
+    let earliest = clock::before(start, look_back(gate.argument)?);
+    let obsidian::Settings { templates, problems: unread_settings, .. } = obsidian::Settings::read(vault);
     let is_wanted = |path: &str| {
         !workspace.is_runtime_path(path)
-            && !workspace.is_report(path)
+            // A note that cannot be read is kept here, and reported below.
+&& workspace.is_report(path) != Ok(true)
             && !templates.iter().any(|folder| names::is_within(path, folder))
     };
-    let (mut notes, mut problems) = vault.walk(|folder| is_wanted(folder) && reach.enters(folder));
+    let (mut notes, mut problems) = vault.walk(|folder| is_wanted(folder) && paths.enters(folder));
+    problems.extend(unread_settings);
     notes.retain(|note| {
         (note.modified >= earliest || note.arrived > first_look)
             && is_wanted(&note.path)
@@ -59,7 +61,7 @@ pub fn gather(gating: &Gating) -> Result<Input> {
     notes.sort_by(|a, b| (b.modified, &b.path).cmp(&(a.modified, &a.path)));
 
     // Half a byte for each token of the window is about an eighth of it, which small models manage.
-    let mut portion = Portion { input: Input::default(), room: (gating.room / 2).clamp(2000, 32_000) };
+    let mut portion = Portion { input: Input::default(), room: (gate.room / 2).clamp(2000, 32_000) };
     let mut waiting = 0;
     for entry in notes {
         let read = Mark {
@@ -68,7 +70,7 @@ pub fn gather(gating: &Gating) -> Result<Input> {
             text: None,
         };
         if journal.mark(scope, &read.key)?.as_ref() == Some(&read.value)
-            || !reach
+            || !paths
                 .for_reading(&entry.path)
                 .is_ok_and(|place| place.inside.is_none_or(|real| is_wanted(&real)))
         {
@@ -79,7 +81,7 @@ pub fn gather(gating: &Gating) -> Result<Input> {
             continue;
         }
         match vault.note(&entry.path) {
-            Ok(Some(note)) if !portion.add(gating, &entry, &passages::read(&note))? => waiting = 1,
+            Ok(Some(note)) if !portion.add(gate, &entry, &passages::read(&note))? => waiting = 1,
             Ok(_) => portion.input.marks.push(read),
             // Said once for each version of the file, and tried again every time.
             Err(problem) => {
@@ -112,18 +114,20 @@ struct Portion {
 
 impl Portion {
     /// Adds a note's unseen sentences. False if they did not all fit.
-    fn add(&mut self, gating: &Gating, entry: &Entry, prose: &Prose) -> Result<bool> {
+    fn add(&mut self, gate: &GateContext, entry: &Entry, prose: &Prose) -> Result<bool> {
         let header = format!(
             "\n## Note: {} (changed {})\n",
             entry.path.trim_end_matches(".md"),
             entry.modified.strftime("%Y-%m-%d")
         );
-        let (mut body, mut fits, mut keys) = (String::new(), true, HashSet::new());
+        let mut body = String::new();
+        let mut fits = true;
+        let mut keys = HashSet::new();
         let mut last: Option<(usize, &passages::Passage)> = None;
         for (index, passage) in prose.passages.iter().enumerate() {
             // By name and not by path, so that filing a note elsewhere does not make it new.
             let key = text::digest([text::nfc(entry.name()), text::plain(&passage.text)]);
-            if !keys.insert(key.clone()) || gating.workspace.journal.mark(gating.scope, &key)?.is_some() {
+            if !keys.insert(key.clone()) || gate.workspace.journal.mark(gate.scope, &key)?.is_some() {
                 continue;
             }
             let is_first = self.input.text.is_empty() && body.is_empty();

@@ -8,14 +8,19 @@ mod passages;
 mod project;
 mod reminder;
 
-use crate::loops::builtins::{Builtin, Builtins};
+use crate::run::{BuiltinAction, BuiltinGate, Builtins};
 
 pub const BUILTINS: Builtins = Builtins {
     jobs: &[&garden::Gardener, &project::Project, &failure_watcher::FailureWatcher, &reminder::Reminder],
-    gates: &[Builtin {
+    gates: &[BuiltinGate {
         name: "changed-notes",
         describe: changed_notes::describe,
         run: changed_notes::gather,
     }],
-    actions: &[Builtin { name: "add-task", describe: add_task::describe, run: add_task::add }],
+    actions: &[BuiltinAction {
+        name: "add-task",
+        describe: add_task::describe,
+        check: add_task::check,
+        run: add_task::add,
+    }],
 };

@@ -35,7 +35,9 @@ pub fn read(note: &Note) -> Prose {
     for span in spans.chain([&(0..note.text.len() - note.body().len())]) {
         bytes[span.clone()].iter_mut().filter(|byte| **byte != b'\n').for_each(|byte| *byte = b' ');
     }
-    let (mut paragraphs, mut offset, mut continues) = (Vec::<(usize, String)>::new(), 0, false);
+    let mut paragraphs = Vec::<(usize, String)>::new();
+    let mut offset = 0;
+    let mut continues = false;
     for line in String::from_utf8_lossy(&bytes).split_inclusive('\n') {
         let words = text::one_line(line);
         // A line that starts in lower case is taken as wrapped from the one above.
@@ -65,7 +67,8 @@ pub fn read(note: &Note) -> Prose {
 
 /// Pieces that make up `paragraph` exactly, each with the space that follows it.
 fn sentences(paragraph: &str) -> Vec<&str> {
-    let (mut pieces, mut rest) = (vec![], paragraph);
+    let mut pieces = vec![];
+    let mut rest = paragraph;
     while !rest.is_empty() {
         let window = text::head(rest, LONGEST);
         let ends = window.char_indices().filter(|(at, _)| *at >= 20).find_map(|(at, c)| {

@@ -1,20 +1,19 @@
 //! `builtin: reminder`. Leaves a card with the loop's text, and calls no model.
 
-use crate::agent::Stop;
-use crate::loops::Workspace;
-use crate::loops::builtins::Job;
-use crate::loops::define::keys::Key;
-use crate::loops::define::{Loop, Prompt};
-use crate::loops::desk::questions::Ask;
-use crate::loops::running::{Publication, Run};
+use crate::agent_api::questions::Ask;
+use crate::contract::keys::Key;
+use crate::contract::{Loop, Prompt};
+use crate::run::{Job, JobContext, Publication};
+use crate::sys::stop::{Skip, Stop};
 use crate::sys::{Error, Result, text};
 use crate::vault::markdown;
+use crate::workspace::Workspace;
 
 pub struct Reminder;
 
 /// Without its markup, which a card would show as it is.
-fn words(subject: &Loop, prompt: &Prompt) -> String {
-    let written = if prompt.text.is_empty() { &subject.contract.job } else { &prompt.text };
+fn words(definition: &Loop, prompt: &Prompt) -> String {
+    let written = if prompt.text.is_empty() { &definition.contract.job } else { &prompt.text };
     let blocks = written.split("\n\n").map(|block| markdown::reading(block).trim().to_string());
     text::clip(blocks.collect::<Vec<_>>().join("\n\n").trim(), 3000)
 }
@@ -28,8 +27,8 @@ impl Job for Reminder {
         "leaves a card with its text".into()
     }
 
-    fn check(&self, _workspace: &Workspace, subject: &Loop) -> Vec<(Key, Error)> {
-        let is_blank = subject.prompts().any(|prompt| words(subject, prompt).is_empty());
+    fn check(&self, _workspace: &Workspace, definition: &Loop) -> Vec<(Key, Error)> {
+        let is_blank = definition.prompts().any(|prompt| words(definition, prompt).is_empty());
         let error = Error::new("the reminder has no text").fix("Write it below the properties.");
         is_blank.then_some((Key::Builtin, error)).into_iter().collect()
     }
@@ -38,19 +37,17 @@ impl Job for Reminder {
         false
     }
 
-    fn gate(&self, run: &mut Run) -> Result<(), Stop> {
-        run.check_backlog().and_then(|()| run.gate())
+    fn gate(&self, context: &mut JobContext) -> Result<Option<Skip>, Stop> {
+        context.usual_gate()
     }
 
-    fn work(&self, run: &mut Run) -> Result<(), Stop> {
-        // A run that resumes has asked already.
-        run.gathered.outbox.questions.clear();
-        let question = words(run.subject, &run.prompt);
-        run.ask_regardless(Ask { question, options: vec!["Done".into()], key: None });
+    fn work(&self, context: &mut JobContext) -> Result<(), Stop> {
+        let question = words(context.definition, context.prompt());
+        context.ask_owner(Ask { question, options: vec!["Done".into()], key: None });
         Ok(())
     }
 
-    fn publish(&self, _run: &mut Run) -> Result<Publication> {
+    fn publish(&self, _run: &mut JobContext) -> Result<Publication> {
         Ok(Publication::default())
     }
 }

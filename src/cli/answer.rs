@@ -1,13 +1,17 @@
 //! `loopvault answer`.
 
+use super::output;
 use super::progress::Display;
 use super::report::RunJson;
 use super::serve::Log;
-use super::{Outcome, Session, output};
+use super::session::{self, CommandResult, Session};
+use crate::app::work;
+use crate::approvals;
 use crate::daemon::News;
-use crate::loops::deciding;
-use crate::loops::memory::Ledger;
-use crate::loops::work::{Found, Happening, Task};
+use crate::records::Ledger;
+use crate::sys::id::CardId;
+use crate::workspace::notice::{NoticeKind, ScanResult};
+use crate::workspace::work::Task;
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -26,37 +30,42 @@ pub struct Arguments {
     reply: String,
 }
 
-pub fn run(session: &Session, Arguments { id, choice, reply }: Arguments) -> Outcome {
-    let (workspace, mut found, mut log) = (session.open()?, Found::default(), Log::default());
-    let owner = deciding::answer(&workspace, &id, &choice, &reply)?;
+pub fn run(session: &Session, Arguments { id, choice, reply }: Arguments) -> CommandResult {
+    let workspace = session.open()?;
+    let mut found = ScanResult::default();
+    let mut log = Log::default();
+    let loop_name = approvals::answer(&workspace, &id, &choice, &reply)?;
+    let id = CardId::parse(&id);
     let loops = workspace.loops()?;
-    deciding::sweep(&workspace, &loops, &mut found)?;
-    let subject = loops.iter().find(|subject| subject.name == owner);
+    approvals::sweep(&workspace, &loops, &mut found)?;
+    let definition = loops.iter().find(|definition| definition.name == loop_name);
     let say = |text: String| {
         if !session.json {
             output::line(&text);
         }
     };
     // Other cards' actions are left to `sweep` and `serve`.
-    let record = subject
-        .and_then(|subject| Some(Ledger::load(&workspace.vault, subject).ok()?.issued(&id)?.id.clone()));
-    let tasks = [Some(Task::Execute { card: id.clone() }), record.map(|record| Task::Revise { record })];
+    // The sweep has reported a ledger that cannot be read.
+    let ledger = definition.and_then(|definition| Ledger::load(&workspace.vault, definition).ok());
+    let record =
+        ledger.as_ref().zip(id.as_ref()).and_then(|(ledger, id)| ledger.issued(id)).map(|row| row.id.clone());
+    let tasks = [id.clone().map(|card| Task::Execute { card }), record.map(|record| Task::Revise { record })];
     let mut is_refused = false;
-    for notice in found.notices.into_iter().filter(|notice| notice.owner.as_ref() == Some(&owner)) {
-        is_refused |=
-            notice.card.as_ref() == Some(&id) && matches!(notice.kind, Happening::Void | Happening::Unclear);
+    for notice in found.notices.into_iter().filter(|notice| notice.loop_name.as_ref() == Some(&loop_name)) {
+        is_refused |= notice.card == id && matches!(notice.kind, NoticeKind::Void | NoticeKind::Unclear);
         say(log.add(News::Notice(notice)));
     }
     for work in found.work.iter().filter(|work| tasks.contains(&Some(work.task.clone()))) {
         let mut display = Display::new(session.json);
-        let report = work.perform(&workspace, &mut |progress| display.show(progress))?;
+        let report =
+            work::perform(&workspace, session.builtins, work, &mut |progress| display.show(progress))?;
         drop(display);
         say(report.map_or(
             "Ticked. The loop is busy, so `serve` or the next `sweep` takes it from here.".into(),
             |report| log.add_run(RunJson::new(&report)),
         ));
     }
-    super::follow_up(&workspace);
+    session::follow_up(&workspace);
     if session.json {
         output::json(&log);
     }

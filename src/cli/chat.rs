@@ -8,9 +8,9 @@ use serde_json::json;
 
 use super::output::{self, BAD, FAINT, WARN};
 use super::progress::Display;
-use super::{Outcome, Session};
-use crate::loops::running::Chat;
-use crate::loops::templates::ASSISTANT;
+use super::session::{CommandResult, Session};
+use crate::contract::ASSISTANT;
+use crate::run::Chat;
 use crate::sys::status::Status;
 use crate::sys::{Context, interrupt};
 use crate::tools::Consent;
@@ -27,14 +27,14 @@ pub struct Arguments {
     continues: bool,
 }
 
-pub fn run(session: &Session, Arguments { message, name, continues }: Arguments) -> Outcome {
+pub fn run(session: &Session, Arguments { message, name, continues }: Arguments) -> CommandResult {
     let workspace = session.open()?;
-    let subject = workspace
+    let definition = workspace
         .find_loop(name.as_deref().unwrap_or(ASSISTANT))
         .map_err(|error| if name.is_none() { error.fix("`loopvault init` makes it.") } else { error })?;
     let at_terminal = std::io::stdin().is_terminal();
     let mut chat =
-        Chat::open(&workspace, &subject, continues, at_terminal.then(|| Box::new(ask) as Consent))?;
+        Chat::open(&workspace, &definition, continues, at_terminal.then(|| Box::new(ask) as Consent))?;
     interrupt::catch()?;
     if let Some(message) = message {
         return Ok(turn(session, &mut chat, &message));
@@ -42,10 +42,15 @@ pub fn run(session: &Session, Arguments { message, name, continues }: Arguments)
     if at_terminal {
         output::aside(&output::paint(
             FAINT,
-            &format!("{} on {}. Ctrl-C stops a turn, and Ctrl-D ends the chat.", subject.name, chat.model()),
+            &format!(
+                "{} on {}. Ctrl-C stops a turn, and Ctrl-D ends the chat.",
+                definition.name,
+                chat.model()
+            ),
         ));
     }
-    let (mut editor, mut is_fine) = (editor().about("terminal", "read from it")?, true);
+    let mut editor = editor().about("terminal", "read from it")?;
+    let mut is_fine = true;
     loop {
         match editor.readline(if at_terminal { "> " } else { "" }) {
             Ok(message) if message.trim().is_empty() => {}
@@ -76,7 +81,7 @@ fn turn(session: &Session, chat: &mut Chat, message: &str) -> bool {
     let (reply, usage) = chat.turn(message, &mut |progress| display.show(progress));
     drop(display);
     let (status, error) =
-        reply.as_ref().map_or_else(|stop| (stop.status, Some(&stop.error)), |_| (Status::Ok, None));
+        reply.as_ref().map_or_else(|stop| (stop.status(), Some(&stop.error)), |_| (Status::Ok, None));
     if session.json {
         let reason = error.map(|error| error.summary());
         output::json(

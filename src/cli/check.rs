@@ -3,14 +3,15 @@
 use serde_json::json;
 
 use super::output::{self, BAD, GOOD, STRONG, WARN};
-use super::{Outcome, Session};
-use crate::loops::Workspace;
-use crate::loops::define::check::{self, Explanation};
-use crate::loops::define::settings;
-use crate::loops::reporting::notify;
-use crate::loops::upkeep::git;
+use super::session::{CommandResult, Session};
+use crate::app::check::{self, Explanation};
+use crate::app::maintenance::git;
+use crate::approvals;
+use crate::contract::settings;
+use crate::notify::delivery;
 use crate::sys::notify::Message;
 use crate::sys::{Error, Result, clock, text};
+use crate::workspace::Workspace;
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -32,7 +33,7 @@ struct Findings {
     notified: Vec<String>,
 }
 
-pub fn run(session: &Session, Arguments { name, notify }: Arguments) -> Outcome {
+pub fn run(session: &Session, Arguments { name, notify }: Arguments) -> CommandResult {
     let findings = match examine(session, name.as_deref(), notify) {
         Err(error) if !error.usage => Findings { problems: vec![error], ..Findings::default() },
         findings => findings?,
@@ -43,8 +44,8 @@ pub fn run(session: &Session, Arguments { name, notify }: Arguments) -> Outcome 
             all
         })
     };
-    let (problems, warnings) =
-        (all(&findings.problems, |it| &it.problems), all(&findings.warnings, |it| &it.warnings));
+    let problems = all(&findings.problems, |it| &it.problems);
+    let warnings = all(&findings.warnings, |it| &it.warnings);
     if session.json {
         let loops = findings.loops.iter().map(|it| {
             let next: Vec<_> = it.next.iter().map(|(slot, zone)| clock::zoned(*slot, zone)).collect();
@@ -89,13 +90,16 @@ fn examine(session: &Session, name: Option<&str>, notify: bool) -> Result<Findin
     let loops =
         name.map_or_else(|| workspace.loops(), |name| workspace.find_loop(name).map(|only| vec![only]))?;
     let mut findings = Findings {
-        loops: loops.iter().map(|subject| check::explain(&workspace, subject)).collect(),
+        loops: loops
+            .iter()
+            .map(|definition| check::explain(&workspace, session.builtins, definition))
+            .collect(),
         // Every loop has the settings' problems among its own.
         problems: if loops.is_empty() { workspace.settings.problems.clone() } else { vec![] },
         warnings: [workspace.settings.warnings.clone(), workspace.inbox().scan()?.problems].concat(),
         notified: vec![],
     };
-    findings.warnings.extend(crate::loops::deciding::requests::problems(&workspace)?);
+    findings.warnings.extend(approvals::ticket_problems(&workspace)?);
     findings.problems.extend(git::problem(&workspace));
     findings
         .problems
@@ -113,7 +117,7 @@ fn send_tests(workspace: &Workspace, findings: &mut Findings) {
         title: "A test from loopvault".into(),
         text: format!("Notifications from {} arrive. The link opens your settings note.", config.machine()),
         path: Some(settings::FILE.into()),
-        owner: None,
+        loop_name: None,
     };
     let wrong = |message: String, fix: String| Error::new(message).file(config.path.display()).fix(fix);
     if config.notify.is_empty() {
@@ -123,7 +127,7 @@ fn send_tests(workspace: &Workspace, findings: &mut Findings) {
         ));
     }
     for target in config.notify.keys() {
-        match notify::send(config, workspace.vault.root(), target, &message) {
+        match delivery::send(config, workspace.vault.root(), target, &message) {
             Ok(()) => findings.notified.push(target.clone()),
             Err(failure) => findings.problems.push(wrong(
                 format!("the test to {target} was not delivered: {} {}", failure.why, failure.detail)

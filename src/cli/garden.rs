@@ -7,12 +7,12 @@ use indicatif::{ProgressBar, ProgressStyle};
 use serde_json::json;
 
 use super::output::{self, BAD, FAINT, GOOD, STRONG, WARN};
-use super::{Outcome, Session};
+use super::session::{CommandResult, Session};
 use crate::builtin::garden::{self, Finding, Garden, Kind, Options};
-use crate::loops::Workspace;
 use crate::sys::config::Config;
 use crate::sys::{Error, text};
 use crate::vault::Vault;
+use crate::workspace::Workspace;
 
 const LISTED: usize = 10;
 
@@ -25,10 +25,12 @@ pub struct Arguments {
     all: bool,
 }
 
-pub fn run(session: &Session, Arguments { path, all }: Arguments) -> Outcome {
+pub fn run(session: &Session, Arguments { path, all }: Arguments) -> CommandResult {
     let here = PathBuf::from(".obsidian").is_dir().then(|| ".".into());
-    let usual = || Workspace::find(None, &Config::load().unwrap_or_default());
-    let root = path.or(session.vault.clone()).or(here).or_else(usual).unwrap_or(".".into());
+    let root = match path.or(session.vault.clone()).or(here) {
+        Some(root) => root,
+        None => Workspace::find(None, &Config::load()?).unwrap_or(".".into()),
+    };
     if !root.is_dir() {
         return Err(Error::usage("this is not a folder")
             .file(root.display())
@@ -37,7 +39,8 @@ pub fn run(session: &Session, Arguments { path, all }: Arguments) -> Outcome {
     let (vault, folder) = garden::enclosing(Vault::at(&root)?);
     let style = ProgressStyle::with_template("Reading {pos} of {len} files {wide_bar}")
         .unwrap_or(ProgressStyle::default_bar());
-    let (bar, start) = (ProgressBar::no_length().with_style(style), Instant::now());
+    let bar = ProgressBar::no_length().with_style(style);
+    let start = Instant::now();
     let garden = garden::survey(&vault, &Options::of(&vault)?.within(folder), &|done, total| {
         if done % 256 == 0 && start.elapsed() > Duration::from_millis(500) {
             bar.set_length(total as u64);

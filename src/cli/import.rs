@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use super::output::{self, FAINT, GOOD, STRONG, WARN};
-use super::{Outcome, Session};
+use super::session::{CommandResult, Session};
 use crate::import::{self, Account, Fate, Report};
 use crate::sys::text;
 
@@ -26,7 +26,10 @@ enum From {
     },
 }
 
-pub fn run(session: &Session, Arguments { from: From::Openclaw { path, dry_run } }: Arguments) -> Outcome {
+pub fn run(
+    session: &Session,
+    Arguments { from: From::Openclaw { path, dry_run } }: Arguments,
+) -> CommandResult {
     let workspace = session.open()?;
     let report = import::openclaw(&workspace, path.as_deref(), dry_run)?;
     if session.json {
@@ -62,7 +65,8 @@ fn account(job: &Account) {
 
 fn summary(report: &Report, config: &std::path::Path) {
     let count = |fate| report.jobs.iter().filter(|job| job.status == fate).count();
-    let (new, all) = (count(Fate::Imported) + count(Fate::Attached), report.jobs.len());
+    let new = count(Fate::Imported) + count(Fate::Attached);
+    let all = report.jobs.len();
     output::line(&output::safe(&format!(
         "\n{} in {}: {new} new, {} here already, {} left out.",
         text::count(all, "job"),

@@ -3,34 +3,34 @@
 use serde_json::json;
 
 use super::output::{self, FAINT, WARN};
-use super::{Outcome, Session};
+use super::session::{CommandResult, Session};
+use crate::approvals;
 use crate::inbox::Reading;
-use crate::loops::deciding;
 
-pub fn run(session: &Session) -> Outcome {
+pub fn run(session: &Session) -> CommandResult {
     let workspace = session.open()?;
-    let (piles, problems) = deciding::pending(&workspace, &workspace.loops()?)?;
+    let (cards, problems) = approvals::pending(&workspace, &workspace.loops()?)?;
     if session.json {
-        let cards = piles.iter().map(|pile| pile.card());
-        let cards = cards.map(|card| json!({"id": card.id, "kind": card.kind, "loop": card.owner, "title": card.title(), "path": card.note.path}));
+        let cards = cards.iter().map(|copies| copies.card());
+        let cards = cards.map(|card| json!({"id": card.id, "kind": card.kind, "loop": card.loop_name, "title": card.title(), "path": card.note.path}));
         output::json(&json!({"cards": cards.collect::<Vec<_>>(), "warnings": problems}));
         return Ok(true);
     }
     problems.iter().for_each(|problem| output::aside(&output::problem("warning", WARN, problem)));
-    if piles.is_empty() {
+    if cards.is_empty() {
         output::line("Nothing waits for you.");
         return Ok(true);
     }
-    let rows = piles.iter().map(|pile| {
-        let state = match pile.reading() {
+    let rows = cards.iter().map(|copies| {
+        let state = match copies.reading() {
             Reading::Blank => String::new(),
             Reading::Unclear(why) => format!("\n(no decision: {why})"),
             Reading::Answered(answer) => {
-                format!("\n({} is ticked, and not yet swept)", pile.card().label(answer.choice))
+                format!("\n({} is ticked, and not yet swept)", copies.card().label(answer.choice))
             }
         };
-        let card = pile.card();
-        vec![card.id.clone(), card.kind.name().to_string(), card.owner.clone(), card.title() + &state]
+        let card = copies.card();
+        vec![card.id.to_string(), card.kind.name().to_string(), card.loop_name.clone(), card.title() + &state]
     });
     output::line(&output::table(&["Id", "Kind", "Loop", "Title"], rows));
     output::line(&output::paint(

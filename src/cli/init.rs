@@ -5,14 +5,15 @@ use std::path::PathBuf;
 use serde_json::json;
 
 use super::output::{self, GOOD, WARN};
-use super::{Outcome, Session};
+use super::session::{CommandResult, Session};
 use crate::agent::Model;
-use crate::loops::define::keys::Key;
-use crate::loops::define::settings;
-use crate::loops::setup::{self, Setup};
-use crate::loops::{Workspace, templates};
+use crate::app::setup::{self, Setup};
+use crate::app::templates;
+use crate::contract::keys::Key;
+use crate::contract::settings;
 use crate::sys::Error;
 use crate::sys::config::Config;
+use crate::workspace::Workspace;
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -24,7 +25,7 @@ pub struct Arguments {
     model: Option<String>,
 }
 
-pub fn run(session: &Session, Arguments { path, model }: Arguments) -> Outcome {
+pub fn run(session: &Session, Arguments { path, model }: Arguments) -> CommandResult {
     // The config's vault is no candidate: `init` in a new folder means that folder.
     let path = Workspace::find(path.as_deref().or(session.vault.as_deref()), &Config::default())
         .unwrap_or_else(|| ".".into());
@@ -32,7 +33,7 @@ pub fn run(session: &Session, Arguments { path, model }: Arguments) -> Outcome {
         setup::init(&path, model.as_deref())?;
     let workspace = Workspace::open(Some(vault.root()), session.builtins)?;
     let is_first = created.iter().any(|path| path == settings::FILE);
-    created.extend(templates::furnish(&workspace, is_first)?);
+    created.extend(templates::add_starter_notes(&workspace, is_first)?);
     let name = settings.values.text(Key::Model);
     let missing = || {
         let keys = "ANTHROPIC_API_KEY, OPENAI_API_KEY, GEMINI_API_KEY or OPENROUTER_API_KEY";

@@ -1,13 +1,15 @@
 //! The command line: a file for each command, and the only code that prints.
 
+mod agent_api;
 mod answer;
 mod chat;
 mod check;
-mod desk;
+
 mod garden;
 mod import;
 mod inbox;
 mod init;
+mod logging;
 mod manual;
 mod monitor;
 mod new;
@@ -18,8 +20,10 @@ mod progress;
 mod reference;
 mod report;
 mod run;
+mod run_log;
 mod serve;
 mod service;
+mod session;
 mod show;
 mod skills;
 mod status;
@@ -28,13 +32,12 @@ mod undo;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, Parser, Subcommand};
 
-use crate::daemon;
-use crate::loops::builtins::Builtins;
-use crate::loops::{Workspace, upkeep};
-use crate::mcp;
-use crate::sys::{Result, clock, config, sandbox};
+use crate::run::Builtins;
+use crate::sys::{clock, env, sandbox};
+use crate::{daemon, mcp};
+use session::Session;
 
 /// Scheduled LLM agent loops whose state is Markdown in an Obsidian vault.
 #[derive(Parser)]
@@ -46,6 +49,9 @@ struct Cli {
     /// Print JSON instead of text
     #[arg(long, global = true, help_heading = "Global options")]
     json: bool,
+    /// Explain each decision on standard error; RUST_LOG does the same for chosen modules
+    #[arg(long, global = true, help_heading = "Global options")]
+    verbose: bool,
     #[command(subcommand)]
     command: Command,
 }
@@ -64,7 +70,7 @@ enum Command {
     Run(run::Arguments),
     /// List the cards that wait for you
     Inbox,
-    /// Print a card, a record or a run's receipt
+    /// Print a card, a record or a run's receipt or log
     Show(show::Arguments),
     /// Answer a card, and do what follows from it
     Answer(answer::Arguments),
@@ -85,13 +91,13 @@ enum Command {
     /// Put back what a run changed in your notes
     Undo(undo::Arguments),
     /// Ask the owner a question, and print its id at once
-    Ask(desk::AskArguments),
+    Ask(agent_api::AskArguments),
     /// Print the answer to a question; exit 3 if there is none yet
-    Collect(desk::CollectArguments),
+    Collect(agent_api::CollectArguments),
     /// File a report, or commands for the owner to run
-    Report(desk::ReportArguments),
+    Report(agent_api::ReportArguments),
     /// Leave a note for the next session, or read the last one
-    Handoff(desk::HandoffArguments),
+    Handoff(agent_api::HandoffArguments),
     /// Serve ask, collect, report and handoff as MCP tools on standard streams
     Mcp,
     /// Score a vault's hygiene and list what lowers it. Needs no set-up, and writes nothing
@@ -109,8 +115,8 @@ enum Command {
     ManPages { folder: PathBuf },
     #[command(name = daemon::WORKER_COMMAND, hide = true)]
     Worker { work: String },
-    #[command(name = daemon::LOOK_COMMAND, hide = true)]
-    Look,
+    #[command(name = daemon::SCAN_COMMAND, hide = true)]
+    Scan,
     #[command(name = sandbox::HELPER_COMMAND, hide = true)]
     Sandbox,
     #[command(name = mcp::BRIDGE_COMMAND, hide = true)]
@@ -120,34 +126,12 @@ enum Command {
 /// The exit status of `collect` while a question is pending.
 const NOT_ANSWERED: u8 = 3;
 
-/// What every command is given.
-struct Session {
-    vault: Option<PathBuf>,
-    json: bool,
-    builtins: &'static Builtins,
-}
-
-impl Session {
-    fn open(&self) -> Result<Workspace> {
-        Workspace::open(self.vault.as_deref(), self.builtins)
-    }
-}
-
-/// Notifications and git, after a command that wrote in the vault. Neither changes its outcome.
-fn follow_up(workspace: &Workspace) {
-    upkeep::follow_up(workspace)
-        .iter()
-        .for_each(|problem| output::aside(&output::problem("warning", output::WARN, problem)));
-}
-
-/// A command gives whether all was well.
-type Outcome = Result<bool>;
-
 pub fn main(builtins: &'static Builtins) -> ExitCode {
-    let Cli { vault, json, command } = Cli::parse();
-    let json = json || matches!(command, Command::Worker { .. } | Command::Look);
+    let Cli { vault, json, verbose, command } = Cli::parse();
+    logging::start(verbose);
+    let json = json || matches!(command, Command::Worker { .. } | Command::Scan);
     let session = Session {
-        vault: vault.or(config::variable("LOOPVAULT_VAULT").map(|path| config::expand(&path))),
+        vault: vault.or(env::variable("LOOPVAULT_VAULT").map(|path| env::expand(&path))),
         json,
         builtins,
     };
@@ -170,19 +154,19 @@ pub fn main(builtins: &'static Builtins) -> ExitCode {
         Command::Pause(arguments) => pause::run(&session, arguments, true),
         Command::Unpause(arguments) => pause::run(&session, arguments, false),
         Command::Undo(arguments) => undo::run(&session, arguments),
-        Command::Ask(arguments) => desk::ask(&session, arguments),
-        Command::Collect(arguments) => desk::collect(&session, arguments),
-        Command::Report(arguments) => desk::report(&session, arguments),
-        Command::Handoff(arguments) => desk::handoff(&session, arguments),
-        Command::Mcp => desk::mcp(&session),
+        Command::Ask(arguments) => agent_api::ask(&session, arguments),
+        Command::Collect(arguments) => agent_api::collect(&session, arguments),
+        Command::Report(arguments) => agent_api::report(&session, arguments),
+        Command::Handoff(arguments) => agent_api::handoff(&session, arguments),
+        Command::Mcp => agent_api::mcp(&session),
         Command::Garden(arguments) => garden::run(&session, arguments),
         Command::Skills => skills::run(&session),
         Command::Sandbox => Err(sandbox::enter()),
         Command::Bridge { socket } => mcp::bridge(&socket).map(|()| true),
         Command::Worker { work } => serve::worker(&session, &work),
-        Command::Look => daemon::look_for_parent(&session.open()?, output::json).map(|()| true),
-        Command::Completions { shell } => manual::completions(shell),
-        Command::ManPages { folder } => manual::pages(&folder),
+        Command::Scan => daemon::scan_for_parent(&session.open()?, output::json).map(|()| true),
+        Command::Completions { shell } => manual::completions(&Cli::command(), shell),
+        Command::ManPages { folder } => manual::pages(&Cli::command(), &folder),
     });
     match outcome {
         Ok(fine) => ExitCode::from(if fine { 0 } else { not_fine }),

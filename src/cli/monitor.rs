@@ -3,16 +3,16 @@
 use serde_json::json;
 
 use super::output::{self, BAD, GOOD, WARN};
-use super::{Outcome, Session};
-use crate::loops::reporting::monitor::{self, Verdict};
+use super::session::{CommandResult, Session};
+use crate::status::monitor::{self, MonitorReport};
 use crate::sys::clock;
 
-pub fn run(session: &Session) -> Outcome {
-    let Verdict { overdue, recovered, has_just_woken, warnings } =
-        monitor::look(session.vault.as_deref(), session.builtins)?;
+pub fn run(session: &Session) -> CommandResult {
+    let MonitorReport { overdue, recovered, has_just_woken, warnings } =
+        monitor::check(session.vault.as_deref(), session.builtins)?;
     if session.json {
         let listed = overdue.iter().map(|(it, is_new)| {
-            json!({"machine": it.machine, "loop": it.owner, "since": it.since.map(clock::utc), "title": it.title, "reason": it.error.summary(), "new": is_new})
+            json!({"machine": it.machine, "loop": it.loop_name, "since": it.since.map(clock::utc), "title": it.title, "reason": it.error.summary(), "new": is_new})
         });
         output::json(
             &json!({"overdue": listed.collect::<Vec<_>>(), "recovered": recovered, "just_woke": has_just_woken, "warnings": warnings}),

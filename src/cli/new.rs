@@ -4,8 +4,8 @@ use clap::builder::{PossibleValue, PossibleValuesParser};
 use serde_json::json;
 
 use super::output::{self, GOOD};
-use super::{Outcome, Session};
-use crate::loops::templates::{self, TEMPLATES};
+use super::session::{CommandResult, Session};
+use crate::app::templates::{self, TEMPLATES};
 use crate::vault::names;
 
 #[derive(clap::Args)]
@@ -17,7 +17,7 @@ pub struct Arguments {
     template: Option<String>,
 }
 
-pub fn run(session: &Session, Arguments { name, template }: Arguments) -> Outcome {
+pub fn run(session: &Session, Arguments { name, template }: Arguments) -> CommandResult {
     let created = templates::create(&session.open()?, &name, template.as_deref())?;
     let name = names::unnumbered(&name);
     if session.json {

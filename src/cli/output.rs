@@ -40,7 +40,10 @@ pub fn aside(text: &str) {
 }
 
 pub fn json(value: &impl Serialize) {
-    let _ = writeln!(std::io::stdout(), "{}", serde_json::to_string(value).unwrap_or_default());
+    let failed = |cause: serde_json::Error| {
+        serde_json::json!({"error": Error::new(format!("cannot write JSON: {cause}"))}).to_string()
+    };
+    let _ = writeln!(std::io::stdout(), "{}", serde_json::to_string(value).unwrap_or_else(failed));
 }
 
 pub fn problem(label: &str, style: Style, error: &Error) -> String {

@@ -2,10 +2,11 @@
 
 use serde_json::json;
 
-use super::{Outcome, Session, output};
-use crate::loops::define::Loop;
-use crate::loops::define::keys::Key;
-use crate::loops::upkeep::pause;
+use super::output;
+use super::session::{self, CommandResult, Session};
+use crate::app::maintenance::pause;
+use crate::contract::Loop;
+use crate::contract::keys::Key;
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -14,11 +15,11 @@ pub struct Arguments {
     name: Option<String>,
 }
 
-pub fn run(session: &Session, Arguments { name }: Arguments, is_paused: bool) -> Outcome {
+pub fn run(session: &Session, Arguments { name }: Arguments, is_paused: bool) -> CommandResult {
     let workspace = session.open()?;
-    let subject = name.map(|name| workspace.find_loop(&name)).transpose()?;
-    let changed = pause::set(&workspace, subject.as_ref(), is_paused)?;
-    super::follow_up(&workspace);
+    let definition = name.map(|name| workspace.find_loop(&name)).transpose()?;
+    let changed = pause::set(&workspace, definition.as_ref(), is_paused)?;
+    session::follow_up(&workspace);
     let workspace = session.open()?;
     let is_held = |it: &&Loop| it.prompts().any(|prompt| prompt.values.is_on(Key::Paused));
     let loops = workspace.loops()?;
@@ -27,7 +28,7 @@ pub fn run(session: &Session, Arguments { name }: Arguments, is_paused: bool) ->
         output::json(&json!({"changed": changed, "paused": paused}));
         return Ok(true);
     }
-    output::line(&output::safe(&match (subject.map(|subject| subject.name), is_paused) {
+    output::line(&output::safe(&match (definition.map(|definition| definition.name), is_paused) {
         (Some(name), true) => format!("{name} is paused. Ticks on its cards still count."),
         (None, true) => "Every loop is paused. Ticks on cards still count.".to_string(),
         (Some(name), false) if paused.contains(&name.as_str()) => {

@@ -6,8 +6,8 @@ use std::time::Duration;
 use indicatif::{ProgressBar, ProgressStyle};
 
 use super::output::{self, BAD, FAINT, GOOD, WARN};
-use crate::agent::{Call, Event};
-use crate::loops::running::Progress;
+use crate::agent::{AgentEvent, Call};
+use crate::run::Progress;
 use crate::sys::text;
 
 pub struct Display {
@@ -49,8 +49,8 @@ impl Display {
     pub fn show(&mut self, progress: Progress) {
         if let Some(is_mid_line) = &mut self.streaming {
             match &progress {
-                Progress::Agent(Event::Text("")) if *is_mid_line => return,
-                Progress::Agent(Event::Text(piece)) if !piece.is_empty() => {
+                Progress::Agent(AgentEvent::Text("")) if *is_mid_line => return,
+                Progress::Agent(AgentEvent::Text(piece)) if !piece.is_empty() => {
                     self.spinner.take().iter().for_each(ProgressBar::finish_and_clear);
                     *is_mid_line = true;
                     return output::piece(&output::safe(piece));
@@ -61,10 +61,10 @@ impl Display {
         }
         // A call may ask the owner something, and the spinner would write over the question.
         match (&progress, self.streaming) {
-            (Progress::Agent(Event::Calling(_)), Some(_)) => {
+            (Progress::Agent(AgentEvent::Calling(_)), Some(_)) => {
                 self.spinner.take().iter().for_each(ProgressBar::finish_and_clear)
             }
-            (Progress::Agent(Event::Asking { .. }), Some(_)) if self.spinner.is_none() => {
+            (Progress::Agent(AgentEvent::Asking { .. }), Some(_)) if self.spinner.is_none() => {
                 self.spinner = Self::new(false).spinner.take()
             }
             _ => {}
@@ -74,24 +74,24 @@ impl Display {
                 self.step = if step == "result" { String::new() } else { format!("{step}: ") };
                 self.doing("running");
             }
-            Progress::Agent(Event::Asking { model }) => {
+            Progress::Agent(AgentEvent::Asking { model }) => {
                 (self.model, self.tail) = (model.to_string(), String::new());
                 self.doing(&format!("{model} is reading"));
             }
-            Progress::Agent(Event::Text(piece)) => {
+            Progress::Agent(AgentEvent::Text(piece)) => {
                 self.tail += piece;
                 self.tail.drain(..self.tail.ceil_char_boundary(self.tail.len().saturating_sub(40)));
                 self.doing(&format!("{} is writing {}", self.model, text::one_line(&self.tail)));
             }
-            Progress::Agent(Event::Calling(call)) => self.doing(&describe(call)),
-            Progress::Agent(Event::Called(call, Ok(_))) => {
+            Progress::Agent(AgentEvent::Calling(call)) => self.doing(&describe(call)),
+            Progress::Agent(AgentEvent::Called(call, Ok(_))) => {
                 self.keep(&format!("  {} {}", output::paint(GOOD, "✓"), describe(call)))
             }
-            Progress::Agent(Event::Called(call, Err(why))) => {
+            Progress::Agent(AgentEvent::Called(call, Err(why))) => {
                 let why = output::paint(FAINT, &text::clip(&text::one_line(why), 200));
                 self.keep(&format!("  {} {}\n    {why}", output::paint(BAD, "✗"), describe(call)));
             }
-            Progress::Agent(Event::Note(note)) => {
+            Progress::Agent(AgentEvent::Note(note)) => {
                 self.keep(&format!("  {} {}", output::paint(WARN, "!"), output::safe(note)))
             }
         }
@@ -121,10 +121,6 @@ impl Drop for Display {
     }
 }
 
-/// The tool, and the argument that says most about the call.
 fn describe(call: &Call) -> String {
-    let argument =
-        call.arguments.get("title").or(call.arguments.get("path")).or(call.arguments.values().next());
-    let words = format!("{} {}", call.name, argument.and_then(|value| value.as_str()).unwrap_or_default());
-    output::safe(&text::clip(&text::one_line(&words), 100))
+    output::safe(&text::clip(&call.summary(), 100))
 }

@@ -3,8 +3,8 @@
 use clap::CommandFactory;
 
 use super::Cli;
-use crate::loops::define::keys::{Place, TABLE};
-use crate::loops::templates::TEMPLATES;
+use crate::app::templates::TEMPLATES;
+use crate::contract::keys::{Scope, TABLE};
 
 const PAGE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/docs/reference.md");
 
@@ -24,7 +24,7 @@ fn commands(command: &clap::Command) -> String {
     shown.map(section).collect()
 }
 
-fn keys(place: Place) -> String {
+fn keys(place: Scope) -> String {
     let rows = TABLE.iter().filter(|row| row.place == place).map(|row| {
         let default = if row.default.is_empty() { String::new() } else { format!("`{}`", row.default) };
         format!("| `{}` | {} | {default} | {} |\n", row.name, row.kind.wanted(), row.help)
@@ -48,9 +48,9 @@ fn page() -> String {
          ## Contract keys\n\nThese count only in `LOOP.md`.\n\n{}",
         arguments(&cli),
         commands(&cli),
-        keys(Place::Setting),
-        keys(Place::Knob),
-        keys(Place::Contract),
+        keys(Scope::Setting),
+        keys(Scope::Knob),
+        keys(Scope::Contract),
     )
 }
 

@@ -3,21 +3,22 @@
 use serde::{Deserialize, Serialize};
 
 use super::output::{self, BAD, FAINT, GOOD, WARN};
-use crate::loops::running::Report;
-use crate::sys::status::Status;
+use crate::run::RunReport;
+use crate::sys::id::{CardId, RunId};
+use crate::sys::status::{RunKind, Status};
 use crate::sys::text;
 
 #[derive(Serialize, Deserialize)]
 pub struct RunJson {
-    pub run: Option<String>,
+    pub run: Option<RunId>,
     #[serde(rename = "loop")]
-    pub owner: String,
-    pub kind: String,
+    pub loop_name: String,
+    pub kind: RunKind,
     pub status: Status,
     pub reason: Option<String>,
     pub fix: Option<String>,
-    pub cards: Vec<String>,
-    pub alert: Option<String>,
+    pub cards: Vec<CardId>,
+    pub alert: Option<CardId>,
     pub receipt: Option<String>,
     pub remarks: Vec<String>,
     pub tokens: u64,
@@ -31,11 +32,11 @@ pub struct RunJson {
 }
 
 impl RunJson {
-    pub fn new(report: &Report) -> Self {
+    pub fn new(report: &RunReport) -> Self {
         Self {
             run: report.run.clone(),
-            owner: report.owner.clone(),
-            kind: report.purpose.name().to_string(),
+            loop_name: report.loop_name.clone(),
+            kind: report.kind,
             status: report.status,
             reason: report.error.as_ref().map(|error| error.summary()),
             fix: report.error.as_ref().and_then(|error| error.fix.clone()),
@@ -64,7 +65,7 @@ impl RunJson {
             Status::Failed | Status::Blocked => BAD,
         };
         let facts = [
-            (self.kind != "run").then(|| self.kind.clone()),
+            (self.kind != RunKind::Run).then(|| self.kind.name().to_string()),
             self.would_write.as_ref().map(|_| "dry run".to_string()),
             (!self.cards.is_empty()).then(|| text::count(self.cards.len(), "card")),
             (self.tokens > 0).then(|| format!("{} tokens", self.tokens)),
@@ -74,7 +75,7 @@ impl RunJson {
         let mut text = format!(
             "{} {}",
             output::paint(style, self.status.name()),
-            output::safe(self.run.as_ref().unwrap_or(&self.owner))
+            output::safe(self.run.as_deref().unwrap_or(&self.loop_name))
         );
         if !facts.is_empty() {
             text += &output::paint(FAINT, &format!(" ({facts})"));

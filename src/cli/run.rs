@@ -3,10 +3,12 @@
 use super::output::{self, FAINT, STRONG};
 use super::progress::Display;
 use super::report::RunJson;
-use super::{Outcome, Session};
-use crate::loops::running::{self, Report, Start};
-use crate::sys::status::Status;
-use crate::sys::{Error, Result, interrupt, text};
+use super::session::{self, CommandResult, Session};
+use crate::app::work;
+use crate::run::{RunReport, Trigger};
+use crate::sys::status::{RunKind, Status};
+use crate::sys::stop::{Outcome, Skip, Stop};
+use crate::sys::{Result, interrupt, text};
 use crate::vault::{Change, Note};
 
 #[derive(clap::Args)]
@@ -25,9 +27,11 @@ pub struct Arguments {
     dry_run: bool,
 }
 
-pub fn run(session: &Session, arguments: Arguments) -> Outcome {
+pub fn run(session: &Session, arguments: Arguments) -> CommandResult {
     let report = match start(session, &arguments) {
-        Err(error) if !error.usage => Report::unstarted(&arguments.name, Status::Blocked, &error),
+        Err(error) if !error.usage => {
+            RunReport::new(&arguments.name, RunKind::Run, &Outcome::Stopped(Stop::blocked(error)))
+        }
         report => report?,
     };
     if session.json {
@@ -38,34 +42,35 @@ pub fn run(session: &Session, arguments: Arguments) -> Outcome {
     Ok(report.status.is_fine())
 }
 
-fn start(session: &Session, arguments: &Arguments) -> Result<Report> {
+fn start(session: &Session, arguments: &Arguments) -> Result<RunReport> {
     let workspace = session.open()?;
-    let subject = workspace.find_loop(&arguments.name)?;
+    let definition = workspace.find_loop(&arguments.name)?;
     // A prompt note that cannot be read is the loop's problem, and the run says so.
-    let named = subject.prompt(arguments.prompt.as_deref().unwrap_or_default());
+    let named = definition.prompt(arguments.prompt.as_deref().unwrap_or_default());
     let mut prompt = named
-        .or_else(|error| if subject.problems.is_empty() { Err(error) } else { Ok(&subject.main) })?
+        .or_else(|error| if definition.problems.is_empty() { Err(error) } else { Ok(&definition.main) })?
         .clone();
     arguments.set.iter().try_for_each(|assignment| prompt.values.set(assignment))?;
     // Caught, so that a run which the owner stops is over, and does not resume.
     interrupt::catch()?;
     let mut display = Display::new(session.json);
-    let report = running::run(
+    let report = work::run_loop(
         &workspace,
-        &subject,
-        Start::Manual { prompt, dry_run: arguments.dry_run },
+        session.builtins,
+        &definition,
+        Trigger::Manual { prompt, dry_run: arguments.dry_run },
         &mut |progress| display.show(progress),
     )?;
     drop(display);
     if !arguments.dry_run && !interrupt::is_raised() {
-        super::follow_up(&workspace);
+        session::follow_up(&workspace);
     }
     Ok(report.unwrap_or_else(|| {
-        Report::unstarted(&subject.name, Status::Skipped, &Error::new("it is running already"))
+        RunReport::new(&definition.name, RunKind::Run, &Outcome::Skipped(Skip::AlreadyRunning))
     }))
 }
 
-fn print(report: &Report) {
+fn print(report: &RunReport) {
     if let Some(result) = report.result.as_ref().filter(|_| report.status == Status::Ok) {
         output::line(&format!("{}\n", output::markdown(&text::clip(result.raw(), 4000))));
     }

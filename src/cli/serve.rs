@@ -4,12 +4,13 @@ use serde::Serialize;
 
 use super::output::{self, BAD, FAINT, GOOD, WARN};
 use super::report::RunJson;
-use super::{Outcome, Session};
+use super::session::{CommandResult, Session};
+use crate::app::work;
 use crate::daemon::{self, Daemon, News};
-use crate::loops::Workspace;
-use crate::loops::define::Loop;
-use crate::loops::work::{Happening, Notice, Work};
 use crate::sys::{Error, Result, clock, interrupt, log, text};
+use crate::workspace::Workspace;
+use crate::workspace::notice::{Notice, NoticeKind};
+use crate::workspace::work::Work;
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -32,15 +33,15 @@ impl Log {
             News::Notice(notice) => notice,
             News::Finished(printed) => match serde_json::from_str::<RunJson>(&printed) {
                 Ok(run) => return self.add_run(run),
-                Err(_) => Notice { kind: Happening::Problem, owner: None, card: None, message: printed },
+                Err(_) => Notice::new(NoticeKind::Problem, None, printed),
             },
         };
         let style = match notice.kind {
-            Happening::Decided => GOOD,
-            Happening::Problem => BAD,
+            NoticeKind::Decided => GOOD,
+            NoticeKind::Problem => BAD,
             _ => WARN,
         };
-        let label = output::paint(style, &format!("{:?}", notice.kind).to_lowercase());
+        let label = output::paint(style, notice.kind.name());
         let text = format!("{label} {}", output::safe(&notice.line()));
         self.notices.push(notice);
         text
@@ -54,16 +55,17 @@ impl Log {
 
     pub fn is_fine(&self) -> bool {
         self.runs.iter().all(|run| run.status.is_fine())
-            && self.notices.iter().all(|notice| notice.kind != Happening::Problem)
+            && self.notices.iter().all(|notice| notice.kind != NoticeKind::Problem)
     }
 }
 
-pub fn run(session: &Session, arguments: Arguments) -> Outcome {
+pub fn run(session: &Session, arguments: Arguments) -> CommandResult {
     if arguments.once {
         return once(session, true);
     }
     let workspace = session.open()?;
-    let (vault, zone) = (workspace.vault.root().to_path_buf(), workspace.settings.values.zone());
+    let vault = workspace.vault.root().to_path_buf();
+    let zone = workspace.settings.values.zone();
     interrupt::catch_all()?;
     let file = workspace.journal.folder.join("serve.log");
     let keep = |text: &str| {
@@ -100,16 +102,17 @@ fn greet(workspace: &Workspace) -> Result<()> {
         workspace.config.machine()
     ));
     // One at a time, since the daemon would keep the memory that all of them took.
-    for (name, folder) in &folders {
-        if let Some(machine) = Loop::load(workspace, name, folder, &folders).runs_elsewhere(workspace) {
-            output::aside(&output::safe(&format!("{name} runs on {machine}, and not here.")));
+    for folder in &folders {
+        if let Some(machine) = workspace.load_loop(folder, &folders).runs_elsewhere() {
+            output::aside(&output::safe(&format!("{} runs on {machine}, and not here.", folder.name)));
         }
     }
     Ok(())
 }
 
-pub fn once(session: &Session, with_schedules: bool) -> Outcome {
-    let (workspace, mut log) = (session.open()?, Log::default());
+pub fn once(session: &Session, with_schedules: bool) -> CommandResult {
+    let workspace = session.open()?;
+    let mut log = Log::default();
     let tell = &mut |news| {
         let text = log.add(news);
         if !session.json {
@@ -126,11 +129,11 @@ pub fn once(session: &Session, with_schedules: bool) -> Outcome {
     Ok(log.is_fine())
 }
 
-pub fn worker(session: &Session, work: &str) -> Outcome {
+pub fn worker(session: &Session, work: &str) -> CommandResult {
     daemon::die_with_parent();
     let work: Work =
         serde_json::from_str(work).map_err(|_| Error::usage("this command is for loopvault's own use"))?;
-    let report = work.perform(&session.open()?, &mut |_| {})?;
+    let report = work::perform(&session.open()?, session.builtins, &work, &mut |_| {})?;
     report.iter().for_each(|report| output::json(&RunJson::new(report)));
     Ok(true)
 }

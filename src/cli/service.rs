@@ -3,7 +3,7 @@
 use serde_json::json;
 
 use super::output::{self, BAD, WARN};
-use super::{Outcome, Session};
+use super::session::{CommandResult, Session};
 use crate::daemon::service::{self, Part, State};
 use crate::sys::Result;
 
@@ -23,7 +23,7 @@ pub struct Arguments {
     only: Option<Part>,
 }
 
-pub fn run(session: &Session, Arguments { verb, only }: Arguments) -> Outcome {
+pub fn run(session: &Session, Arguments { verb, only }: Arguments) -> CommandResult {
     let parts =
         [Part::Daemon, Part::Monitor].into_iter().filter(|part| only.is_none_or(|only| only == *part));
     let workspace = (verb == Verb::Install).then(|| session.open()).transpose()?;

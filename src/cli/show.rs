@@ -3,21 +3,29 @@
 use serde_json::json;
 
 use super::output::{self, FAINT};
-use super::{Outcome, Session};
-use crate::loops::Workspace;
-use crate::loops::memory::{Proposal, Record};
-use crate::loops::running::receipt;
+use super::run_log;
+use super::session::{CommandResult, Session};
+use crate::records::{Record, receipt};
+use crate::sys::id::{CardId, RecordId, RunId};
 use crate::sys::{Error, Result, text};
-use crate::vault::{markdown, names};
+use crate::vault::markdown;
+use crate::workspace::Workspace;
 
 #[derive(clap::Args)]
 pub struct Arguments {
     /// A card (c-…), a record (r-…) or a run (LOOP/DATE)
     id: String,
+    /// Print what a run did in full: its prompts, requests, calls and results
+    #[arg(long)]
+    log: bool,
 }
 
-pub fn run(session: &Session, Arguments { id }: Arguments) -> Outcome {
+pub fn run(session: &Session, Arguments { id, log }: Arguments) -> CommandResult {
     let workspace = session.open()?;
+    if log {
+        return run_log::show(session, &workspace, &id).map(|()| true);
+    }
+
     let note = locate(&workspace, &id)?.map(|path| workspace.vault.note(&path)).transpose()?.flatten();
     let note = note.ok_or_else(|| {
         Error::new(format!("there is no card, record or finished run `{id}`"))
@@ -37,7 +45,7 @@ pub fn run(session: &Session, Arguments { id }: Arguments) -> Outcome {
         return Ok(true);
     }
     output::line(&output::paint(FAINT, &note.path));
-    if !id.starts_with("c-") || id.contains('/') {
+    if CardId::parse(&id).is_none() || RunId::parse(&id).is_some() {
         output::line(&output::table(&[], properties.map(|(key, value)| vec![key, value])));
     }
     output::line(&format!("\n{}", output::markdown(note.body())));
@@ -45,18 +53,19 @@ pub fn run(session: &Session, Arguments { id }: Arguments) -> Outcome {
 }
 
 fn locate(workspace: &Workspace, id: &str) -> Result<Option<String>> {
-    if id.contains('/') {
-        return Ok(Some(receipt::path(&workspace.find_loop(names::parent(id))?, id)));
+    if let Some(run) = RunId::parse(id) {
+        return Ok(Some(receipt::path(&workspace.find_loop(run.loop_name())?, &run)));
     }
-    if Proposal::is_id(id) {
+    if let Some(id) = &RecordId::parse(id) {
         return Ok(workspace
             .loops()?
             .iter()
-            .map(|subject| Record::path(subject, id))
+            .map(|definition| Record::path(definition, id))
             .find(|path| workspace.vault.exists(path)));
     }
+    let Some(id) = &CardId::parse(id) else { return Ok(None) };
     match workspace.inbox().find(id)? {
-        Some(pile) => Ok(Some(pile.card().note.path.clone())),
+        Some(copies) => Ok(Some(copies.card().note.path.clone())),
         None => workspace.inbox().filed(id),
     }
 }

@@ -3,13 +3,14 @@
 use serde_json::json;
 
 use super::output::{self, FAINT};
-use super::{Outcome, Session};
-use crate::loops::skills::{self, Skill};
+use super::session::{CommandResult, Session};
+use crate::contract::skills::{self, Skill};
 use crate::sys::text;
 
-pub fn run(session: &Session) -> Outcome {
+pub fn run(session: &Session) -> CommandResult {
     let workspace = session.open()?;
-    let skills = skills::load(&workspace, &|name| workspace.config.secrets.contains_key(name));
+    let skills =
+        skills::load(&workspace.skill_folders(), &|name| workspace.config.secrets.contains_key(name));
     let path = |skill: &Skill| {
         skill.path.strip_prefix(workspace.vault.root()).unwrap_or(&skill.path).display().to_string()
     };
@@ -37,7 +38,7 @@ pub fn run(session: &Session) -> Outcome {
     }
     let usable = skills.iter().filter(|skill| skill.unusable.is_empty()).count();
     let folders: Vec<_> =
-        skills::folders(&workspace).iter().map(|folder| folder.display().to_string()).collect();
+        workspace.skill_folders().iter().map(|folder| folder.display().to_string()).collect();
     output::line(&format!(
         "{}, {usable} usable. {}",
         text::count(skills.len(), "skill"),

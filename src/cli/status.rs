@@ -3,14 +3,15 @@
 use serde_json::{Value, json};
 
 use super::output::{self, BAD, FAINT, STRONG};
-use super::{Outcome, Session};
-use crate::loops::Workspace;
-use crate::loops::reporting::board::{self, Pulse};
-use crate::loops::reporting::overview::{self, Entry, Overview, SPAN, Standing, spending};
-use crate::sys::journal::Stage;
+use super::session::{CommandResult, Session};
+use crate::status::board::{self, MachineStatus};
+use crate::status::overview::{self, LoopStatus, Overview, RunSummary, SPAN, spending};
+use crate::sys::id::RunId;
+use crate::sys::journal::RunStage;
 use crate::sys::notify::Message;
-use crate::sys::status::Status;
+use crate::sys::status::{RunKind, Status};
 use crate::sys::{Result, clock, text};
+use crate::workspace::Workspace;
 
 const SHOWN_RUNS: usize = 20;
 const LISTED_RUNS: usize = 10_000;
@@ -22,7 +23,7 @@ pub struct Arguments {
     name: Option<String>,
 }
 
-pub fn run(session: &Session, Arguments { name }: Arguments) -> Outcome {
+pub fn run(session: &Session, Arguments { name }: Arguments) -> CommandResult {
     let workspace = session.open()?;
     match name {
         Some(name) => one(session, &workspace, &name),
@@ -31,7 +32,7 @@ pub fn run(session: &Session, Arguments { name }: Arguments) -> Outcome {
     .map(|()| true)
 }
 
-fn entry_json(entry: &Entry) -> Value {
+fn entry_json(entry: &RunSummary) -> Value {
     json!({
         "run": entry.run, "slot": entry.slot.map(clock::utc), "status": entry.stage.name(), "reason": entry.reason,
         "kind": entry.kind, "prompt": Some(&entry.prompt).filter(|name| !name.is_empty()), "time": clock::utc(entry.time),
@@ -39,21 +40,28 @@ fn entry_json(entry: &Entry) -> Value {
 }
 
 fn one(session: &Session, workspace: &Workspace, name: &str) -> Result<()> {
-    let subject = workspace.find_loop(name)?;
-    let runs = overview::history(workspace, &subject, if session.json { LISTED_RUNS } else { SHOWN_RUNS })?;
+    let definition = workspace.find_loop(name)?;
+    let mut problems = vec![];
+    let runs = overview::history(
+        workspace,
+        &definition,
+        if session.json { LISTED_RUNS } else { SHOWN_RUNS },
+        &mut problems,
+    )?;
+    problems.iter().for_each(|problem| output::aside(&output::problem("warning", output::WARN, problem)));
     let rows = runs.iter().map(|entry| {
-        let kind =
-            [&entry.kind, &entry.prompt].into_iter().filter(|word| !["", "run"].contains(&word.as_str()));
+        let kind = (entry.kind != RunKind::Run).then(|| entry.kind.name());
+        let kind = kind.into_iter().chain(Some(entry.prompt.as_str()).filter(|name| !name.is_empty()));
         let run = entry
             .run
             .iter()
-            .cloned()
+            .map(RunId::to_string)
             .chain(kind.map(|word| format!("({word})")))
             .collect::<Vec<_>>()
             .join(" ");
         let reason = text::clip(entry.reason.as_deref().unwrap_or_default(), 300);
         vec![
-            clock::local(entry.slot.unwrap_or(entry.time), &subject.values().zone()),
+            clock::local(entry.slot.unwrap_or(entry.time), &definition.values().zone()),
             entry.stage.name().to_string(),
             run,
             reason,
@@ -61,9 +69,9 @@ fn one(session: &Session, workspace: &Workspace, name: &str) -> Result<()> {
     });
     match (session.json, runs.is_empty()) {
         (true, _) => output::json(
-            &json!({"name": subject.name, "runs": runs.iter().map(entry_json).collect::<Vec<_>>()}),
+            &json!({"name": definition.name, "runs": runs.iter().map(entry_json).collect::<Vec<_>>()}),
         ),
-        (_, true) => output::line(&output::safe(&format!("{} has not run yet.", subject.name))),
+        (_, true) => output::line(&output::safe(&format!("{} has not run yet.", definition.name))),
         _ => output::line(&output::table(&["When", "Status", "Run", "Reason"], rows)),
     }
     Ok(())
@@ -71,7 +79,7 @@ fn one(session: &Session, workspace: &Workspace, name: &str) -> Result<()> {
 
 fn all(session: &Session, workspace: &Workspace) -> Result<()> {
     let it = overview::read(workspace, &workspace.loops()?, &board::notices(workspace)?)?;
-    let pulses = Pulse::all(workspace)?;
+    let pulses = MachineStatus::all(workspace)?;
     if session.json {
         output::json(&as_json(workspace, &it, &pulses)?);
         return Ok(());
@@ -80,7 +88,12 @@ fn all(session: &Session, workspace: &Workspace) -> Result<()> {
     heading(if it.waiting.is_empty() { "Nothing waits for you" } else { "Waiting for you" });
     let cards = it.waiting.iter().map(|card| {
         let remark = card.remark.iter().map(|why| format!("\n(no decision yet: {why})")).collect::<String>();
-        vec![card.id.clone(), card.kind.name().to_string(), card.owner.clone(), card.title.clone() + &remark]
+        vec![
+            card.id.to_string(),
+            card.kind.name().to_string(),
+            card.loop_name.clone(),
+            card.title.clone() + &remark,
+        ]
     });
     output::line(&if it.waiting.is_empty() { String::new() } else { output::table(&[], cards) + "\n" });
     if !it.loops.is_empty() {
@@ -96,7 +109,7 @@ fn all(session: &Session, workspace: &Workspace) -> Result<()> {
         output::line(&format!("{} {}", output::paint(BAD, "problem:"), output::safe(trouble)))
     });
     let zone = workspace.settings.values.zone();
-    for Pulse { machine, heartbeat, .. } in &pulses {
+    for MachineStatus { machine, heartbeat, .. } in &pulses {
         let is_quiet = clock::between(*heartbeat, clock::now()) > board::HEARTBEAT * 2;
         let state = if is_quiet { "has been quiet since" } else { "was last alive" };
         output::line(&output::safe(&format!("{machine} {state} {}.", clock::local(*heartbeat, &zone))));
@@ -107,35 +120,35 @@ fn all(session: &Session, workspace: &Workspace) -> Result<()> {
     Ok(())
 }
 
-fn row(standing: &Standing) -> Vec<String> {
-    let sign = |entry: &Entry| match entry.stage {
-        Stage::Ended(Status::Ok) => '✓',
-        Stage::Ended(Status::Skipped) => '·',
-        Stage::Ended(Status::Failed | Status::Blocked) => '✗',
-        Stage::Ended(_) => '○',
-        Stage::Due | Stage::Running => '…',
+fn row(loop_status: &LoopStatus) -> Vec<String> {
+    let sign = |entry: &RunSummary| match entry.stage {
+        RunStage::Ended(Status::Ok) => '✓',
+        RunStage::Ended(Status::Skipped) => '·',
+        RunStage::Ended(Status::Failed | Status::Blocked) => '✗',
+        RunStage::Ended(_) => '○',
+        RunStage::Due | RunStage::Running => '…',
     };
-    let trouble = standing.last_trouble().map(|(entry, status)| {
+    let trouble = loop_status.last_trouble().map(|(entry, status)| {
         format!("{}: {}", status.name(), text::clip(entry.reason.as_deref().unwrap_or_default(), 200))
     });
     let notes = [
-        standing.overdue.as_ref().map(|_| "overdue".to_string()),
+        loop_status.overdue.as_ref().map(|_| "overdue".to_string()),
         trouble,
-        standing.approval(),
-        spending(standing.spent),
+        loop_status.approval(),
+        spending(loop_status.spent),
     ];
-    let next = standing.outlook().trim_start_matches("next ").to_string();
+    let next = loop_status.outlook().trim_start_matches("next ").to_string();
     vec![
-        standing.name.clone(),
-        standing.runs.iter().rev().map(sign).collect(),
+        loop_status.name.clone(),
+        loop_status.runs.iter().rev().map(sign).collect(),
         next,
         notes.into_iter().flatten().collect::<Vec<_>>().join("\n"),
     ]
 }
 
-fn as_json(workspace: &Workspace, it: &Overview, pulses: &[Pulse]) -> Result<Value> {
+fn as_json(workspace: &Workspace, it: &Overview, pulses: &[MachineStatus]) -> Result<Value> {
     let cards = it.waiting.iter().map(|card| {
-        json!({"id": card.id, "kind": card.kind, "loop": card.owner, "title": card.title, "path": card.path, "remark": card.remark})
+        json!({"id": card.id, "kind": card.kind, "loop": card.loop_name, "title": card.title, "path": card.path, "remark": card.remark})
     });
     let loops = it.loops.iter().map(|it| {
         json!({
@@ -150,7 +163,7 @@ fn as_json(workspace: &Workspace, it: &Overview, pulses: &[Pulse]) -> Result<Val
     let days =
         it.days.iter().map(|(date, day)| json!({"date": date, "tokens": day.tokens, "cost": day.cost}));
     let deliveries = workspace.journal.recent_deliveries()?.into_iter().map(|it| {
-        let title = serde_json::from_str::<Message>(&it.message).unwrap_or_default().title;
+        let title = serde_json::from_str::<Message>(&it.message).map_or_else(|cause| format!("(damaged: {cause})"), |message| message.title);
         json!({"target": it.target, "time": clock::utc(it.at), "title": title, "status": it.status(), "attempts": it.attempts, "reason": it.error})
     });
     Ok(json!({

@@ -3,8 +3,8 @@
 use serde_json::json;
 
 use super::output::{self, GOOD, WARN};
-use super::{Outcome, Session};
-use crate::loops::upkeep::undo::{self, Undone};
+use super::session::{self, CommandResult, Session};
+use crate::app::maintenance::undo::{self, Undone};
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -12,10 +12,10 @@ pub struct Arguments {
     run: String,
 }
 
-pub fn run(session: &Session, Arguments { run }: Arguments) -> Outcome {
+pub fn run(session: &Session, Arguments { run }: Arguments) -> CommandResult {
     let workspace = session.open()?;
     let Undone { restored, set_aside, left } = undo::undo(&workspace, &run)?;
-    super::follow_up(&workspace);
+    session::follow_up(&workspace);
     if session.json {
         let set_aside: Vec<_> = set_aside.iter().map(|(path, to)| json!({"path": path, "to": to})).collect();
         let refused: Vec<_> =

@@ -9,6 +9,10 @@ pub mod service;
 mod timing;
 mod watch;
 
+pub use news::News;
+pub use pool::{WORKER_COMMAND, die_with_parent};
+pub use scan::{SCAN_COMMAND, scan_for_parent};
+
 use std::collections::HashSet;
 use std::path::PathBuf;
 use std::time::{Duration, Instant};
@@ -16,15 +20,12 @@ use std::time::{Duration, Instant};
 use jiff::Timestamp;
 use tracing::debug;
 
-pub use news::News;
-pub use pool::{WORKER_COMMAND, die_with_parent};
-pub use scan::{SCAN_COMMAND as LOOK_COMMAND, scan_for_parent as look_for_parent};
-
-use crate::loops::Workspace;
-use crate::loops::alert::{self, Alert, WHOLE};
-use crate::loops::builtins::Builtins;
-use crate::loops::work::{Found, Happening, Notice, Task, Work};
+use crate::notify::alert::{self, Alert};
 use crate::sys::{Error, Result, clock, interrupt};
+use crate::workspace::BuiltinRules;
+use crate::workspace::Workspace;
+use crate::workspace::notice::{Notice, NoticeKind, ScanResult};
+use crate::workspace::work::{NO_LOOP, Task, Work};
 use pool::Pool;
 use scan::{Scan, Schedules, scan};
 use timing::{BROKEN_ALERT_DELAY, MAX_SCAN_INTERVAL, SHUTDOWN_GRACE};
@@ -45,7 +46,7 @@ const CHORE_ROUNDS: usize = 2;
 
 pub struct Daemon<'a> {
     pub vault: PathBuf,
-    pub builtins: &'static Builtins,
+    pub builtins: &'static dyn BuiltinRules,
     pub tell: &'a mut dyn FnMut(News),
 }
 
@@ -96,7 +97,7 @@ impl Daemon<'_> {
 
         debug!("scanning: the daemon has started");
         while !interrupt::is_raised() {
-            let mut found = Found::default();
+            let mut found = ScanResult::default();
             let mut next_retry = None;
 
             match Workspace::open(Some(&self.vault), self.builtins) {
@@ -116,18 +117,18 @@ impl Daemon<'_> {
                     if broken_since.get_or_insert_with(Instant::now).elapsed() >= BROKEN_ALERT_DELAY {
                         found.tolerate(None, alert_broken_vault(&last_good, &problem));
                     }
-                    found.tell(Happening::Problem, None, None, problem.to_string());
+                    found.tell(NoticeKind::Problem, None, problem.to_string());
                 }
             }
 
-            let has_problem = found.notices.iter().any(|notice| notice.kind == Happening::Problem);
+            let has_problem = found.notices.iter().any(|notice| notice.kind == NoticeKind::Problem);
             let is_degraded = has_problem || !watch.is_complete();
             let interval = if is_degraded { DEGRADED_SCAN_INTERVAL } else { MAX_SCAN_INTERVAL };
             let latest = clock::after(clock::now(), interval);
-            let due = [found.look_again, next_retry].into_iter().flatten().fold(latest, Timestamp::min);
+            let due = [found.scan_again, next_retry].into_iter().flatten().fold(latest, Timestamp::min);
             debug!(%due, is_degraded, "waiting for the next scan");
 
-            found.notices.retain(|notice| notice.kind != Happening::Settling);
+            found.notices.retain(|notice| notice.kind != NoticeKind::Settling);
             self.announce(found, &mut told);
             self.wait(due, &mut pool, &watch);
         }
@@ -141,9 +142,9 @@ impl Daemon<'_> {
         &mut self,
         workspace: &Workspace,
         pool: &mut Pool,
-        found: &mut Found,
+        found: &mut ScanResult,
     ) -> Result<Option<Timestamp>> {
-        alert::unblocked(workspace, WHOLE)?;
+        alert::unblocked(workspace, NO_LOOP)?;
         let (scan, scanned) = Scan::run(workspace)?;
         found.add(scanned);
         debug!(work = found.work.len(), notices = found.notices.len(), "scanned");
@@ -169,7 +170,7 @@ impl Daemon<'_> {
                 "stopping once what cannot resume has ended, or in {}",
                 clock::show_duration(SHUTDOWN_GRACE)
             );
-            (self.tell)(News::Notice(Notice { kind: Happening::Waiting, owner: None, card: None, message }));
+            (self.tell)(News::Notice(Notice::new(NoticeKind::Waiting, None, message)));
         }
 
         while !pool.is_idle() && start.elapsed() < SHUTDOWN_GRACE && !interrupt::is_raised() {
@@ -218,7 +219,7 @@ impl Daemon<'_> {
 
     /// Reports the notices that the last scan did not have, so a lasting problem is reported once.
     /// Returns the work that was found.
-    fn announce(&mut self, found: Found, told: &mut HashSet<Notice>) -> Vec<Work> {
+    fn announce(&mut self, found: ScanResult, told: &mut HashSet<Notice>) -> Vec<Work> {
         for notice in found.notices.iter().filter(|notice| !told.contains(notice)) {
             (self.tell)(News::Notice(notice.clone()));
         }
@@ -231,10 +232,10 @@ impl Daemon<'_> {
 /// Nothing runs on the last good settings, but they still say where the owner will see an alert.
 fn alert_broken_vault(last_good: &Workspace, problem: &Error) -> Result<()> {
     let writer = last_good.writer()?;
-    Alert::blocked(WHOLE, problem).raise(last_good, &writer).map(drop)
+    Alert::blocked(NO_LOOP, problem).raise(last_good, &writer).map(drop)
 }
 
 /// The scan's notices and the workers' failures. The pool has already announced the failures.
-fn for_board(found: &Found, pool: &Pool) -> Vec<Notice> {
+fn for_board(found: &ScanResult, pool: &Pool) -> Vec<Notice> {
     [found.notices.clone(), pool.failures()].concat()
 }

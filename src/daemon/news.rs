@@ -1,6 +1,6 @@
 //! What the daemon reports to the command that runs it.
 
-use crate::loops::work::Notice;
+use crate::workspace::notice::Notice;
 
 pub enum News {
     Notice(Notice),

@@ -13,8 +13,9 @@ use tracing::{debug, warn};
 
 use super::news::News;
 use super::timing::MAX_SCAN_INTERVAL;
-use crate::loops::work::{Happening, Notice, Task, Work};
-use crate::sys::{Context, Error, Result, clock, process};
+use crate::sys::{Context, Error, Result, clock, env, process};
+use crate::workspace::notice::{Notice, NoticeKind};
+use crate::workspace::work::{Task, Work};
 
 /// The hidden command that does one piece of work.
 pub const WORKER_COMMAND: &str = "worker";
@@ -54,13 +55,13 @@ enum Outcome {
 
 impl Worker {
     fn kill(&mut self, reason: &str) -> io::Result<()> {
-        debug!(loop_name = self.work.owner, task = ?self.work.task, "killing a worker: {reason}");
+        debug!(loop_name = self.work.loop_name, task = ?self.work.task, "killing a worker: {reason}");
         self.child.kill()
     }
 
     fn finish(mut self) -> io::Result<Outcome> {
         let status = self.child.wait()?;
-        debug!(loop_name = self.work.owner, task = ?self.work.task, %status, "a worker ended");
+        debug!(loop_name = self.work.loop_name, task = ?self.work.task, %status, "a worker ended");
         let printed = self.output.join().unwrap_or_else(|cause| std::panic::resume_unwind(cause))?;
 
         // A worker that fails prints `{"error": ...}`. Any other output is a report.
@@ -91,6 +92,10 @@ pub(super) fn own_command(vault: &Path, name: &str) -> Result<Command> {
     if clock::is_moved() {
         command.env(clock::VARIABLE, clock::now().to_string());
     }
+    // `RUST_LOG` is inherited, and the flag is not.
+    if tracing::enabled!(tracing::Level::DEBUG) && env::variable("RUST_LOG").is_none() {
+        command.arg("--verbose");
+    }
     // In a group of its own, so that Ctrl-C reaches only the daemon, which decides what to stop.
     command.arg("--vault").arg(vault).arg(name).process_group(0).stdin(Stdio::piped()).stdout(Stdio::piped());
     Ok(command)
@@ -116,7 +121,7 @@ impl Pool {
         for work in found {
             match self.retries.get(&work) {
                 Some(&Retry { attempts, not_before }) if not_before > now => {
-                    debug!(loop_name = work.owner, task = ?work.task, attempts, %not_before, "holding back: tried recently");
+                    debug!(loop_name = work.loop_name, task = ?work.task, attempts, %not_before, "holding back: tried recently");
                     retry_times.push(not_before);
                 }
                 _ => ready.push(work),
@@ -130,12 +135,12 @@ impl Pool {
         let mut waiting = vec![];
         for work in ready {
             if let Some(reason) = self.reason_to_wait(&work) {
-                debug!(loop_name = work.owner, task = ?work.task, "holding back: {reason}");
+                debug!(loop_name = work.loop_name, task = ?work.task, "holding back: {reason}");
                 waiting.push(work);
                 continue;
             }
 
-            debug!(loop_name = work.owner, task = ?work.task, "starting a worker: it is due and there is room");
+            debug!(loop_name = work.loop_name, task = ?work.task, "starting a worker: it is due and there is room");
             if let Err(error) = self.spawn(&work) {
                 self.record_attempt(&work);
                 self.fail(&work, error.to_string(), tell);
@@ -146,7 +151,7 @@ impl Pool {
 
     fn reason_to_wait(&self, work: &Work) -> Option<&'static str> {
         let lane: Vec<_> = self.workers.iter().filter(|worker| worker.work.shares_lane(work)).collect();
-        if lane.iter().any(|worker| worker.work.owner == work.owner) {
+        if lane.iter().any(|worker| worker.work.loop_name == work.loop_name) {
             Some("its loop already has a worker")
         } else if lane.len() >= MAX_WORKERS {
             Some("all workers are busy")
@@ -157,7 +162,7 @@ impl Pool {
 
     fn spawn(&mut self, work: &Work) -> Result<()> {
         let mut command = own_command(&self.vault, WORKER_COMMAND)?;
-        command.arg(serde_json::to_string(work).about(&work.owner, "describe the work")?);
+        command.arg(serde_json::to_string(work).about(&work.loop_name, "describe the work")?);
         let mut child = command.spawn().about(command.get_program().display(), "start a worker")?;
 
         let stdout = child.stdout.take();
@@ -171,7 +176,7 @@ impl Pool {
         for mut worker in self.workers.extract_if(.., |worker| matches(&worker.work)) {
             // The worker's pipe closes next, which ends it even if this fails.
             if let Err(cause) = worker.kill(reason).and_then(|()| worker.child.wait()) {
-                warn!(loop_name = worker.work.owner, %cause, "cannot kill a worker");
+                warn!(loop_name = worker.work.loop_name, %cause, "cannot kill a worker");
             }
         }
     }
@@ -193,7 +198,7 @@ impl Pool {
             if worker.started.elapsed() > worker.work.timeout + KILL_GRACE
                 && let Err(cause) = worker.kill("it is past its deadline")
             {
-                warn!(loop_name = worker.work.owner, %cause, "cannot kill a worker");
+                warn!(loop_name = worker.work.loop_name, %cause, "cannot kill a worker");
             }
         }
 
@@ -223,8 +228,7 @@ impl Pool {
 
     /// Records a failure, and reports it unless it is the same as last time.
     fn fail(&mut self, work: &Work, message: String, tell: &mut dyn FnMut(News)) {
-        let notice =
-            Notice { kind: Happening::Problem, owner: Some(work.owner.clone()), card: None, message };
+        let notice = Notice::new(NoticeKind::Problem, Some(&work.loop_name), message);
         if self.failed.insert(work.clone(), notice.clone()).as_ref() != Some(&notice) {
             tell(News::Notice(notice));
         }
@@ -245,7 +249,12 @@ mod tests {
 
     #[test]
     fn a_worker_whose_output_cannot_be_read_has_failed() {
-        let work = Work { owner: "l".into(), task: Task::Owed(1), timeout: KILL_GRACE, can_resume: true };
+        let work = Work {
+            loop_name: "l".into(),
+            task: Task::Ticket { path: "t.md".into() },
+            timeout: KILL_GRACE,
+            can_resume: true,
+        };
         let mut child = process::shell("true").spawn().unwrap();
         child.wait().unwrap();
         let output = thread::spawn(|| Err(io::ErrorKind::InvalidData.into()));

@@ -11,11 +11,14 @@ use tracing::debug;
 
 use super::pool;
 use super::timing::BROKEN_ALERT_DELAY;
-use crate::loops::define::Loop;
-use crate::loops::reporting::board;
-use crate::loops::work::{Found, Notice};
-use crate::loops::{Workspace, deciding, slots, upkeep};
+use crate::app::maintenance;
+use crate::approvals;
+use crate::contract::Loop;
+use crate::scheduler::slots;
+use crate::status::board;
 use crate::sys::{Context, Error, Result};
+use crate::workspace::Workspace;
+use crate::workspace::notice::{Notice, ScanResult};
 
 /// The hidden command that runs one scan.
 pub const SCAN_COMMAND: &str = "look";
@@ -33,11 +36,11 @@ pub(super) enum Schedules {
 const WHILE_SERVING: Schedules = Schedules::Plan { alert_delay: BROKEN_ALERT_DELAY };
 
 /// Scans in this process.
-pub(super) fn scan(workspace: &Workspace, schedules: Schedules) -> Result<(Vec<Loop>, Found)> {
+pub(super) fn scan(workspace: &Workspace, schedules: Schedules) -> Result<(Vec<Loop>, ScanResult)> {
     let loops = workspace.loops()?;
-    let mut found = Found::default();
+    let mut found = ScanResult::default();
 
-    let swept = deciding::sweep(workspace, &loops, &mut found);
+    let swept = approvals::sweep(workspace, &loops, &mut found);
     found.tolerate(None, swept);
 
     if let Schedules::Plan { alert_delay } = schedules {
@@ -45,7 +48,7 @@ pub(super) fn scan(workspace: &Workspace, schedules: Schedules) -> Result<(Vec<L
     }
 
     let with_schedules = matches!(schedules, Schedules::Plan { .. });
-    let planned = upkeep::plan(workspace, &loops, with_schedules, &mut found);
+    let planned = maintenance::plan(workspace, &loops, with_schedules, &mut found);
     found.tolerate(None, planned);
 
     Ok((loops, found))
@@ -56,16 +59,16 @@ pub(super) fn update_board(
     loops: &[Loop],
     is_alive: bool,
     notices: &[Notice],
-) -> Found {
-    let mut found = Found::default();
+) -> ScanResult {
+    let mut found = ScanResult::default();
     let next = board::update(workspace, loops, notices, is_alive);
-    found.look_again = found.tolerate(None, next);
+    found.scan_again = found.tolerate(None, next);
     found
 }
 
 /// Runs in the child process. It sends what it found first, so that no work waits for the board.
 /// The daemon then sends the notices to put on the board.
-pub fn scan_for_parent(workspace: &Workspace, send: impl Fn(&Found)) -> Result<()> {
+pub fn scan_for_parent(workspace: &Workspace, send: impl Fn(&ScanResult)) -> Result<()> {
     let (loops, found) = scan(workspace, WHILE_SERVING)?;
     send(&found);
 
@@ -86,7 +89,7 @@ pub(super) enum Scan {
 }
 
 impl Scan {
-    pub fn run(workspace: &Workspace) -> Result<(Self, Found)> {
+    pub fn run(workspace: &Workspace) -> Result<(Self, ScanResult)> {
         match ScanProcess::start(workspace) {
             Ok((process, found)) => Ok((Self::InChild(process), found)),
             Err(error) => {
@@ -97,7 +100,7 @@ impl Scan {
         }
     }
 
-    pub fn update_board(self, workspace: &Workspace, notices: &[Notice]) -> Found {
+    pub fn update_board(self, workspace: &Workspace, notices: &[Notice]) -> ScanResult {
         let loops = match self {
             Self::InDaemon(loops) => Ok(loops),
             Self::InChild(mut process) => match process.update_board(notices) {
@@ -109,7 +112,7 @@ impl Scan {
             },
         };
 
-        let mut found = Found::default();
+        let mut found = ScanResult::default();
         if let Some(loops) = found.tolerate(None, loops) {
             found.add(update_board(workspace, &loops, true, notices));
         }
@@ -123,7 +126,7 @@ pub(super) struct ScanProcess {
 }
 
 impl ScanProcess {
-    fn start(workspace: &Workspace) -> Result<(Self, Found)> {
+    fn start(workspace: &Workspace) -> Result<(Self, ScanResult)> {
         let mut command = pool::own_command(workspace.vault.root(), SCAN_COMMAND)?;
         let mut child = command.spawn().about("scan", "start its process")?;
         let stdout = child.stdout.take().ok_or_else(|| Error::new("the scan process has no output"))?;
@@ -133,7 +136,7 @@ impl ScanProcess {
         Ok((process, found))
     }
 
-    fn update_board(&mut self, notices: &[Notice]) -> io::Result<Found> {
+    fn update_board(&mut self, notices: &[Notice]) -> io::Result<ScanResult> {
         if let Some(mut input) = self.child.stdin.take() {
             writeln!(input, "{}", serde_json::to_string(notices)?)?;
         }

@@ -10,10 +10,10 @@ use std::time::{Duration, SystemTime};
 
 use notify::{EventKindMask, RecommendedWatcher, RecursiveMode, Watcher};
 
-use crate::loops::Workspace;
-use crate::loops::define::keys::Key;
-use crate::loops::memory::Record;
+use crate::contract::keys::Key;
+use crate::records::Record;
 use crate::sys::{Context, Result};
+use crate::workspace::Workspace;
 
 /// Events come in bursts, and one scan serves them all.
 const DEBOUNCE: Duration = Duration::from_millis(50);

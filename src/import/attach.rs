@@ -1,6 +1,6 @@
 //! Whether a job's message points at a loop that the vault has already.
 
-use crate::loops::define::Loop;
+use crate::contract::Loop;
 use crate::vault::names;
 
 /// Prepares text for comparison: folds case, and unescapes spaces.
@@ -20,7 +20,7 @@ fn names(text: &str, path: &str, fits: impl Fn(&str) -> bool) -> bool {
 /// The loops whose `LOOP.md` or prompt notes the message names. The vault may have had another
 /// path where OpenClaw ran, so only the path inside it counts.
 pub fn pointed_at<'a>(message: &str, loops: &'a [Loop]) -> Vec<&'a Loop> {
-    pointed(message, loops, |subject| &subject.folder)
+    pointed(message, loops, |definition| &definition.folder)
 }
 
 fn pointed<'a, T>(message: &str, loops: &'a [T], folder: impl Fn(&T) -> &str) -> Vec<&'a T> {

@@ -9,7 +9,7 @@ use super::home::Home;
 use super::job::Job;
 use super::plan::Plan;
 use super::report::Need;
-use crate::loops::define::keys::Key as Property;
+use crate::contract::keys::Key as Property;
 use crate::sys::secret::Source;
 use crate::sys::text;
 

@@ -1,7 +1,7 @@
 //! The properties and remarks of one imported loop, before its notes are written.
 
 use super::report::Need;
-use crate::loops::define::keys::{Key, Place};
+use crate::contract::keys::{Key, Scope};
 use crate::vault::{inert, properties};
 
 /// A loop that is being put together.
@@ -50,7 +50,7 @@ impl Draft {
         }
     }
 
-    pub fn yaml(&self, place: Place) -> String {
+    pub fn yaml(&self, place: Scope) -> String {
         self.properties
             .iter()
             .filter(|(key, _)| key.row().place == place)

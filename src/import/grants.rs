@@ -9,9 +9,9 @@ use super::home::texts;
 use super::job::Job;
 use super::plan::Plan;
 use super::report::Need;
-use crate::loops::define::Loop;
-use crate::loops::define::keys::{FOR_RUN, Key};
-use crate::sys::{config, text};
+use crate::contract::Loop;
+use crate::contract::keys::{FOR_RUN, Key};
+use crate::sys::{env, text};
 use crate::tools::Grants;
 use crate::vault::properties;
 
@@ -74,8 +74,7 @@ fn paths(message: &str, bases: &[&Path]) -> BTreeSet<PathBuf> {
                 let phrase =
                     phrase.trim_start_matches(['(', '[', '\'']).trim_end_matches(|c| ".,;:!?)]'".contains(c));
                 let is_path = phrase.contains(['/', '.']) && phrase.contains(char::is_alphanumeric);
-                let mut places =
-                    bases.iter().filter(|_| is_path).map(|base| base.join(config::expand(phrase)));
+                let mut places = bases.iter().filter(|_| is_path).map(|base| base.join(env::expand(phrase)));
                 places.find_map(|place| place.canonicalize().ok()).map(|path| (path, count))
             });
             at += existing.as_ref().map_or(1, |(_, count)| *count);
@@ -113,7 +112,7 @@ impl Plan<'_> {
 
         let search = &self.workspace.config.search;
         let can_search = search.searxng.is_some() || search.brave.is_some() || search.tavily.is_some();
-        let mut tools: Vec<_> = Grants::TOOLS.into_iter().filter(|tool| is_allowed(tool)).collect();
+        let mut tools: Vec<_> = Grants::tool_names().filter(|tool| is_allowed(tool)).collect();
         if !can_search && !lists.is_empty() && is_allowed("web_search") {
             tools.retain(|tool| *tool != "web_search");
             draft.need(Need::new("[search]", "", "in the config, and then web_search in `allow_tools`"));

@@ -9,7 +9,7 @@ use super::additions::Key;
 use super::files;
 use super::keys::{is_secret_name, is_variable, lookalikes, reference};
 use crate::sys::secret::Source;
-use crate::sys::{Context, Error, Result, config, text};
+use crate::sys::{Context, Error, Result, env, text};
 
 const MAX_INCLUDES: usize = 100;
 
@@ -75,7 +75,7 @@ impl Home {
     pub fn locate(&self, written: &str) -> PathBuf {
         let folder = self.folder.clone().unwrap_or_default();
         let moved = written.split_once("/.openclaw/").map(|(_, inner)| folder.join(inner));
-        moved.filter(|path| path.exists()).unwrap_or_else(|| folder.join(config::expand(written)))
+        moved.filter(|path| path.exists()).unwrap_or_else(|| folder.join(env::expand(written)))
     }
 
     fn agent(&self, id: Option<&str>) -> &Value {
@@ -190,7 +190,7 @@ fn include(value: &mut Value, file: &Path, included: &mut usize) -> Result<()> {
     object.values_mut().try_for_each(|inner| include(inner, file, included))?;
     let mut whole = Value::Null;
     for name in texts(&named).unwrap_or_default().into_iter().chain(named.as_str()) {
-        merge(&mut whole, settings(&file.parent().unwrap_or(file).join(config::expand(name)), included)?);
+        merge(&mut whole, settings(&file.parent().unwrap_or(file).join(env::expand(name)), included)?);
     }
 
     if whole.is_null() || !object.is_empty() {

@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use super::home::{items, members, texts};
-use crate::sys::text;
+use crate::sys::{Result, text};
 
 /// The `declarationKey` prefixes of the jobs that OpenClaw makes for itself.
 const INTERNAL_JOBS: [&str; 3] = ["heartbeat:", "memory-core:", "skill-collection-review:"];

@@ -20,18 +20,19 @@ mod skills_and_context;
 mod source;
 mod timing;
 
+pub use self::report::{Account, Fate, Report};
+
 use std::collections::{HashMap, HashSet};
 use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 
-use self::additions::Additions;
-use self::job::Job;
-use self::plan::Plan;
-pub use self::report::{Account, Fate, Report};
-use self::source::Source;
-use crate::loops::Workspace;
 use crate::sys::{Context, Result};
 use crate::vault::names;
+use crate::workspace::Workspace;
+use additions::Additions;
+use job::Job;
+use plan::Plan;
+use source::Source;
 
 pub fn openclaw(workspace: &Workspace, path: Option<&Path>, dry_run: bool) -> Result<Report> {
     let Source { path, home, jobs, notes } = Source::read(path)?;
@@ -40,7 +41,7 @@ pub fn openclaw(workspace: &Workspace, path: Option<&Path>, dry_run: bool) -> Re
     let mut plan = Plan {
         workspace,
         home,
-        taken: loops.iter().map(|subject| names::fold(&subject.name)).collect(),
+        taken: loops.iter().map(|definition| names::fold(&definition.name)).collect(),
         loops,
         additions: Additions::new(&workspace.config),
         providers: HashMap::new(),
@@ -60,8 +61,8 @@ pub fn openclaw(workspace: &Workspace, path: Option<&Path>, dry_run: bool) -> Re
             return Account { reason: Some("an earlier job has the same id".into()), ..account };
         }
         match present.get(&account.id).cloned() {
-            Some((owner, path)) => {
-                Account { status: Fate::Present, owner: Some(owner), path: Some(path), ..account }
+            Some((loop_name, path)) => {
+                Account { status: Fate::Present, loop_name: Some(loop_name), path: Some(path), ..account }
             }
             None => plan.import_job(job, account),
         }

@@ -12,7 +12,7 @@ use super::naming::numbered;
 use super::plan::Plan;
 use super::report::Need;
 use crate::agent::{Model, Thinking};
-use crate::loops::define::keys::Key as Property;
+use crate::contract::keys::Key as Property;
 use crate::sys::secret::Source;
 use crate::sys::text;
 

@@ -8,9 +8,8 @@ use super::naming::numbered;
 use super::plan::{ORIGIN, Plan};
 use super::report::{Account, Fate, Need};
 use super::{attach, timing};
-use crate::loops::define::Loop;
-use crate::loops::define::keys::{Key, Place};
-use crate::loops::skills;
+use crate::contract::keys::{Key, Scope};
+use crate::contract::{Loop, skills};
 use crate::sys::{clock, text};
 use crate::vault::{Note, active, inert, names, properties};
 
@@ -76,15 +75,15 @@ impl Plan<'_> {
             about.map(|about| format!("description: {}\n", properties::string(&about))).unwrap_or_default();
         let knobs = format!(
             "---\n{}{about}{ORIGIN}: {}\n---\n",
-            draft.yaml(Place::Knob),
+            draft.yaml(Scope::Knob),
             properties::string(&account.id)
         );
-        let (status, owner, path) = match host {
-            Some((owner, folder)) => {
+        let (status, loop_name, path) = match host {
+            Some((loop_name, folder)) => {
                 let paths = numbered(&draft.name, '-').map(|name| format!("{folder}/prompt-{name}.md"));
                 let path = paths.into_iter().find(|path| self.is_free(path)).unwrap_or_default();
                 self.create(path.clone(), format!("{knobs}{}\n{words}", draft.comment()));
-                (Fate::Attached, owner, path)
+                (Fate::Attached, loop_name, path)
             }
             None => {
                 let folder = |name: &str| self.workspace.settings.loop_folder(name);
@@ -93,7 +92,7 @@ impl Plan<'_> {
                 let name = numbered(&draft.name, '-').find(is_free).unwrap_or_default();
                 let path = folder(&name) + "/prompt.md";
                 let contract = folder(&name) + "/" + Loop::FILE;
-                let keys = Some(draft.yaml(Place::Contract)).filter(|keys| !keys.is_empty());
+                let keys = Some(draft.yaml(Scope::Contract)).filter(|keys| !keys.is_empty());
                 let keys = keys.unwrap_or("allow_read: []\n".into());
                 self.taken.insert(names::fold(&name));
                 // Create the contract last, so that a daemon never sees the loop unpaused.
@@ -105,7 +104,7 @@ impl Plan<'_> {
 
         Account {
             status,
-            owner: Some(owner),
+            loop_name: Some(loop_name),
             path: Some(path),
             changes: draft.changes,
             needs: draft.needs,

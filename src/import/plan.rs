@@ -5,11 +5,11 @@ use std::collections::{HashMap, HashSet};
 use super::additions::{Additions, Key};
 use super::home::Home;
 use super::keys::variable_from;
-use crate::loops::Workspace;
-use crate::loops::define::Loop;
+use crate::contract::Loop;
 use crate::sys::Result;
 use crate::sys::secret::Redactor;
 use crate::vault::{Change, names};
+use crate::workspace::Workspace;
 
 /// The property of a prompt note that says which job it came from.
 pub const ORIGIN: &str = "openclaw_id";
@@ -35,13 +35,13 @@ impl Plan<'_> {
     pub fn already_imported(&self) -> Result<HashMap<String, (String, String)>> {
         let vault = &self.workspace.vault;
         let mut present = HashMap::new();
-        for subject in &self.loops {
-            for entry in vault.list_named(&subject.folder, |name| name.starts_with("prompt"))? {
+        for definition in &self.loops {
+            for entry in vault.list_named(&definition.folder, |name| name.starts_with("prompt"))? {
                 // Search the lines, so that a note whose properties no longer parse still counts.
                 let text = if entry.is_note() { vault.text(&entry.path)? } else { None }.unwrap_or_default();
                 let id = text.lines().find_map(|line| line.strip_prefix(ORIGIN)?.strip_prefix(':'));
                 let id = id.map(|id| crate::sys::text::unquote(id).to_string());
-                present.extend(id.map(|id| (id, (subject.name.clone(), entry.path))));
+                present.extend(id.map(|id| (id, (definition.name.clone(), entry.path))));
             }
         }
         Ok(present)
@@ -70,12 +70,12 @@ impl Plan<'_> {
     }
 
     /// `text` with `$NAME` in place of each key, and those names, which are now secrets in the config.
-    pub fn move_keys(&mut self, text: &str, owner: &str) -> (String, Vec<String>) {
+    pub fn move_keys(&mut self, text: &str, loop_name: &str) -> (String, Vec<String>) {
         let mut text = text.to_string();
         let mut names = vec![];
         for (name, key) in self.home.keys_in(&text) {
             if text.contains(&key) {
-                let wanted = name.unwrap_or_else(|| variable_from(&format!("{owner}_KEY")));
+                let wanted = name.unwrap_or_else(|| variable_from(&format!("{loop_name}_KEY")));
                 let name = self.additions.secret(&wanted, Key::Value(key.clone()));
                 text = text.replace(&key, &format!("${{{name}}}"));
                 names.push(name);

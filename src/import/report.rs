@@ -33,7 +33,7 @@ pub struct Account {
     pub name: String,
     pub status: Fate,
     #[serde(rename = "loop")]
-    pub owner: Option<String>,
+    pub loop_name: Option<String>,
     /// Its prompt note.
     pub path: Option<String>,
     /// How it differs from the job.

@@ -6,7 +6,7 @@ use super::home::members;
 use super::job::Job;
 use super::keys;
 use super::plan::Plan;
-use crate::loops::define::keys::Key as Property;
+use crate::contract::keys::Key as Property;
 
 /// Quoting fails only on a NUL character. `Job::work` and `is_setting` keep those out.
 fn quote(word: &str) -> String {
@@ -51,8 +51,7 @@ impl Plan<'_> {
 
         match job.get("cwd").as_str() {
             Some(folder) => {
-                line =
-                    format!("cd {} && {line}", quote(&crate::sys::config::expand(folder).to_string_lossy()))
+                line = format!("cd {} && {line}", quote(&crate::sys::env::expand(folder).to_string_lossy()))
             }
             None => draft.change("It runs in the loop's folder."),
         }

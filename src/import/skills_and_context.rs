@@ -7,8 +7,8 @@ use std::path::{Path, PathBuf};
 use super::files;
 use super::home::{items, members, texts};
 use super::plan::Plan;
-use crate::loops::define::keys::Key;
-use crate::loops::skills;
+use crate::contract::keys::Key;
+use crate::contract::skills;
 use crate::sys::{Context, Result, text};
 use crate::vault::{Note, inert, names};
 
@@ -79,7 +79,7 @@ impl Plan<'_> {
     }
 
     pub(super) fn import_skills(&mut self) {
-        let known = skills::files(&skills::folders(self.workspace));
+        let known = skills::files(&self.workspace.skill_folders());
         let mut brought = Vec::<PathBuf>::new();
         for file in skills::files(&self.skill_folders()) {
             let folder = file.parent().unwrap_or(&file);

@@ -9,7 +9,7 @@ use serde_json::Value;
 use super::files::{FORMS, MAX_JOBS, STORE, decode, may_exist, parse, query};
 use super::home::{self, Home};
 use super::job::Job;
-use crate::sys::{Context, Error, Result, config};
+use crate::sys::{Context, Error, Result, env};
 
 pub struct Source {
     pub path: PathBuf,
@@ -20,8 +20,7 @@ pub struct Source {
 
 impl Source {
     pub fn read(named: Option<&Path>) -> Result<Self> {
-        let usual =
-            || config::expand(&config::variable("OPENCLAW_STATE_DIR").unwrap_or("~/.openclaw".into()));
+        let usual = || env::expand(&env::variable("OPENCLAW_STATE_DIR").unwrap_or("~/.openclaw".into()));
         let named = named.map_or_else(usual, Path::to_path_buf);
         let named = if named == Path::new("-") { "/dev/stdin".into() } else { named };
         let path = std::path::absolute(&named).about(named.display(), "find it")?;

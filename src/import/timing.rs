@@ -6,8 +6,8 @@ use jiff::Timestamp;
 use jiff::tz::TimeZone;
 use serde_json::Value;
 
-use crate::loops::define::schedule::Schedule;
-use crate::sys::{clock, text};
+use crate::contract::schedule::Schedule;
+use crate::sys::{Result, clock, text};
 
 #[derive(Debug, Default, PartialEq)]
 pub struct Timing {

@@ -1,8 +1,7 @@
 //! What the owner's ticks and reply on a card say.
 
 use super::box_line::{self, as_box, seen, words_after};
-use super::card::{ANSWER_HEADING, REPLY_LABEL};
-use super::{Card, Choice, Kind};
+use super::card::{ANSWER_HEADING, Card, Choice, Kind, REPLY_LABEL};
 use crate::sys::{Error, Result};
 use crate::vault::inert;
 use crate::vault::markdown::Task;
@@ -116,7 +115,8 @@ impl Card {
 
     /// The card's text as the owner would leave it after ticking `choice` alone.
     pub fn answered(&self, choice: Choice, reply: &str) -> Result<String> {
-        let (boxes, mut text) = (self.boxes(), self.note.text.clone());
+        let boxes = self.boxes();
+        let mut text = self.note.text.clone();
         let Some(first) = boxes.first().filter(|_| boxes.iter().any(|b| b.choice == choice)) else {
             let error =
                 Error::new(format!("the card has no {} box", self.label(choice))).file(&self.note.path);
@@ -157,7 +157,8 @@ impl Card {
 
     /// Everything under the heading that the runtime did not write, above the boxes or below.
     fn reply(&self, boxes: &[Tick]) -> String {
-        let (mut reply, mut from) = (String::new(), self.answer_heading().map_or(0, |heading| heading.end));
+        let mut reply = String::new();
+        let mut from = self.answer_heading().map_or(0, |heading| heading.end);
         let mut lines: Vec<_> = boxes
             .iter()
             .map(|b| b.task)

@@ -47,7 +47,8 @@ pub(super) fn after<'a>(seen: &'a str, label: &str) -> Option<&'a str> {
 
 /// What the owner typed after a box's label, as it was typed. `None` if the line has another label.
 pub fn words_after(line: &str, label: &str) -> Option<String> {
-    let (written, label) = (inert::line(label), as_box(label));
+    let written = inert::line(label);
+    let label = as_box(label);
     let (line, rest) =
         readings(line).find_map(|line| Some((line, after(&seen(line), &label)?.to_string())))?;
     let formatted = || {

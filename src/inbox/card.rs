@@ -4,14 +4,13 @@ use std::ops::Range;
 
 use serde::Serialize;
 
+use crate::sys::id::CardId;
 use crate::sys::{clock, text};
 use crate::vault::markdown::{self, Outline};
 use crate::vault::{Note, inert, properties};
 
 pub(super) const ANSWER_HEADING: &str = "Your answer";
 pub(super) const REPLY_LABEL: &str = "Reply:";
-const ID_ALPHABET: &[u8; 32] = b"0123456789abcdefghjkmnpqrstvwxyz";
-const ID_LENGTH: usize = 10;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "lowercase")]
@@ -63,7 +62,7 @@ pub enum Choice {
     Execute,
     Close,
     Done,
-    /// One of a question's, by its place.
+    /// An option of a question or an alert, by its index.
     Option(usize),
 }
 
@@ -82,58 +81,29 @@ impl Choice {
     }
 }
 
-pub fn new_id() -> String {
-    id_from(fastrand::u64(..))
-}
-
-/// The id of the one card that can follow from `seed`, so that issuing it twice gives one card.
-pub fn derived_id(seed: &str) -> String {
-    id_from(u64::from_str_radix(&text::digest([seed]), 16).unwrap_or_default())
-}
-
-/// How the ids of one family of cards start, so that they can be found by their names alone.
-pub fn family(seed: &str) -> String {
-    derived_id(seed)[..2 + ID_LENGTH / 2].to_string()
-}
-
-pub fn new_id_in(family: &str) -> String {
-    format!("{family}{}", &new_id()[family.len()..])
-}
-
-fn id_from(bits: u64) -> String {
-    let letters = (0..ID_LENGTH).map(|place| ID_ALPHABET[(bits >> (5 * place)) as usize & 31] as char);
-    format!("c-{}", letters.collect::<String>())
-}
-
-/// The id in a card's file name, for when the file itself cannot be read.
-pub fn id_in_name(name: &str) -> Option<&str> {
-    let id = name.get(name.rfind(" - c-")? + 3..)?.get(..2 + ID_LENGTH)?;
-    id[2..].bytes().all(|letter| ID_ALPHABET.contains(&letter)).then_some(id)
-}
-
 /// A card that is about to be issued.
 pub struct Draft {
-    pub id: String,
+    pub id: CardId,
     pub kind: Kind,
-    pub owner: String,
+    pub loop_name: String,
     /// Properties beyond the usual.
     pub extra: Vec<(&'static str, String)>,
     /// For the file's name.
     pub name: String,
     /// Markdown that is safe as it stands, starting with the title.
     pub prose: String,
-    /// A question's, or what an alert offers.
+    /// The options of a question, or what an alert offers besides Close.
     pub options: Vec<String>,
-    /// A batch's, as lines of Markdown that is safe as it stands. Any number of them may be ticked.
+    /// The items of a batch, as lines of Markdown that is safe as it stands. Any number of them may be ticked.
     pub items: Vec<String>,
 }
 
 impl Draft {
-    pub fn new(id: String, kind: Kind, owner: &str, name: &str, prose: String) -> Self {
+    pub fn new(id: CardId, kind: Kind, loop_name: &str, name: &str, prose: String) -> Self {
         Self {
             id,
             kind,
-            owner: owner.to_string(),
+            loop_name: loop_name.to_string(),
             extra: vec![],
             name: name.to_string(),
             prose,
@@ -143,8 +113,11 @@ impl Draft {
     }
 
     pub fn text(&self) -> String {
-        let usual =
-            [("id", self.id.clone()), ("kind", self.kind.name().to_string()), ("loop", self.owner.clone())];
+        let usual = [
+            ("id", self.id.to_string()),
+            ("kind", self.kind.name().to_string()),
+            ("loop", self.loop_name.clone()),
+        ];
         let items =
             ("items", if self.items.is_empty() { String::new() } else { self.items.len().to_string() });
         let given = usual.iter().chain(&self.extra).chain([&items]).filter(|(_, value)| !value.is_empty());
@@ -181,13 +154,12 @@ impl Draft {
 /// One file that says it is a card.
 #[derive(Debug)]
 pub struct Card {
-    pub id: String,
+    pub id: CardId,
     pub kind: Kind,
-    /// The loop's name.
-    pub owner: String,
+    pub loop_name: String,
     pub note: Note,
     pub options: Vec<String>,
-    /// How many a batch has.
+    /// How many items a batch has.
     pub items: usize,
     pub(super) outline: Outline,
 }
@@ -195,12 +167,12 @@ pub struct Card {
 impl Card {
     /// `None` for a note that is not one of our cards.
     pub fn parse(note: Note) -> Option<Self> {
-        let id = note.get_text("id").filter(|id| id.starts_with("c-"))?.to_string();
+        let id = CardId::parse(note.get_text("id")?)?;
         let kind = Kind::parse(note.get_text("kind")?)?;
         Some(Self {
             id,
             kind,
-            owner: note.get_text("loop").unwrap_or_default().to_string(),
+            loop_name: note.get_text("loop").unwrap_or_default().to_string(),
             options: note.get("options").and_then(|list| list.items()).unwrap_or_default(),
             items: note.get_text("items").and_then(|count| count.parse().ok()).unwrap_or(0),
             outline: note.outline(),
@@ -221,7 +193,8 @@ impl Card {
 
     /// The title's line, even if an edit has made it no heading.
     fn title_line(&self) -> Option<Range<usize>> {
-        let (text, answer) = (&self.note.text, self.answer_heading());
+        let text = &self.note.text;
+        let answer = self.answer_heading();
         let heading = self.outline.headings.first().map(|heading| heading.span.clone());
         let start = text.len() - self.note.body().trim_start().len();
         let first = start..start + text[start..].find('\n').unwrap_or(text.len() - start);
@@ -230,7 +203,7 @@ impl Card {
     }
 
     pub fn title(&self) -> String {
-        text::one_line(&reading(self.title_line().map_or(&self.id, |line| &self.note.text[line])))
+        text::one_line(&reading(self.title_line().map_or(&*self.id, |line| &self.note.text[line])))
     }
 
     /// What stands between the title and the boxes, as plain text.
@@ -279,7 +252,7 @@ pub(super) mod tests {
     use super::*;
 
     pub fn draft(prose: &str) -> Draft {
-        Draft::new(new_id(), Kind::Proposal, "l", "T", prose.into())
+        Draft::new(CardId::random(), Kind::Proposal, "l", "T", prose.into())
     }
 
     pub fn card(text: &str) -> Card {
@@ -314,14 +287,5 @@ pub(super) mod tests {
         ] {
             assert_ne!(shown_after(from, to), draft.shown(), "{to}");
         }
-    }
-
-    #[test]
-    fn an_id_is_found_in_the_names_that_sync_gives_a_card() {
-        let id = new_id();
-        for ending in [".md", " 2.md", ".sync-conflict-20261225-A.md"] {
-            assert_eq!(id_in_name(&format!("Title - {id}{ending}")), Some(id.as_str()));
-        }
-        assert_eq!(id_in_name("Plan - c-section.md"), None);
     }
 }

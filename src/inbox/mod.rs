@@ -4,9 +4,9 @@
 mod answer;
 mod box_line;
 mod card;
-mod tray;
+mod folders;
 
 pub use answer::{Answer, Reading};
 pub use box_line::{as_box, words_after};
-pub use card::{Card, Choice, Draft, Kind, derived_id, family, id_in_name, new_id, new_id_in};
-pub use tray::{Inbox, Pile};
+pub use card::{Card, Choice, Draft, Kind};
+pub use folders::{CardCopies, Inbox};

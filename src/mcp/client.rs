@@ -3,7 +3,7 @@
 use std::process::{Command, Stdio};
 use std::time::Duration;
 
-use rmcp::model::CallToolRequestParams;
+use rmcp::model::{CallToolRequestParams, ContentBlock};
 use rmcp::service::RunningService;
 use rmcp::transport::StreamableHttpClientTransport;
 use rmcp::transport::streamable_http_client::StreamableHttpClientTransportConfig;
@@ -12,11 +12,11 @@ use serde_json::{Map, Value};
 use tokio::process::{ChildStdin, ChildStdout};
 use tokio::runtime::Runtime;
 
-use super::{ToolResult, ToolSpec};
+use super::types::{Content, Image, ToolResult, ToolSpec};
 use crate::sys::config::McpServer;
 use crate::sys::process::{self, Running};
 use crate::sys::secret::Secret;
-use crate::sys::{Error, Result, clock, config, http, interrupt};
+use crate::sys::{Error, Result, clock, env, http, interrupt};
 
 pub struct Client {
     pub tools: Vec<ToolSpec>,
@@ -29,11 +29,13 @@ pub struct Client {
 impl Client {
     /// A server that is a program gets a clean environment with `secrets`; one at an address gets `token`.
     pub fn connect(server: &McpServer, secrets: &[(String, Secret)], token: Option<&Secret>) -> Result<Self> {
-        let (runtime, timeout, mut process) = (http::runtime()?, server.timeout(), None);
+        let runtime = http::runtime()?;
+        let timeout = server.timeout();
+        let mut process = None;
         let connecting = async {
             let service = match (server.command.split_first(), &server.url) {
                 (Some((program, arguments)), None) => {
-                    let mut command = Command::new(config::expand(program));
+                    let mut command = Command::new(env::expand(program));
                     process::clean_environment(command.args(arguments).stdout(Stdio::piped()), secrets);
                     let child = &mut process
                         .insert(
@@ -83,28 +85,37 @@ impl Client {
     }
 
     pub fn call(&self, name: &str, arguments: Map<String, Value>, time_left: Duration) -> ToolResult {
-        let (timeout, request) = (
-            self.timeout.min(time_left),
-            CallToolRequestParams::new(name.to_string()).with_arguments(arguments),
-        );
+        let timeout = self.timeout.min(time_left);
+        let request = CallToolRequestParams::new(name.to_string()).with_arguments(arguments);
         let result = self.runtime.block_on(interrupt::within(timeout, self.service.call_tool(request)));
         let result = result.ok_or_else(|| silent(timeout))?.map_err(|cause| cause.to_string())?;
-        let blocks = result.content.iter().map(|block| {
-            let block = serde_json::to_value(block).unwrap_or_default();
-            let text = [&block["text"], &block["resource"]["text"], &block["uri"]]
-                .into_iter()
-                .find_map(Value::as_str);
-            text.map_or_else(
-                || format!("({} left out)", block["type"].as_str().unwrap_or("content")),
-                str::to_string,
-            )
-        });
-        let text = match (blocks.collect::<Vec<_>>().join("\n"), result.structured_content) {
-            (text, Some(structured)) if text.is_empty() => structured.to_string(),
-            (text, _) => text,
-        };
-        if result.is_error == Some(true) { Err(text) } else { Ok(text) }
+
+        let mut content = read_blocks(&result.content)?;
+        if let Some(structured) = result.structured_content.filter(|_| content.text.is_empty()) {
+            content.text = structured.to_string();
+        }
+        if result.is_error == Some(true) { Err(content.without_images()) } else { Ok(content) }
     }
+}
+
+/// Keeps the text, and the first few images that a model could be shown.
+fn read_blocks(blocks: &[ContentBlock]) -> ToolResult {
+    const MAX_IMAGES: usize = 4;
+
+    let mut lines = vec![];
+    let mut images = vec![];
+    for block in blocks {
+        let block = serde_json::to_value(block).map_err(|cause| cause.to_string())?;
+        let text =
+            [&block["text"], &block["resource"]["text"], &block["uri"]].into_iter().find_map(Value::as_str);
+        let data = block["mimeType"].as_str().zip(block["data"].as_str());
+        match (text, data.and_then(|(media_type, base64)| Image::new(media_type, base64))) {
+            (Some(text), _) => lines.push(text.to_string()),
+            (None, Some(image)) if images.len() < MAX_IMAGES => images.push(image),
+            (None, _) => lines.push(format!("({} left out)", block["type"].as_str().unwrap_or("content"))),
+        }
+    }
+    Ok(Content { text: lines.join("\n"), images })
 }
 
 fn silent(timeout: Duration) -> String {

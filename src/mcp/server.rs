@@ -18,7 +18,7 @@ use rmcp::{ErrorData, RoleServer, ServerHandler, ServiceExt};
 use serde_json::{Map, Value};
 use tokio::sync::oneshot;
 
-use super::{ToolResult, ToolSpec};
+use super::types::{Content, ToolResult, ToolSpec};
 use crate::sys::{Context, Result, http};
 
 /// The hidden command that joins its standard streams to a socket, for a client that only starts programs.
@@ -31,8 +31,9 @@ pub struct Incoming {
 }
 
 impl Incoming {
-    pub fn answer(self, result: ToolResult) {
-        let _ = self.reply.send(result);
+    pub fn answer(self, result: Result<impl Into<Content>, String>) {
+        // The client may have gone, and then nobody waits for the result.
+        let _ = self.reply.send(result.map(Into::into));
     }
 }
 
@@ -99,7 +100,8 @@ impl Server {
         let listener = UnixListener::bind(server.socket())
             .and_then(|listener| listener.set_nonblocking(true).map(|()| listener));
         let listener = listener.about(server.socket().display(), "listen on it")?;
-        let (handler, runtime) = (Handler::new(tools, deliver), http::runtime()?);
+        let handler = Handler::new(tools, deliver);
+        let runtime = http::runtime()?;
         runtime.spawn(async move {
             let Ok(listener) = tokio::net::UnixListener::from_std(listener) else { return };
             while let Ok((stream, _)) = listener.accept().await {
@@ -142,7 +144,11 @@ impl ServerHandler for Handler {
             reply,
         });
         Ok(match result.await.unwrap_or_else(|_| Err("the run has ended".into())) {
-            Ok(text) => CallToolResult::success(vec![ContentBlock::text(text)]),
+            Ok(Content { text, images }) => {
+                let images =
+                    images.into_iter().map(|image| ContentBlock::image(image.base64, image.media_type));
+                CallToolResult::success([ContentBlock::text(text)].into_iter().chain(images).collect())
+            }
             Err(text) => CallToolResult::error(vec![ContentBlock::text(text)]),
         }
         .into())

@@ -6,7 +6,8 @@ use std::time::Duration;
 use jiff::tz::TimeZone;
 use jiff::{SignedDuration, Timestamp};
 
-use super::{Error, Result};
+use super::env;
+use super::error::{Error, Result};
 
 static OFFSET: OnceLock<SignedDuration> = OnceLock::new();
 
@@ -17,7 +18,7 @@ pub const VARIABLE: &str = "LOOPVAULT_NOW";
 
 /// Reads `LOOPVAULT_NOW`. Call once, before anything asks the time.
 pub fn start() -> Result<()> {
-    let Some(text) = super::config::variable(VARIABLE) else { return Ok(()) };
+    let Some(text) = env::variable(VARIABLE) else { return Ok(()) };
     let start: Timestamp = text.parse().map_err(|_| {
         Error::usage(format!("{VARIABLE} is `{text}`, which is not an RFC 3339 time"))
             .fix("Write it like 2027-03-01T09:00:00Z, or unset it.")
@@ -72,13 +73,14 @@ pub fn soon(time: Timestamp, zone: &TimeZone) -> String {
         .to_string()
 }
 
-/// Reads `5s`, `20m`, `1h 30m`, `90 days` and `0`. A day is 24 hours.
+/// Reads every duration that the owner writes: `5s`, `20m`, `1h 30m`, `90 days`, `6mo`, `1y` and `0`.
+/// A day is 24 hours, and months are counted from the 1st of January in a year of 365 days.
 pub fn parse_duration(text: &str) -> Option<Duration> {
     if text.trim() == "0" {
         return Some(Duration::ZERO);
     }
     let span = jiff::fmt::friendly::SpanParser::new().parse_span(text.trim().to_lowercase()).ok()?;
-    let signed = span.to_duration(jiff::SpanRelativeTo::days_are_24_hours()).ok()?;
+    let signed = span.to_duration(jiff::civil::date(2001, 1, 1)).ok()?;
     Duration::try_from(signed).ok().filter(|duration| *duration <= LONGEST)
 }
 
@@ -100,10 +102,15 @@ mod tests {
     #[test]
     fn durations_are_read_as_people_write_them() {
         let cases = [("5s", 5), ("20m", 1200), ("1h 30m", 5400), ("90 days", 7_776_000), ("2W", 1_209_600)];
-        for (text, seconds) in cases.into_iter().chain([("0", 0), ("1.5h", 5400)]) {
+        for (text, seconds) in cases.into_iter().chain([
+            ("0", 0),
+            ("1.5h", 5400),
+            ("6mo", 181 * 86_400),
+            ("1 year", 365 * 86_400),
+        ]) {
             assert_eq!(parse_duration(text), Some(Duration::from_secs(seconds)), "{text}");
         }
-        for text in ["", "20", "-5s", "soon", "1 month", "9999999d"] {
+        for text in ["", "20", "-5s", "soon", "101y", "9999999d"] {
             assert_eq!(parse_duration(text), None, "{text}");
         }
     }

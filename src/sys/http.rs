@@ -5,7 +5,7 @@ use std::time::Duration;
 use tokio::runtime::Runtime;
 use url::{Host, Url};
 
-use super::{Context, Result};
+use super::error::{Context, Result};
 
 pub fn runtime() -> Result<Runtime> {
     tokio::runtime::Builder::new_current_thread().enable_all().build().about("network", "start")

@@ -4,7 +4,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, LazyLock, mpsc};
 use std::time::{Duration, Instant};
 
-use super::{Context, Result};
+use super::error::{Context, Result};
 
 static RAISED: LazyLock<Arc<AtomicBool>> = LazyLock::new(Arc::default);
 
@@ -56,7 +56,8 @@ pub fn sleep(duration: Duration) {
 
 /// `None` after `timeout` or on Ctrl-C.
 pub async fn within<T>(timeout: Duration, work: impl Future<Output = T>) -> Option<T> {
-    let (start, mut work) = (Instant::now(), std::pin::pin!(work));
+    let start = Instant::now();
+    let mut work = std::pin::pin!(work);
     while start.elapsed() < timeout && !is_raised() {
         if let Ok(done) =
             tokio::time::timeout(timeout.saturating_sub(start.elapsed()).min(POLL), &mut work).await

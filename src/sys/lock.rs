@@ -7,19 +7,19 @@ use std::fs::{File, TryLockError};
 use std::path::Path;
 use std::time::{Duration, Instant};
 
-use super::{Context, Result};
+use super::error::{Context, Result};
 
 pub struct Lock(File);
 
 impl Lock {
-    /// `None` if another process still holds the folder after `patience`.
-    pub fn take(folder: &Path, patience: Duration) -> Result<Option<Self>> {
+    /// `None` if another process still holds the folder after `timeout`.
+    pub fn take(folder: &Path, timeout: Duration) -> Result<Option<Self>> {
         let file = File::open(folder).about(folder.display(), "open it")?;
         let start = Instant::now();
         loop {
             match file.try_lock() {
                 Ok(()) => return Ok(Some(Self(file))),
-                Err(TryLockError::WouldBlock) if start.elapsed() >= patience => return Ok(None),
+                Err(TryLockError::WouldBlock) if start.elapsed() >= timeout => return Ok(None),
                 Err(TryLockError::WouldBlock) => std::thread::sleep(Duration::from_millis(5)),
                 Err(TryLockError::Error(cause)) => return Err(cause).about(folder.display(), "lock it"),
             }

@@ -1,10 +1,13 @@
 //! The machine: config, secrets, clock, locks, journal, processes, HTTP and notifications. Knows no other module.
 
+pub mod backoff;
 pub mod clock;
 pub mod config;
+pub mod env;
 pub mod error;
 pub mod fault;
 pub mod http;
+pub mod id;
 pub mod interrupt;
 pub mod journal;
 pub mod lock;
@@ -15,6 +18,7 @@ pub mod sandbox;
 pub mod secret;
 pub mod sleep;
 pub mod status;
+pub mod stop;
 pub mod text;
 
 pub use error::{Context, Error, Result};

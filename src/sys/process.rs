@@ -10,8 +10,9 @@ use std::time::Duration;
 
 use rustix::process::{Pid, Signal, kill_process_group};
 
-use super::secret::value::Secret;
-use super::{Context, Result, interrupt, text};
+use super::error::{Context, Result};
+use super::secret::Secret;
+use super::{interrupt, text};
 
 /// The most that is kept of each of a program's two outputs.
 pub const OUTPUT_LIMIT: usize = 1 << 20;

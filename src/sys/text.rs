@@ -90,6 +90,28 @@ pub fn count(n: usize, noun: &str) -> String {
     format!("{n} {noun}{}", if n == 1 { "" } else { "s" })
 }
 
+/// The last `bytes` bytes at most, starting on a character boundary.
+pub fn tail(text: &str, bytes: usize) -> &str {
+    &text[text.ceil_char_boundary(text.len().saturating_sub(bytes))..]
+}
+
+/// `once`, `twice in a row`, `3 times in a row`.
+pub fn times_in_a_row(n: usize) -> String {
+    match n {
+        1 => "once".to_string(),
+        2 => "twice in a row".to_string(),
+        n => format!("{n} times in a row"),
+    }
+}
+
+/// Joins sections under their headings, and leaves out the empty ones.
+pub fn sections<'a>(parts: impl IntoIterator<Item = (&'a str, String)>) -> String {
+    let filled = parts.into_iter().filter(|(_, text)| !text.trim().is_empty());
+    let sections =
+        filled.map(|(heading, text)| format!("{heading}\n{}", text.trim()).trim_start().to_string());
+    sections.collect::<Vec<_>>().join("\n\n")
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

@@ -1,47 +1,27 @@
 //! The tools that change files: `write`, `edit` and `move`. Each gives its caller one change to
 //! commit, which keeps a before-image and never replaces what it did not expect.
 
+use std::time::Duration;
+
 use serde::Deserialize;
 use serde_json::json;
 
-use super::{Outcome, Place, Seen, Tools, files};
-use crate::agent::ToolSpec;
+use super::files;
+use super::grants::Grants;
+use super::path_policy::CheckedPath;
+use super::tool::{Seen, Tool, ToolContext, ToolOutput};
+use crate::agent::model_json;
+use crate::mcp::{Arguments, ToolSpec};
 use crate::sys::secret::Redactor;
-use crate::sys::text;
+use crate::sys::{Result, text};
 use crate::vault::{Change, Note, active, names};
 
-pub const NAMES: [&str; 3] = ["write", "edit", "move"];
 /// What may be written in the vault besides notes: nothing that Obsidian or a plugin would run.
 const DATA_ENDINGS: [&str; 7] = ["txt", "csv", "tsv", "json", "yaml", "log", "ics"];
 const SIZE_LIMIT: usize = 4 << 20;
 
-pub fn specs() -> Vec<ToolSpec> {
-    let string = json!({"type": "string"});
-    let edit = json!({"type": "object", "properties": {"oldText": string, "newText": string}, "required": ["oldText", "newText"]});
-    vec![
-        ToolSpec::new(
-            "write",
-            "Create a file, add to one (append), or replace one that you have read whole.",
-            json!({"path": string, "content": string, "append": {"type": "boolean"}}),
-            &["path", "content"],
-        ),
-        ToolSpec::new(
-            "edit",
-            "Replace text in a file. Each oldText must occur exactly once.",
-            json!({"path": string, "edits": {"type": "array", "items": edit}}),
-            &["path", "edits"],
-        ),
-        ToolSpec::new(
-            "move",
-            "Move or rename a file.",
-            json!({"from": string, "to": string}),
-            &["from", "to"],
-        ),
-    ]
-}
-
 #[derive(Deserialize)]
-pub struct WriteArguments {
+struct WriteArguments {
     #[serde(alias = "file_path")]
     path: String,
     content: String,
@@ -49,32 +29,54 @@ pub struct WriteArguments {
     append: bool,
 }
 
-pub fn write(
-    tools: &mut Tools,
-    WriteArguments { path, content, append }: WriteArguments,
-) -> Result<Outcome, String> {
-    let path = tools.reach.with_ending(&path);
-    let place = tools.place(&path, true)?;
-    let after = match (current(tools, &place, append)?, append) {
-        (None, _) => return propose(tools, &place, None, content),
-        (Some(note), true) => {
-            let gap = if note.text.is_empty() || note.text.ends_with('\n') { "" } else { note.newline() };
-            (format!("{}{gap}{}", note.text, in_endings_of(&note, &content)), note)
-        }
-        (Some(note), false) => {
-            check_known(tools, &place, &note)?;
-            (in_endings_of(&note, &content), note)
-        }
-    };
-    propose(tools, &place, Some(after.1), after.0)
+pub struct WriteTool;
+
+impl Tool for WriteTool {
+    fn spec(&self, _: &Grants) -> ToolSpec {
+        let arguments =
+            json!({"path": {"type": "string"}, "content": {"type": "string"}, "append": {"type": "boolean"}});
+        ToolSpec::new(
+            "write",
+            "Create a file, add to one (append), or replace one that you have read whole.",
+            arguments,
+            &["path", "content"],
+        )
+    }
+
+    fn writes(&self) -> bool {
+        true
+    }
+
+    fn call(
+        &self,
+        context: &mut ToolContext,
+        arguments: &Arguments,
+        _: Duration,
+    ) -> Result<ToolOutput, String> {
+        let WriteArguments { path, content, append } = model_json::arguments(arguments)?;
+        let path = context.paths.with_ending(&path);
+        let place = context.place(&path, true)?;
+        let after = match (current(context, &place, append)?, append) {
+            (None, _) => return prepare_write(context, &place, None, content),
+            (Some(note), true) => {
+                let gap = if note.text.is_empty() || note.text.ends_with('\n') { "" } else { note.newline() };
+                (format!("{}{gap}{}", note.text, in_endings_of(&note, &content)), note)
+            }
+            (Some(note), false) => {
+                check_known(context, &place, &note)?;
+                (in_endings_of(&note, &content), note)
+            }
+        };
+        prepare_write(context, &place, Some(after.1), after.0)
+    }
 }
 
 /// Replacing a whole file would lose whatever the model was not shown of it.
-fn check_known(tools: &Tools, place: &Place, note: &Note) -> Result<(), String> {
-    let why = match tools.memory.read.get(&place.real) {
-        _ if note.text.is_empty() || tools.reach.is_scratch(place) => return Ok(()),
+fn check_known(context: &ToolContext, place: &CheckedPath, note: &Note) -> Result<(), String> {
+    let why = match context.memory.read.get(&place.real) {
+        _ if note.text.is_empty() || context.paths.is_scratch(place) => return Ok(()),
         None => "exists; read it before you replace it, or append",
-        Some(_) if tools.redactor.clean(&note.text) != note.text => {
+        Some(_) if context.redactor.clean(&note.text) != note.text => {
             "holds a secret that you were not shown, so it cannot be replaced whole; use edit, or append"
         }
         Some(seen) if seen.known < note.text.len() as u64 => {
@@ -86,7 +88,7 @@ fn check_known(tools: &Tools, place: &Place, note: &Note) -> Result<(), String> 
 }
 
 #[derive(Deserialize)]
-pub struct EditArguments {
+struct EditArguments {
     #[serde(alias = "file_path")]
     path: String,
     edits: Vec<Edit>,
@@ -100,99 +102,154 @@ struct Edit {
 }
 
 /// Every edit is matched against the file as it was, and all are made or none.
-pub fn edit(tools: &mut Tools, EditArguments { path, edits }: EditArguments) -> Result<Outcome, String> {
-    let path = tools.reach.with_ending(&path);
-    let place = tools.place(&path, true)?;
-    let note = current(tools, &place, false)?.ok_or_else(|| format!("`{path}` does not exist"))?;
-    let mut spans = vec![];
-    for Edit { old_text, new_text } in &edits {
-        if old_text.is_empty() {
-            return Err(
-                "oldText is empty; give the text to replace, or use write with append to add at the end"
-                    .into(),
-            );
-        }
-        let old =
-            if note.text.contains(old_text) { old_text.clone() } else { in_endings_of(&note, old_text) };
-        match (note.text.find(&old), note.text.rfind(&old)) {
-            (Some(first), Some(last)) if first == last => {
-                spans.push((first..first + old.len(), in_endings_of(&note, new_text)))
-            }
-            (None, _) if old_text.contains(Redactor::MARK) => {
-                return Err(format!("{} stands for a secret; leave it out of oldText", Redactor::MARK));
-            }
-            (None, _) => {
-                return Err(format!("“{}” is not in `{path}`; copy it exactly", text::clip(old_text, 80)));
-            }
-            _ => {
-                return Err(format!(
-                    "“{}” is in `{path}` more than once; give more of the text around it",
-                    text::clip(old_text, 80)
-                ));
-            }
-        }
+pub struct EditTool;
+
+impl Tool for EditTool {
+    fn spec(&self, _: &Grants) -> ToolSpec {
+        let string = json!({"type": "string"});
+        let edit = json!({"type": "object", "properties": {"oldText": string, "newText": string}, "required": ["oldText", "newText"]});
+        ToolSpec::new(
+            "edit",
+            "Replace text in a file. Each oldText must occur exactly once.",
+            json!({"path": string, "edits": {"type": "array", "items": edit}}),
+            &["path", "edits"],
+        )
     }
-    spans.sort_by_key(|(span, _)| span.start);
-    if spans.is_empty() || spans.windows(2).any(|pair| pair[0].0.end > pair[1].0.start) {
-        return Err("give at least one edit, and none that overlap".into());
+
+    fn writes(&self) -> bool {
+        true
     }
-    let mut after = note.text.clone();
-    spans.into_iter().rev().for_each(|(span, new)| after.replace_range(span, &new));
-    propose(tools, &place, Some(note), after)
+
+    fn call(
+        &self,
+        context: &mut ToolContext,
+        arguments: &Arguments,
+        _: Duration,
+    ) -> Result<ToolOutput, String> {
+        let EditArguments { path, edits } = model_json::arguments(arguments)?;
+        let path = context.paths.with_ending(&path);
+        let place = context.place(&path, true)?;
+        let note = current(context, &place, false)?.ok_or_else(|| format!("`{path}` does not exist"))?;
+        let mut spans = vec![];
+        for Edit { old_text, new_text } in &edits {
+            if old_text.is_empty() {
+                return Err(
+                    "oldText is empty; give the text to replace, or use write with append to add at the end"
+                        .into(),
+                );
+            }
+            let old =
+                if note.text.contains(old_text) { old_text.clone() } else { in_endings_of(&note, old_text) };
+            match (note.text.find(&old), note.text.rfind(&old)) {
+                (Some(first), Some(last)) if first == last => {
+                    spans.push((first..first + old.len(), in_endings_of(&note, new_text)))
+                }
+                (None, _) if old_text.contains(Redactor::MARK) => {
+                    return Err(format!("{} stands for a secret; leave it out of oldText", Redactor::MARK));
+                }
+                (None, _) => {
+                    return Err(format!(
+                        "“{}” is not in `{path}`; copy it exactly",
+                        text::clip(old_text, 80)
+                    ));
+                }
+                _ => {
+                    return Err(format!(
+                        "“{}” is in `{path}` more than once; give more of the text around it",
+                        text::clip(old_text, 80)
+                    ));
+                }
+            }
+        }
+        spans.sort_by_key(|(span, _)| span.start);
+        if spans.is_empty() || spans.windows(2).any(|pair| pair[0].0.end > pair[1].0.start) {
+            return Err("give at least one edit, and none that overlap".into());
+        }
+        let mut after = note.text.clone();
+        spans.into_iter().rev().for_each(|(span, new)| after.replace_range(span, &new));
+        prepare_write(context, &place, Some(note), after)
+    }
 }
 
 #[derive(Deserialize)]
-pub struct MoveArguments {
+struct MoveArguments {
     from: String,
     to: String,
 }
 
-pub fn rename(tools: &mut Tools, MoveArguments { from, to }: MoveArguments) -> Result<Outcome, String> {
-    let source = tools.place(&from, true)?;
-    if !source.real.is_file() {
-        return Err(format!("`{from}` is not a file; move a folder's files one by one"));
+pub struct MoveTool;
+
+impl Tool for MoveTool {
+    fn spec(&self, _: &Grants) -> ToolSpec {
+        let arguments = json!({"from": {"type": "string"}, "to": {"type": "string"}});
+        ToolSpec::new("move", "Move or rename a file.", arguments, &["from", "to"])
     }
-    if tools.reach.is_link(&from) {
-        return Err(format!("`{from}` is a link, and links cannot be moved"));
+
+    fn writes(&self) -> bool {
+        true
     }
-    let is_folder = to.ends_with('/') || tools.reach.for_reading(&to).is_ok_and(|place| place.real.is_dir());
-    let to =
-        if is_folder { names::join(to.trim_end_matches('/'), names::file_name(&source.path())) } else { to };
-    let target = tools.place(&to, true)?;
-    if tools
-        .memory
-        .read
-        .get(&source.real)
-        .is_some_and(|seen| Some(&seen.stamp) != files::stamp(&source.real).as_ref())
-    {
-        return Err(changed(&from));
+
+    fn call(
+        &self,
+        context: &mut ToolContext,
+        arguments: &Arguments,
+        _: Duration,
+    ) -> Result<ToolOutput, String> {
+        let MoveArguments { from, to } = model_json::arguments(arguments)?;
+        let source = context.place(&from, true)?;
+        if !source.real.is_file() {
+            return Err(format!("`{from}` is not a file; move a folder's files one by one"));
+        }
+        if context.paths.is_link(&from) {
+            return Err(format!("`{from}` is a link, and links cannot be moved"));
+        }
+        let is_folder =
+            to.ends_with('/') || context.paths.for_reading(&to).is_ok_and(|place| place.real.is_dir());
+        let to = if is_folder {
+            names::join(to.trim_end_matches('/'), names::file_name(&source.path()))
+        } else {
+            to
+        };
+        let target = context.place(&to, true)?;
+        if context
+            .memory
+            .read
+            .get(&source.real)
+            .is_some_and(|seen| Some(&seen.stamp) != files::stamp(&source.real).as_ref())
+        {
+            return Err(changed(&from));
+        }
+        if context.paths.vault.exists(&target.path()) {
+            return Err(format!("`{to}` exists already"));
+        }
+        // Out of the vault or into the scratch folder would delete it; into the vault, nothing made it inert.
+        let is_kept = !context.paths.is_scratch(&target) || context.paths.is_scratch(&source);
+        if source.inside.is_some() != target.inside.is_some() || !is_kept {
+            return Err("a file cannot be moved into or out of the vault, or into the scratch folder".into());
+        }
+        if target.inside.is_some() && source.real.extension() != target.real.extension() {
+            return Err("a file in the vault keeps its ending".into());
+        }
+        check_name(&target)?;
+        if takes_effect(context, &target) {
+            let seen = context.memory.read.remove(&source.real);
+            context.memory.read.extend(seen.map(|seen| (target.real.clone(), seen)));
+        }
+        let change = Change::Move { from: source.path(), before: None, path: target.path() };
+        Ok(ToolOutput {
+            text: format!("Moved to {}.", target.path()),
+            change: Some(change),
+            ..ToolOutput::default()
+        })
     }
-    if tools.reach.vault.exists(&target.path()) {
-        return Err(format!("`{to}` exists already"));
-    }
-    // Out of the vault or into the scratch folder would delete it; into the vault, nothing made it inert.
-    let is_kept = !tools.reach.is_scratch(&target) || tools.reach.is_scratch(&source);
-    if source.inside.is_some() != target.inside.is_some() || !is_kept {
-        return Err("a file cannot be moved into or out of the vault, or into the scratch folder".into());
-    }
-    if target.inside.is_some() && source.real.extension() != target.real.extension() {
-        return Err("a file in the vault keeps its ending".into());
-    }
-    check_name(&target)?;
-    if takes_effect(tools, &target) {
-        let seen = tools.memory.read.remove(&source.real);
-        tools.memory.read.extend(seen.map(|seen| (target.real.clone(), seen)));
-    }
-    let change = Change::Move { from: source.path(), before: None, path: target.path() };
-    Ok(Outcome { text: format!("Moved to {}.", target.path()), change: Some(change), ..Outcome::default() })
 }
 
 /// The file as it is now, if it exists and may be changed.
-fn current(tools: &Tools, place: &Place, is_append: bool) -> Result<Option<Note>, String> {
-    let Some(note) = tools.reach.vault.note(&place.path()).map_err(|error| error.summary())? else {
+fn current(context: &ToolContext, place: &CheckedPath, is_append: bool) -> Result<Option<Note>, String> {
+    let Some(note) = context.paths.vault.note(&place.path()).map_err(|error| error.summary())? else {
         return Ok(None);
     };
-    match tools.memory.read.get(&place.real) {
+    match context.memory.read.get(&place.real) {
         Some(seen) if seen.stamp != text::digest([&note.text]) && !is_append => Err(changed(&place.path())),
         _ => note.problem.as_ref().filter(|_| is_note(place)).map_or(Ok(Some(note.clone())), |problem| {
             Err(format!("{}; it is left for the owner to mend", problem.summary()))
@@ -200,12 +257,18 @@ fn current(tools: &Tools, place: &Place, is_append: bool) -> Result<Option<Note>
     }
 }
 
-fn propose(tools: &mut Tools, place: &Place, before: Option<Note>, after: String) -> Result<Outcome, String> {
-    let (path, old) = (place.path(), before.as_ref().map_or("", |note| &note.text));
+fn prepare_write(
+    context: &mut ToolContext,
+    place: &CheckedPath,
+    before: Option<Note>,
+    after: String,
+) -> Result<ToolOutput, String> {
+    let path = place.path();
+    let old = before.as_ref().map_or("", |note| &note.text);
     if after.len() > SIZE_LIMIT || after.contains('\0') {
         return Err("the file would be larger than 4 MB, or not text".into());
     }
-    if after.trim().is_empty() && !old.trim().is_empty() && !tools.reach.is_scratch(place) {
+    if after.trim().is_empty() && !old.trim().is_empty() && !context.paths.is_scratch(place) {
         return Err(format!("`{path}` cannot be emptied"));
     }
     let is_data =
@@ -229,11 +292,11 @@ fn propose(tools: &mut Tools, place: &Place, before: Option<Note>, after: String
         return Err(problem.to_string());
     }
     // After a change to a file that it has not read, or not all of, the model still has not.
-    let seen = tools.memory.read.get(&place.real).filter(|seen| seen.stamp == text::digest([old]));
+    let seen = context.memory.read.get(&place.real).filter(|seen| seen.stamp == text::digest([old]));
     let is_whole = before.is_none() || seen.is_some_and(|seen| seen.known >= old.len() as u64);
-    if (is_whole || seen.is_some()) && takes_effect(tools, place) {
+    if (is_whole || seen.is_some()) && takes_effect(context, place) {
         let known = if is_whole { text.len() as u64 } else { 0 };
-        tools.memory.read.insert(place.real.clone(), Seen { stamp: text::digest([&text]), known });
+        context.memory.read.insert(place.real.clone(), Seen { stamp: text::digest([&text]), known });
     }
     let notice = was_escaped.then(|| {
         format!(
@@ -246,16 +309,16 @@ fn propose(tools: &mut Tools, place: &Place, before: Option<Note>, after: String
         Some(before) => Change::Replace { path, before: before.text, text },
         None => check_name(place).map(|()| Change::Create { path, text })?,
     };
-    Ok(Outcome { text: said, notice, change: Some(change), ..Outcome::default() })
+    Ok(ToolOutput { text: said, notice, change: Some(change), ..ToolOutput::default() })
 }
 
 /// A dry run changes only its scratch folder.
-fn takes_effect(tools: &Tools, place: &Place) -> bool {
-    !tools.is_dry || tools.reach.is_scratch(place)
+fn takes_effect(context: &ToolContext, place: &CheckedPath) -> bool {
+    !context.is_dry || context.paths.is_scratch(place)
 }
 
 /// A new file's name in the vault has to work on every device that it syncs to.
-fn check_name(place: &Place) -> Result<(), String> {
+fn check_name(place: &CheckedPath) -> Result<(), String> {
     let new_parts = place
         .real
         .ancestors()
@@ -266,7 +329,7 @@ fn check_name(place: &Place) -> Result<(), String> {
     })
 }
 
-fn is_note(place: &Place) -> bool {
+fn is_note(place: &CheckedPath) -> bool {
     place.inside.is_some() && place.real.extension().is_some_and(|ending| ending == "md")
 }
 

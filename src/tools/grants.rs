@@ -14,43 +14,43 @@ pub struct Grants {
     pub commands: Vec<String>,
     pub secrets: Vec<String>,
     pub network: bool,
-    /// Given, it is the whole list.
+    /// If it is given, only these tools are offered.
     pub tools: Option<Vec<String>>,
     pub denied: Vec<String>,
 }
 
+/// Says whether a tool comes with these grants when `allow_tools` is not given.
+type IsImplied = fn(&Grants) -> bool;
+
 impl Grants {
-    /// Every tool that a grant can offer or withhold, but for those of MCP servers.
-    pub const TOOLS: [&str; 13] = [
-        "read",
-        "ls",
-        "search_notes",
-        "write",
-        "edit",
-        "move",
-        "exec",
-        "web_fetch",
-        "web_search",
-        "propose",
-        "ask",
-        "report",
-        "handoff",
+    /// Every tool that a grant can offer or withhold, except those of MCP servers.
+    const TOOLS: [(&str, IsImplied); 13] = [
+        ("read", |_| true),
+        ("ls", |_| true),
+        ("search_notes", |grants| !grants.read.is_empty() || !grants.write.is_empty()),
+        ("write", |grants| !grants.write.is_empty()),
+        ("edit", |grants| !grants.write.is_empty()),
+        ("move", |grants| !grants.write.is_empty()),
+        ("exec", |grants| !grants.commands.is_empty()),
+        ("web_fetch", |grants| !grants.hosts.is_empty()),
+        ("web_search", |_| false),
+        ("propose", |_| true),
+        ("ask", |_| true),
+        ("report", |_| false),
+        ("handoff", |_| true),
     ];
 
-    /// Those of them that a run provides, since they publish.
+    /// The tools that `run` provides, since they put something in the inbox or the vault when the run ends.
     pub const PUBLISHING: [&str; 4] = ["propose", "ask", "report", "handoff"];
+
+    pub fn tool_names<'a>() -> impl Iterator<Item = &'a str> {
+        Self::TOOLS.into_iter().map(|(name, _)| name)
+    }
 
     pub fn offers(&self, tool: &str) -> bool {
         let listed = |patterns: &[String]| patterns.iter().any(|pattern| Self::matches(pattern, tool));
-        let is_brought = match tool {
-            "read" | "ls" | "propose" | "ask" | "handoff" => true,
-            "search_notes" => !self.read.is_empty() || !self.write.is_empty(),
-            "write" | "edit" | "move" => !self.write.is_empty(),
-            "web_fetch" => !self.hosts.is_empty(),
-            "exec" => !self.commands.is_empty(),
-            _ => false,
-        };
-        !listed(&self.denied) && self.tools.as_deref().map_or(is_brought, listed)
+        let is_implied = Self::TOOLS.iter().any(|(name, is_implied)| *name == tool && is_implied(self));
+        !listed(&self.denied) && self.tools.as_deref().map_or(is_implied, listed)
     }
 
     /// Whether `exec` takes any command line, and not only the listed commands.
@@ -67,6 +67,11 @@ impl Grants {
         (self.offers("web_fetch") && self.hosts.iter().any(|host| host == "*"))
             || (self.opens_shell() && self.network)
             || (self.offers("exec") && self.commands.iter().any(|command| is_open_ended(command)))
+    }
+
+    /// These grants as they apply to a script, which gets the secrets and is not confined.
+    pub fn only_secrets(&self) -> Self {
+        Self { secrets: self.secrets.clone(), ..Self::default() }
     }
 
     /// Each grant that has an effect, as a label and plain words.
@@ -125,7 +130,7 @@ mod tests {
     #[test]
     fn grants_bring_tools_a_list_is_the_whole_list_and_deny_wins() {
         let offered = |grants: &Grants| {
-            Grants::TOOLS.into_iter().filter(|tool| grants.offers(tool)).collect::<Vec<_>>().join(" ")
+            Grants::tool_names().filter(|tool| grants.offers(tool)).collect::<Vec<_>>().join(" ")
         };
         let one = |item: &str| vec![item.to_string()];
         assert_eq!(offered(&Grants::default()), "read ls propose ask handoff");

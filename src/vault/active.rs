@@ -6,11 +6,11 @@ mod findings;
 use std::collections::HashMap;
 use std::ops::Range;
 
-use self::findings::{Finding, findings};
-use super::Note;
+use super::note::Note;
+use findings::{Finding, findings};
 
 /// One escape can uncover the next, as when the end of a fence is left to open another.
-const MOST_ROUNDS: usize = 4;
+const MAX_ROUNDS: usize = 4;
 
 /// The text to write in place of `before`, and whether it had to be changed. `None` if the edit
 /// cannot be made inert without touching the owner's lines or the properties.
@@ -23,7 +23,7 @@ pub fn inert_edit(before: &str, after: &str) -> Option<(String, bool)> {
 
     let is_inserted = inserted_lines(before, after)?;
     let mut text = after.to_string();
-    for _ in 0..MOST_ROUNDS {
+    for _ in 0..MAX_ROUNDS {
         text = escape(&text, &is_inserted, new)?;
         new = surplus(&known, &text);
         if new.is_empty() {

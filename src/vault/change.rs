@@ -6,7 +6,9 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Note, Vault, disk};
+use super::disk;
+use super::files::Vault;
+use super::note::Note;
 use crate::sys::journal::Journal;
 use crate::sys::lock::Lock;
 use crate::sys::{Context, Error, Result};
@@ -127,8 +129,9 @@ impl<'a> Writer<'a> {
             .journal
             .begin_commit(label, &serde_json::to_string(changes).about("journal", "write a commit")?)?;
         // A write can fail after it has taken effect, in making that durable.
-        if let Err(error) =
-            self.refresh(first).or_else(|error| if self.is_made(first) { Ok(()) } else { Err(error) })
+        if let Err(error) = self
+            .refresh(first)
+            .or_else(|error| if self.is_made(first) == Ok(true) { Ok(()) } else { Err(error) })
         {
             self.journal.forget_commit(id)?;
             return Err(error);
@@ -154,6 +157,7 @@ impl<'a> Writer<'a> {
         files
             .iter()
             .try_for_each(|file| std::fs::remove_file(self.vault.locate(file)).about(file, "clear it"))?;
+        // This fails, as it should, if the owner has put something in the folder.
         let _ = std::fs::remove_dir(self.vault.locate(folder));
         Ok(())
     }
@@ -185,7 +189,8 @@ impl<'a> Writer<'a> {
 
     /// False if the file is no longer as the change expects, in which case it is left alone.
     fn apply(&self, change: &Change) -> Result<bool> {
-        let (path, file) = (change.path(), self.vault.locate(change.path()));
+        let path = change.path();
+        let file = self.vault.locate(change.path());
         match change {
             Change::Create { text, .. } => {
                 Ok(!self.vault.exists(path) && disk::create(&file, text).about(path, "write it")?)
@@ -212,24 +217,29 @@ impl<'a> Writer<'a> {
         }
     }
 
-    fn is_made(&self, change: &Change) -> bool {
-        let now = self.vault.note(change.path()).ok().flatten();
-        match change {
-            Change::Create { text, .. } | Change::Replace { text, .. } => {
-                now.is_some_and(|note| note.text == *text)
+    fn is_made(&self, change: &Change) -> Result<bool> {
+        Ok(match change {
+            Change::Create { path, text } | Change::Replace { path, text, .. } => {
+                self.vault.text(path)?.as_ref() == Some(text)
             }
-            Change::Append { text, .. } => {
-                now.is_some_and(|note| note.text.contains(&text.replace('\n', note.newline())))
-            }
+            Change::Append { path, text } => self
+                .vault
+                .note(path)?
+                .is_some_and(|note| note.text.contains(&text.replace('\n', note.newline()))),
             Change::Move { from, path, .. } => !self.vault.exists(from) && self.vault.exists(path),
-        }
+        })
     }
 
     /// Applies a change that may have been applied already.
     fn redo(&self, change: &Change) -> Result<()> {
         let file = self.vault.locate(change.path());
         file.canonicalize().unwrap_or(file).parent().map_or(Ok(()), |folder| self.tidy(folder))?;
-        if self.is_made(change) { Ok(()) } else { self.apply(change).map(drop) }
+        match self.is_made(change) {
+            Ok(true) => Ok(()),
+            // An append must not be made twice. Any other change checks the file for itself.
+            Err(error) if matches!(change, Change::Append { .. }) => Err(error),
+            _ => self.apply(change).map(drop),
+        }
     }
 }
 

@@ -7,7 +7,8 @@ use std::path::{Path, PathBuf};
 
 use jiff::Timestamp;
 
-use super::{Note, names};
+use super::names;
+use super::note::Note;
 use crate::sys::{Context, Error, Result, text};
 
 /// The largest note that is read whole. Obsidian Sync stops at the same size.
@@ -143,8 +144,11 @@ impl Vault {
             if name.starts_with('.') || !is_wanted(name) {
                 continue;
             }
-            // Gone since it was listed, which sync tools and editors cause all the time.
-            let Ok(own) = child.metadata() else { continue };
+            let own = match child.metadata() {
+                // Gone since it was listed, which sync tools and editors cause all the time.
+                Err(cause) if cause.kind() == ErrorKind::NotFound => continue,
+                own => own.about(folder, "list it")?,
+            };
             let is_link = own.is_symlink();
             let meta = if is_link { fs::metadata(child.path()).unwrap_or(own) } else { own };
             let time = |second, nanosecond| Timestamp::new(second, nanosecond as i32).unwrap_or_default();
@@ -163,10 +167,15 @@ impl Vault {
         Ok(entries)
     }
 
-    /// Only the names in a folder, in no order, for one that may be too large to look at each entry.
-    pub fn names(&self, folder: &str) -> Vec<String> {
-        let children = fs::read_dir(self.locate(folder)).into_iter().flatten().flatten();
-        children.map(|child| child.file_name().to_string_lossy().into_owned()).collect()
+    /// Only the names in a folder, in no order, which is quicker than [`Self::list`]. A missing folder has none.
+    pub fn names(&self, folder: &str) -> Result<Vec<String>> {
+        let children = match fs::read_dir(self.locate(folder)) {
+            Err(cause) if cause.kind() == ErrorKind::NotFound => return Ok(vec![]),
+            children => children.about(folder, "list it")?,
+        };
+        children
+            .map(|child| Ok(child.about(folder, "list it")?.file_name().to_string_lossy().into_owned()))
+            .collect()
     }
 
     /// Every note in the folders that `enter` accepts, and the folders that could not be listed.
@@ -181,7 +190,9 @@ impl Vault {
         enter: impl Fn(&str) -> bool,
         is_wanted: impl Fn(&Entry) -> bool,
     ) -> (Vec<Entry>, Vec<Error>) {
-        let (mut notes, mut problems, mut folders) = (vec![], vec![], vec![String::new()]);
+        let mut notes = vec![];
+        let mut problems = vec![];
+        let mut folders = vec![String::new()];
         while let Some(folder) = folders.pop() {
             for entry in self.list(&folder).map_err(|problem| problems.push(problem)).unwrap_or_default() {
                 if is_wanted(&entry) {

@@ -10,33 +10,6 @@ pub use extract::{QUERIES, in_note, in_text};
 pub use index::Index;
 pub use link::{Form, Link};
 
-use super::{Vault, names};
-
-/// The note that a path or a `[[link]]` in a property names, among those that are wanted.
-pub fn find_note(vault: &Vault, written: &str, is_wanted: impl Fn(&str) -> bool) -> Option<String> {
-    let target = written.trim().trim_start_matches("[[").trim_end_matches("]]").split(['|', '#']).next()?;
-    let direct = names::tidy(target)
-        .filter(|path| !path.is_empty())
-        .map(|path| format!("{}.md", path.trim_end_matches(".md")))?;
-    if vault.exists(&direct) && is_wanted(&direct) {
-        return Some(direct);
-    }
-
-    let name = names::fold(names::file_name(&direct));
-    let (mut notes, problems) = vault.walk_for(
-        |_| true,
-        |entry| entry.is_note() && names::fold(entry.name()) == name && is_wanted(&entry.path),
-    );
-
-    for problem in problems {
-        tracing::warn!(error = problem.summary(), "cannot search a folder for a linked note");
-    }
-
-    notes.sort_by(|a, b| a.path.cmp(&b.path));
-    let paths: Vec<_> = notes.iter().map(|note| note.path.as_str()).chain([""]).collect();
-    Index::new(paths.iter().copied()).resolve(&direct, notes.len()).map(|place| paths[place].to_string())
-}
-
 #[cfg(test)]
 mod tests {
     use proptest::prelude::*;

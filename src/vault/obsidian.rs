@@ -2,7 +2,8 @@
 
 use serde_json::Value;
 
-use super::{Vault, names};
+use super::files::Vault;
+use super::names;
 use crate::sys::{Context, Error, Result};
 
 pub struct Settings {
@@ -40,15 +41,6 @@ impl Settings {
             problems,
         }
     }
-}
-
-/// [`Settings::templates`], for a caller that has nowhere to report a problem.
-pub fn templates(vault: &Vault) -> Vec<String> {
-    let settings = Settings::read(vault);
-    for problem in &settings.problems {
-        tracing::warn!(error = problem.summary(), "cannot read one of Obsidian's settings");
-    }
-    settings.templates
 }
 
 /// `Null` if the file is missing or blank.

@@ -4,7 +4,7 @@ use std::path::Path;
 
 use serde_json::Value as Json;
 
-use super::Note;
+use super::note::Note;
 use super::properties::Value;
 
 /// Obsidian gives types to values that we keep as text, so ours must spell the same value.

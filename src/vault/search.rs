@@ -4,10 +4,11 @@
 use unicode_normalization::UnicodeNormalization;
 use unicode_normalization::char::is_combining_mark;
 
-use super::{Entry, Vault, names};
+use super::files::{Entry, Vault};
+use super::names;
 use crate::sys::{Error, text};
 
-const MOST_TERMS: usize = 24;
+const MAX_TERMS: usize = 24;
 const EXCERPT: usize = 240;
 
 pub struct Hit {
@@ -16,7 +17,14 @@ pub struct Hit {
 }
 
 /// The best `most` of `notes`, and how many matched at all. With no words in `query`, the newest.
-pub fn search(vault: &Vault, notes: Vec<Entry>, query: &str, most: usize) -> (Vec<Hit>, usize) {
+/// The notes that cannot be read are added to `problems`.
+pub fn search(
+    vault: &Vault,
+    notes: Vec<Entry>,
+    query: &str,
+    most: usize,
+    problems: &mut Vec<Error>,
+) -> (Vec<Hit>, usize) {
     let terms = terms(query);
     let total = notes.len() as f64;
     let mean_size = notes.iter().map(|note| note.size as f64).sum::<f64>() / total.max(1.0);
@@ -25,7 +33,7 @@ pub fn search(vault: &Vault, notes: Vec<Entry>, query: &str, most: usize) -> (Ve
             return Some((entry, vec![]));
         }
         // One unreadable note must not stop the search.
-        let body = fold(&vault.text(&entry.path).inspect_err(warn_unread).ok()??);
+        let body = fold(&vault.text(&entry.path).map_err(|problem| problems.push(problem)).ok()??);
         let title = fold(names::stem(&entry.path));
         let counts: Vec<_> =
             terms.iter().map(|term| (count(&body, term) + 3 * count(&title, term)) as f64).collect();
@@ -52,14 +60,10 @@ pub fn search(vault: &Vault, notes: Vec<Entry>, query: &str, most: usize) -> (Ve
         ranked
             .into_iter()
             .take(most)
-            .map(|(_, entry)| Hit { excerpt: excerpt(vault, &entry, &terms), entry })
+            .map(|(_, entry)| Hit { excerpt: excerpt(vault, &entry, &terms, problems), entry })
             .collect(),
         found,
     )
-}
-
-fn warn_unread(error: &Error) {
-    tracing::warn!(error = error.summary(), "the search cannot read a note");
 }
 
 /// Lower case, without accents.
@@ -87,7 +91,7 @@ fn terms(query: &str) -> Vec<String> {
         for term in
             run.windows(if is_unspaced(run[0]) { run.len().min(2) } else { run.len() }).map(String::from_iter)
         {
-            terms.extend((!terms.contains(&term) && terms.len() < MOST_TERMS).then_some(term));
+            terms.extend((!terms.contains(&term) && terms.len() < MAX_TERMS).then_some(term));
         }
     }
     terms
@@ -103,8 +107,10 @@ fn count(folded: &str, term: &str) -> usize {
 }
 
 /// The piece of the note that has the most of the terms.
-fn excerpt(vault: &Vault, entry: &Entry, terms: &[String]) -> String {
-    let Ok(Some(note)) = vault.note(&entry.path).inspect_err(warn_unread) else { return String::new() };
+fn excerpt(vault: &Vault, entry: &Entry, terms: &[String], problems: &mut Vec<Error>) -> String {
+    let Ok(Some(note)) = vault.note(&entry.path).map_err(|problem| problems.push(problem)) else {
+        return String::new();
+    };
     let pieces = note
         .body()
         .lines()

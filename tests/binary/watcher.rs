@@ -36,7 +36,7 @@ fn repeated_failures_get_one_diagnosis_in_place_of_the_plain_alert() {
         "# The backup host is down",
         "**What to do:** Restart it.",
         COMPLAINT,
-        "**backup** failed 2 times running",
+        "**backup** failed twice in a row",
     ] {
         assert_has(world.read(&card), part);
     }

@@ -5,24 +5,26 @@ use std::collections::{HashMap, HashSet};
 
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
+use tracing::warn;
 
 use super::findings::Garden;
 use super::likeness;
 use super::options::Role;
 use super::scan::File;
-use crate::agent::{Stop, ToolSpec};
-use crate::loops::define::Values;
-use crate::loops::define::keys::Key;
-use crate::loops::kit::Kit;
-use crate::loops::memory::{Evidence, Ledger, Proposal};
-use crate::loops::running::{Mark, Run, form, sections};
-use crate::sys::{Result, text};
-use crate::tools;
+use crate::agent::model_json;
+use crate::contract::Values;
+use crate::contract::keys::Key;
+use crate::mcp::ToolSpec;
+use crate::records::{Evidence, Ledger};
+use crate::run::{JobContext, Mark, Quote, ToolSetup};
+use crate::sys::Result;
+use crate::sys::stop::{Cause, Stop};
+use crate::sys::text::{self, sections};
 use crate::vault::{Note, Untrusted, inert, names};
 
 const USUAL_PAIRS: usize = 5;
 /// A word in more notes than this names no one subject.
-const MOST_SHARERS: usize = 20;
+const MAX_SHARERS: usize = 20;
 /// The least cosine of two notes' rarer words.
 const ONE_SUBJECT: f64 = 0.2;
 const ROLE: &str = "You check whether two of your owner's notes contradict each other.";
@@ -41,12 +43,12 @@ fn by_subject(notes: impl Iterator<Item = (usize, Note)>) -> Vec<(usize, usize)>
         }
         for (word, weight) in weights {
             let known = holders.entry(word).or_default();
-            known.extend((known.len() <= MOST_SHARERS).then_some((place, weight)));
+            known.extend((known.len() <= MAX_SHARERS).then_some((place, weight)));
         }
         count += 1.0;
     }
     let (mut sizes, mut shared) = (HashMap::<usize, f64>::new(), HashMap::<(usize, usize), f64>::new());
-    for known in holders.values().filter(|known| known.len() <= MOST_SHARERS) {
+    for known in holders.values().filter(|known| known.len() <= MAX_SHARERS) {
         let rarity = (1.0 + count / known.len() as f64).ln().powi(2);
         for (index, (first, weight)) in known.iter().enumerate() {
             *sizes.entry(*first).or_default() += weight * weight * rarity;
@@ -61,47 +63,58 @@ fn by_subject(notes: impl Iterator<Item = (usize, Note)>) -> Vec<(usize, usize)>
     pairs.into_iter().map(|(_, pair)| pair).collect()
 }
 
-pub fn propose(run: &mut Run, garden: &Garden) -> Result<(), Stop> {
-    let (workspace, files, mut kit) = (run.workspace, &garden.scan.files, run.kit()?);
-    let is_limited = !run.subject.values().list(Key::AllowRead).is_empty();
+pub fn propose(context: &mut JobContext, garden: &Garden) -> Result<(), Stop> {
+    let workspace = context.workspace;
+    let files = &garden.scan.files;
+    let mut setup = context.tools()?;
+    let is_limited = !context.definition.values().list(Key::AllowRead).is_empty();
     let is_candidate =
         |file: &File| file.role == Role::Plain && file.facts.content.is_some() && !file.facts.is_empty;
-    let read = |place: usize| workspace.vault.note(&files[place].entry.path).ok().flatten();
-    let is_allowed =
-        |place: &usize| !is_limited || kit.tools.reach.for_reading(&files[*place].entry.path).is_ok();
+    // The scan read each of these a moment ago, so one that fails now has just been changed.
+    let read = |place: usize| {
+        workspace
+            .vault
+            .note(&files[place].entry.path)
+            .map_err(|problem| warn!("not compared: {problem}"))
+            .ok()
+            .flatten()
+    };
+    let is_allowed = |place: &usize| {
+        !is_limited || setup.toolset.context.paths.for_reading(&files[*place].entry.path).is_ok()
+    };
     let places = (0..files.len()).filter(|place| is_candidate(&files[*place])).filter(is_allowed);
     let pairs = by_subject(places.filter_map(|place| Some((place, read(place)?))));
-    let (ledger, mut left) = (Ledger::load(&workspace.vault, run.subject)?, most_pairs(&run.prompt.values)?);
+    let ledger = Ledger::load(&workspace.vault, context.definition)?;
+    let mut left = most_pairs(&context.prompt().values)?;
     // A pair that came to a card is remembered in the vault too.
     let carded: HashSet<_> = ledger.rows().iter().filter_map(|row| row.key.fingerprint.as_ref()).collect();
     for (a, b) in pairs.into_iter().filter(|(a, b)| files[*a].facts.content != files[*b].facts.content) {
-        if left == 0 || run.room_for_cards() == 0 {
+        if left == 0 || context.room_for_cards() == 0 {
             break;
         }
         let (Some(first), Some(second)) = (read(a), read(b)) else { continue };
-        let (key, value) = (
-            format!("pair {}", text::digest([&first.path, &second.path])),
-            text::digest([first.body(), second.body()]),
-        );
-        if workspace.journal.mark(&run.gate_scope(), &key)?.as_ref() == Some(&value)
+        let key = format!("pair {}", text::digest([&first.path, &second.path]));
+        let value = text::digest([first.body(), second.body()]);
+        if workspace.journal.mark(&context.mark_scope(), &key)?.as_ref() == Some(&value)
             || carded.contains(&value)
         {
             continue;
         }
         left -= 1;
-        run.step(&format!("{} and {}", names::stem(&first.path), names::stem(&second.path)));
-        match judge(run, &mut kit, [&first, &second]) {
+        context.begin_stage(&format!("{} and {}", names::stem(&first.path), names::stem(&second.path)));
+        match judge(context, &mut setup, [&first, &second]) {
             Ok(Some((summary, evidence))) => {
                 let title =
                     format!("{} and {} disagree", names::stem(&first.path), names::stem(&second.path));
                 let proposal =
-                    run.new_proposal(&title, &format!("{summary}\n\n{}", newer([&files[a], &files[b]])));
-                run.gathered.proposals.push(Proposal { evidence, identity: Some(value.clone()), ..proposal });
+                    context.propose(&title, &format!("{summary}\n\n{}", newer([&files[a], &files[b]])))?;
+                proposal.evidence = evidence;
+                proposal.identity = Some(value.clone());
             }
-            Err(stop) if stop.cause != form::REFUSED => return Err(stop),
+            Err(stop) if stop.cause != Cause::AnswerRefused => return Err(stop),
             _ => {}
         }
-        run.gathered.input.marks.push(Mark { key, value, text: Some(String::new()) });
+        context.input().marks.push(Mark { key, value, text: Some(String::new()) });
     }
     Ok(())
 }
@@ -118,7 +131,11 @@ fn newer(pair: [&File; 2]) -> String {
 }
 
 /// What they disagree on, with a checked quote from each, if they do.
-fn judge(run: &mut Run, kit: &mut Kit, notes: [&Note; 2]) -> Result<Option<(String, Vec<Evidence>)>, Stop> {
+fn judge(
+    context: &mut JobContext,
+    setup: &mut ToolSetup,
+    notes: [&Note; 2],
+) -> Result<Option<(String, Vec<Evidence>)>, Stop> {
     #[derive(Deserialize)]
     struct Verdict {
         contradict: bool,
@@ -129,13 +146,12 @@ fn judge(run: &mut Run, kit: &mut Kit, notes: [&Note; 2]) -> Result<Option<(Stri
         #[serde(default)]
         summary: String,
     }
-    let room = run.ready.room().unwrap_or(usize::MAX).min(8000);
-    let texts = notes.map(|note| run.ready.redactor.clean(&text::clip(&note.instructions(), room)));
-    let described = |text: &str| json!({"type": "string", "description": text});
+    let room = context.room(8000);
+    let texts = notes.map(|note| context.redact(&text::clip(&note.instructions(), room)));
     let members = json!({
-        "quote_a": described("the exact sentence of note A that B contradicts, or nothing"),
-        "quote_b": described("the exact sentence of note B that contradicts it, or nothing"),
-        "summary": described("what they disagree on, in one sentence, or nothing"),
+        "quote_a": ToolSpec::string("the exact sentence of note A that B contradicts, or nothing"),
+        "quote_b": ToolSpec::string("the exact sentence of note B that contradicts it, or nothing"),
+        "summary": ToolSpec::string("what they disagree on, in one sentence, or nothing"),
         "contradict": {"type": "boolean"},
     });
     let spec = ToolSpec::new(
@@ -151,13 +167,13 @@ fn judge(run: &mut Run, kit: &mut Kit, notes: [&Note; 2]) -> Result<Option<(Stri
         (&headings[1], texts[1].clone()),
         ("# Now", task.into()),
     ]);
-    run.fill(kit, spec, (ROLE, first), |_, arguments: &Map<String, Value>| {
-        let Verdict { contradict, quote_a, quote_b, summary } = tools::arguments(arguments)?;
+    context.ask_model(setup, spec, ROLE, first, |_, arguments: &Map<String, Value>| {
+        let Verdict { contradict, quote_a, quote_b, summary } = model_json::arguments(arguments)?;
         let quoted = |(index, quote): (usize, &String)| {
-            let quote = text::plain(text::unquote(quote));
-            let is_there = (10..2000).contains(&quote.len()) && text::plain(&texts[index]).contains(&quote);
+            let quote = Quote::new(text::unquote(quote));
+            let is_there = (10..2000).contains(&quote.as_str().len()) && quote.is_in(&texts[index]);
             let evidence = Evidence {
-                quote: Untrusted::new(quote),
+                quote: Untrusted::new(quote.as_str()),
                 source: notes[index].path.clone(),
                 in_vault: true,
                 ..Evidence::default()
@@ -166,7 +182,7 @@ fn judge(run: &mut Run, kit: &mut Kit, notes: [&Note; 2]) -> Result<Option<(Stri
                 format!("quote_{} is not a sentence of that note; copy the words exactly", ["a", "b"][index])
             })
         };
-        if !contradict || text::plain(&quote_a) == text::plain(&quote_b) && !quote_a.is_empty() {
+        if !contradict || (Quote::new(&quote_a) == Quote::new(&quote_b) && !quote_a.is_empty()) {
             return Ok(None);
         }
         Ok(Some((

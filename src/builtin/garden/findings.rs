@@ -235,7 +235,7 @@ impl Finder<'_> {
         let is_template: Vec<_> = groups
             .iter()
             .map(|group| {
-                group.len() > likeness::MOST_SHARERS
+                group.len() > likeness::MAX_SHARERS
                     || group.iter().any(|place| files[*place].role == Role::Template)
             })
             .collect();

@@ -7,15 +7,14 @@ use super::findings::{self, Garden};
 use super::options::{self, NAME, Options};
 use super::scan::Scan;
 use super::{contradictions, offers, prune, report};
-use crate::agent::Stop;
-use crate::loops::Workspace;
-use crate::loops::builtins::Job;
-use crate::loops::define::keys::Key;
-use crate::loops::define::{Loop, settings};
-use crate::loops::memory::{Item, Proposal};
-use crate::loops::running::{Publication, Run};
+use crate::contract::keys::Key;
+use crate::contract::{Loop, settings};
+use crate::records::BatchItem;
+use crate::run::{Job, JobContext, Publication};
+use crate::sys::stop::{Skip, Stop};
 use crate::sys::{Error, Result, clock, text};
 use crate::vault::{Change, Untrusted, inert, properties};
+use crate::workspace::Workspace;
 
 const BATCH: usize = 25;
 const RESULT: &str = "01-result.md";
@@ -34,8 +33,8 @@ impl Job for Gardener {
         NAME
     }
 
-    fn describe(&self, subject: &Loop) -> String {
-        let reading = match (self.uses_model(subject), subject.values().list(Key::AllowRead)) {
+    fn describe(&self, definition: &Loop) -> String {
+        let reading = match (self.uses_model(definition), definition.values().list(Key::AllowRead)) {
             (false, _) => "No note goes to a model",
             (true, []) => "Pairs of notes from anywhere in the vault go to the model, to find contradictions",
             (true, _) => "Pairs of notes under allow_read go to the model, to find contradictions",
@@ -45,51 +44,50 @@ impl Job for Gardener {
         )
     }
 
-    fn check(&self, _: &Workspace, subject: &Loop) -> Vec<(Key, Error)> {
-        let problems = options::stale_after(subject.values())
+    fn check(&self, _: &Workspace, definition: &Loop) -> Vec<(Key, Error)> {
+        let problems = options::stale_after(definition.values())
             .err()
             .into_iter()
-            .chain(contradictions::most_pairs(subject.values()).err());
+            .chain(contradictions::most_pairs(definition.values()).err());
         problems.map(|error| (Key::Builtin, error)).collect()
     }
 
     /// The vault's usual model is not enough: sending notes anywhere is the owner's choice for this loop.
-    fn uses_model(&self, subject: &Loop) -> bool {
-        subject.values().source(Key::Model).is_some_and(|note| note != settings::FILE)
+    fn uses_model(&self, definition: &Loop) -> bool {
+        definition.values().source(Key::Model).is_some_and(|note| note != settings::FILE)
     }
 
-    fn gate(&self, _: &mut Run) -> Result<(), Stop> {
-        Ok(())
+    fn gate(&self, _: &mut JobContext) -> Result<Option<Skip>, Stop> {
+        Ok(None)
     }
 
-    fn work(&self, run: &mut Run) -> Result<(), Stop> {
-        if run.has_file(RESULT) {
+    fn work(&self, context: &mut JobContext) -> Result<(), Stop> {
+        if context.so_far().has_file(RESULT) {
             return Ok(());
         }
-        run.step("survey");
-        let workspace = run.workspace;
-        let options = Options::new(&workspace.vault, Some(&workspace.settings), &run.prompt.values)
+        context.begin_stage("survey");
+        let workspace = context.workspace;
+        let options = Options::new(&workspace.vault, Some(&workspace.settings), &context.prompt().values)
             .map_err(Stop::blocked)?;
         let garden = super::survey(&workspace.vault, &options, &|_, _| {});
-        if self.uses_model(run.subject) {
-            contradictions::propose(run, &garden)?;
+        if self.uses_model(context.definition) {
+            contradictions::propose(context, &garden)?;
         }
-        propose_prunes(run, &garden)?;
-        let mut scores =
-            report::scores(&workspace.vault.text(&run.subject.path(report::SCORES))?.unwrap_or_default());
-        let (headline, today) = (
-            report::headline(&garden, &scores),
-            run.started.to_zoned_datetime(run.prompt.values.zone()).date(),
+        propose_prunes(context, &garden)?;
+        let mut scores = report::scores(
+            &workspace.vault.text(&context.definition.path(report::SCORES))?.unwrap_or_default(),
         );
+        let headline = report::headline(&garden, &scores);
+        let today = context.started().to_zoned_datetime(context.prompt().values.zone()).date();
         scores.retain(|(day, _)| *day < today);
         scores.push((today, garden.score));
         let facts = [
             ("kind", "report".into()),
-            ("loop", run.subject.name.clone()),
+            ("loop", context.definition.name.clone()),
             ("created", clock::utc(clock::now())),
             ("score", garden.score.to_string()),
         ];
-        run.keep_state(&Surveyed {
+        context.keep_state(&Surveyed {
             report: format!(
                 "{}# Garden report\n{headline}{}",
                 properties::block(facts),
@@ -97,13 +95,14 @@ impl Job for Gardener {
             ),
             row: format!("| {today} | {} | {} |\n", garden.score, garden.notes),
         })?;
-        Ok(run.end_stage(RESULT, Untrusted::new(headline))?)
+        Ok(context.end_stage(RESULT, Untrusted::new(headline))?)
     }
 
-    fn publish(&self, run: &mut Run) -> Result<Publication> {
-        let (Surveyed { report, row }, workspace, scores) =
-            (run.state(), run.workspace, run.subject.path(report::SCORES));
-        let day = run.started.to_zoned_datetime(run.prompt.values.zone()).date();
+    fn publish(&self, context: &mut JobContext) -> Result<Publication> {
+        let Surveyed { report, row } = context.state()?;
+        let workspace = context.workspace;
+        let scores = context.definition.path(report::SCORES);
+        let day = context.started().to_zoned_datetime(context.prompt().values.zone()).date();
         let path = workspace.vault.free_place(
             &format!("{}/{day} Garden report.md", workspace.settings.folder(Key::ReportsFolder)),
             |_| false,
@@ -116,15 +115,24 @@ impl Job for Gardener {
         Ok(Publication { changes, notes: vec![path], ..Publication::default() })
     }
 
-    fn act(&self, workspace: &Workspace, subject: &Loop, items: &[&Item]) -> Result<(Vec<Change>, String)> {
-        let (vault, folder) = (&workspace.vault, workspace.settings.folder(Key::PrunedFolder));
-        let scan =
-            Scan::read(vault, &Options::new(vault, Some(&workspace.settings), subject.values())?, &|_, _| {});
+    fn act(
+        &self,
+        workspace: &Workspace,
+        definition: &Loop,
+        items: &[&BatchItem],
+    ) -> Result<(Vec<Change>, String)> {
+        let vault = &workspace.vault;
+        let folder = workspace.settings.folder(Key::PrunedFolder);
+        let scan = Scan::read(
+            vault,
+            &Options::new(vault, Some(&workspace.settings), definition.values())?,
+            &|_, _| {},
+        );
         // A note that has not changed has grown no younger, whichever `param_stale_after` its run had.
         let garden = findings::find(scan, &History::ageless(), "");
         let prune::Plan { changes, moved, mended, left } =
             prune::plan(vault, &garden.scan, folder, items, |item| {
-                offers::objection(&garden, subject, item)
+                offers::objection(&garden, definition, item)
             })?;
         let left: String = left.iter().map(|(path, why)| format!("; {path} stays, since {why}")).collect();
         Ok((
@@ -138,11 +146,15 @@ impl Job for Gardener {
     }
 }
 
-fn propose_prunes(run: &mut Run, garden: &Garden) -> Result<()> {
-    let items =
-        offers::items(run.workspace, run.subject, garden, run.room_for_cards().saturating_mul(BATCH))?;
-    let (folder, batches) =
-        (inert::line(run.workspace.settings.folder(Key::PrunedFolder)), items.len().div_ceil(BATCH));
+fn propose_prunes(context: &mut JobContext, garden: &Garden) -> Result<()> {
+    let items = offers::items(
+        context.workspace,
+        context.definition,
+        garden,
+        context.room_for_cards().saturating_mul(BATCH),
+    )?;
+    let folder = inert::line(context.workspace.settings.folder(Key::PrunedFolder));
+    let batches = items.len().div_ceil(BATCH);
     for (index, batch) in items.chunks(BATCH).enumerate() {
         let part = if batches > 1 { format!(", part {} of {batches}", index + 1) } else { String::new() };
         let anchors = match batch.iter().any(|item| item.heir.is_some() && item.users > 0) {
@@ -155,9 +167,8 @@ fn propose_prunes(run: &mut Run, garden: &Garden) -> Result<()> {
             "Tick what should go, and then **Done**. Those files move to {folder}, and nothing is deleted. \
              The others are not proposed again until they change.{anchors}"
         );
-        let proposal =
-            run.new_proposal(&format!("Prune up to {}{part}", text::count(batch.len(), "file")), &summary);
-        run.gathered.proposals.push(Proposal { items: batch.to_vec(), ..proposal });
+        let title = format!("Prune up to {}{part}", text::count(batch.len(), "file"));
+        context.propose(&title, &summary)?.items = batch.to_vec();
     }
     Ok(())
 }

@@ -7,7 +7,7 @@ use std::collections::HashMap;
 
 const SKETCH: usize = 128;
 /// A run in more notes than this is boilerplate.
-pub const MOST_SHARERS: usize = 12;
+pub const MAX_SHARERS: usize = 12;
 /// A note with fewer runs than this, apart from boilerplate, is too short to compare.
 const FEWEST_RUNS: usize = 16;
 const ALIKE: f64 = 0.75;
@@ -58,7 +58,7 @@ pub fn alike(sketches: &[&[u32]], is_template: impl Fn(usize) -> bool) -> Vec<(u
     let (mut boilerplate, mut shared) = (vec![], HashMap::<(u32, u32), usize>::new());
 
     for sharers in owners.chunk_by(|a, b| a.0 == b.0).filter(|sharers| sharers.len() > 1) {
-        if sharers.len() > MOST_SHARERS || sharers.iter().any(|(_, place)| is_template(*place as usize)) {
+        if sharers.len() > MAX_SHARERS || sharers.iter().any(|(_, place)| is_template(*place as usize)) {
             boilerplate.push(sharers[0].0);
             continue;
         }

@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 
 use super::options::Options;
-use crate::loops::define::{Loop, settings};
+use crate::contract::{Loop, settings};
 use crate::sys::Error;
 use crate::vault::links::{self, Index};
 use crate::vault::{Entry, Note, Vault, names};

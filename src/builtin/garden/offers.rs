@@ -4,11 +4,11 @@ use std::collections::HashSet;
 
 use super::findings::{Finding, Garden, Kind};
 use super::{prune, report};
-use crate::loops::Workspace;
-use crate::loops::define::Loop;
-use crate::loops::memory::{Item, Ledger, Record};
+use crate::contract::Loop;
+use crate::records::{BatchItem, Ledger, Record};
 use crate::sys::{Result, text};
 use crate::vault::names;
+use crate::workspace::Workspace;
 
 /// A file that may be pruned as things stand.
 struct Offer<'a> {
@@ -18,7 +18,7 @@ struct Offer<'a> {
     users: usize,
 }
 
-fn offers<'a>(garden: &'a Garden, subject: &'a Loop) -> impl Iterator<Item = Offer<'a>> {
+fn offers<'a>(garden: &'a Garden, definition: &'a Loop) -> impl Iterator<Item = Offer<'a>> {
     let of = move |finding: &'a Finding| {
         [&finding.path].into_iter().chain(&finding.also).filter_map(move |path| {
             Some(Offer { path, finding, users: garden.users[garden.scan.index.place(path)?] })
@@ -27,14 +27,19 @@ fn offers<'a>(garden: &'a Garden, subject: &'a Loop) -> impl Iterator<Item = Off
     garden.findings.iter().filter(|finding| finding.kind != Kind::BrokenLink).flat_map(of).filter(|offer| {
         // A stub that is linked to is waiting to be written.
         (offer.finding.kind != Kind::Empty || offer.users == 0)
-            && !subject.excluded.covers(offer.path)
-            && !subject.excluded.covers(names::stem(offer.path))
+            && !definition.excluded.covers(offer.path)
+            && !definition.excluded.covers(names::stem(offer.path))
     })
 }
 
 /// The first `most` of those that are not held back.
-pub fn items(workspace: &Workspace, subject: &Loop, garden: &Garden, most: usize) -> Result<Vec<Item>> {
-    let held = held_back(workspace, subject)?;
+pub fn items(
+    workspace: &Workspace,
+    definition: &Loop,
+    garden: &Garden,
+    most: usize,
+) -> Result<Vec<BatchItem>> {
+    let held = held_back(workspace, definition)?;
     let stamped = |path: &str| Some((path.to_string(), prune::stamp(&workspace.vault, path)?));
     let item = |Offer { path, finding, users }| {
         let (path, stamp) = stamped(path).filter(|it| !held.contains(it))?;
@@ -44,23 +49,27 @@ pub fn items(workspace: &Workspace, subject: &Loop, garden: &Garden, most: usize
             (_, None) => format!(". Links to it in {} will follow it", text::count(users, "note")),
         };
         let heir = finding.other.as_deref().map(stamped).map_or(Some(None), |heir| heir.map(Some))?;
-        Some(Item { path, stamp, heir, users, reason: format!("{}{links}", report::reason(finding)) })
+        Some(BatchItem { path, stamp, heir, users, reason: format!("{}{links}", report::reason(finding)) })
     };
-    Ok(offers(garden, subject).filter_map(item).take(most).collect())
+    Ok(offers(garden, definition).filter_map(item).take(most).collect())
 }
 
 /// The path and stamp of each item on a card that waits, and of each that was left unticked on one
 /// that was answered Done.
-fn held_back(workspace: &Workspace, subject: &Loop) -> Result<HashSet<(String, String)>> {
+fn held_back(workspace: &Workspace, definition: &Loop) -> Result<HashSet<(String, String)>> {
     // An answer is in the ledger before its card is filed, so in this order none is missed.
-    let (piles, ledger) = (workspace.inbox().scan()?.piles, Ledger::load(&workspace.vault, subject)?);
-    let waiting = piles.iter().map(|pile| &pile.card().id).filter(|card| !ledger.is_spent(card));
+    let cards = workspace.inbox().scan()?.cards;
+    let ledger = Ledger::load(&workspace.vault, definition)?;
+    let waiting = cards.iter().map(|copies| &copies.card().id).filter(|card| !ledger.is_spent(card));
     let waiting = waiting.filter_map(|card| Some((&ledger.issued(card)?.id, "")));
     let answered = ledger.rows().iter().filter_map(|row| Some((&row.id, row.key.picked.as_deref()?)));
     let mut held = HashSet::new();
     for (id, picked) in waiting.chain(answered) {
-        let items =
-            Record::load(&workspace.vault, subject, id).map(|it| it.proposal.items).unwrap_or_default();
+        // The owner may delete an old record, and its files can then be proposed again.
+        if !workspace.vault.exists(&Record::path(definition, id)) {
+            continue;
+        }
+        let items = Record::load(&workspace.vault, definition, id)?.proposal.items;
         let is_ticked = |number: usize| picked.split(',').any(|it| it.parse() == Ok(number));
         let unticked = items.into_iter().zip(1..).filter(|(_, number)| !is_ticked(*number));
         held.extend(unticked.map(|(item, _)| (item.path, item.stamp)));
@@ -69,11 +78,11 @@ fn held_back(workspace: &Workspace, subject: &Loop) -> Result<HashSet<(String, S
 }
 
 /// Why an item that is as it was on its card has to stay, if it does.
-pub fn objection(garden: &Garden, subject: &Loop, item: &Item) -> Option<&'static str> {
+pub fn objection(garden: &Garden, definition: &Loop, item: &BatchItem) -> Option<&'static str> {
     let heir = item.heir.as_ref().map(|(path, _)| path);
     if garden.scan.index.place(&item.path).is_some_and(|place| garden.users[place] > item.users) {
         Some("it has gained a link")
-    } else if offers(garden, subject).any(|it| it.path == item.path && it.finding.other.as_ref() == heir) {
+    } else if offers(garden, definition).any(|it| it.path == item.path && it.finding.other.as_ref() == heir) {
         None
     } else {
         Some("the reason on the card no longer holds")

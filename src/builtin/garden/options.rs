@@ -5,11 +5,10 @@ use std::time::Duration;
 use jiff::Timestamp;
 use wildmatch::WildMatch;
 
-use crate::loops::define::keys::{Key, Place};
-use crate::loops::define::{Loop, Settings, Values, settings};
+use crate::contract::keys::{Key, Scope};
+use crate::contract::{Loop, Settings, Values, settings};
 use crate::sys::{Error, Result, clock};
-use crate::vault::obsidian;
-use crate::vault::{Vault, names};
+use crate::vault::{NoteRef, Vault, names, obsidian};
 
 pub const NAME: &str = "gardener";
 const YEAR: Duration = Duration::from_secs(365 * 86_400);
@@ -76,10 +75,7 @@ pub fn stale_after(values: &Values) -> Result<Duration> {
         return Ok(YEAR);
     };
 
-    let span = jiff::fmt::friendly::SpanParser::new().parse_span(written.to_lowercase()).ok();
-    let length = span
-        .and_then(|span| span.to_duration(jiff::civil::date(2001, 1, 1)).ok())
-        .and_then(|signed| signed.try_into().ok());
+    let length = clock::parse_duration(written);
     let wrong = || {
         Error::new(format!("`param_stale_after` cannot be `{written}`"))
             .fix("Write a duration such as 90d, 6mo or 2y.")
@@ -115,9 +111,7 @@ impl Options {
         let own = settings.into_iter().flat_map(|settings| settings.own_folders().chain([settings::FILE]));
         let folder = |key| settings.map(|settings| settings.folder(key).to_string());
         let patterns = values.parameters.get("ignore").into_iter().flat_map(|list| list.lines());
-        let patterns = patterns.map(|pattern| {
-            names::fold(pattern.trim().trim_start_matches("[[").trim_end_matches("]]").trim_matches('/'))
-        });
+        let patterns = patterns.map(|pattern| names::fold(NoteRef::parse(pattern).target.trim_matches('/')));
 
         let forms = |pattern: String| {
             [format!("{pattern}/*"), format!("{pattern}.md"), format!("*/{pattern}.md"), pattern]
@@ -162,7 +156,7 @@ impl Options {
             for name in [Loop::FILE, "prompt.md"] {
                 if let Some(note) = vault.note(&names::join(&gardener.path, name))? {
                     // Only the parameters are needed. `loopvault check` reports mistakes in the keys.
-                    values.read(&note, Place::Contract);
+                    values.read(&note, Scope::Contract);
                 }
             }
         }

@@ -7,7 +7,7 @@ use sha2::{Digest, Sha256};
 
 use super::options::Role;
 use super::scan::{self, Scan};
-use crate::loops::memory::Item;
+use crate::records::BatchItem;
 use crate::sys::{Result, text};
 use crate::vault::links::{Form, Index, Link};
 use crate::vault::markdown::Outline;
@@ -61,8 +61,8 @@ pub fn plan(
     vault: &Vault,
     scan: &Scan,
     folder: &str,
-    items: &[&Item],
-    objection: impl Fn(&Item) -> Option<&'static str>,
+    items: &[&BatchItem],
+    objection: impl Fn(&BatchItem) -> Option<&'static str>,
 ) -> Result<Plan> {
     let mut fates = BTreeMap::<usize, Fate>::new();
     let mut left = vec![];
@@ -109,7 +109,7 @@ pub fn plan(
 }
 
 /// The places of an item and of its heir in the scan, or why the item has to stay.
-fn check(vault: &Vault, scan: &Scan, item: &Item) -> Result<(usize, Option<usize>), &'static str> {
+fn check(vault: &Vault, scan: &Scan, item: &BatchItem) -> Result<(usize, Option<usize>), &'static str> {
     let find_unchanged = |path: &str, stamp: &str| -> io::Result<Option<usize>> {
         let Some(place) = scan.index.place(path) else { return Ok(None) };
         Ok((read_stamp(vault, scan.path(place))? == stamp).then_some(place))
@@ -287,7 +287,7 @@ mod tests {
         std::os::unix::fs::symlink("Circle.md", folder.path().join("Circle.md")).unwrap();
         let vault = Vault::at(folder.path()).unwrap();
         let scan = Scan::read(&vault, &Options::of(&vault).unwrap(), &|_, _| {});
-        let item = |path: &str, heir: Option<&str>| Item {
+        let item = |path: &str, heir: Option<&str>| BatchItem {
             path: path.into(),
             stamp: stamp(&vault, path).unwrap_or_default(),
             heir: heir.map(|heir| (heir.into(), stamp(&vault, heir).unwrap())),
@@ -320,7 +320,7 @@ mod tests {
                 let vault = Vault::at(&folder.path().join("v")).unwrap();
                 let read = || Scan::read(&vault, &Options::of(&vault).unwrap(), &|_, _| {});
                 let stamped = |place: usize| (PATHS[place].to_string(), stamp(&vault, PATHS[place]).unwrap());
-                let item = |(place, heir): (&usize, &Option<usize>)| Item { path: stamped(*place).0, stamp: stamped(*place).1, heir: heir.map(stamped), users: 0, reason: String::new() };
+                let item = |(place, heir): (&usize, &Option<usize>)| BatchItem { path: stamped(*place).0, stamp: stamped(*place).1, heir: heir.map(stamped), users: 0, reason: String::new() };
                 let before = read();
                 let items = picked.iter().map(item).collect::<Vec<_>>();
                 let resolving = |scan: &Scan, path: &str| {

@@ -5,7 +5,7 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 
 use crate::vault::{Note, names};
 
-const MOST_LABELS: usize = 60;
+const MAX_LABELS: usize = 60;
 
 /// A folder, a tag or a value, in any case.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
@@ -48,7 +48,7 @@ pub fn labels(note: &Note) -> Vec<Label> {
         .filter(|value| value.len() < 80)
         .collect();
     let values = values.iter().flat_map(|value| value.split(',')).chain(tags(note.body()));
-    values.flat_map(Label::along).take(MOST_LABELS).collect()
+    values.flat_map(Label::along).take(MAX_LABELS).collect()
 }
 
 /// `path` is that of the file which holds the query.

@@ -1,7 +1,7 @@
 //! The gardener's report, and the scores that its chart is drawn from.
 
 use super::findings::{Finding, Garden, Kind};
-use crate::loops::cards::item_link as link;
+use crate::records::proposal_card::item_link as link;
 use crate::sys::text;
 use crate::vault::{inert, markdown};
 

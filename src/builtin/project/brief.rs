@@ -1,24 +1,28 @@
-//! The state read: all that a run knows of its project, or exactly what keeps it from knowing.
+//! Reading a project: its note, logs, review and answers, or exactly what is missing.
 
 use serde::{Deserialize, Serialize};
 
-use super::AFRESH;
+use super::logs::{self, Log};
 use super::note::{Part, ProjectNote, is_placeholder};
-use super::papers::{self, Log};
-use crate::loops::define::Loop;
-use crate::loops::define::keys::Key;
-use crate::loops::desk::questions::{self, Status};
-use crate::loops::running::{Run, sections};
-use crate::loops::{Workspace, alert};
-use crate::sys::{Error, Result, text};
-use crate::vault::{links, names};
+use crate::agent_api::questions::{self, QuestionStatus};
+use crate::contract::Loop;
+use crate::contract::keys::Key;
+use crate::notify::alert;
+use crate::records::receipt;
+use crate::run::JobContext;
+use crate::sys::text::{self, sections};
+use crate::sys::{Error, Result};
+use crate::vault::{NoteRef, names};
+use crate::workspace::Workspace;
 
+/// The box that a blocked project's alert offers.
+pub const AFRESH: &str = "Start afresh";
 pub const PROPERTIES: [&str; 3] = ["phase", "milestone", "next_action"];
 const STALE_DAYS: i32 = 14;
 const REVIEW_DAYS: i32 = 7;
-const MOST_ITEMS: usize = 10;
+const MAX_ITEMS: usize = 10;
 /// Attempts at one bottleneck with nothing new, after which the owner is asked.
-pub const MOST_ATTEMPTS: usize = 3;
+pub const MAX_ATTEMPTS: usize = 3;
 
 /// Only [`read`] makes one.
 #[derive(Clone, Serialize, Deserialize)]
@@ -43,19 +47,21 @@ pub struct Brief {
 }
 
 /// The project's note, if it is there and has an objective.
-pub fn project_note(workspace: &Workspace, subject: &Loop) -> Result<ProjectNote> {
-    let written = subject.values().text(Key::Project).unwrap_or_default();
+pub fn project_note(workspace: &Workspace, definition: &Loop) -> Result<ProjectNote> {
+    let written = definition.values().text(Key::Project).unwrap_or_default();
     let missing = || {
         let error = Error::new(format!("the project note {written} does not exist"))
             .fix("Restore it, or correct `project`.");
-        subject.blame(Key::Project, error)
+        definition.blame(Key::Project, error)
     };
     let steers = |path: &str| {
         workspace.is_runtime_path(path)
-            && (names::parent(path) != subject.folder
+            && (names::parent(path) != definition.folder
                 || ["LOOP", "prompt", "ledger"].iter().any(|own| names::stem(path).starts_with(own)))
     };
-    let path = links::find_note(&workspace.vault, written, |path| !steers(path)).ok_or_else(missing)?;
+    let candidates = NoteRef::parse(written)
+        .candidates(&workspace.vault, |path| path.ends_with(".md") && !steers(path))?;
+    let path = candidates.into_iter().next().ok_or_else(missing)?;
     let note = workspace.vault.note(&path)?.ok_or_else(missing)?;
     note.problem.clone().map_or(Ok(()), Err)?;
     let it = ProjectNote::new(note);
@@ -67,36 +73,40 @@ pub fn project_note(workspace: &Workspace, subject: &Loop) -> Result<ProjectNote
     Ok(it)
 }
 
-pub fn is_afresh_since(run: &Run, time: jiff::Timestamp) -> Result<bool> {
-    Ok(run.prompt.values.parameters.get("afresh").is_some_and(|value| value == "true")
-        || alert::was_taken_up(run.workspace, &run.subject.name, AFRESH, time)?)
+pub fn is_afresh_since(context: &JobContext, time: jiff::Timestamp) -> Result<bool> {
+    Ok(context.prompt().values.parameters.get("afresh").is_some_and(|value| value == "true")
+        || alert::was_offer_ticked(context.workspace, &context.definition.name, AFRESH, time)?)
 }
 
-pub fn read(run: &mut Run) -> Result<Brief> {
-    let (workspace, subject, today) = (run.workspace, run.subject, papers::today(run));
-    let last_good = run.last_good_of_any();
-    let is_afresh = last_good.map_or(Ok(true), |time| is_afresh_since(run, time))?;
+pub fn read(context: &mut JobContext) -> Result<Brief> {
+    let workspace = context.workspace;
+    let definition = context.definition;
+    let today = logs::today(context);
+    let good_runs =
+        definition.prompts().map(|prompt| receipt::last_good(workspace, definition, &prompt.name));
+    let last_good = good_runs.collect::<Result<Vec<_>>>()?.into_iter().flatten().max();
+    let is_afresh = last_good.map_or(Ok(true), |time| is_afresh_since(context, time))?;
     let (mut logs, mut review) =
-        if is_afresh { (vec![], None) } else { (papers::logs(run)?, papers::latest_review(run)?) };
+        if is_afresh { (vec![], None) } else { (logs::latest(context)?, logs::latest_review(context)?) };
     let age = |day: jiff::civil::Date| (today - day).get_days();
     let lack = |what: &str, folder: &str, latest: Option<jiff::civil::Date>| match latest {
-        None => Some(format!("there is no {what} in {}", subject.path(folder))),
+        None => Some(format!("there is no {what} in {}", definition.path(folder))),
         Some(day) => (age(day) > STALE_DAYS).then(|| {
             format!(
                 "the latest {what} in {} is from {day}, more than {STALE_DAYS} days ago",
-                subject.path(folder)
+                definition.path(folder)
             )
         }),
     };
     let lacks = [
-        lack("daily log", papers::LOGS, logs.first().map(|log| log.day)),
-        lack("weekly review", papers::REVIEWS, review.as_ref().map(|(day, _)| *day)),
+        lack("daily log", logs::LOGS, logs.first().map(|log| log.day)),
+        lack("weekly review", logs::REVIEWS, review.as_ref().map(|(day, _)| *day)),
     ];
     let lacks: Vec<_> = lacks.into_iter().flatten().filter(|_| !is_afresh).collect();
     let repair = format!(
         "Restore what is missing, or write a note there whose name starts with today's date. Or tick {AFRESH}, which goes on from the project note alone."
     );
-    let it = match (project_note(workspace, subject), lacks.join(", and ")) {
+    let it = match (project_note(workspace, definition), lacks.join(", and ")) {
         (Ok(it), none) if none.is_empty() => it,
         (Ok(_), lacks) => return Err(Error::new(lacks).fix(repair)),
         (Err(error), none) if none.is_empty() => return Err(error),
@@ -108,16 +118,13 @@ pub fn read(run: &mut Run) -> Result<Brief> {
     logs.retain(|log| age(log.day) <= STALE_DAYS);
 
     let listed = |part| {
-        it.items(part)
-            .into_iter()
-            .take(MOST_ITEMS)
-            .map(|item| text::clip(&item.text, 300))
-            .collect::<Vec<_>>()
+        it.items(part).into_iter().take(MAX_ITEMS).map(|item| text::clip(&item.text, 300)).collect::<Vec<_>>()
     };
-    let (objective, goals, blockers) =
-        (text::clip(&it.text(Part::Objective), 1200), listed(Part::Goals), listed(Part::Blockers));
-    let forced = run
-        .prompt
+    let objective = text::clip(&it.text(Part::Objective), 1200);
+    let goals = listed(Part::Goals);
+    let blockers = listed(Part::Blockers);
+    let forced = context
+        .prompt()
         .values
         .parameters
         .get("forced_bottleneck")
@@ -130,18 +137,20 @@ pub fn read(run: &mut Run) -> Result<Brief> {
         }
         None => blockers.clone(),
     };
-    let answers = run.answers().map_err(|stop| *stop.error)?;
-    let asked = questions::of_loop(workspace, &subject.name)?;
+    let (answers, new_answers) = context.answers()?;
+    let asked = questions::of_loop(workspace, &definition.name)?;
     let answered: Vec<_> = asked
         .iter()
-        .filter(|it| run.gathered.outbox.answers.contains(&it.standing.id))
+        .filter(|it| new_answers.contains(&it.standing.id))
         .map(|it| it.standing.question.clone())
         .collect();
     let mut open = listed(Part::Questions);
     open.extend(
         asked
             .iter()
-            .filter(|it| it.standing.status == Status::Pending && !open.contains(&it.standing.question))
+            .filter(|it| {
+                it.standing.status == QuestionStatus::Pending && !open.contains(&it.standing.question)
+            })
             .take(5)
             .map(|it| it.standing.question.clone())
             .collect::<Vec<_>>(),
@@ -153,7 +162,11 @@ pub fn read(run: &mut Run) -> Result<Brief> {
         Some(format!("{key}: {}\n", text::clip(it.note.get_text(key).filter(|text| !text.is_empty())?, 500)))
     });
     let history = |most: usize| {
-        logs.iter().take(most).rev().map(|log| format!("### {}\n{}\n", log.day, log.gist)).collect::<String>()
+        logs.iter()
+            .take(most)
+            .rev()
+            .map(|log| format!("### {}\n{}\n", log.day, log.summary))
+            .collect::<String>()
     };
     let needs_review = review.as_ref().is_none_or(|(day, _)| age(*day) >= REVIEW_DAYS);
     let told = sections([
@@ -169,13 +182,13 @@ pub fn read(run: &mut Run) -> Result<Brief> {
         ("## The owner's answers", answers),
         ("## The latest weekly review", review.take().map(|(_, text)| text).unwrap_or_default()),
         ("## The last days", history(5)),
-        ("## Input", text::clip(&run.gathered.input.text, 4000)),
+        ("## Input", text::clip(&context.input().text, 4000)),
     ]);
     Ok(Brief {
-        told: run.ready.redactor.clean(&told),
+        told: context.redact(&told),
         stuck_on: stuck_on(&logs).filter(|_| answered.is_empty()),
         known_findings: logs.iter().flat_map(|log| log.findings.clone()).collect(),
-        week: run.ready.redactor.clean(&history(7)),
+        week: context.redact(&history(7)),
         path: it.note.path.clone(),
         text: it.note.text,
         objective,
@@ -187,10 +200,10 @@ pub fn read(run: &mut Run) -> Result<Brief> {
 }
 
 fn stuck_on(logs: &[Log]) -> Option<String> {
-    let attempts: Vec<_> = logs.iter().filter(|log| log.was_attempt).take(MOST_ATTEMPTS).collect();
-    let first = attempts.first().filter(|_| attempts.len() == MOST_ATTEMPTS)?;
+    let attempts: Vec<_> = logs.iter().filter(|log| log.was_attempt).take(MAX_ATTEMPTS).collect();
+    let first = attempts.first().filter(|_| attempts.len() == MAX_ATTEMPTS)?;
     attempts
         .iter()
-        .all(|log| !log.had_news && papers::is_same(&log.bottleneck, &first.bottleneck))
+        .all(|log| !log.had_news && logs::is_same(&log.bottleneck, &first.bottleneck))
         .then(|| first.bottleneck.clone())
 }

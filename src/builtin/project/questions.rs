@@ -4,14 +4,15 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 
 use super::brief::Brief;
+use super::logs::is_same;
 use super::note::is_placeholder;
-use super::papers::is_same;
-use crate::agent::{Stop, ToolSpec};
-use crate::loops::define::Loop;
-use crate::loops::kit::Kit;
-use crate::loops::running::{Run, sections};
-use crate::sys::text;
-use crate::tools;
+use crate::agent::model_json;
+use crate::contract::Loop;
+use crate::mcp::ToolSpec;
+use crate::run::{JobContext, ToolSetup};
+use crate::sys::Result;
+use crate::sys::stop::Stop;
+use crate::sys::text::{self, sections};
 use crate::vault::inert;
 
 const ROLE: &str = "You steer one project of your owner's by one meaningful step a day.";
@@ -98,12 +99,8 @@ fn lines(items: &[String], most: usize) -> Vec<String> {
     items.iter().filter(|item| !is_placeholder(item)).take(most).map(|item| line(item, 300)).collect()
 }
 
-fn described(words: &str) -> Value {
-    json!({"type": "string", "description": words})
-}
-
 /// A tool all of whose arguments are required.
-fn form(name: &str, members: Value) -> ToolSpec {
+fn answer_tool(name: &str, members: Value) -> ToolSpec {
     let names: Vec<_> = members.as_object().into_iter().flat_map(Map::keys).cloned().collect();
     ToolSpec::new(
         name,
@@ -115,8 +112,8 @@ fn form(name: &str, members: Value) -> ToolSpec {
 
 /// The plan, or what is unclear about the objective.
 pub fn plan(
-    run: &mut Run,
-    kit: &mut Kit,
+    context: &mut JobContext,
+    setup: &mut ToolSetup,
     brief: &Brief,
     agents: &[Loop],
 ) -> Result<Result<Plan, String>, Stop> {
@@ -140,10 +137,10 @@ pub fn plan(
             "Choose the one blocker that holds the project up most.".to_string()
         }
     };
-    members["today_objective"] = described("today's aim, in a few words");
-    members["what"] = described("one action, with every fact that is needed to do it");
-    members["why"] = described("why it matters; or what is unclear about the objective");
-    members["success"] = described("the result that shows it is done");
+    members["today_objective"] = ToolSpec::string("today's aim, in a few words");
+    members["what"] = ToolSpec::string("one action, with every fact that is needed to do it");
+    members["why"] = ToolSpec::string("why it matters; or what is unclear about the objective");
+    members["success"] = ToolSpec::string("the result that shows it is done");
     if !agents.is_empty() {
         let names: Vec<_> = [OWN].into_iter().chain(agents.iter().map(|it| it.name.as_str())).collect();
         members["agent"] = json!({"type": "string", "enum": names});
@@ -156,9 +153,10 @@ pub fn plan(
     );
     let first =
         sections([("", brief.told.clone()), ("# Agents besides yourself", roster.collect()), ("# Now", now)]);
+    let own_name = &context.definition.name;
     let has_doubted = std::cell::Cell::new(false);
-    run.fill(kit, form("plan", members), (ROLE, first), |run, arguments| {
-        let it: Answer = tools::arguments(arguments)?;
+    context.ask_model(setup, answer_tool("plan", members), ROLE, first, |_, arguments| {
+        let it: Answer = model_json::arguments(arguments)?;
         if it.objective_is_clear == Some(false) {
             // It stops the project until the owner acts, and a small model says it by a slip.
             if !has_doubted.replace(true) {
@@ -183,7 +181,7 @@ pub fn plan(
         if it.what.lines().filter(is_entry).count() > 1 {
             return Err("`what` is a list; give the one action that matters most".into());
         }
-        let named = it.agent.filter(|name| !is_placeholder(name) && name != OWN && *name != run.subject.name);
+        let named = it.agent.filter(|name| !is_placeholder(name) && name != OWN && name != own_name);
         let known = |name: String| {
             agents.iter().find(|it| it.name.eq_ignore_ascii_case(&name)).map(|it| it.name.clone()).ok_or(name)
         };
@@ -207,8 +205,8 @@ pub fn plan(
 }
 
 pub fn outcome(
-    run: &mut Run,
-    kit: &mut Kit,
+    context: &mut JobContext,
+    setup: &mut ToolSetup,
     brief: &Brief,
     plan: &Plan,
     result: &str,
@@ -226,26 +224,26 @@ pub fn outcome(
         milestone: String,
         next_action: String,
     }
-    let list = |words: &str| json!({"type": "array", "items": {"type": "string"}, "description": words});
+
     let members = json!({
-        "execution_summary": described("what was really done, in two sentences"),
-        "findings": list("facts that today's result shows and that were not known; none is fine"),
-        "decisions": list("what was decided; none is fine"),
-        "state": described("where the project stands now, keeping all that still holds"),
+        "execution_summary": ToolSpec::string("what was really done, in two sentences"),
+        "findings": ToolSpec::strings("facts that today's result shows and that were not known; none is fine"),
+        "decisions": ToolSpec::strings("what was decided; none is fine"),
+        "state": ToolSpec::string("where the project stands now, keeping all that still holds"),
         "resolved_blockers": {"type": "array", "items": {"type": "integer"}, "description": "numbers of blockers that are really gone; none or 0 is fine"},
-        "new_blockers": list("none is fine"),
-        "phase": described("empty unless it has changed"),
-        "milestone": described("empty unless it has changed"),
-        "next_action": described("the one concrete step for the next run"),
+        "new_blockers": ToolSpec::strings("none is fine"),
+        "phase": ToolSpec::string("empty unless it has changed"),
+        "milestone": ToolSpec::string("empty unless it has changed"),
+        "next_action": ToolSpec::string("the one concrete step for the next run"),
     });
     let first = sections([
         ("", brief.told.clone()),
         ("# Today's step", format!("{}\nSuccess: {}", plan.task.what, plan.task.success)),
-        ("# Its result", text::clip(result, run.ready.room().unwrap_or(usize::MAX).min(16_000))),
+        ("# Its result", text::clip(result, context.room(16_000))),
         ("# Now", "Call writeback. Claim nothing that the result does not show: a draft or a question is not a thing done.".into()),
     ]);
-    run.fill(kit, form("writeback", members), (ROLE, first), |_, arguments| {
-        let it: Answer = tools::arguments(arguments)?;
+    context.ask_model(setup, answer_tool("writeback", members), ROLE, first, |_, arguments| {
+        let it: Answer = model_json::arguments(arguments)?;
         let next_action = NextAction::new(&it.next_action)?;
         let blocker =
             |number: &usize| number.checked_sub(1).and_then(|place| brief.blockers.get(place)).cloned();
@@ -280,18 +278,18 @@ pub fn outcome(
 }
 
 pub fn review(
-    run: &mut Run,
-    kit: &mut Kit,
+    context: &mut JobContext,
+    setup: &mut ToolSetup,
     brief: &Brief,
     plan: &Plan,
     outcome: &Outcome,
 ) -> Result<Review, Stop> {
     let members = json!({
-        "progress": described("what brought the objective nearer"),
-        "activity": described("what only looked like work"),
-        "phase": described("the project's phase"),
-        "bottleneck": described("the one thing that holds it up most"),
-        "next_week_goal": described("one goal"),
+        "progress": ToolSpec::string("what brought the objective nearer"),
+        "activity": ToolSpec::string("what only looked like work"),
+        "phase": ToolSpec::string("the project's phase"),
+        "bottleneck": ToolSpec::string("the one thing that holds it up most"),
+        "next_week_goal": ToolSpec::string("one goal"),
     });
     let today = format!(
         "### Today\nBottleneck: {}\nDone: {}\n{}",
@@ -304,8 +302,8 @@ pub fn review(
         ("# The week's logs", brief.week.clone() + &today),
         ("# Now", "Review the week frankly. Call review.".into()),
     ]);
-    run.fill(kit, form("review", members), (ROLE, first), |_, arguments| {
-        let it: Review = tools::arguments(arguments)?;
+    context.ask_model(setup, answer_tool("review", members), ROLE, first, |_, arguments| {
+        let it: Review = model_json::arguments(arguments)?;
         Ok(Review {
             phase: line(&it.phase, 100),
             bottleneck: line(&it.bottleneck, 300),

@@ -3,39 +3,39 @@
 
 use serde_json::json;
 
-use super::Day;
 use super::brief::PROPERTIES;
+use super::logs::{self, is_same};
 use super::note::{Part, ProjectNote, is_placeholder};
-use super::papers::{self, is_same};
 use super::questions::Updates;
-use crate::loops::running::{Publication, Run};
+use super::state::Day;
+use crate::run::{JobContext, Publication};
 use crate::sys::{Error, Result, text};
 use crate::vault::{Change, Note, inert};
 
 /// The change to the note. Fills in the day's payload.
-pub fn prepare(run: &mut Run, day: &mut Day) -> Result<Publication> {
+pub fn prepare(context: &mut JobContext, day: &mut Day) -> Result<Publication> {
     let path = day.brief.path.clone();
     let gone = || {
         Error::new("the project note was moved or emptied during the run, so nothing is written").file(&path)
     };
     let now =
-        run.workspace.vault.note(&path)?.filter(|note| !note.text.trim().is_empty()).ok_or_else(gone)?;
+        context.workspace.vault.note(&path)?.filter(|note| !note.text.trim().is_empty()).ok_or_else(gone)?;
     let (text, kept) = edit(
         Note::parse(&path, day.brief.text.clone()),
         now.clone(),
         &day.outcome.updates,
         &day.brief.answered,
     )?;
-    run.gathered.remarks.extend(
-        kept.iter().map(|what| format!("You changed the project's {what} during the run, so yours stands.")),
-    );
-    let (log, review) = (
-        papers::place(run, papers::LOGS, "log"),
-        day.review.as_ref().map(|_| papers::place(run, papers::REVIEWS, "review")),
-    );
+    for what in &kept {
+        context.remark(format!("You changed the project's {what} during the run, so yours stands."));
+    }
+    let log = logs::place(context, logs::LOGS, "log");
+    let review = day.review.as_ref().map(|_| logs::place(context, logs::REVIEWS, "review"));
     day.payload = json!({"project": path, "log": log, "review": review, "kept": kept});
     let changes = (text != now.text).then(|| Change::Replace { path: path.clone(), before: now.text, text });
-    run.gathered.changed.extend(changes.iter().map(|_| path.clone()));
+    if changes.is_some() {
+        context.note_changed(&path);
+    }
     Ok(Publication {
         changes: changes.into_iter().collect(),
         notes: [log].into_iter().chain(review).collect(),
@@ -46,7 +46,9 @@ pub fn prepare(run: &mut Run, day: &mut Day) -> Result<Publication> {
 /// The new text, and what is kept as the owner has it.
 fn edit(read: Note, now: Note, updates: &Updates, answered: &[String]) -> Result<(String, Vec<String>)> {
     now.problem.clone().map_or(Ok(()), Err)?;
-    let (read, mut it, mut kept) = (ProjectNote::new(read), ProjectNote::new(now), vec![]);
+    let read = ProjectNote::new(read);
+    let mut it = ProjectNote::new(now);
+    let mut kept = vec![];
     let again = |it: &ProjectNote, text| ProjectNote::new(Note::parse(&it.note.path, text));
     let section = |it: &ProjectNote, part| it.span(part).map(|span| it.note.text[span].trim().to_string());
     let next_action = updates.next_action.as_ref().map(|it| it.as_str());
@@ -86,7 +88,8 @@ fn edit(read: Note, now: Note, updates: &Updates, answered: &[String]) -> Result
 
 /// The note with `lines` in place of a span, or under a new heading at its end.
 fn splice(it: &ProjectNote, part: Part, span: Option<std::ops::Range<usize>>, lines: &str) -> String {
-    let (mut text, newline) = (it.note.text.clone(), it.note.newline());
+    let mut text = it.note.text.clone();
+    let newline = it.note.newline();
     let Some(span) = span else {
         let gap = if text.ends_with('\n') { "" } else { "\n" };
         return text + &format!("{gap}\n## {}\n{lines}", part.names()[0]).replace('\n', newline);
@@ -127,7 +130,8 @@ fn with_item(it: &ProjectNote, part: Part, words: &str) -> String {
     let Some(span) = it.span(part) else {
         return splice(it, part, None, &format!("- {}\n", inert::line(words)));
     };
-    let (text, opening) = (&it.note.text, it.opening(span.clone()));
+    let text = &it.note.text;
+    let opening = it.opening(span.clone());
     if !opening.is_empty() && is_placeholder(&text[opening.clone()]) && text[..opening.start].ends_with('\n')
     {
         return splice(it, part, Some(opening), &format!("- {}\n", inert::line(words)));

@@ -4,7 +4,7 @@ use std::sync::mpsc;
 
 use tokio::sync::oneshot;
 
-use crate::loops::desk::{self, Refusal, Reply, Request};
+use crate::agent_api::{self, Refusal, Reply, Request};
 use crate::mcp::{Handler, Incoming};
 use crate::sys::Error;
 
@@ -38,7 +38,7 @@ impl Clerk {
 
     pub fn as_tools(&self) -> Handler {
         let jobs = self.0.clone();
-        Handler::new(&desk::tools(), move |call: Incoming| {
+        Handler::new(&agent_api::tools(), move |call: Incoming| {
             // If the thread has ended, the call is dropped, which fails it.
             let _ = jobs.send(Box::new(move |perform| {
                 let reply = Request::of_call(&call.name, &call.arguments).and_then(perform);

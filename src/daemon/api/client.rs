@@ -6,8 +6,8 @@ use serde_json::Value;
 use url::Url;
 
 use super::routes::{self, STATUSES};
-use crate::loops::desk::questions::Which;
-use crate::loops::desk::{self, Fault, Refusal, Reply, Request};
+use crate::agent_api::questions::Which;
+use crate::agent_api::{self, Fault, Refusal, Reply, Request};
 use crate::sys::config::Config;
 use crate::sys::{Error, http};
 
@@ -22,7 +22,7 @@ pub fn perform(config: &Config, base: &str, request: Request) -> Reply {
             )
         }
         Request::Collect(Which { id, key }) if id.is_some() == key.is_some() => {
-            Err(desk::malformed("give an id or a key, and not both"))
+            Err(agent_api::malformed("give an id or a key, and not both"))
         }
         request => send(config, base, &request),
     }

@@ -7,15 +7,15 @@ mod guard;
 mod routes;
 mod server;
 
-use std::path::Path;
-
 pub use clerk::Clerk;
 
-use crate::loops::Workspace;
-use crate::loops::builtins::Builtins;
-use crate::loops::desk::{self, Refusal, Reply, Request};
+use std::path::Path;
+
+use crate::agent_api::{self, Refusal, Reply, Request};
 use crate::sys::config::Service;
 use crate::sys::{Error, Result, http};
+use crate::workspace::BuiltinRules;
+use crate::workspace::Workspace;
 
 /// Listens for as long as the config says so.
 #[derive(Default)]
@@ -50,10 +50,10 @@ impl Api {
     }
 }
 
-fn perform(root: &Path, builtins: &'static Builtins, request: Request) -> Reply {
+fn perform(root: &Path, builtins: &'static dyn BuiltinRules, request: Request) -> Reply {
     // The real error may quote the vault, so a client only learns that the vault is unavailable.
     let hide_details = |Refusal(fault, error)| match fault {
-        desk::Fault::Unavailable => Refusal(
+        agent_api::Fault::Unavailable => Refusal(
             fault,
             Error::new("the vault cannot be used just now")
                 .fix("Try later. `loopvault check` on the server says why."),

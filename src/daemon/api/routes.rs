@@ -5,9 +5,10 @@ use percent_encoding::{NON_ALPHANUMERIC, percent_decode_str, utf8_percent_encode
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use crate::loops::desk::handoffs::{Handoff, USUAL_TOPIC};
-use crate::loops::desk::questions::Which;
-use crate::loops::desk::{self, Fault, Refusal, Request};
+use crate::agent_api::handoffs::{Handoff, USUAL_TOPIC};
+use crate::agent_api::questions::Which;
+use crate::agent_api::{self, Fault, Refusal, Request};
+use crate::sys::Result;
 
 pub const OPENAPI: &str = include_str!("openapi.json");
 
@@ -65,7 +66,7 @@ impl<'a> Route<'a> {
         let decoded = |part: &str| Some(percent_decode_str(part).decode_utf8_lossy().into_owned());
         let json = || {
             serde_json::from_slice::<Value>(body)
-                .map_err(|cause| desk::malformed(&format!("the body is not JSON: {cause}")))
+                .map_err(|cause| agent_api::malformed(&format!("the body is not JSON: {cause}")))
         };
 
         Ok(match (self, method == Method::GET) {
@@ -73,19 +74,19 @@ impl<'a> Route<'a> {
                 let keys: Vec<_> =
                     url::form_urlencoded::parse(query.as_bytes()).filter(|(name, _)| name == "key").collect();
                 let [(_, key)] = &keys[..] else {
-                    return Err(desk::malformed("give one `key` in the query"));
+                    return Err(agent_api::malformed("give one `key` in the query"));
                 };
                 Request::Look(Which { id: None, key: Some(key.to_string()) })
             }
-            (Self::Questions, false) => Request::Ask(desk::parse(json()?)?),
+            (Self::Questions, false) => Request::Ask(agent_api::parse(json()?)?),
             (Self::Question(id), _) => Request::Look(Which { id: decoded(id), key: None }),
             (Self::Collect(id), _) => Request::Collect(Which { id: decoded(id), key: None }),
             (Self::Handoff(topic), true) => Request::Handoff(Handoff { topic: decoded(topic), text: None }),
             (Self::Handoff(topic), false) => Request::Handoff(Handoff {
                 topic: decoded(topic),
-                text: Some(desk::parse::<Text>(json()?)?.text),
+                text: Some(agent_api::parse::<Text>(json()?)?.text),
             }),
-            _ => Request::Report(desk::parse(json()?)?),
+            _ => Request::Report(agent_api::parse(json()?)?),
         })
     }
 }

@@ -18,7 +18,7 @@ use tokio::sync::{Semaphore, oneshot};
 use super::clerk::Clerk;
 use super::guard::Guard;
 use super::routes::{OPENAPI, Route, STATUSES};
-use crate::loops::desk::Refusal;
+use crate::agent_api::Refusal;
 use crate::mcp::Web;
 use crate::sys::{Context, Error, Result};
 

@@ -90,6 +90,7 @@ mod tests {
     use super::*;
     use crate::sys::process;
 
+    #[test_with::executable(python3)]
     #[test]
     fn the_plists_parse_and_keep_awkward_paths() {
         let arguments = ["/My Apps/loopvault", "--vault", "/R&D <notes>/é \"x\"", "serve"].map(String::from);

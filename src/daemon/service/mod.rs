@@ -4,17 +4,17 @@ mod launchd;
 mod manager;
 mod systemd;
 
+pub use manager::Part;
+
 use std::collections::BTreeSet;
 use std::path::PathBuf;
 
-pub use manager::Part;
-use manager::{Manager, Plan};
-
-use crate::loops::Workspace;
-use crate::loops::define::Ready;
-use crate::loops::define::keys::Key;
+use crate::contract::Credentials;
+use crate::contract::keys::Key;
 use crate::sys::secret::Source;
-use crate::sys::{Context, Error, Result, config, log, process};
+use crate::sys::{Context, Error, Result, env, log, process};
+use crate::workspace::Workspace;
+use manager::{Manager, Plan};
 
 /// Variables copied from the installing shell, so that a service finds the same files and programs.
 /// None is a secret.
@@ -92,7 +92,7 @@ fn plan(workspace: &Workspace, part: Part) -> Result<Plan> {
     let mut links = process::search_path().into_iter().map(|folder| folder.join("loopvault"));
     let program = links.find(|link| link.canonicalize().is_ok_and(|real| real == own)).unwrap_or(own);
     let command = if part == Part::Daemon { "serve" } else { "monitor" };
-    let value = |name: &str| match (name, config::variable(name)?) {
+    let value = |name: &str| match (name, env::variable(name)?) {
         ("LOOPVAULT_HOME", _) => Some(workspace.config.path.parent()?.to_str()?.to_string()),
         (_, value) => Some(value).filter(|value| !value.contains(char::is_control)),
     };
@@ -115,10 +115,18 @@ pub fn warnings(workspace: &Workspace) -> Result<Vec<Error>> {
     let mut warnings = vec![];
 
     let mut sources: Vec<_> = config.sources().cloned().collect();
-    for subject in workspace.loops()?.iter().filter(|subject| subject.runs_elsewhere(workspace).is_none()) {
-        for prompt in subject.prompts() {
-            match Ready::gather(workspace, subject, &prompt.values, Key::AllowSecrets, subject.uses_model()) {
-                Ok(ready) => sources.extend(ready.models.into_iter().filter_map(|model| model.key_source)),
+    for definition in workspace.loops()?.iter().filter(|definition| definition.runs_elsewhere().is_none()) {
+        for prompt in definition.prompts() {
+            match Credentials::gather_all(
+                &workspace.config,
+                definition,
+                &prompt.values,
+                Key::AllowSecrets,
+                definition.uses_model(),
+            ) {
+                Ok(credentials) => {
+                    sources.extend(credentials.models.into_iter().filter_map(|model| model.key_source))
+                }
                 // The loop's keys could not be checked, so say why.
                 Err(mut problems) => {
                     problems.retain(|problem| !warnings.contains(problem));
@@ -142,8 +150,7 @@ pub fn warnings(workspace: &Workspace) -> Result<Vec<Error>> {
         warnings.push(Error::new(message).fix(fix));
     }
 
-    if let Some(name) =
-        ["HTTPS_PROXY", "https_proxy"].into_iter().find(|name| config::variable(name).is_some())
+    if let Some(name) = ["HTTPS_PROXY", "https_proxy"].into_iter().find(|name| env::variable(name).is_some())
     {
         let message = format!("{name} is set here, and a service does not get it");
         warnings.push(Error::new(message).fix("Set it for the service manager too."));

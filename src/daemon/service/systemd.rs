@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use super::manager::{MONITOR_INTERVAL_SECS, Manager, Part, Plan, control, home};
 use crate::daemon::timing::SHUTDOWN_GRACE;
-use crate::sys::{Error, Result, config};
+use crate::sys::{Error, Result, env};
 
 pub struct Systemd;
 
@@ -25,7 +25,7 @@ fn quoted(text: &str) -> String {
 
 impl Manager for Systemd {
     fn paths(&self, part: Part) -> Result<Vec<PathBuf>> {
-        let base = config::variable("XDG_CONFIG_HOME").map(PathBuf::from).filter(|path| path.is_absolute());
+        let base = env::variable("XDG_CONFIG_HOME").map(PathBuf::from).filter(|path| path.is_absolute());
         let folder = base.map_or_else(|| home().map(|home| home.join(".config")), Ok)?.join("systemd/user");
         Ok(units(part).iter().map(|unit| folder.join(unit)).collect())
     }

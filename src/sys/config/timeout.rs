@@ -5,6 +5,7 @@ use std::time::Duration;
 use serde::Deserialize;
 
 use crate::sys::clock;
+use crate::sys::error::Result;
 
 /// Whole seconds such as `90`, or a duration as text such as `"2m"`. Never zero.
 #[derive(Debug, Clone, Copy, Deserialize)]

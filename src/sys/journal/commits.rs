@@ -2,8 +2,9 @@
 
 use jiff::Timestamp;
 
-use super::{Journal, time};
-use crate::sys::{Result, clock};
+use super::db::{Journal, time};
+use crate::sys::clock;
+use crate::sys::error::Result;
 
 pub struct Commit {
     pub id: i64,
@@ -31,7 +32,7 @@ impl Journal {
 
     fn commits(&self, condition: &str, params: impl rusqlite::Params) -> Result<Vec<Commit>> {
         self.query(&format!("SELECT id, at, label, changes FROM commits WHERE {condition}"), params, |row| {
-            let at = time(row, "at")?.unwrap_or_default();
+            let at = time(row, "at")?;
             Ok(Commit { id: row.get("id")?, at, label: row.get("label")?, changes: row.get("changes")? })
         })
     }

@@ -2,8 +2,9 @@
 
 use jiff::Timestamp;
 
-use super::{Journal, time};
-use crate::sys::{Result, clock};
+use super::db::{Journal, optional_time, time};
+use crate::sys::clock;
+use crate::sys::error::Result;
 
 pub struct Delivery {
     pub id: i64,
@@ -38,11 +39,11 @@ impl Journal {
         self.query(&format!("SELECT * FROM deliveries WHERE {condition}"), [], |row| {
             Ok(Delivery {
                 id: row.get("id")?,
-                at: time(row, "at")?.unwrap_or_default(),
+                at: time(row, "at")?,
                 target: row.get("target")?,
                 message: row.get("message")?,
                 attempts: row.get("attempts")?,
-                again: time(row, "again")?,
+                again: optional_time(row, "again")?,
                 error: row.get("error")?,
             })
         })

@@ -1,14 +1,39 @@
 //! One row for each slot, and for each run that no schedule asked for.
 
 use jiff::Timestamp;
+use rusqlite::types::{Assign, FromSql, FromSqlError, FromSqlResult, ToSql, ValueRef};
 use rusqlite::{Params, params};
+use serde::{Deserialize, Serialize};
 
-use super::{Journal, time};
-use crate::sys::status::Status;
-use crate::sys::{Result, clock};
+use super::db::{Journal, optional_time, time};
+use crate::sys::clock;
+use crate::sys::error::{Error, Result};
+use crate::sys::id::RunId;
+use crate::sys::status::{RunKind, Status};
+use crate::sys::stop::{Cause, Outcome, Skip, Stop};
+
+/// Names a row of the table of runs. A skip has a row too, though it has no [`RunId`].
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct RowId(pub(super) i64);
+
+/// The causes that later decisions depend on. `reason` is only for people.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum RowCause {
+    /// The slot was skipped because the loop keeps failing.
+    Backoff,
+    /// The run failed in its gate.
+    Gate,
+}
+
+/// How a row ends.
+pub struct RowEnd {
+    pub status: Status,
+    pub reason: Option<String>,
+    pub cause: Option<RowCause>,
+}
 
 #[derive(Debug, Clone, Copy, PartialEq)]
-pub enum Stage {
+pub enum RunStage {
     Due,
     Running,
     Ended(Status),
@@ -16,24 +41,24 @@ pub enum Stage {
 
 #[derive(Debug, Clone)]
 pub struct RunRow {
-    pub id: i64,
-    /// The loop's.
-    pub name: String,
+    pub id: RowId,
+    pub loop_name: String,
     pub prompt: String,
-    pub kind: String,
+    pub kind: RunKind,
     pub slot: Option<Timestamp>,
-    pub run: Option<String>,
-    pub stage: Stage,
+    pub run: Option<RunId>,
+    pub stage: RunStage,
     pub reason: Option<String>,
+    pub cause: Option<RowCause>,
     /// When the row was made, which after a sleep is later than its slot.
     pub noticed: Timestamp,
     pub started: Option<Timestamp>,
-    /// When a slot that was deferred, or a run that was interrupted, is to be taken up.
+    /// When a slot that was deferred, or a run that was interrupted, is to be tried again.
     pub again: Option<Timestamp>,
     pub has_resumed: bool,
 }
 
-impl Stage {
+impl RunStage {
     pub fn name(self) -> &'static str {
         match self {
             Self::Due => "due",
@@ -44,36 +69,98 @@ impl Stage {
 }
 
 impl RunRow {
-    /// Whether more will come of it.
+    /// Whether it is still to run, is running, or is to resume.
     pub fn is_open(&self) -> bool {
-        !matches!(self.stage, Stage::Ended(_)) || self.again.is_some()
+        !matches!(self.stage, RunStage::Ended(_)) || self.again.is_some()
+    }
+}
+
+impl RowEnd {
+    pub fn new(status: Status, reason: &str) -> Self {
+        Self { status, reason: Some(reason.to_string()), cause: None }
+    }
+}
+
+impl From<&Outcome> for RowEnd {
+    fn from(outcome: &Outcome) -> Self {
+        let cause = match outcome {
+            Outcome::Skipped(Skip::BackingOff { .. }) => Some(RowCause::Backoff),
+            Outcome::Stopped(Stop { cause: Cause::Script { key: "gate", .. }, .. }) => Some(RowCause::Gate),
+            _ => None,
+        };
+        Self { status: outcome.status(), reason: outcome.reason().as_ref().map(Error::summary), cause }
+    }
+}
+
+impl RowCause {
+    fn name(self) -> &'static str {
+        match self {
+            Self::Backoff => "backoff",
+            Self::Gate => "gate",
+        }
+    }
+}
+
+impl ToSql for RowId {
+    fn to_sql(&self, assign: Assign) -> rusqlite::Result<()> {
+        self.0.to_sql(assign)
+    }
+}
+
+/// Reads a column of text with `parse`. Text that does not parse is an error.
+fn parsed<T>(value: ValueRef, parse: impl Fn(&str) -> Option<T>) -> FromSqlResult<T> {
+    parse(value.as_str()?).ok_or(FromSqlError::InvalidType)
+}
+
+impl FromSql for RowCause {
+    fn column_result(value: ValueRef) -> FromSqlResult<Self> {
+        parsed(value, |name| [Self::Backoff, Self::Gate].into_iter().find(|cause| cause.name() == name))
+    }
+}
+
+impl FromSql for RunStage {
+    fn column_result(value: ValueRef) -> FromSqlResult<Self> {
+        let open = |name: &str| [Self::Due, Self::Running].into_iter().find(|stage| stage.name() == name);
+        parsed(value, |name| open(name).or(Status::parse(name).map(Self::Ended)))
+    }
+}
+
+impl FromSql for RunKind {
+    fn column_result(value: ValueRef) -> FromSqlResult<Self> {
+        parsed(value, Self::parse)
+    }
+}
+
+impl FromSql for RunId {
+    fn column_result(value: ValueRef) -> FromSqlResult<Self> {
+        parsed(value, Self::parse)
     }
 }
 
 impl Journal {
     fn runs(&self, condition: &str, params: impl Params) -> Result<Vec<RunRow>> {
-        let columns = "id, loop, prompt, kind, slot, run, status, reason, noticed, started, again, resumed";
+        let columns =
+            "id, loop, prompt, kind, slot, run, status, reason, cause, noticed, started, again, resumed";
         self.query(&format!("SELECT {columns} FROM runs WHERE {condition}"), params, |row| {
-            let status: String = row.get("status")?;
-            let open = if status == Stage::Due.name() { Stage::Due } else { Stage::Running };
             Ok(RunRow {
-                id: row.get("id")?,
-                name: row.get("loop")?,
+                id: RowId(row.get("id")?),
+                loop_name: row.get("loop")?,
                 prompt: row.get("prompt")?,
                 kind: row.get("kind")?,
-                slot: time(row, "slot")?,
+                slot: optional_time(row, "slot")?,
                 run: row.get("run")?,
-                stage: Status::parse(&status).map_or(open, Stage::Ended),
+                stage: row.get("status")?,
+                cause: row.get("cause")?,
                 reason: row.get("reason")?,
-                noticed: time(row, "noticed")?.unwrap_or_default(),
-                started: time(row, "started")?,
-                again: time(row, "again")?,
+                noticed: time(row, "noticed")?,
+                started: optional_time(row, "started")?,
+                again: optional_time(row, "again")?,
                 has_resumed: row.get("resumed")?,
             })
         })
     }
 
-    fn open_runs(&self, is_wanted: fn(Stage) -> bool) -> Result<Vec<RunRow>> {
+    fn open_runs(&self, is_wanted: fn(RunStage) -> bool) -> Result<Vec<RunRow>> {
         let mut rows = self.runs("status IN ('due', 'running') OR again IS NOT NULL", [])?;
         rows.retain(|row| is_wanted(row.stage));
         rows.sort_by_key(|row| (row.slot, row.id));
@@ -82,16 +169,16 @@ impl Journal {
 
     /// Oldest first.
     pub fn due_slots(&self) -> Result<Vec<RunRow>> {
-        self.open_runs(|stage| stage == Stage::Due)
+        self.open_runs(|stage| stage == RunStage::Due)
     }
 
     pub fn running(&self) -> Result<Vec<RunRow>> {
-        self.open_runs(|stage| stage == Stage::Running)
+        self.open_runs(|stage| stage == RunStage::Running)
     }
 
     /// Interrupted runs that are yet to resume.
     pub fn suspended(&self) -> Result<Vec<RunRow>> {
-        self.open_runs(|stage| matches!(stage, Stage::Ended(_)))
+        self.open_runs(|stage| matches!(stage, RunStage::Ended(_)))
     }
 
     /// Newest first.
@@ -128,49 +215,62 @@ impl Journal {
         self.execute(sql, (name, prompt, time.as_second())).map(drop)
     }
 
-    /// Takes up a slot that is due or a run that is to resume. True for exactly one caller.
-    pub fn claim(&self, id: i64) -> Result<bool> {
+    /// Claims a slot that is due or a run that is to resume. True for exactly one caller.
+    pub fn claim(&self, id: RowId) -> Result<bool> {
         let sql = "UPDATE runs SET resumed = status != 'due', started = iif(status = 'due' AND saved IS NULL, ?, started),
                    status = 'running', reason = NULL, again = NULL WHERE id = ? AND (status = 'due' OR again IS NOT NULL)";
-        Ok(self.execute(sql, [clock::now().as_second(), id])? == 1)
+        Ok(self.execute(sql, (clock::now().as_second(), id))? == 1)
     }
 
     /// Ends a slot or a suspended run that nobody has claimed. False if somebody has.
-    pub fn give_up(&self, id: i64, status: Status, reason: &str) -> Result<bool> {
-        let sql = "UPDATE runs SET status = ?, reason = ?, ended = ?, again = NULL, saved = NULL
+    pub fn give_up(&self, id: RowId, end: &RowEnd) -> Result<bool> {
+        let sql = "UPDATE runs SET status = ?, reason = ?, cause = ?, ended = ?, again = NULL, saved = NULL
                    WHERE id = ? AND (status = 'due' OR again IS NOT NULL)";
-        Ok(self.execute(sql, (status.name(), reason, clock::now().as_second(), id))? == 1)
+        Ok(self.execute(
+            sql,
+            (end.status.name(), &end.reason, end.cause.map(RowCause::name), clock::now().as_second(), id),
+        )? == 1)
     }
 
     /// Records the start of a run that no schedule asked for.
-    pub fn begin_run(&self, name: &str, prompt: &str, kind: &str) -> Result<i64> {
+    pub fn begin_run(&self, name: &str, prompt: &str, kind: RunKind) -> Result<RowId> {
         let sql = "INSERT INTO runs (loop, prompt, kind, status, noticed, started) VALUES (?1, ?2, ?3, 'running', ?4, ?4)";
-        self.execute(sql, (name, prompt, kind, clock::now().as_second()))?;
-        Ok(self.db.last_insert_rowid())
+        self.execute(sql, (name, prompt, kind.name(), clock::now().as_second()))?;
+        Ok(RowId(self.db.last_insert_rowid()))
     }
 
-    pub fn name_run(&self, id: i64, run: Option<&str>) -> Result<()> {
-        self.execute("UPDATE runs SET run = ? WHERE id = ?", (run, id)).map(drop)
+    pub fn name_run(&self, id: RowId, run: Option<&RunId>) -> Result<()> {
+        self.execute("UPDATE runs SET run = ? WHERE id = ?", (run.map(RunId::to_string), id)).map(drop)
     }
 
     /// Keeps what a run needs in order to go on later.
-    pub fn save_run(&self, id: i64, saved: &str) -> Result<()> {
+    pub fn save_run(&self, id: RowId, saved: &str) -> Result<()> {
         self.execute("UPDATE runs SET saved = ? WHERE id = ?", (saved, id)).map(drop)
     }
 
-    pub fn saved_run(&self, id: i64) -> Result<Option<String>> {
+    pub fn saved_run(&self, id: RowId) -> Result<Option<String>> {
         Ok(self.query("SELECT saved FROM runs WHERE id = ?", [id], |row| row.get(0))?.pop().flatten())
     }
 
     /// Puts a claimed row back, as due or as interrupted, to be claimed from `again` on.
-    pub fn postpone(&self, id: i64, stage: Stage, reason: &str, again: Timestamp) -> Result<()> {
+    pub fn postpone(&self, id: RowId, stage: RunStage, reason: &str, again: Timestamp) -> Result<()> {
         let sql = "UPDATE runs SET status = ?, reason = ?, again = ?, resumed = 0 WHERE id = ?";
         self.execute(sql, (stage.name(), reason, again.as_second(), id)).map(drop)
     }
 
-    pub fn end_run(&self, id: i64, status: Status, reason: Option<&str>) -> Result<()> {
-        let sql = "UPDATE runs SET status = ?, reason = ?, ended = ?, saved = NULL WHERE id = ?";
-        self.execute(sql, params![status.name(), reason, clock::now().as_second(), id]).map(drop)
+    pub fn end_run(&self, id: RowId, end: &RowEnd) -> Result<()> {
+        let sql = "UPDATE runs SET status = ?, reason = ?, cause = ?, ended = ?, saved = NULL WHERE id = ?";
+        self.execute(
+            sql,
+            params![
+                end.status.name(),
+                end.reason,
+                end.cause.map(RowCause::name),
+                clock::now().as_second(),
+                id
+            ],
+        )
+        .map(drop)
     }
 
     /// Drops the ended rows from before `time`, and all but each loop's newest `most`.

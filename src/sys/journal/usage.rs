@@ -5,8 +5,10 @@ use std::collections::HashMap;
 use jiff::Timestamp;
 use rusqlite::Row;
 
-use super::Journal;
-use crate::sys::{Result, clock};
+use super::db::Journal;
+use super::runs::RowId;
+use crate::sys::clock;
+use crate::sys::error::Result;
 
 const SUMS: &str = "count(*), total(tokens), total(cost)";
 
@@ -27,8 +29,14 @@ fn spent(row: &Row) -> rusqlite::Result<Spent> {
 }
 
 impl Journal {
-    pub fn add_usage(&self, name: &str, run: Option<i64>, tokens: u64, cost: f64) -> Result<()> {
-        let row = (clock::now().as_second(), name, run, i64::try_from(tokens).unwrap_or(i64::MAX), cost);
+    pub fn add_usage(&self, name: &str, run: Option<RowId>, tokens: u64, cost: f64) -> Result<()> {
+        let row = (
+            clock::now().as_second(),
+            name,
+            run.map(|run| run.0),
+            i64::try_from(tokens).unwrap_or(i64::MAX),
+            cost,
+        );
         self.execute("INSERT INTO usage VALUES (?, ?, ?, ?, ?)", row).map(drop)
     }
 
@@ -43,9 +51,9 @@ impl Journal {
         Ok(self.query(&sql, [start.as_second()], |row| Ok((row.get(3)?, spent(row)?)))?.into_iter().collect())
     }
 
-    pub fn spent_by_run(&self, run: i64, start: Timestamp) -> Result<Spent> {
+    pub fn spent_by_run(&self, run: RowId, start: Timestamp) -> Result<Spent> {
         let sql = format!("SELECT {SUMS} FROM usage WHERE at >= ? AND run = ?");
-        Ok(self.query(&sql, [start.as_second(), run], spent)?.pop().unwrap_or_default())
+        Ok(self.query(&sql, [start.as_second(), run.0], spent)?.pop().unwrap_or_default())
     }
 
     pub fn prune_usage(&self, time: Timestamp) -> Result<()> {

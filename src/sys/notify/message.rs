@@ -7,7 +7,7 @@ pub struct Message {
     /// A card's kind, or `cards`, `result`, `overdue`, `recovered` or `test`.
     pub kind: String,
     #[serde(rename = "loop")]
-    pub owner: Option<String>,
+    pub loop_name: Option<String>,
     pub title: String,
     pub text: String,
     /// The note to open, from the root of the vault.

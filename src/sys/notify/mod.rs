@@ -3,14 +3,16 @@
 mod message;
 mod shapes;
 
+pub use message::Message;
+
 use std::time::Duration;
 
 use serde::Deserialize;
 use url::Url;
 
+use super::error::Result;
 use super::secret::{Redactor, Source};
 use super::{http, process, text};
-pub use message::Message;
 use shapes::Request;
 
 const SEND_TIMEOUT: Duration = Duration::from_secs(20);

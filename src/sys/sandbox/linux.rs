@@ -14,7 +14,7 @@ use seccompiler::{
 };
 
 use super::protocol::{Policy, Request};
-use crate::sys::{Context, Error, Result};
+use crate::sys::error::{Context, Error, Result};
 
 /// Older kernels enforce what they have of this, and seccomp covers truncation for them.
 const ABI_WANTED: ABI = ABI::V6;

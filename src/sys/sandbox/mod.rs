@@ -8,6 +8,8 @@ mod macos;
 mod protocol;
 mod session;
 
+pub use self::protocol::{HELPER_COMMAND, Policy, helper};
+
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
@@ -15,11 +17,10 @@ use std::time::Duration;
 
 use rustix::process::{Pid, setsid};
 
-pub use self::protocol::{HELPER_COMMAND, Policy, helper};
-use self::protocol::{Order, Request};
-use self::session::Session;
+use super::error::{Context, Error, Result};
 use super::process::{self, Finished};
-use super::{Context, Error, Result};
+use protocol::{Order, Request};
+use session::Session;
 
 /// What ordinary programs need to start, and nothing of the owner's.
 const SYSTEM: &[&str] = &[

@@ -5,7 +5,8 @@ use std::process::Command;
 
 use serde::{Deserialize, Serialize};
 
-use crate::sys::{Result, process};
+use crate::sys::error::Result;
+use crate::sys::process;
 
 /// The hidden command that runs this program as the helper.
 pub const HELPER_COMMAND: &str = "sandbox";

@@ -1,5 +1,7 @@
 //! Removes the values of secrets from text.
 
+use serde_json::{Map, Value};
+
 use super::value::Secret;
 
 /// Replaces the values of secrets in text.
@@ -21,6 +23,20 @@ impl Redactor {
 
     pub fn clean(&self, text: &str) -> String {
         self.0.iter().fold(text.to_string(), |text, secret| text.replace(&secret.0, Self::MARK))
+    }
+
+    /// A call's arguments with every text in them cleaned, at any depth.
+    pub fn clean_arguments(&self, arguments: &Map<String, Value>) -> Map<String, Value> {
+        arguments.iter().map(|(name, value)| (self.clean(name), self.clean_value(value))).collect()
+    }
+
+    fn clean_value(&self, value: &Value) -> Value {
+        match value {
+            Value::String(text) => self.clean(text).into(),
+            Value::Array(items) => items.iter().map(|item| self.clean_value(item)).collect(),
+            Value::Object(members) => self.clean_arguments(members).into(),
+            other => other.clone(),
+        }
     }
 
     /// How far, in bytes, a secret can reach past a cut.

@@ -5,8 +5,8 @@ use std::time::Duration;
 use serde::Deserialize;
 
 use super::value::Secret;
-use crate::sys::config::environment;
-use crate::sys::{Context, Error, Result, process};
+use crate::sys::error::{Context, Error, Result};
+use crate::sys::{env, process};
 
 #[derive(Debug, Clone, PartialEq, Deserialize)]
 #[serde(try_from = "toml::Value")]
@@ -34,10 +34,8 @@ impl TryFrom<toml::Value> for Source {
 impl Source {
     pub fn read(&self) -> Result<Secret> {
         let value = match self {
-            Self::Env(name) => {
-                environment::variable(name).ok_or_else(|| Error::new(format!("{name} is not set")))?
-            }
-            Self::File(path) => std::fs::read_to_string(environment::expand(path)).about(path, "read it")?,
+            Self::Env(name) => env::variable(name).ok_or_else(|| Error::new(format!("{name} is not set")))?,
+            Self::File(path) => std::fs::read_to_string(env::expand(path)).about(path, "read it")?,
             Self::Command(script) => {
                 let done = process::run(process::shell(script), vec![], Duration::from_secs(30));
                 let done = done.about(script, "run it")?;

@@ -7,14 +7,17 @@ use serde_json::{Value, json};
 use url::Url;
 
 use super::fetch;
+use crate::agent::model_json;
+use crate::mcp::{Arguments, ToolSpec};
 use crate::sys::config::Config;
 use crate::sys::secret::{Redactor, Secret};
 use crate::sys::{Error, Result, http, text};
-use crate::tools::{Origin, Outcome, Tools};
+use crate::tools::grants::Grants;
+use crate::tools::tool::{Origin, Tool, ToolContext, ToolOutput};
 
-const MOST_RESULTS: usize = 8;
+const MAX_RESULTS: usize = 8;
 
-pub struct Engine {
+pub struct WebSearchTool {
     service: Service,
     url: Url,
 }
@@ -25,7 +28,7 @@ enum Service {
     Tavily(Secret),
 }
 
-impl Engine {
+impl WebSearchTool {
     /// `redactor` learns its key.
     pub fn new(config: &Config, redactor: &mut Redactor) -> Result<Self> {
         let (search, fix) = (
@@ -66,12 +69,10 @@ impl Engine {
         };
         Ok(match &self.service {
             Service::Searxng => get(&[("format", "json")]),
-            Service::Brave(key) => {
-                get(&[("count", &MOST_RESULTS.to_string()), ("text_decorations", "false")])
-                    .header("x-subscription-token", key.expose())
-            }
+            Service::Brave(key) => get(&[("count", &MAX_RESULTS.to_string()), ("text_decorations", "false")])
+                .header("x-subscription-token", key.expose()),
             Service::Tavily(key) => {
-                let body = json!({"query": query, "max_results": MOST_RESULTS}).to_string();
+                let body = json!({"query": query, "max_results": MAX_RESULTS}).to_string();
                 client
                     .post(self.url.clone())
                     .bearer_auth(key.expose())
@@ -83,58 +84,70 @@ impl Engine {
 }
 
 #[derive(Deserialize)]
-pub struct Arguments {
+struct SearchArguments {
     query: String,
 }
 
-pub fn search(
-    tools: &mut Tools,
-    Arguments { query }: Arguments,
-    time_left: Duration,
-) -> Result<Outcome, String> {
-    let engine = tools.engine.as_ref().ok_or("no search service is set up")?;
-    let request = engine.request(text::head(&query, 400)).map_err(|error| error.message)?;
-    let (response, body, _) = fetch::finish(time_left, async {
-        fetch::download(request.send().await.map_err(|cause| http::explain(&cause))?).await
-    })?;
-    let Some(answer) = serde_json::from_slice::<Value>(&body).ok().filter(|_| response.status().is_success())
-    else {
-        let hint = if matches!(engine.service, Service::Searxng) {
-            " (SearXNG needs json among its search formats)"
-        } else {
-            ""
+impl Tool for WebSearchTool {
+    fn spec(&self, _: &Grants) -> ToolSpec {
+        ToolSpec::new("web_search", "Search the web.", json!({"query": {"type": "string"}}), &["query"])
+    }
+
+    fn call(
+        &self,
+        context: &mut ToolContext,
+        arguments: &Arguments,
+        time_left: Duration,
+    ) -> Result<ToolOutput, String> {
+        let SearchArguments { query } = model_json::arguments(arguments)?;
+
+        let request = self.request(text::head(&query, 400)).map_err(|error| error.message)?;
+        let (response, body, _) = fetch::finish(time_left, async {
+            fetch::download(request.send().await.map_err(|cause| http::explain(&cause))?).await
+        })?;
+        let Some(answer) =
+            serde_json::from_slice::<Value>(&body).ok().filter(|_| response.status().is_success())
+        else {
+            let hint = if matches!(self.service, Service::Searxng) {
+                " (SearXNG needs json among its search formats)"
+            } else {
+                ""
+            };
+            return Err(format!(
+                "the search service answered {}{hint}: {}",
+                response.status(),
+                text::clip(&context.redactor.clean(&String::from_utf8_lossy(&body)), 300)
+            ));
         };
-        return Err(format!(
-            "the search service answered {}{hint}: {}",
-            response.status(),
-            text::clip(&tools.redactor.clean(&String::from_utf8_lossy(&body)), 300)
-        ));
-    };
-    let results = answer["results"]
-        .as_array()
-        .or(answer["web"]["results"].as_array())
-        .into_iter()
-        .flatten()
-        .take(MOST_RESULTS);
-    let seen = results.map(|result| {
-        let member = |name: &str| {
-            text::clip(&text::one_line(&tools.redactor.clean(result[name].as_str().unwrap_or_default())), 500)
-        };
-        (
-            Origin::Other(format!("the search result for {}", member("url"))),
-            format!(
-                "{}\n{}\n{}{}\n",
-                member("title"),
-                member("url"),
-                member("content"),
-                member("description")
-            ),
-        )
-    });
-    let seen: Vec<_> = seen.collect();
-    let outcome = Outcome::seen(
-        Origin::Other("a web search".into()),
-        seen.iter().map(|(_, text)| text.as_str()).collect::<Vec<_>>().join("\n"),
-    );
-    Ok(if seen.is_empty() { outcome } else { Outcome { seen, ..outcome } })
+        let results = answer["results"]
+            .as_array()
+            .or(answer["web"]["results"].as_array())
+            .into_iter()
+            .flatten()
+            .take(MAX_RESULTS);
+        let seen = results.map(|result| {
+            let member = |name: &str| {
+                text::clip(
+                    &text::one_line(&context.redactor.clean(result[name].as_str().unwrap_or_default())),
+                    500,
+                )
+            };
+            (
+                Origin::Other(format!("the search result for {}", member("url"))),
+                format!(
+                    "{}\n{}\n{}{}\n",
+                    member("title"),
+                    member("url"),
+                    member("content"),
+                    member("description")
+                ),
+            )
+        });
+        let seen: Vec<_> = seen.collect();
+        let output = ToolOutput::seen(
+            Origin::Other("a web search".into()),
+            seen.iter().map(|(_, text)| text.as_str()).collect::<Vec<_>>().join("\n"),
+        );
+        Ok(if seen.is_empty() { output } else { ToolOutput { seen, ..output } })
+    }
 }

@@ -4,42 +4,65 @@ use std::net::SocketAddr;
 use std::time::Duration;
 
 use serde::Deserialize;
+use serde_json::json;
 use url::Url;
 
 use super::{guard, page};
-use crate::sys::{clock, http, interrupt, text};
-use crate::tools::{Origin, Outcome, Tools};
+use crate::agent::model_json;
+use crate::mcp::{Arguments, ToolSpec};
+use crate::sys::{Result, clock, http, interrupt, text};
+use crate::tools::grants::Grants;
+use crate::tools::tool::{Origin, Tool, ToolContext, ToolOutput};
 
 pub(super) const TIME_LIMIT: Duration = Duration::from_secs(30);
 const SIZE_LIMIT: usize = 3 << 20;
-const MOST_REDIRECTS: usize = 8;
+const MAX_REDIRECTS: usize = 8;
 
 #[derive(Deserialize)]
-pub struct Arguments {
+struct FetchArguments {
     url: String,
 }
 
-pub fn fetch(
-    tools: &mut Tools,
-    Arguments { url }: Arguments,
-    time_left: Duration,
-) -> Result<Outcome, String> {
-    let url = Url::parse(url.trim()).map_err(|cause| format!("that is not a web address: {cause}"))?;
-    let (response, body, is_cut) =
-        finish(time_left, async { download(follow(&tools.grants.hosts, url).await?).await })?;
-    let kind = response.headers().get("content-type").and_then(|kind| kind.to_str().ok()).unwrap_or_default();
-    let text = page::text(&body, kind, response.url())
-        .map(|text| if is_cut { tools.redactor.clean_head(&text) } else { tools.redactor.clean(&text) });
-    if !response.status().is_success() {
-        return Err(format!(
-            "{} answered {}: {}",
-            response.url(),
-            response.status(),
-            text::clip(&text::one_line(&text.unwrap_or_default()), 400)
-        ));
+pub struct FetchTool;
+
+impl Tool for FetchTool {
+    fn spec(&self, grants: &Grants) -> ToolSpec {
+        let is_open = grants.hosts.iter().any(|host| host == "*");
+        let hosts = if is_open { String::new() } else { format!(" Only from: {}.", grants.hosts.join(", ")) };
+        ToolSpec::new(
+            "web_fetch",
+            &format!("Get a web page as Markdown, or JSON, a feed or text as it is.{hosts}"),
+            json!({"url": {"type": "string"}}),
+            &["url"],
+        )
     }
-    Ok(Outcome::seen(Origin::Other(response.url().to_string()), text?)
-        .with_notice(is_cut.then(|| "Only the first 3 MB were fetched.".into())))
+
+    fn call(
+        &self,
+        context: &mut ToolContext,
+        arguments: &Arguments,
+        time_left: Duration,
+    ) -> Result<ToolOutput, String> {
+        let FetchArguments { url } = model_json::arguments(arguments)?;
+        let url = Url::parse(url.trim()).map_err(|cause| format!("that is not a web address: {cause}"))?;
+        let (response, body, is_cut) =
+            finish(time_left, async { download(follow(&context.grants.hosts, url).await?).await })?;
+        let kind =
+            response.headers().get("content-type").and_then(|kind| kind.to_str().ok()).unwrap_or_default();
+        let text = page::text(&body, kind, response.url()).map(|text| {
+            if is_cut { context.redactor.clean_head(&text) } else { context.redactor.clean(&text) }
+        });
+        if !response.status().is_success() {
+            return Err(format!(
+                "{} answered {}: {}",
+                response.url(),
+                response.status(),
+                text::clip(&text::one_line(&text.unwrap_or_default()), 400)
+            ));
+        }
+        Ok(ToolOutput::seen(Origin::Other(response.url().to_string()), text?)
+            .with_notice(is_cut.then(|| "Only the first 3 MB were fetched.".into())))
+    }
 }
 
 /// Runs a request to its end, within the time limit.
@@ -47,7 +70,8 @@ pub(super) fn finish<T>(
     time_left: Duration,
     request: impl Future<Output = Result<T, String>>,
 ) -> Result<T, String> {
-    let (limit, runtime) = (time_left.min(TIME_LIMIT), http::runtime().map_err(|error| error.message)?);
+    let limit = time_left.min(TIME_LIMIT);
+    let runtime = http::runtime().map_err(|error| error.message)?;
     let done = runtime.block_on(interrupt::within(limit, request));
     // Without waiting for a name lookup that hangs.
     runtime.shutdown_background();
@@ -70,10 +94,10 @@ pub(super) async fn download(
 }
 
 async fn follow(hosts: &[String], mut url: Url) -> Result<reqwest::Response, String> {
-    for hop in 0..=MOST_REDIRECTS {
+    for hop in 0..=MAX_REDIRECTS {
         let refuse = |why: String| if hop == 0 { why } else { format!("it redirects to {url}, and {why}") };
-        let (name, port) =
-            (url.host_str().unwrap_or_default(), url.port_or_known_default().unwrap_or_default());
+        let name = url.host_str().unwrap_or_default();
+        let port = url.port_or_known_default().unwrap_or_default();
         if !guard::allows_url(hosts, &url) {
             return Err(refuse(format!(
                 "that address is not granted. You may fetch from: {}",
@@ -109,5 +133,5 @@ async fn follow(hosts: &[String], mut url: Url) -> Result<reqwest::Response, Str
             None => return Ok(response),
         }
     }
-    Err(format!("it redirects more than {MOST_REDIRECTS} times"))
+    Err(format!("it redirects more than {MAX_REDIRECTS} times"))
 }

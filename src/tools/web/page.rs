@@ -7,13 +7,13 @@ use htmd::options::{BulletListMarker, Options};
 use url::Url;
 
 use super::table;
-use crate::sys::text;
+use crate::sys::{Result, text};
 
 /// Past either of these the HTML libraries take minutes or overflow the stack, so tags are just dropped.
-const MOST_TAGS: usize = 60_000;
+const MAX_TAGS: usize = 60_000;
 const DEEPEST: usize = 200;
 /// Likewise past this many bytes of Markdown. Indents and whole links can make far more than the HTML.
-const MOST_MARKDOWN: usize = 6 << 20;
+const MAX_MARKDOWN: usize = 6 << 20;
 
 pub(super) fn text(body: &[u8], content_type: &str, url: &Url) -> Result<String, String> {
     let kind = content_type.to_lowercase();
@@ -53,7 +53,7 @@ fn markdown(html: &str, url: &Url) -> String {
     if !is_tame(html, url) {
         return bare;
     }
-    let config = Config { max_elements_to_parse: MOST_TAGS, ..Config::default() };
+    let config = Config { max_elements_to_parse: MAX_TAGS, ..Config::default() };
     let article =
         Readability::new(html, Some(url.as_str()), Some(config)).and_then(|mut page| page.parse()).ok();
     let article = article.filter(|article| 2 * text::one_line(&article.text_content).len() >= bare.len());
@@ -76,7 +76,7 @@ fn markdown(html: &str, url: &Url) -> String {
     }
     .ok()
     // Much less than the bare text means that the page keeps its words in what was skipped.
-    .filter(|markdown| (bare.len() / 4..=MOST_MARKDOWN).contains(&markdown.trim().len()))
+    .filter(|markdown| (bare.len() / 4..=MAX_MARKDOWN).contains(&markdown.trim().len()))
     .unwrap_or(bare)
 }
 
@@ -91,7 +91,9 @@ fn tag_name(after_bracket: &str) -> String {
 fn is_tame(html: &str, url: &Url) -> bool {
     const UNCLOSED: &str =
         "p li dt dd td th tr option br hr img input meta link source wbr col area path use";
-    let (mut open, mut base, mut growth) = (Vec::<String>::new(), url.as_str().len(), 0);
+    let mut open = Vec::<String>::new();
+    let mut base = url.as_str().len();
+    let mut growth = 0;
     html.split('<').skip(1).enumerate().all(|(index, rest)| {
         let name = tag_name(rest);
         match name.as_str() {
@@ -107,12 +109,13 @@ fn is_tame(html: &str, url: &Url) -> bool {
         }
         let indents = open.iter().filter(|name| ["blockquote", "ul", "ol"].contains(&name.as_str())).count();
         growth += 2 * indents * (1 + rest.matches('\n').count());
-        index < MOST_TAGS && open.len() < DEEPEST && growth < MOST_MARKDOWN
+        index < MAX_TAGS && open.len() < DEEPEST && growth < MAX_MARKDOWN
     })
 }
 
 fn without_tags(html: &str) -> String {
-    let (mut words, mut skipping) = (String::new(), None);
+    let mut words = String::new();
+    let mut skipping = None;
     for (index, piece) in html.split('<').enumerate() {
         match (tag_name(piece), &skipping) {
             (name, None) if index > 0 && ["script", "style"].contains(&name.as_str()) => {

@@ -19,7 +19,8 @@ pub(super) fn markdown(handlers: &dyn Handlers, table: &Element) -> Option<Handl
         );
     }
     let content = |node: &Node| text::one_line(&handlers.walk_children_content(node, table.context));
-    let (mut out, mut rows) = (String::from("\n\n"), vec![]);
+    let mut out = String::from("\n\n");
+    let mut rows = vec![];
     for part in table.node.children().iter() {
         if part.tag_name() == Some("caption") {
             out += &format!("{}\n\n", content(&part));

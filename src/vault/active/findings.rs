@@ -9,8 +9,9 @@ use std::sync::LazyLock;
 use pulldown_cmark::{Event, LinkType, Options, Parser, Tag};
 
 use crate::sys::text;
+use crate::vault::inert;
 use crate::vault::markdown::{Code, Outline};
-use crate::vault::{Note, inert};
+use crate::vault::note::Note;
 
 /// Code blocks that no plugin is known to run.
 const PLAIN_LANGUAGES: &str = "text txt plain plaintext md markdown sh bash zsh fish shell console powershell json jsonc \

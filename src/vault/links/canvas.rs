@@ -7,7 +7,7 @@ use serde_json::Value;
 
 use super::extract::in_note;
 use super::link::{Form, Link};
-use crate::vault::Note;
+use crate::vault::note::Note;
 
 pub fn in_canvas(json: &str) -> Vec<Link> {
     let mut links = vec![];

@@ -6,8 +6,8 @@ use pulldown_cmark::LinkType;
 
 use super::link::{Form, Link, is_in_code};
 use crate::sys::text::head;
-use crate::vault::Note;
 use crate::vault::markdown::Outline;
+use crate::vault::note::Note;
 use crate::vault::properties::Value;
 
 /// The languages of code blocks that a plugin replaces with what they ask for.

@@ -5,7 +5,8 @@ use std::ops::Range;
 use percent_encoding::{AsciiSet, CONTROLS, percent_decode_str, utf8_percent_encode};
 
 use crate::vault::markdown::Outline;
-use crate::vault::{Note, names};
+use crate::vault::names;
+use crate::vault::note::Note;
 
 const IN_ADDRESS: &AsciiSet =
     &CONTROLS.add(b' ').add(b'(').add(b')').add(b'<').add(b'>').add(b'%').add(b'#').add(b'"').add(b'\'');

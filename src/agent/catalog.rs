@@ -1,0 +1,77 @@
+//! The providers that need no entry in the config, and what is known of their models.
+
+use rig_core::catalog::Catalog;
+
+use crate::sys::config::Api;
+
+pub(super) struct Hosted {
+    pub name: &'static str,
+    pub api: Api,
+    pub url: &'static str,
+    pub variables: &'static [&'static str],
+    /// What `init` picks.
+    pub default_model: &'static str,
+}
+
+pub(super) const HOSTED: [Hosted; 4] = [
+    Hosted {
+        name: "anthropic",
+        api: Api::Anthropic,
+        url: "https://api.anthropic.com",
+        variables: &["ANTHROPIC_API_KEY"],
+        default_model: "claude-sonnet-5-5",
+    },
+    Hosted {
+        name: "openai",
+        api: Api::OpenaiResponses,
+        url: "https://api.openai.com/v1",
+        variables: &["OPENAI_API_KEY"],
+        default_model: "gpt-5.4-mini",
+    },
+    Hosted {
+        name: "gemini",
+        api: Api::Gemini,
+        url: "https://generativelanguage.googleapis.com",
+        variables: &["GEMINI_API_KEY", "GOOGLE_API_KEY"],
+        default_model: "gemini-flash-latest",
+    },
+    Hosted {
+        name: "openrouter",
+        api: Api::OpenaiChat,
+        url: "https://openrouter.ai/api/v1",
+        variables: &["OPENROUTER_API_KEY"],
+        default_model: "anthropic/claude-sonnet-5.5",
+    },
+];
+
+pub(super) const CLAUDE_CODE: &str = "claude-code";
+
+/// The program that the provider `claude-code` runs.
+pub(super) const CLAUDE_PROGRAM: &str = "claude";
+
+#[derive(Clone, Copy)]
+pub(super) struct Listing {
+    pub window: Option<u64>,
+    pub priced: bool,
+    pub sees_images: bool,
+}
+
+fn listed(provider: &str) -> impl Iterator<Item = &'static rig_core::catalog::ModelSpec> {
+    let vendor = if provider == "gemini" { "gcp.gemini" } else { provider }.to_string();
+    Catalog::builtin().iter().filter(move |spec| spec.provider.vendor() == vendor)
+}
+
+/// What the library's catalogue says of a hosted model. A suffix such as `:free` is a route to it.
+pub(super) fn listing(provider: &str, id: &str) -> Option<Listing> {
+    let base = id.split(':').next().unwrap_or(id);
+    let spec = listed(provider).find(|spec| spec.id == id || spec.id == base)?;
+    Some(Listing {
+        window: spec.context_window.map(u64::from),
+        priced: spec.pricing.is_some(),
+        sees_images: spec.input.image,
+    })
+}
+
+pub(super) fn listed_ids(provider: &str) -> impl Iterator<Item = &'static str> {
+    listed(provider).map(|spec| spec.id.as_str())
+}

@@ -1,0 +1,133 @@
+//! Reports, and commands for the owner to run. Each is a new note, named by its date and title.
+
+use serde::{Deserialize, Serialize};
+
+use super::refusal::{Refusal, malformed, unusable, within};
+use crate::contract::keys::Key;
+use crate::sys::{Result, clock, text};
+use crate::vault::{Change, Entry, Untrusted, inert, names, properties};
+use crate::workspace::Workspace;
+
+const MAX_COMMANDS: usize = 50;
+
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Report {
+    pub title: String,
+    #[serde(default)]
+    pub body: String,
+    pub under: Option<String>,
+    #[serde(default)]
+    pub commands: Vec<String>,
+}
+
+impl Report {
+    pub fn check(&self) -> Result<(), Refusal> {
+        within("the title", &self.title, 300)?;
+        self.under.iter().try_for_each(|under| within("`under`", under, 200))?;
+        if self.body.len() > 1_000_000 || self.commands.len() > MAX_COMMANDS {
+            return Err(malformed(&format!("a report is at most 1 MB, with {MAX_COMMANDS} commands")));
+        }
+        self.commands.iter().try_for_each(|command| within("a command", command, 32_000))?;
+        let is_blank = |text: &String| inert::visible(text).trim().is_empty();
+        if is_blank(&self.body) && self.commands.is_empty() {
+            return Err(unusable("the report has no text", "Give a `body`, or `commands`."));
+        }
+        if is_blank(&self.title) || self.commands.iter().any(is_blank) {
+            return Err(unusable("the title or a command is blank", "Write it out."));
+        }
+        for (index, command) in self.commands.iter().enumerate() {
+            if let Some(why) = inert::unshowable(command) {
+                let fix = "Write it another way, such as with printf and escapes, or with a quote between the two characters.";
+                return Err(unusable(&format!("command {} cannot be shown exactly: {why}", index + 1), fix));
+            }
+        }
+        Ok(())
+    }
+
+    /// `owner` is the loop's name, if a loop wrote it.
+    pub fn note(
+        &self,
+        workspace: &Workspace,
+        loop_name: &str,
+        taken: impl Fn(&str) -> bool,
+    ) -> Result<Change> {
+        let settings = &workspace.settings;
+        let is_report = self.commands.is_empty();
+        let shelf = self.under.as_ref().map(|name| shelf(workspace, name)).transpose()?.flatten();
+        let folder = match (&shelf, &self.under) {
+            _ if !is_report => settings.folder(Key::CommandsFolder).to_string(),
+            (Some(entry), _) if entry.is_folder => entry.path.clone(),
+            (_, Some(name)) => names::join(settings.folder(Key::ReportsFolder), &names::legal(name)),
+            (_, None) => settings.folder(Key::ReportsFolder).to_string(),
+        };
+        let facts = [
+            ("kind", if is_report { "report" } else { "commands" }.to_string()),
+            ("loop", loop_name.to_string()),
+            (
+                "under",
+                shelf.filter(Entry::is_note).map(|note| inert::link_to(&note.path)).unwrap_or_default(),
+            ),
+            ("created", clock::utc(clock::now())),
+        ];
+        // Beside commands the body has no code blocks, so that whatever has a copy button is a command.
+        let body = if is_report {
+            Untrusted::new(self.body.trim()).document()
+        } else {
+            inert::prose(&self.body) + "\n"
+        };
+        let commands: String =
+            self.commands.iter().map(|command| format!("\n{}", inert::fence(command))).collect();
+        let block = properties::block(facts.into_iter().filter(|(_, value)| !value.is_empty()));
+        let day = clock::now().to_zoned_datetime(settings.values.zone()).date();
+        let path =
+            workspace.vault.free_place(&format!("{folder}/{day} {}.md", names::legal(&self.title)), taken);
+        Ok(Change::Create {
+            path,
+            text: format!("{block}# {}\n{body}{commands}", inert::phrase(&self.title)),
+        })
+    }
+}
+
+/// The project or area with this name: a folder, or else a note, at most two levels into those shelves.
+/// `None` if several fit equally well.
+fn shelf(workspace: &Workspace, name: &str) -> Result<Option<Entry>> {
+    let exact = |name: &str| text::plain(name).to_lowercase();
+    // `C`, `C++` and `C#` are three things, as are `1.2` and `12`.
+    let loose = |name: &str| exact(name).replace(|c: char| !c.is_alphanumeric() && !"+#.".contains(c), "");
+    let bare = |name: &str| loose(names::unnumbered(name));
+    let inside = |level: &[Entry]| -> Result<Vec<Entry>> {
+        let mut children = vec![];
+        for folder in level.iter().filter(|entry| entry.is_folder) {
+            children.extend(workspace.vault.list(&folder.path)?);
+        }
+        children.retain(|entry| !entry.is_link && !workspace.is_runtime_path(&entry.path));
+        Ok(children)
+    };
+    let is_shelf =
+        |top: &str| ["projects", "areas"].contains(&loose(top).trim_matches(|c: char| !c.is_alphabetic()));
+    let first = inside(&workspace.vault.list_named("", is_shelf)?)?;
+    let mut all = [first.clone(), inside(&first)?].concat();
+    // A folder note stands for its folder.
+    let is_folder_note = |path: &str| loose(names::stem(path)) == bare(names::file_name(names::parent(path)));
+    all.retain(|entry| entry.is_folder || (entry.is_note() && !is_folder_note(&entry.path)));
+    all.sort_by_key(|entry| !entry.is_folder);
+    let named = |fold: &dyn Fn(&str) -> String, wanted: String| -> Vec<&Entry> {
+        all.iter().filter(|entry| !wanted.is_empty() && fold(names::stem(&entry.path)) == wanted).collect()
+    };
+    let closest_first = [named(&exact, exact(name)), named(&loose, loose(name)), named(&bare, loose(name))];
+    Ok(match closest_first.into_iter().find(|fitting| !fitting.is_empty()).as_deref() {
+        Some([first, second, ..]) if first.is_folder == second.is_folder => None,
+        Some([first, ..]) => Some((*first).clone()),
+        _ => None,
+    })
+}
+
+/// Gives the new note's path.
+pub fn file(workspace: &Workspace, report: &Report) -> Result<String, Refusal> {
+    report.check()?;
+    let writer = workspace.writer()?;
+    let note = report.note(workspace, "", |_| false)?;
+    writer.commit("report", std::slice::from_ref(&note))?;
+    Ok(note.path().to_string())
+}

@@ -1,0 +1,105 @@
+//! The requests, and the tools by which an agent makes them.
+
+use serde_json::{Map, Value, json};
+
+use super::handoffs::{self, Handoff};
+use super::questions::{self, Ask, Which};
+use super::refusal::{Fault, Refusal, malformed};
+use super::reports::{self, Report};
+use crate::mcp::ToolSpec;
+use crate::sys::{Error, Result};
+use crate::workspace::Workspace;
+
+#[derive(Debug, Clone)]
+pub enum Request {
+    Ask(Ask),
+    /// Without marking the answer as collected.
+    Look(Which),
+    Collect(Which),
+    Report(Report),
+    Handoff(Handoff),
+}
+
+/// A reply, and whether something new was made for it.
+pub type Reply = Result<(Value, bool), Refusal>;
+
+impl Request {
+    pub fn perform(self, workspace: &Workspace) -> Reply {
+        match self {
+            Self::Ask(ask) => {
+                questions::ask(workspace, ask).map(|(standing, is_new)| (json!(standing), is_new))
+            }
+            Self::Look(which) => Ok((json!(questions::look(workspace, &which)?), false)),
+            Self::Collect(which) => Ok((json!(questions::collect(workspace, &which)?), false)),
+            Self::Report(report) => Ok((json!({"path": reports::file(workspace, &report)?}), true)),
+            Self::Handoff(handoff) => Ok((handoffs::exchange(workspace, &handoff)?, false)),
+        }
+    }
+
+    /// From a call of one of [`tools`].
+    pub fn of_call(tool: &str, arguments: &Map<String, Value>) -> Result<Self, Refusal> {
+        let arguments = Value::Object(arguments.clone());
+        match tool {
+            "ask" => parse(arguments).map(Self::Ask),
+            "collect" => parse(arguments).map(Self::Collect),
+            "report" => parse(arguments).map(Self::Report),
+            "handoff" => parse(arguments).map(Self::Handoff),
+            _ => Err(Refusal(
+                Fault::Missing,
+                Error::new("there is no such tool").fix("Use ask, collect, report or handoff."),
+            )),
+        }
+    }
+}
+
+pub fn parse<T: serde::de::DeserializeOwned>(value: Value) -> Result<T, Refusal> {
+    // serde would take a list for a struct's members in their order.
+    let object =
+        Some(value).filter(Value::is_object).ok_or_else(|| malformed("the request is not a JSON object"))?;
+    serde_json::from_value(object)
+        .map_err(|cause| malformed(&crate::sys::text::clip(&cause.to_string(), 200)))
+}
+
+pub fn report_tool() -> ToolSpec {
+    let members = json!({
+        "title": {"type": "string"},
+        "body": ToolSpec::string("Markdown"),
+        "under": ToolSpec::string("the name of the project or area that it belongs to"),
+        "commands": ToolSpec::strings("shell commands for the owner to run, each complete by itself"),
+    });
+    ToolSpec::new(
+        "report",
+        "File a report for the owner to read, or commands for them to run.",
+        members,
+        &["title"],
+    )
+}
+
+/// As an outside agent is offered them.
+pub fn tools() -> Vec<ToolSpec> {
+    let key =
+        ToolSpec::string("your own name for this one question, to collect it by from any later session");
+    let mut tools = vec![
+        ToolSpec::new(
+            "ask",
+            "Ask the owner a question, which they answer on a phone, perhaps days later. It returns at once: go on with other work, and collect later.",
+            json!({"question": ToolSpec::string("it must make sense with no other context"), "options": ToolSpec::strings("short answers to choose from"), "key": key}),
+            &["question"],
+        ),
+        ToolSpec::new(
+            "collect",
+            "Get the answer to a question, by its id or its key. The status is pending until there is one. Do not poll.",
+            json!({"id": {"type": "string"}, "key": {"type": "string"}}),
+            &[],
+        ),
+        report_tool(),
+        ToolSpec::new(
+            "handoff",
+            "With text, leave a note for the next session: what is in flight, what to pick up, what not to touch. Without, read the last one.",
+            json!({"topic": ToolSpec::string("such as the repository's name"), "text": {"type": "string"}}),
+            &[],
+        ),
+    ];
+    tools.iter_mut().for_each(|tool| tool.parameters["additionalProperties"] = json!(false));
+    tools
+}

@@ -1,0 +1,358 @@
+//! A loop explained in plain words, with everything that would keep it from running.
+
+use crate::workspace::BuiltinRules;
+use jiff::Timestamp;
+use jiff::tz::TimeZone;
+
+use crate::contract::keys::{FOR_ACTION, FOR_RUN, GrantKeys, Key};
+use crate::contract::{BuiltinCall, Credentials, Loop, Prompt};
+use crate::notify::targets;
+use crate::records::Ledger;
+use crate::run::{Builtins, ToolSetup};
+use crate::sys::{Error, Result, clock, text};
+use crate::tools::{Grants, PathPolicy};
+use crate::workspace::Workspace;
+
+pub struct Explanation {
+    pub name: String,
+    /// The next five slots, of all its prompt notes together.
+    pub next: Vec<(Timestamp, TimeZone)>,
+    /// A label, and what there is to say under it.
+    pub facts: Vec<(&'static str, String)>,
+    pub problems: Vec<Error>,
+    pub warnings: Vec<Error>,
+}
+
+pub fn explain(workspace: &Workspace, builtins: &Builtins, definition: &Loop) -> Explanation {
+    let mut it = Explanation {
+        name: definition.name.clone(),
+        next: vec![],
+        facts: vec![],
+        problems: definition.problems.clone(),
+        warnings: definition.warnings.clone(),
+    };
+    it.problems.extend(Ledger::load(&workspace.vault, definition).err());
+    // What a note that could not be read would have said is not known, so nothing is made up.
+    if definition.contract.stages.is_empty() {
+        return it;
+    }
+    definition.prompts().for_each(|prompt| it.schedule(definition, prompt));
+    it.next.sort_by_key(|(slot, _)| *slot);
+    it.next.truncate(5);
+    let next: Vec<_> = it.next.iter().map(|(slot, zone)| clock::local(*slot, zone)).collect();
+    it.fact("Next", next.join("\n"));
+    match definition.runs_elsewhere() {
+        Some(machine) => it.fact(
+            "Machine",
+            format!("{machine}, not this one, so its model and secrets are not checked here"),
+        ),
+        None => it.machine(workspace, definition),
+    }
+    let job = builtins.job_of(definition).filter(|_| definition.problems.is_empty());
+    it.warnings.extend(job.iter().flat_map(|job| job.warnings(workspace, definition)));
+    it.job(workspace, builtins, definition);
+    it.grants(workspace, definition);
+    it.action(workspace, builtins, definition);
+    it
+}
+
+impl Explanation {
+    fn fact(&mut self, label: &'static str, text: String) {
+        if !text.is_empty() && !self.facts.contains(&(label, text.clone())) {
+            self.facts.push((label, text));
+        }
+    }
+
+    fn warn(&mut self, definition: &Loop, key: Key, message: String, fix: &str) {
+        let warning = definition.blame(key, Error::new(message).fix(fix));
+        self.warnings.extend((!self.warnings.contains(&warning)).then_some(warning));
+    }
+
+    fn schedule(&mut self, definition: &Loop, prompt: &Prompt) {
+        let values = &prompt.values;
+        let zone = prompt.values.zone();
+        let under = if prompt.name.is_empty() { String::new() } else { format!(", as {}", prompt.name) };
+        let Some(schedule) = values.schedule() else {
+            if definition.problems.is_empty() {
+                self.fact("Runs", format!("only when you say `loopvault run`{under}"));
+            }
+            return;
+        };
+        let paused = values.is_on(Key::Paused);
+        let state = if paused { "; paused" } else { "" };
+        self.fact(
+            "Runs",
+            format!(
+                "{} ({}){under}{state}",
+                schedule.written,
+                zone.iana_name().unwrap_or("this machine's time")
+            ),
+        );
+        let slots: Vec<_> = schedule.slots_after(clock::now(), &zone).take(5).collect();
+        if slots.is_empty() {
+            let past = Error::new("that time has passed").fix("Give it a new schedule, or remove it.");
+            self.warnings.push(values.blame(Key::Schedule, &definition.folder, past));
+        }
+        self.next.extend(slots.into_iter().filter(|_| !paused).map(|slot| (slot, zone.clone())));
+    }
+
+    fn machine(&mut self, workspace: &Workspace, definition: &Loop) {
+        for prompt in definition.prompts() {
+            self.fact("Notifies", targets::describe(workspace, &prompt.values));
+            self.warnings.extend(
+                targets::warning(workspace, definition, &prompt.values)
+                    .filter(|it| !self.warnings.contains(it)),
+            );
+            let problems = targets::problems(workspace, definition, &prompt.values);
+            self.problems.extend(
+                problems.into_iter().filter(|problem| !self.problems.contains(problem)).collect::<Vec<_>>(),
+            );
+        }
+        let runs =
+            definition.prompts().map(|prompt| (&prompt.values, Key::AllowSecrets, definition.uses_model()));
+        for (values, secrets, needs_model) in runs.chain([(definition.values(), Key::ActionSecrets, false)]) {
+            match Credentials::gather_all(&workspace.config, definition, values, secrets, needs_model) {
+                Ok(credentials) => {
+                    let models: Vec<_> = credentials
+                        .models
+                        .iter()
+                        .map(|model| format!("{} {}", model.name, model.whereabouts()))
+                        .collect();
+                    self.fact("Model", models.join(", else "));
+                    for key in [Key::MaxCost, Key::MaxDailyCost]
+                        .into_iter()
+                        .filter(|key| values.number(*key).is_some())
+                    {
+                        for model in credentials.models.iter().filter(|model| !model.has_price()) {
+                            let error = Error::new(format!(
+                                "`{}` cannot count {}, whose price is not known",
+                                key.name(),
+                                model.name
+                            ));
+                            self.warnings.push(values.blame(
+                                key,
+                                &definition.folder,
+                                error.fix("Give it input_price and output_price in the config."),
+                            ));
+                        }
+                    }
+                }
+                Err(problems) => problems.into_iter().for_each(|problem| {
+                    if !self.problems.contains(&problem) {
+                        self.problems.push(problem);
+                    }
+                }),
+            }
+        }
+    }
+
+    fn job(&mut self, workspace: &Workspace, builtins: &Builtins, definition: &Loop) {
+        let values = definition.values();
+        let contract = &definition.contract;
+        if let Some(gate) = values.text(Key::Gate) {
+            self.fact("First", describe_script(gate, |call| builtins.describe_gate(workspace, call)));
+        }
+        self.fact("Job", builtins.job_of(definition).map(|job| job.describe(definition)).unwrap_or_default());
+        self.fact(
+            "Job",
+            values
+                .text(Key::Script)
+                .map(|script| format!("runs your script, with no model: {script}"))
+                .unwrap_or_default(),
+        );
+        if contract.stages.len() > 1 {
+            self.fact(
+                "Stages",
+                contract.stages.iter().map(|stage| stage.name.as_str()).collect::<Vec<_>>().join(", then "),
+            );
+        }
+        self.fact(
+            "Last",
+            values.text(Key::Verify).map(|script| format!("runs your check: {script}")).unwrap_or_default(),
+        );
+        if contract.rubric.is_empty() && values.count(Key::MinScore) > 0 {
+            self.warn(
+                definition,
+                Key::MinScore,
+                "`min_score` has no effect without a rubric".into(),
+                "Add a `## Rubric` section.",
+            );
+        }
+    }
+
+    fn grants(&mut self, workspace: &Workspace, definition: &Loop) {
+        let grants = definition.grants(FOR_RUN);
+        let values = definition.values();
+        if !definition.uses_model() {
+            return self.fact("Secrets", grants.secrets.join(", "));
+        }
+        let mut shown = grants.clone();
+        shown
+            .read
+            .extend((!grants.read.iter().any(|grant| grant == ".")).then(|| "its own folder".to_string()));
+        shown.write.extend(grants.write.is_empty().then(|| "nothing".to_string()));
+        shown.describe().into_iter().for_each(|(label, text)| self.fact(label, text));
+        self.fact("Context", values.list(Key::Context).join(", "));
+        self.fact("Skills", values.list(Key::Skills).join(", "));
+        let tools = self.try_grants(workspace, definition, FOR_RUN).into_iter().chain(
+            Grants::PUBLISHING
+                .iter()
+                .filter(|tool| grants.offers(tool) && definition.job.is_none())
+                .map(|tool| tool.to_string()),
+        );
+        self.fact("Tools", tools.chain(["fail".to_string()]).collect::<Vec<_>>().join(", "));
+        if grants.offers("propose") && definition.job.is_none() {
+            let cards = text::count(values.count(Key::MaxCards), "card");
+            self.fact(
+                "Proposes",
+                format!("up to {cards} a run, and pauses while {} wait", values.count(Key::MaxPending)),
+            );
+        }
+    }
+
+    /// Sets the tools up as a run would, which tests the sandbox and starts MCP servers. Gives their names.
+    fn try_grants(&mut self, workspace: &Workspace, definition: &Loop, keys: &GrantKeys) -> Vec<String> {
+        let grants = definition.grants(keys);
+        let values = definition.values();
+        let mut names: Vec<_> = Grants::tool_names()
+            .filter(|tool| !Grants::PUBLISHING.contains(tool) && grants.offers(tool))
+            .map(|tool| tool.to_string())
+            .collect();
+        // A secret that is missing has been reported with the models.
+        let credentials =
+            Credentials::gather(&workspace.config, definition, values, keys.secrets, false).ok();
+        if let Some(mut credentials) =
+            credentials.filter(|_| definition.problems.is_empty() && definition.runs_elsewhere().is_none())
+        {
+            match ToolSetup::new(
+                workspace,
+                definition,
+                values,
+                keys,
+                &mut credentials,
+                &format!("check-{}", std::process::id()),
+            ) {
+                Ok(setup) => names = setup.toolset.specs().into_iter().map(|spec| spec.name).collect(),
+                Err(problem) if self.problems.contains(&problem) => {}
+                Err(problem) => self.problems.push(problem),
+            }
+            self.fact(
+                "Sandbox",
+                if grants.offers("exec") && self.problems.is_empty() {
+                    "tested, and it holds".into()
+                } else {
+                    String::new()
+                },
+            );
+        }
+        let known = || Grants::tool_names().chain(["fail", "done"]).chain(names.iter().map(String::as_str));
+        for (key, pattern) in [keys.tools, Key::DenyTools]
+            .into_iter()
+            .flat_map(|key| values.list(key).iter().map(move |pattern| (key, pattern)))
+        {
+            let is_servers = pattern.contains("__")
+                && (key == Key::DenyTools
+                    || !self.problems.is_empty()
+                    || definition.runs_elsewhere().is_some());
+            if !is_servers && !known().any(|tool| Grants::matches(pattern, tool)) {
+                self.warn(
+                    definition,
+                    key,
+                    format!("`{pattern}` matches no tool"),
+                    &format!(
+                        "The tools are {}, and SERVER__TOOL.",
+                        Grants::tool_names().collect::<Vec<_>>().join(", ")
+                    ),
+                );
+            }
+        }
+        self.warn_of_grants(workspace, definition, keys, &grants);
+        names
+    }
+
+    fn warn_of_grants(
+        &mut self,
+        workspace: &Workspace,
+        definition: &Loop,
+        keys: &GrantKeys,
+        grants: &Grants,
+    ) {
+        let paths = PathPolicy::bare(&workspace.vault, &workspace.config);
+        // A grant that cannot be given has been reported as a problem.
+        let is_missing = |grant: &&String| {
+            let followed = PathPolicy::follow_links(&workspace.vault, std::slice::from_ref(grant));
+            followed.iter().flatten().any(|path| paths.granted(path).is_ok_and(|place| !place.real.exists()))
+        };
+        for grant in grants.read.iter().filter(is_missing) {
+            self.warn(
+                definition,
+                keys.read,
+                format!("`{grant}` does not exist"),
+                "Correct it. Several go in a list: [One, Two].",
+            );
+        }
+        if grants.offers("web_fetch") && grants.hosts.is_empty() {
+            self.warn(
+                definition,
+                keys.tools,
+                "`web_fetch` has no host to fetch from".into(),
+                &format!("List some in `{}`.", keys.hosts.name()),
+            );
+        }
+        if grants.reaches_any_host()
+            && ![&grants.read, &grants.write, definition.values().list(Key::Context)]
+                .iter()
+                .all(|notes| notes.is_empty())
+        {
+            let key = match grants.hosts.iter().any(|host| host == "*") {
+                _ if grants.opens_shell() && grants.network => keys.network,
+                true if grants.offers("web_fetch") => keys.hosts,
+                _ => keys.commands,
+            };
+            let message = "the loop can both read private notes and reach any host, so a web page could talk it into sending them out";
+            self.warn(
+                definition,
+                key,
+                message.into(),
+                "List the hosts that it needs, give each command's subcommand too, or let it read less.",
+            );
+        }
+    }
+
+    fn action(&mut self, workspace: &Workspace, builtins: &Builtins, definition: &Loop) {
+        let script = definition.values().text(Key::ActionScript);
+        let mut lines = vec![];
+        lines.extend(
+            script.map(|script| describe_script(script, |call| builtins.describe_action(workspace, call))),
+        );
+        if let Some(call) = script.and_then(BuiltinCall::parse).filter(|_| definition.problems.is_empty()) {
+            let checked = builtins.action(call).and_then(|action| (action.check)(workspace, call.argument));
+            self.problems.extend(checked.err().map(|problem| definition.blame(Key::ActionScript, problem)));
+        }
+        lines.extend(
+            definition.has_command().then(|| "runs a command exactly as its card shows it".to_string()),
+        );
+        let has_agent = definition.has_action() && script.is_none();
+        if has_agent || definition.has_command() {
+            let tools = self.try_grants(workspace, definition, FOR_ACTION).join(", ");
+            lines.extend(has_agent.then(|| format!("hands an action to an agent, with {tools}")));
+        }
+        let grants = definition.grants(FOR_ACTION);
+        let granted = if has_agent || definition.has_command() { grants } else { grants.only_secrets() }
+            .describe()
+            .into_iter();
+        lines.extend(granted.map(|(label, text)| format!("{}: {text}", label.to_lowercase())));
+        self.fact(
+            if definition.values().is_on(Key::ExecuteOnApprove) { "On Approve" } else { "On Execute" },
+            lines.join("\n"),
+        );
+    }
+}
+
+/// What a gate or an action script does. A builtin that is wrong is among the loop's problems, and has no description.
+fn describe_script(script: &str, describe: impl Fn(BuiltinCall) -> Result<String>) -> String {
+    match BuiltinCall::parse(script) {
+        Some(call) => describe(call).unwrap_or_default(),
+        None => format!("runs your script: {script}"),
+    }
+}

@@ -1,0 +1,171 @@
+//! Once a day: clears old runs from the vault, and keeps the state folder bounded.
+
+use std::collections::HashSet;
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::time::{Duration, SystemTime};
+
+use super::{git, undo};
+use crate::contract::Loop;
+use crate::contract::keys::Key;
+use crate::notify::queue::ANNOUNCED;
+use crate::records::{Record, receipt};
+use crate::sys::id::RecordId;
+use crate::sys::status::{RunKind, Status};
+use crate::sys::{Context, Result, clock, log};
+use crate::vault::{Note, names};
+use crate::workspace::{Workspace, settle};
+
+const DAY: Duration = Duration::from_secs(86_400);
+/// How long run logs, before-images and deliveries are kept.
+const DETAIL: Duration = Duration::from_secs(30 * 86_400);
+/// The most that run logs may take up, and the same again for before-images.
+const DETAIL_BYTES: u32 = 100 << 20;
+/// How long the rows of runs and usage are kept.
+const HISTORY: Duration = Duration::from_secs(400 * 86_400);
+const MAX_ROWS: u32 = 10_000;
+
+pub fn is_due(workspace: &Workspace) -> Result<bool> {
+    let last = workspace.journal.time_mark("tidy", "last")?;
+    let now = clock::now();
+    Ok(last.is_none_or(|last| last > now || clock::between(last, now) >= DAY))
+}
+
+pub fn tidy(workspace: &Workspace) -> Result<()> {
+    let journal = &workspace.journal;
+    let now = clock::now();
+    // First, so that a fault here is met once a day and not at each look.
+    journal.set_mark("tidy", "last", &now.to_string())?;
+    let recent = clock::before(now, DETAIL);
+    let waiting = workspace.inbox().scan()?.cards;
+    journal.atomically(|| {
+        for id in waiting.iter().map(|copies| &copies.card().id) {
+            journal.mark(ANNOUNCED, id)?.map_or(Ok(()), |value| journal.set_mark(ANNOUNCED, id, &value))?;
+        }
+        [ANNOUNCED, settle::STILL, undo::UNDONE]
+            .iter()
+            .try_for_each(|scope| journal.prune_marks(scope, recent))?;
+        journal.prune_deliveries(recent)?;
+        journal.prune_commits(recent, DETAIL_BYTES)?;
+        journal.prune_usage(clock::before(now, HISTORY))?;
+        journal.prune_runs(clock::before(now, HISTORY), MAX_ROWS)
+    })?;
+    let service_log = workspace.config.state.join(log::SERVICE);
+    let pruned =
+        prune_files(&journal.folder.join("runs")).and(prune_scratch(&journal.folder.join("scratch")));
+    let pruned = pruned
+        .about(journal.folder.display(), "tidy it")
+        .and(log::rotate(&service_log).about(service_log.display(), "rotate it"));
+
+    let mut loops = workspace.loops()?;
+    loops.retain(|definition| definition.runs_elsewhere().is_none() && definition.problems.is_empty());
+    let own =
+        loops.iter().flat_map(|definition| [definition.folder.clone(), definition.path(Record::FOLDER)]);
+    for folder in own.chain(workspace.settings.own_folders().map(str::to_string)) {
+        workspace.writer()?.tidy(folder)?;
+    }
+    let mut cleared = vec![];
+    let result = loops
+        .iter()
+        .map(|definition| clear_runs(workspace, definition, &mut cleared))
+        .fold(Ok(()), Result::and);
+    git::commit_cleared(workspace, &cleared).and(result).and(pruned)
+}
+
+/// Leaves a run that a record cites, each prompt note's last good one, and any in which the owner wrote.
+fn clear_runs(workspace: &Workspace, definition: &Loop, cleared: &mut Vec<String>) -> Result<()> {
+    let vault = &workspace.vault;
+    let mut has_good = HashSet::new();
+    let Some(age) = definition.values().given_duration(Key::KeepRuns) else { return Ok(()) };
+    let open: Vec<_> = workspace
+        .journal
+        .running()?
+        .into_iter()
+        .chain(workspace.journal.suspended()?)
+        .filter_map(|row| row.run)
+        .collect();
+    let is_cited = |note: &Note| {
+        let records = note
+            .outline()
+            .links
+            .into_iter()
+            .filter(|link| names::file_name(names::parent(&link.target)) == Record::FOLDER);
+        records.into_iter().any(|link| {
+            vault.exists(&format!("{}.md", link.target))
+                || RecordId::parse(names::file_name(&link.target))
+                    .is_some_and(|id| vault.exists(&Record::path(definition, &id)))
+        })
+    };
+    let mut unreadable = Ok(());
+    for note in receipt::all(vault, definition, "")? {
+        let Ok(note) = note.map_err(|problem| unreadable = Err(problem)) else { continue };
+        let is_good =
+            receipt::status(&note) == Some(Status::Ok) && receipt::kind(&note) == Some(RunKind::Run);
+        let is_last_good = is_good && has_good.insert(note.get_text("prompt").map(str::to_string));
+        // A day more, so that an id is never used twice and a slot that could still run is seen to have run.
+        let keep = age.max(definition.values().duration(Key::CatchUp) + DAY);
+        let is_old =
+            receipt::time(&note, "ended").is_some_and(|ended| clock::between(ended, clock::now()) > keep);
+        if !is_old
+            || is_last_good
+            || is_cited(&note)
+            || open.iter().any(|run| note.get_text("run") == Some(run))
+        {
+            continue;
+        }
+        let writer = workspace.writer()?;
+        if let Some(files) = receipt::untouched_files(vault, &note).unwrap_or_else(|problem| {
+            unreadable = Err(problem);
+            None
+        }) {
+            writer.clear(names::parent(&note.path), &files)?;
+            cleared.extend(files);
+        }
+    }
+    unreadable
+}
+
+/// The age, size and path of each entry of a folder. A missing folder has none.
+fn entries(folder: &Path) -> std::io::Result<Vec<(Duration, u64, PathBuf)>> {
+    if !folder.is_dir() {
+        return Ok(vec![]);
+    }
+    let describe = |entry: std::io::Result<fs::DirEntry>| {
+        let entry = entry?;
+        let meta = entry.metadata()?;
+        // A time in the future counts as now.
+        let age = SystemTime::now().duration_since(meta.modified()?).unwrap_or(Duration::ZERO);
+        Ok((age, meta.len(), entry.path()))
+    };
+    // A run that ends just now takes its scratch folder with it.
+    let is_there = |entry: &std::io::Result<_>| {
+        !entry.as_ref().is_err_and(|cause| cause.kind() == std::io::ErrorKind::NotFound)
+    };
+    fs::read_dir(folder)?.map(describe).filter(is_there).collect()
+}
+
+/// Removes the run logs that are too old, and the oldest of the rest if they take too much room.
+fn prune_files(runs: &Path) -> std::io::Result<()> {
+    let mut files = vec![];
+    for (.., folder) in entries(runs)? {
+        files.extend(entries(&folder)?);
+    }
+    files.sort();
+
+    let mut total = 0;
+    for (age, size, path) in files {
+        total += size;
+        if age > DETAIL || total > DETAIL_BYTES.into() {
+            fs::remove_file(path)?;
+        }
+    }
+    Ok(())
+}
+
+/// Removes the scratch folders that killed processes left.
+fn prune_scratch(scratch: &Path) -> std::io::Result<()> {
+    entries(scratch)?
+        .into_iter()
+        .filter(|(age, ..)| *age > DETAIL)
+        .try_for_each(|(.., path)| fs::remove_dir_all(path))
+}

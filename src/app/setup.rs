@@ -1,0 +1,162 @@
+//! `init`: fits loopvault into a vault as it is, and changes none of the owner's notes.
+
+use std::path::Path;
+
+use jiff::tz::TimeZone;
+
+use crate::agent::discover::{self, Discovered};
+use crate::contract::keys::{Key, TABLE, Type};
+use crate::contract::{Settings, settings};
+use crate::status::board;
+use crate::sys::config::Config;
+use crate::sys::journal::Journal;
+use crate::sys::{Context, Error, Result};
+use crate::vault::{Change, Note, Vault, Writer, names, properties};
+
+const INTRODUCTION: &str = "# loopvault\n\nThe properties above are loopvault's settings for this vault. A knob that you add, \
+    such as `model` or `timeout`, is the default for every loop.\n\nRun `loopvault check` after a change.\n";
+
+pub struct Setup {
+    pub vault: Vault,
+    pub settings: Settings,
+    pub config: Config,
+    pub created: Vec<String>,
+    /// Folders that were there already.
+    pub adopted: Vec<String>,
+    /// How the model was found, if it was found just now.
+    pub because: Option<String>,
+    /// The vault that the config named before, if that was another.
+    pub former: Option<String>,
+}
+
+pub fn init(path: &Path, model: Option<&str>) -> Result<Setup> {
+    let config = Config::load()?;
+    std::fs::create_dir_all(path).about(path.display(), "make the vault's folder")?;
+    let vault = Vault::at(path)?;
+    let root = vault
+        .root()
+        .to_str()
+        .ok_or_else(|| Error::new("the vault's path is not UTF-8").fix("Rename the folder."))?
+        .to_string();
+    if let Some(inner) =
+        config.state.strip_prefix(vault.root()).ok().filter(|inner| !inner.to_string_lossy().starts_with('.'))
+    {
+        let error = Error::new(format!("the state folder would be inside the vault, at {}", inner.display()));
+        return Err(error.fix("Set LOOPVAULT_HOME to a folder outside it."));
+    }
+    let existing = if vault.exists(settings::FILE) {
+        Settings::load(&vault).and_then(|_| vault.note(settings::FILE))?
+    } else {
+        None
+    };
+    let found = match model {
+        Some(model) => Some(chosen(model, &config)),
+        None if existing.as_ref().is_some_and(|note| note.get_text(Key::Model.name()).is_some()) => None,
+        None => discover::find(&config),
+    };
+    let mut created = vec![];
+    let mut adopted = vec![];
+    let note = existing.clone().map_or_else(|| first_settings(&vault, &config, &mut adopted), Ok)?;
+    let text = found
+        .as_ref()
+        .map_or(Ok(note.text.clone()), |found| note.with_property(Key::Model.name(), &found.model))?;
+    let settings = Settings::read(&Note::parse(settings::FILE, text.clone()))?;
+
+    let journal = Journal::open(&config.state, vault.root())?;
+    let writer = Writer::new(&vault, &journal)?;
+    for folder in [Key::LoopsFolder, Key::CardsFolder, Key::TicketsFolder, Key::DoneFolder]
+        .map(|key| settings.folder(key))
+    {
+        created.extend((!vault.exists(folder)).then(|| folder.to_string()));
+        writer.make_folder(folder)?;
+    }
+    let path = settings::FILE.to_string();
+    match existing {
+        Some(before) if before.text == text => {}
+        Some(before) => writer.commit("init", &[Change::Replace { path, before: before.text, text }])?,
+        None => {
+            created.insert(0, path.clone());
+            writer.commit("init", &[Change::Create { path, text }])?;
+        }
+    }
+    let base = settings.loop_folder(board::BASE);
+    if !vault.exists(&base) {
+        let text = board::base(settings.folder(Key::CardsFolder), settings.folder(Key::TicketsFolder));
+        created.push(base.clone());
+        writer.commit("init", &[Change::Create { path: base, text }])?;
+    }
+    drop(writer);
+    let is_this =
+        |named: &str| crate::sys::env::expand(named).canonicalize().is_ok_and(|named| named == vault.root());
+    let former = config.vault.clone().filter(|named| !is_this(named));
+    let config = config.edit(|document| {
+        if !config.vault.as_deref().is_some_and(is_this) {
+            document["vault"] = toml_edit::value(root);
+        }
+        document.entry("machine").or_insert(toml_edit::value(config.machine()));
+        if let Some(found) =
+            found.as_ref().filter(|found| found.wants_schema && !config.models.contains_key(&found.model))
+        {
+            let mut models = toml_edit::Table::new();
+            models.set_implicit(true);
+            let mut entry = toml_edit::table();
+            entry["tool_calls"] = toml_edit::value("schema");
+            document.entry("models").or_insert(models.into())[&found.model] = entry;
+        }
+    })?;
+    Ok(Setup { vault, settings, config, created, adopted, because: found.map(|found| found.because), former })
+}
+
+fn chosen(model: &str, config: &Config) -> Discovered {
+    let installed = model.strip_prefix("ollama/").and_then(|name| discover::in_ollama(config, Some(name)));
+    Discovered {
+        model: model.to_string(),
+        because: "you named it".into(),
+        wants_schema: installed.is_some_and(|found| found.wants_schema),
+    }
+}
+
+fn first_settings(vault: &Vault, config: &Config, adopted: &mut Vec<String>) -> Result<Note> {
+    let mut values = vec![(Key::Format.name(), settings::FORMAT.to_string())];
+    for row in TABLE.iter().filter(|row| row.kind == Type::Folder) {
+        let folder = shelf(vault, row.key)?;
+        adopted.extend(vault.exists(&folder).then(|| folder.clone()));
+        values.push((row.name, folder));
+    }
+    values.push((Key::Timezone.name(), TimeZone::system().iana_name().unwrap_or("UTC").to_string()));
+    values.push((Key::RunsOn.name(), config.machine()));
+    Ok(Note::parse(settings::FILE, properties::block(values) + INTRODUCTION))
+}
+
+/// The vault's own folder for a purpose, whatever its number and case, else a new one where it fits.
+fn shelf(vault: &Vault, key: Key) -> Result<String> {
+    let find = |parent: &str, wanted: &[&str]| -> Result<Option<String>> {
+        let folders: Vec<_> = vault.list(parent)?.into_iter().filter(|entry| entry.is_folder).collect();
+        let named = |name: &&str| {
+            folders.iter().find(|folder| {
+                names::unnumbered(folder.name())
+                    .trim_matches(|c: char| !c.is_alphanumeric())
+                    .eq_ignore_ascii_case(name)
+            })
+        };
+        Ok(wanted.iter().find_map(named).map(|folder| folder.path.clone()))
+    };
+    let (parents, own): (&[&str], &[&str]) = match key {
+        Key::CardsFolder => (&["inbox"], &["cards", "handoffs", "decisions"]),
+        Key::TicketsFolder => (&["inbox"], &["tickets"]),
+        Key::CommandsFolder => (&["inbox"], &["commands"]),
+        Key::DoneFolder => (&["inbox"], &["done"]),
+        Key::PrunedFolder => (&["archive", "archives"], &["pruned"]),
+        Key::ReportsFolder => (&[], &["reports"]),
+        Key::SkillsFolder => (&[], &["skills"]),
+        _ => (&[], &["loops"]),
+    };
+    let default = key.row().default;
+    Ok(match find("", parents)? {
+        Some(parent) => {
+            find(&parent, own)?.unwrap_or_else(|| names::join(&parent, names::file_name(default)))
+        }
+        None if default.contains('/') => default.to_string(),
+        None => find("", own)?.unwrap_or_else(|| default.to_string()),
+    })
+}

@@ -1,0 +1,158 @@
+//! `new`: a loop's folder from a template that is built into the binary.
+
+use tracing::warn;
+
+use crate::approvals;
+use crate::contract::ASSISTANT;
+use crate::contract::keys::Key;
+use crate::sys::{Error, Result};
+use crate::vault::{Change, inert, names, properties};
+use crate::workspace::Workspace;
+
+pub struct Template {
+    pub name: &'static str,
+    pub about: &'static str,
+    files: &'static [(&'static str, &'static str)],
+}
+
+macro_rules! template {
+    ($name:literal, $about:literal, $($file:literal),+) => {
+        Template { name: $name, about: $about, files: &[$(($file, include_str!(concat!("../../templates/", $name, "/", $file)))),+] }
+    };
+}
+
+pub const TEMPLATES: &[Template] = &[
+    template!("blank", "A contract and a prompt note to fill in", "prompt.md", "LOOP.md"),
+    template!(
+        "follow-ups",
+        "Finds promises and loose ends in your new notes, and offers each as a task",
+        "prompt.md",
+        "LOOP.md"
+    ),
+    template!(
+        "digest",
+        "A morning note from yesterday's notes and some feeds, with nothing to approve",
+        "prompt.md",
+        "LOOP.md"
+    ),
+    template!(
+        "link-finder",
+        "Finds lists that would welcome one of your articles, and opens a pull request from a ticket",
+        "excluded.md",
+        "prompt.md",
+        "prompt-tier2.md",
+        "LOOP.md"
+    ),
+    template!(
+        "tidy-downloads",
+        "A skill and a loop that archive downloads older than 30 days, and never delete",
+        "skill/archive.sh",
+        "skill/SKILL.md",
+        "prompt.md",
+        "LOOP.md"
+    ),
+    template!(
+        "project",
+        "Takes the project whose note has the loop's name one step further each day",
+        "LOOP.md"
+    ),
+    template!("gardener", "A weekly score for the vault, and notes to prune; `init` makes it", "LOOP.md"),
+    template!(
+        "failure-watcher",
+        "Diagnoses loops that keep failing, in one card with quoted evidence",
+        "LOOP.md"
+    ),
+    template!("assistant", "Whom `chat` and your own tickets talk to; `init` makes it", "LOOP.md"),
+];
+
+const GARDENER: &str = "gardener";
+
+/// Gives the paths that it made. With no template named, one of the loop's own name is used, else the blank.
+pub fn create(workspace: &Workspace, name: &str, template: Option<&str>) -> Result<Vec<String>> {
+    if names::legal(name) != name {
+        return Err(Error::usage(format!("`{name}` cannot be a folder's name on every device"))
+            .fix(format!("Try \"{}\".", names::legal(name))));
+    }
+    let named = |name: &str| TEMPLATES.iter().find(|template| template.name == name);
+    let chosen =
+        template.map_or(named(names::unnumbered(name)).or(TEMPLATES.first()), named).ok_or_else(|| {
+            let known: Vec<_> = TEMPLATES.iter().map(|template| template.name).collect();
+            Error::usage(format!("there is no template `{}`", template.unwrap_or_default()))
+                .fix(format!("Use one of {}.", known.join(", ")))
+        })?;
+    let writer = workspace.writer()?;
+    if let Some(existing) = workspace.loop_if_any(name)? {
+        return Err(Error::new(format!("there is a loop named {} already", existing.name))
+            .file(existing.folder)
+            .fix("Choose another name."));
+    }
+    let folder = workspace.settings.loop_folder(name);
+    // `LOOP.md` is last in each template, so a daemon never sees half of a loop.
+    let place = |file: &str| match file.strip_prefix("skill/") {
+        Some(file) => format!("{}/{}/{file}", workspace.settings.folder(Key::SkillsFolder), chosen.name),
+        None => names::join(&folder, file),
+    };
+    // A skill that is there already may have been made the owner's own.
+    let files = chosen
+        .files
+        .iter()
+        .filter(|(file, _)| !file.starts_with("skill/") || !workspace.vault.exists(&place(file)));
+    let (note, mut changes) = if chosen.name == "project" {
+        project_note(workspace, names::unnumbered(name))?
+    } else {
+        Default::default()
+    };
+    let filled =
+        |text: &str| text.replace("project: PROJECT", &format!("project: {}", properties::scalar(&note)));
+    changes.extend(files.map(|(file, text)| Change::Create { path: place(file), text: filled(text) }));
+    writer.commit("new", &changes)?;
+    Ok(changes.iter().rev().map(|change| change.path().to_string()).collect())
+}
+
+/// A link to the note that has this name, case and dashes aside, with the change that makes it if there is none.
+fn project_note(workspace: &Workspace, name: &str) -> Result<(String, Vec<Change>)> {
+    let letters =
+        |name: &str| names::fold(names::unnumbered(name)).replace(|c: char| !c.is_alphanumeric(), "");
+    let is_shelf = |folder: &str| letters(folder).trim_start_matches(char::is_numeric) == "projects";
+    let (notes, problems) = workspace.vault.walk(|folder| !workspace.is_runtime_path(folder));
+    problems.iter().for_each(|problem| warn!("the project note was not looked for here: {problem}"));
+    let notes = notes.into_iter().map(|entry| entry.path);
+    let named =
+        notes.filter(|path| letters(names::stem(path)) == letters(name) && !workspace.is_runtime_path(path));
+    if let Some(path) = named.min_by_key(|path| (!path.split('/').any(is_shelf), path.len(), path.clone())) {
+        return Ok((inert::link_to(&path), vec![]));
+    }
+    let shelf = workspace
+        .vault
+        .names("")?
+        .into_iter()
+        .filter(|folder| is_shelf(folder))
+        .min()
+        .unwrap_or("Projects".into());
+    let path = format!("{shelf}/{name}.md");
+    let link = inert::link_to(&path);
+    Ok((link, vec![Change::Create { path, text: include_str!("../../templates/project/note.md").into() }]))
+}
+
+/// What a vault starts with. `is_first` is for one that had no settings until now. Gives the paths that it made.
+pub fn add_starter_notes(workspace: &Workspace, is_first: bool) -> Result<Vec<String>> {
+    let mut created = vec![];
+    if workspace.loop_if_any(ASSISTANT)?.is_none() {
+        created.extend(create(workspace, ASSISTANT, None)?);
+    }
+    let path = names::join(workspace.settings.folder(Key::TicketsFolder), "New ticket.md");
+    if is_first && workspace.loop_if_any(GARDENER)?.is_none() {
+        created.extend(create(workspace, GARDENER, None)?);
+    }
+    if is_first {
+        approvals::disown_ticked(workspace)?;
+    }
+    if is_first && !workspace.vault.exists(&path) {
+        created.push(path.clone());
+        workspace.writer()?.commit(
+            "init",
+            &[Change::Create { path, text: include_str!("../../templates/ticket.md").into() }],
+        )?;
+    }
+    Ok(created)
+}

@@ -1,0 +1,220 @@
+//! What the owner does after a decision: marks on a record, and edits to a card that was filed.
+
+use std::time::Duration;
+
+use jiff::Timestamp;
+
+use super::loop_sweep::LoopSweep;
+use crate::contract::Loop;
+use crate::inbox::{CardCopies, Choice, Kind, Reading};
+use crate::notify::alert::{Alert, Topic};
+use crate::records::{Event, Ledger, Record, Row, RowKey, proposal_card, receipt};
+use crate::sys::id::{CardId, RecordId};
+use crate::sys::status::Status;
+use crate::sys::{Error, Result, clock};
+use crate::vault::{Entry, names};
+use crate::workspace::notice::{Notice, NoticeKind, ScanResult};
+use crate::workspace::{Workspace, settle};
+
+/// The files of a folder that changed since it was last gone through, so that the cost of a sweep
+/// does not grow with the years. With no journal, that is all of them.
+pub(super) struct Recent {
+    folder: String,
+    pub since: Timestamp,
+    began: Timestamp,
+}
+
+impl Recent {
+    const SCOPE: &str = "swept";
+    /// File times are coarser than the clock.
+    const MARGIN: Duration = Duration::from_secs(3);
+
+    pub fn new(workspace: &Workspace, folder: &str) -> Result<Self> {
+        let since = workspace.journal.time_mark(Self::SCOPE, folder)?.unwrap_or(Timestamp::MIN);
+        Ok(Self { folder: folder.to_string(), since, began: Timestamp::now() })
+    }
+
+    pub fn done(self, workspace: &Workspace) -> Result<()> {
+        workspace.journal.set_mark(
+            Self::SCOPE,
+            &self.folder,
+            &clock::before(self.began, Self::MARGIN).to_string(),
+        )
+    }
+}
+
+/// Called before a run, so that a target which the owner closed a moment ago holds.
+pub fn sweep_records(workspace: &Workspace, definition: &Loop) -> Result<()> {
+    let writer = &workspace.writer()?;
+    let records = changed_records(workspace, definition)?;
+    if records.1.is_empty() || !definition.problems.is_empty() {
+        return Ok(());
+    }
+    let ledger = Ledger::load(&workspace.vault, definition)?;
+    // The next sweep meets a damaged record again, and reports it.
+    LoopSweep { workspace, writer, definition, ledger, found: &mut ScanResult::default() }.records(records)
+}
+
+pub(super) fn changed_records(workspace: &Workspace, definition: &Loop) -> Result<(Recent, Vec<Entry>)> {
+    let recent = Recent::new(workspace, &definition.path(Record::FOLDER))?;
+    let mut entries = workspace.vault.list_since(&recent.folder, recent.since)?;
+    entries.retain(|entry| RecordId::parse(names::stem(&entry.path)).is_some());
+    Ok((recent, entries))
+}
+
+impl LoopSweep<'_> {
+    /// Logs `invalid` and `outcome`.
+    pub(super) fn records(&mut self, (recent, entries): (Recent, Vec<Entry>)) -> Result<()> {
+        let workspace = self.workspace;
+        let definition = self.definition;
+        let mut is_complete = !entries.is_empty();
+        for entry in entries {
+            let Some(id) = RecordId::parse(names::stem(&entry.path)) else { continue };
+            let loaded = Record::load(&workspace.vault, definition, &id);
+            let Some(record) = self.found.tolerate(Some(&definition.name), loaded) else { continue };
+            self.reissue_if_lost(&record)?;
+            let rows = self.rows_for_edits(&record);
+            if rows.is_empty() {
+                continue;
+            }
+            if let Some(time) = settle::settles_at(workspace, &entry, &record.note.text)? {
+                self.found.scan_again_at(time);
+                is_complete = false;
+                continue;
+            }
+            self.commit([], &rows, vec![])?;
+            for row in rows {
+                let what = if row.event == Event::Closed { "closed for good" } else { "outcome" };
+                self.found.tell(
+                    NoticeKind::Decided,
+                    Some(&definition.name),
+                    format!("“{}”: {what}: {}", row.title, row.note),
+                );
+            }
+        }
+        if is_complete { recent.done(workspace) } else { Ok(()) }
+    }
+
+    /// Reissues a card that a crash lost. A run writes its receipt after its cards, so if both are missing,
+    /// the owner did not delete the card: the crash came first, and the journal that would finish the write is gone.
+    fn reissue_if_lost(&mut self, record: &Record) -> Result<()> {
+        let workspace = self.workspace;
+        let definition = self.definition;
+        let proposal = &record.proposal;
+        let receipt = workspace.vault.note(&receipt::of_proposal(workspace, definition, &proposal.run)?)?;
+        let is_published = receipt.is_some_and(|note| receipt::status(&note) != Some(Status::Interrupted));
+        let cards: Vec<_> = self.ledger.of(&proposal.id).map(|row| row.key.card.clone()).collect();
+        let ([Some(card)], false, true) = (&cards[..], is_published, self.writer.stuck.is_empty()) else {
+            return Ok(());
+        };
+        if workspace.inbox().find(card)?.is_some() || workspace.inbox().filed(card)?.is_some() {
+            return Ok(());
+        }
+        let id = CardId::derived(card);
+        let key = RowKey { replaces: Some(card.clone()), ..RowKey::default() };
+        let issue = proposal_card::issue(workspace, definition, record, Kind::Proposal, id, "", key)?;
+        self.commit(
+            Some(issue.card).filter(|card| !workspace.vault.exists(card.path())),
+            &[issue.row],
+            vec![],
+        )
+    }
+
+    fn rows_for_edits(&self, record: &Record) -> Vec<Row> {
+        let proposal = &record.proposal;
+        let values = self.definition.values();
+        let mut rows = vec![];
+        if record.is_invalid() && !self.ledger.closed_targets().any(|row| row.id == proposal.id) {
+            let fingerprint = proposal.fingerprint(values);
+            let key = RowKey {
+                target: Some(proposal.target_key(values).unwrap_or(fingerprint.clone())),
+                fingerprint: Some(fingerprint),
+                ..RowKey::default()
+            };
+            rows.push(Row::new(
+                Event::Closed,
+                proposal,
+                proposal.target(values).unwrap_or(proposal.title.raw()),
+                key,
+            ));
+        }
+        let outcome =
+            record.note.get("outcome").and_then(|value| value.items()).unwrap_or_default().join(", ");
+        let is_logged = self
+            .ledger
+            .of(&proposal.id)
+            .any(|row| row.event == Event::Outcome && row.note == Row::note_of(&outcome));
+        if !Row::note_of(&outcome).is_empty() && !is_logged {
+            rows.push(Row::new(Event::Outcome, proposal, &outcome, RowKey::default()));
+        }
+        rows
+    }
+
+    /// Acts on an edit to a filed card. False if it is still being edited.
+    pub(super) fn filed_card(&mut self, copies: &CardCopies) -> Result<bool> {
+        if self.late_edit_on(copies).is_none() {
+            return Ok(true);
+        }
+        if let Some(time) = settle::unsettled(self.workspace, copies)? {
+            self.found.scan_again_at(time);
+            return Ok(false);
+        }
+        self.late_answer(copies).map(|()| true)
+    }
+
+    /// A decision stands. A reply that came after it is logged; a different tick raises an alert.
+    pub(super) fn late_answer(&mut self, copies: &CardCopies) -> Result<()> {
+        match self.late_edit_on(copies) {
+            Some(LateEdit::Reply(row)) => {
+                self.commit([], &[*row], vec![])?;
+                self.found.tell_of_card(
+                    NoticeKind::Decided,
+                    copies.card(),
+                    "the reply that came later is logged",
+                );
+            }
+            Some(LateEdit::Tick { was, now }) => {
+                let card = copies.card();
+                let message = format!(
+                    "“{}” was answered {was}, and a copy now says {now}. The first answer stands",
+                    card.title()
+                );
+                let error =
+                    Error::new(message).fix("To stop an action that has not run, tick Close on its ticket.");
+                let record = self.ledger.issued(&card.id).map(|row| Record::path(self.definition, &row.id));
+                let alert = Alert::new(&card.loop_name, Topic::SecondAnswer { card, now }, &error)
+                    .linking(record, "Record");
+                if alert.raise_once(self.workspace, self.writer)?.is_some() {
+                    let notice = Notice::new(NoticeKind::Unclear, Some(&card.loop_name), error.message);
+                    self.found.push(Notice { card: Some(card.id.clone()), ..notice });
+                }
+            }
+            None => {}
+        }
+        Ok(())
+    }
+
+    fn late_edit_on(&self, copies: &CardCopies) -> Option<LateEdit> {
+        let rows: Vec<_> = self.ledger.answers(&copies.card().id).collect();
+        let (first, was) = rows.first().and_then(|row| Some((*row, row.choice()?)))?;
+        if let Some(now) = copies.each().flat_map(|(card, _)| card.ticked()).find(|ticked| *ticked != was) {
+            return Some(LateEdit::Tick { was: was.label(), now: now.label() });
+        }
+        let Reading::Answered(answer) = copies.reading() else { return None };
+        let key = RowKey::answering(&copies.card().id, &answer);
+        if key.picked != first.key.picked {
+            return Some(LateEdit::Tick { was: was.label(), now: "other items" });
+        }
+        let reply = Row::note_of(&answer.reply);
+        // A second `started` row would read as a second start, so that reply stays on its card.
+        let is_new = was != Choice::Execute && !rows.iter().any(|row| row.note.contains(&reply));
+        is_new.then(|| {
+            LateEdit::Reply(Box::new(Row { time: clock::now(), note: answer.reply, key, ..first.clone() }))
+        })
+    }
+}
+
+enum LateEdit {
+    Reply(Box<Row>),
+    Tick { was: &'static str, now: &'static str },
+}

@@ -1,0 +1,29 @@
+//! Acting on the owner's answers. Start reading at [`sweep()`], which runs no model and no action: it
+//! lists them as work. [`execute()`] and [`run_ticket`] then do that work.
+
+mod answer;
+mod claim;
+mod execute;
+mod executors;
+mod late_edits;
+mod loop_sweep;
+mod pending;
+mod proposals;
+mod questions;
+mod sweep;
+#[cfg(test)]
+mod tests;
+mod ticket_folder;
+mod ticket_note;
+mod ticket_sweep;
+mod tickets;
+mod unfinished;
+mod verdict;
+
+pub use answer::answer;
+pub use execute::execute;
+pub use late_edits::sweep_records;
+pub use pending::pending;
+pub use sweep::sweep;
+pub use ticket_folder::{disown_ticked, problems as ticket_problems};
+pub use tickets::run as run_ticket;

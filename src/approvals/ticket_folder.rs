@@ -1,0 +1,114 @@
+//! The owner's own tickets in the tickets folder: finding them, and what is known of each.
+
+use std::collections::VecDeque;
+
+use super::ticket_note::TicketNote;
+use super::verdict::STARTED;
+use crate::contract::{ASSISTANT, Loop};
+use crate::inbox::Card;
+use crate::records::{Event, Ledger, Proposal, Row, RowKey};
+use crate::sys::id::CardId;
+use crate::sys::{Error, Result, clock, text};
+use crate::vault::{Entry, Untrusted, Writer, inert, names};
+use crate::workspace::Workspace;
+
+type Tickets = Vec<(TicketNote, Entry)>;
+
+/// The notes in and under the tickets folder that are not cards, and why any other cannot be read.
+pub(super) fn read_all(workspace: &Workspace) -> Result<(Tickets, Vec<Error>)> {
+    let vault = &workspace.vault;
+    let tickets = workspace.inbox().tickets;
+    let list = |folder: &str| vault.list_named(folder, |name| CardId::in_file_name(name).is_none());
+    let has_other_use =
+        |folder: &str| workspace.settings.own_folders().any(|own| names::fold(own) == names::fold(folder));
+    let mut entries = VecDeque::from(list(tickets)?);
+    let mut notes = vec![];
+    let mut problems = vec![];
+    while let Some(entry) = entries.pop_front() {
+        if entry.is_folder && !entry.is_link && !has_other_use(&entry.path) {
+            entries.extend(list(&entry.path).map_err(|problem| problems.push(problem)).unwrap_or_default());
+        } else if entry.is_note() {
+            let note = vault.note(&entry.path).map_err(|problem| problems.push(problem)).unwrap_or_default();
+            let own = note.filter(|note| Card::parse(note.clone()).is_none());
+            notes.extend(own.map(|note| (TicketNote::parse(note), entry)));
+        }
+    }
+    Ok((notes, problems))
+}
+
+pub(super) fn all(workspace: &Workspace) -> Result<Tickets> {
+    Ok(read_all(workspace)?.0)
+}
+
+/// Tickets that cannot be read, or that have a tick which does not count.
+pub fn problems(workspace: &Workspace) -> Result<Vec<Error>> {
+    let (notes, unreadable) = read_all(workspace)?;
+    Ok(notes.iter().filter_map(|(ticket, _)| ticket.ignored_tick()).chain(unreadable).collect())
+}
+
+/// For `init`: tickets that are ticked already belong to whatever ran this vault before, and never run.
+pub fn disown_ticked(workspace: &Workspace) -> Result<()> {
+    let writer = workspace.writer()?;
+    let assistant = workspace.find_loop(ASSISTANT)?;
+    let row = |(ticket, _): &(TicketNote, Entry)| {
+        let proposal = Proposal {
+            id: ticket.id(),
+            title: Untrusted::new(names::stem(&ticket.note.path)),
+            ..Proposal::default()
+        };
+        Row::new(Event::Closed, &proposal, "It was ticked before loopvault was set up.", RowKey::default())
+    };
+    let rows: Vec<_> = all(workspace)?
+        .iter()
+        .filter(|(ticket, _)| ticket.is_ticked() || ticket.has_worded_tick())
+        .map(row)
+        .collect();
+    if rows.is_empty() {
+        Ok(())
+    } else {
+        writer.commit("init", &[Ledger::load(&workspace.vault, &assistant)?.append(&rows)])
+    }
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum History {
+    /// Its latest message has not been run.
+    New,
+    /// These words have been run, or may have been.
+    Run,
+    /// It was ticked before loopvault was set up.
+    Disowned,
+}
+
+pub(super) fn history(workspace: &Workspace, loops: &[&Loop], ticket: &TicketNote) -> Result<History> {
+    let id = ticket.id();
+    let name = Row::note_of(names::stem(&ticket.note.path));
+    let mut rows = vec![];
+    for definition in loops {
+        rows.extend(Ledger::load(&workspace.vault, definition)?.of(&id).cloned());
+    }
+    // Only the note that was disowned is passed over in silence, and not a new one with its words.
+    Ok(if rows.iter().any(|row| row.event == Event::Closed && row.title == name) {
+        History::Disowned
+    } else if !rows.is_empty() || ticket.is_answered() || workspace.journal.mark(STARTED, &id)?.is_some() {
+        History::Run
+    } else {
+        History::New
+    })
+}
+
+/// Says in the note why nothing runs yet. The tick stands.
+pub(super) fn tell_wait(
+    workspace: &Workspace,
+    writer: &Writer,
+    ticket: &TicketNote,
+    why: &str,
+) -> Result<()> {
+    let why = format!("This waits, and runs by itself once it can: {}", text::clip(why, 400));
+    let Some(text) = ticket.with_wait(&when(workspace), &inert::phrase(&why)) else { return Ok(()) };
+    writer.commit("reply", &[ticket.replaced_by(text)])
+}
+
+pub(super) fn when(workspace: &Workspace) -> String {
+    clock::local(clock::now(), &workspace.settings.values.zone())
+}

@@ -1,0 +1,48 @@
+//! An action that started and has no outcome, with no process at it, is unknown. It never resumes.
+
+use std::time::Duration;
+
+use super::loop_sweep::LoopSweep;
+use super::{claim, tickets};
+use crate::notify::alert::{Alert, Topic};
+use crate::records::{Event, Record, Row, RowKey};
+use crate::run::interrupted;
+use crate::sys::journal::RunRow;
+use crate::sys::{Error, Result, clock};
+use crate::workspace::notice::NoticeKind;
+
+pub(super) fn close(sweep: &mut LoopSweep) -> Result<()> {
+    let LoopSweep { workspace, writer, definition, .. } = *sweep;
+    let unfinished: Vec<_> = sweep.ledger.unfinished().into_iter().cloned().collect();
+    let is_open_action = |row: &RunRow| row.loop_name == definition.name && row.kind.acts();
+    if unfinished.is_empty() && !workspace.journal.running()?.iter().any(is_open_action) {
+        return Ok(());
+    }
+    let Some(lock) = claim::lock(workspace, definition, Duration::ZERO)? else { return Ok(()) };
+    interrupted::close_actions(workspace, writer, definition, &lock)?;
+
+    for started in unfinished {
+        let id = started.id.clone();
+        let message = format!(
+            "the action “{}” started at {} and was stopped before it reported back",
+            started.title,
+            clock::utc(started.time)
+        );
+        let error = Error::new(message).fix("Check whether it took effect. It will not be tried again.");
+        let alert = Alert::new(&definition.name, Topic::UnknownOutcome(&id), &error);
+        alert.linking(Some(Record::path(definition, &id)), "Record").raise_once(workspace, writer)?;
+
+        let status = Record::load_and_set_status(&workspace.vault, definition, &id, Event::Unknown.name());
+        let row = Row {
+            time: clock::now(),
+            event: Event::Unknown,
+            note: String::new(),
+            key: RowKey::default(),
+            ..started
+        };
+        sweep.commit(status, &[row], vec![])?;
+        tickets::give_up(workspace, writer, &id)?;
+        sweep.found.tell(NoticeKind::Interrupted, Some(&definition.name), error.message);
+    }
+    Ok(())
+}

@@ -1,0 +1,78 @@
+//! Writing the day's log and the week's review.
+
+use serde_json::Value;
+
+use super::logs::{DATA, is_same, today};
+use super::state::Day;
+use crate::records::receipt;
+use crate::run::JobContext;
+use crate::sys::Result;
+use crate::vault::{Change, inert, properties};
+
+fn labelled(label: &str, words: &str) -> String {
+    if words.is_empty() { String::new() } else { format!("**{label}:** {}\n\n", inert::line(words)) }
+}
+
+fn listed(label: &str, items: &[String]) -> String {
+    let lines: String = items.iter().map(|item| format!("- {}\n", inert::line(item))).collect();
+    if items.is_empty() { lines } else { format!("**{label}:**\n{lines}\n") }
+}
+
+/// The log, and the review if one is due, at the paths in the day's payload.
+pub fn write(
+    context: &mut JobContext,
+    Day { brief, plan, outcome, review, payload }: &Day,
+    output: &Value,
+) -> Result<Vec<Change>> {
+    let has_news = !brief.answered.is_empty()
+        || outcome.findings.iter().any(|new| !brief.known_findings.iter().any(|old| is_same(old, new)));
+    let id = context.id()?;
+    let project = inert::link_to(&brief.path);
+    let facts = [
+        ("project", project.clone()),
+        ("run", id.to_string()),
+        ("attempt", plan.is_attempt.to_string()),
+        ("news", has_news.to_string()),
+    ];
+    let body = [
+        labelled("Next", outcome.next_action.as_str()),
+        labelled("Bottleneck", &plan.bottleneck),
+        labelled("Done", &outcome.execution_summary),
+        listed("Found", &outcome.findings),
+        listed("Decided", &outcome.decisions),
+        listed("No longer blocking", &outcome.updates.resolved_blockers),
+        listed(
+            "Left as you had changed it",
+            &serde_json::from_value::<Vec<String>>(payload["kept"].clone()).unwrap_or_default(),
+        ),
+    ];
+    let links = format!("{project} · {}", inert::link(&receipt::path(context.definition, &id), "Run"));
+    let log = format!(
+        "{}# {}\n{}{links}\n{DATA}{}",
+        properties::block(facts),
+        inert::line(&plan.today_objective),
+        body.concat(),
+        inert::json_fence(output)
+    );
+    let review = review.as_ref().map(|it| {
+        let body = [
+            ("Phase", &it.phase),
+            ("The one bottleneck", &it.bottleneck),
+            ("Next week's goal", &it.next_week_goal),
+            ("Progress", &it.progress),
+            ("Mere activity", &it.activity),
+        ];
+        let body: String = body.iter().map(|(label, words)| labelled(label, words)).collect();
+        format!(
+            "{}# Review of the week to {}\n{body}%% The next runs read this. Edit it to steer them. %%\n",
+            properties::block([("project", project)]),
+            today(context)
+        )
+    });
+    let notes = [("log", Some(log)), ("review", review)].into_iter();
+    Ok(notes
+        .filter_map(|(key, text)| {
+            Some(Change::Create { path: payload[key].as_str()?.to_string(), text: text? })
+        })
+        .collect())
+}

@@ -1,0 +1,105 @@
+//! The daily logs and weekly reviews: notes in the loop's folder whose names start with their dates.
+
+use jiff::civil::Date;
+use serde_json::Value;
+
+use crate::contract::fold;
+use crate::run::JobContext;
+use crate::sys::{Result, text};
+use crate::vault::{Note, markdown};
+
+pub const LOGS: &str = "logs";
+pub const REVIEWS: &str = "reviews";
+/// Starts the part of a log that holds its data.
+pub const DATA: &str = "\n## Output\n";
+/// Enough for a week, and for three attempts among runs that only asked.
+const MAX_LOGS: usize = 10;
+
+pub struct Log {
+    pub day: Date,
+    /// Its text for a model.
+    pub summary: String,
+    pub bottleneck: String,
+    pub findings: Vec<String>,
+    pub had_news: bool,
+    pub was_attempt: bool,
+}
+
+pub fn today(context: &JobContext) -> Date {
+    context.started().to_zoned_datetime(context.prompt().values.zone()).date()
+}
+
+pub fn is_same(a: &str, b: &str) -> bool {
+    fold(a) == fold(b)
+}
+
+/// Newest first. One that is empty is as good as missing.
+fn dated(context: &JobContext, folder: &str, most: usize) -> Result<Vec<(Date, Note)>> {
+    let vault = &context.workspace.vault;
+    let folder = context.definition.path(folder);
+    let day = |name: &str| {
+        text::head(name, 10)
+            .parse::<Date>()
+            .ok()
+            .filter(|_| name.ends_with(".md") && !name.to_lowercase().contains("conflict"))
+    };
+    let mut names: Vec<_> =
+        vault.names(&folder)?.into_iter().filter_map(|name| Some((day(&name)?, name.len(), name))).collect();
+    names.sort();
+    let read = |(day, _, name): (Date, usize, String)| {
+        vault.note(&format!("{folder}/{name}")).map(|note| note.map(|note| (day, note))).transpose()
+    };
+    let notes = names
+        .into_iter()
+        .rev()
+        .filter_map(read)
+        .filter(|read| !read.as_ref().is_ok_and(|(_, note)| note.body().trim().is_empty()));
+    notes.take(most).collect()
+}
+
+/// Its words, less its title and its data.
+fn summary(note: &Note, most: usize) -> String {
+    let body = note.instructions();
+    let lines = body
+        .split(DATA)
+        .next()
+        .unwrap_or_default()
+        .lines()
+        .filter(|line| !line.starts_with("# ") && !line.starts_with("[["));
+    let lines: Vec<_> =
+        lines.map(|line| text::one_line(&markdown::reading(line))).filter(|line| !line.is_empty()).collect();
+    text::clip(&lines.join("\n"), most)
+}
+
+pub fn latest(context: &JobContext) -> Result<Vec<Log>> {
+    let log = |(day, note): (Date, Note)| {
+        // A log that the owner wrote has no data.
+        let data = note
+            .outline()
+            .code
+            .pop()
+            .and_then(|code| serde_json::from_str::<Value>(&code.text).ok())
+            .unwrap_or_default();
+        Log {
+            day,
+            summary: summary(&note, 700),
+            bottleneck: data["bottleneck"].as_str().unwrap_or_default().to_string(),
+            findings: serde_json::from_value(data["findings"].clone()).unwrap_or_default(),
+            // A log that the owner wrote is news.
+            had_news: note.get_text("news") != Some("false"),
+            was_attempt: note.get_text("attempt") != Some("false"),
+        }
+    };
+    Ok(dated(context, LOGS, MAX_LOGS)?.into_iter().map(log).collect())
+}
+
+pub fn latest_review(context: &JobContext) -> Result<Option<(Date, String)>> {
+    Ok(dated(context, REVIEWS, 1)?.pop().map(|(day, note)| (day, summary(&note, 1500))))
+}
+
+pub fn place(context: &JobContext, folder: &str, what: &str) -> String {
+    context
+        .workspace
+        .vault
+        .free_place(&context.definition.path(&format!("{folder}/{} {what}.md", today(context))), |_| false)
+}

@@ -1,0 +1,31 @@
+//! What every command is given, and what it returns.
+
+use std::path::PathBuf;
+
+use super::output;
+use crate::app::maintenance;
+use crate::run::Builtins;
+use crate::sys::Result;
+use crate::workspace::Workspace;
+
+pub struct Session {
+    pub vault: Option<PathBuf>,
+    pub json: bool,
+    pub builtins: &'static Builtins,
+}
+
+/// Whether all was well, which decides the exit status.
+pub type CommandResult = Result<bool>;
+
+impl Session {
+    pub fn open(&self) -> Result<Workspace> {
+        Workspace::open(self.vault.as_deref(), self.builtins)
+    }
+}
+
+/// Notifications and git, after a command that wrote in the vault. Neither changes its outcome.
+pub fn follow_up(workspace: &Workspace) {
+    for problem in maintenance::follow_up(workspace) {
+        output::aside(&output::problem("warning", output::WARN, &problem));
+    }
+}

@@ -1,0 +1,322 @@
+//! A loop's folder, read: its contract, its prompt notes, and whatever is wrong with them.
+
+use super::body::Contract;
+use super::control;
+use super::excluded::Excluded;
+use super::keys::{FOR_ACTION, FOR_RUN, GrantKeys, Key, Scope};
+use super::settings::Settings;
+use super::values::{Findings, Values};
+use crate::sys::config::Config;
+use crate::sys::{Error, Result, text};
+use crate::tools::{self, Grants, PathPolicy};
+use crate::vault::{Entry, Note, NoteRef, Vault, names};
+
+/// The loop that `chat` and the owner's tickets go to, unless they name another.
+pub const ASSISTANT: &str = "assistant";
+
+/// A folder that holds a loop.
+pub struct LoopFolder {
+    /// The loop's name, which is the folder's without a leading number.
+    pub name: String,
+    pub path: String,
+}
+
+impl LoopFolder {
+    /// The loop's name in what the owner wrote: a name, a folder or a link.
+    pub fn name_in(written: &str) -> String {
+        let note = NoteRef::parse(written.trim_end_matches('/'));
+        text::nfc(names::unnumbered(note.folder_name(Loop::FILE)))
+    }
+
+    /// The one of `folders` that the owner means by `wanted`.
+    pub fn named<'a>(folders: &'a [Self], wanted: &str) -> Result<&'a Self> {
+        let name = Self::name_in(wanted);
+        let exact = folders.iter().find(|folder| folder.name == name);
+        exact.or(folders.iter().find(|folder| folder.name.eq_ignore_ascii_case(&name))).ok_or_else(|| {
+            let fix = match text::closest(&name, folders.iter().map(|folder| folder.name.as_str())) {
+                Some(near) => format!("Did you mean {near}?"),
+                None => "`loopvault check` lists the loops, and `loopvault new NAME` makes one.".to_string(),
+            };
+            Error::usage(format!("there is no loop named `{wanted}`")).fix(fix)
+        })
+    }
+}
+
+/// A job that is built in, and takes the place of a loop's stages.
+#[derive(Clone, Copy)]
+pub struct BuiltinJob {
+    pub name: &'static str,
+    pub uses_model: bool,
+}
+
+pub struct Loop {
+    pub name: String,
+    pub folder: String,
+    pub contract: Contract,
+    /// What `prompt.md` gives, or `LOOP.md` alone if there is none.
+    pub main: Prompt,
+    /// `prompt-<name>.md`.
+    pub others: Vec<Prompt>,
+    pub excluded: Excluded,
+    /// The job that `builtin` names. `Workspace::load_loop` looks it up.
+    pub job: Option<BuiltinJob>,
+    /// The machine that `runs_on` names, unless it is this one.
+    other_machine: Option<String>,
+    /// Changes whenever the owner edits one of its notes.
+    pub signature: String,
+    /// Any problem blocks the loop.
+    pub problems: Vec<Error>,
+    pub warnings: Vec<Error>,
+}
+
+#[derive(Clone)]
+pub struct Prompt {
+    /// Empty for the main one.
+    pub name: String,
+    /// Settings, contract keys and knobs, each from the note that has the last word on it.
+    pub values: Values,
+    pub text: String,
+}
+
+impl Loop {
+    pub const FILE: &str = "LOOP.md";
+
+    /// A folder that cannot be listed counts as a loop, so that its error is reported.
+    pub fn is_in(vault: &Vault, folder: &str) -> bool {
+        let may_have_copy = || match vault.names(folder) {
+            Ok(names) => names.iter().any(|name| names::is_conflict_copy(name, "LOOP")),
+            Err(_) => vault.locate(folder).is_dir(),
+        };
+        vault.exists(&names::join(folder, Self::FILE)) || may_have_copy()
+    }
+
+    /// Reads the loop in `place`. `all` is every loop's folder.
+    pub fn load(
+        vault: &Vault,
+        settings: &Settings,
+        config: &Config,
+        place: &LoopFolder,
+        all: &[LoopFolder],
+    ) -> Self {
+        let LoopFolder { name, path: folder } = place;
+        let main = Prompt { name: String::new(), values: settings.values.clone(), text: String::new() };
+        let mut loaded = Self {
+            name: name.to_string(),
+            folder: folder.to_string(),
+            contract: Contract::default(),
+            main,
+            others: vec![],
+            excluded: Excluded::default(),
+            job: None,
+            other_machine: None,
+            signature: String::new(),
+            problems: settings.problems.clone(),
+            warnings: vec![],
+        };
+        if let Some(LoopFolder { path: twin, .. }) =
+            all.iter().find(|other| other.name == *name && other.path != *folder)
+        {
+            loaded.problems.push(
+                Error::new(format!("“{twin}” is also named {name}"))
+                    .file(folder)
+                    .fix("Rename one of the folders."),
+            );
+        }
+        match vault.list(folder) {
+            Ok(entries) => loaded.read_notes(vault, &entries),
+            Err(problem) => loaded.problems.push(problem),
+        }
+        if settings.values.is_on(Key::Paused) {
+            for prompt in loaded.others.iter_mut().chain([&mut loaded.main]) {
+                prompt.values.copy(Key::Paused, &settings.values);
+            }
+        }
+        loaded.other_machine = loaded.values().other_machine(config).map(str::to_string);
+        loaded.check_contract(vault, config);
+        loaded
+    }
+
+    fn read_notes(&mut self, vault: &Vault, entries: &[Entry]) {
+        if let Some(note) = self.control(vault, Self::FILE, entries) {
+            let findings = self.main.values.read(&note, Scope::Contract);
+            self.take(findings);
+            let (contract, problems) = Contract::read(&note);
+            self.contract = contract;
+            self.problems.extend(problems);
+        }
+        if !vault.exists(&self.path(Self::FILE)) && self.problems.is_empty() {
+            self.problems.push(
+                Error::new("the contract is gone")
+                    .file(self.path(Self::FILE))
+                    .fix("Restore it, or move the loop's folder out of the loops folder."),
+            );
+        }
+        let contract_values = self.main.values.clone();
+        if let Some(note) = self.control(vault, "prompt.md", entries) {
+            self.main = self.overlay(self.main.clone(), &note);
+        }
+        let stems: Vec<_> = entries
+            .iter()
+            .filter(|entry| entry.is_note() && entry.name().starts_with("prompt-"))
+            .map(|entry| names::stem(&entry.path))
+            .collect();
+        for stem in &stems {
+            let file = format!("{stem}.md");
+            let is_copy = stems.iter().any(|original| names::is_conflict_copy(&file, original));
+            if let Some(note) = (!is_copy).then(|| self.control(vault, &file, entries)).flatten() {
+                let mut base = Prompt { name: stem["prompt-".len()..].to_string(), ..self.main.clone() };
+                base.values.copy(Key::Paused, &contract_values);
+                let prompt = self.overlay(base, &note);
+                self.others.push(prompt);
+            }
+        }
+        if let Some(note) = self.control(vault, "excluded.md", entries) {
+            self.excluded = Excluded::read(&note);
+        }
+    }
+
+    fn control(&mut self, vault: &Vault, name: &str, entries: &[Entry]) -> Option<Note> {
+        control::read(vault, &self.path(name), entries)
+            .map_err(|problem| self.problems.push(problem))
+            .ok()
+            .flatten()
+            .inspect(|note| self.signature = text::digest([&self.signature, &note.text]))
+    }
+
+    fn overlay(&mut self, mut prompt: Prompt, note: &Note) -> Prompt {
+        self.take(prompt.values.read(note, Scope::Knob));
+        prompt.text = Some(note.instructions()).filter(|text| !text.is_empty()).unwrap_or(prompt.text);
+        prompt
+    }
+
+    fn take(&mut self, findings: Findings) {
+        self.problems.extend(findings.problems.into_iter().map(|(_, problem)| problem));
+        self.warnings.extend(findings.warnings);
+    }
+
+    /// Finds the problems that reading each key alone does not.
+    fn check_contract(&mut self, vault: &Vault, config: &Config) {
+        let values = &self.main.values;
+        let mut found = vec![];
+        let fields = values.list(Key::Fields);
+        let identifying = values
+            .list(Key::Fingerprint)
+            .iter()
+            .map(String::as_str)
+            .filter(|name| !["title", "quote"].contains(name));
+        let named = identifying
+            .map(|name| (Key::Fingerprint, name))
+            .chain(values.text(Key::TargetField).map(|name| (Key::TargetField, name)));
+        for (key, name) in named.filter(|(_, name)| !fields.iter().any(|field| field == name)) {
+            found.push((
+                key,
+                Error::new(format!("`{name}` is not one of the loop's fields"))
+                    .fix("Add it to `fields`, or correct it here."),
+            ));
+        }
+        let paths = PathPolicy::bare(vault, config);
+        for keys in [FOR_RUN, FOR_ACTION] {
+            for key in [keys.read, keys.write] {
+                found.extend(
+                    // A link is followed only when it is used, since that may search the whole vault.
+                    values
+                        .list(key)
+                        .iter()
+                        .filter(|grant| !NoteRef::parse(grant).is_link)
+                        .filter_map(|grant| Some((key, paths.granted(grant).err()?))),
+                );
+            }
+            for host in values.list(keys.hosts).iter().filter(|host| !tools::is_host_pattern(host)) {
+                found.push((
+                    keys.hosts,
+                    Error::new(format!("`{host}` is not a host"))
+                        .fix("Write it like example.com, *.example.com or 192.168.1.5:8080, with no path."),
+                ));
+            }
+            for command in values.list(keys.commands).iter().filter(|command| shlex::split(command).is_none())
+            {
+                found.push((
+                    keys.commands,
+                    Error::new(format!("`{command}` has a quote that is not closed")).fix("Close it."),
+                ));
+            }
+        }
+        let says_nothing = values.text(Key::Builtin).is_none()
+            && self.contract.job.is_empty()
+            && self.main.text.is_empty()
+            && self.contract.stages.iter().all(|stage| stage.text.is_empty());
+        if says_nothing && self.others.is_empty() && self.uses_model() && self.problems.is_empty() {
+            found.push((
+                Key::Script,
+                Error::new("the loop has no job")
+                    .fix("Say what it should do below the properties, or give it a `script`."),
+            ));
+        }
+        let found: Vec<_> = found.into_iter().map(|(key, problem)| self.blame(key, problem)).collect();
+        self.problems.extend(found);
+    }
+
+    pub fn path(&self, name: &str) -> String {
+        names::join(&self.folder, name)
+    }
+
+    /// For contract keys, which are the same under every prompt note.
+    pub fn values(&self) -> &Values {
+        &self.main.values
+    }
+
+    /// Puts the place of a contract key on an error.
+    pub fn blame(&self, key: Key, error: Error) -> Error {
+        self.values().blame(key, &self.path(Self::FILE), error)
+    }
+
+    pub fn prompts(&self) -> impl Iterator<Item = &Prompt> {
+        std::iter::once(&self.main).chain(&self.others)
+    }
+
+    pub fn prompt(&self, name: &str) -> Result<&Prompt> {
+        let bare = names::stem(NoteRef::parse(name).target).trim_start_matches("prompt-");
+        self.prompts().find(|prompt| prompt.name == name || prompt.name == bare).ok_or_else(|| {
+            Error::usage(format!("{} has no prompt note `{name}`", self.name))
+                .fix(format!("Create {}.", self.path(&format!("prompt-{bare}.md"))))
+        })
+    }
+
+    /// For work that began under a prompt note which may have been removed since.
+    pub fn prompt_or_main(&self, name: &str) -> &Prompt {
+        self.prompt(name).unwrap_or(&self.main)
+    }
+
+    pub fn uses_model(&self) -> bool {
+        self.job.map_or(self.values().text(Key::Script).is_none(), |job| job.uses_model)
+    }
+
+    /// The other machine that this loop belongs to, if it does.
+    pub fn runs_elsewhere(&self) -> Option<&str> {
+        self.other_machine.as_deref()
+    }
+
+    pub fn grants(&self, keys: &GrantKeys) -> Grants {
+        let list = |key| self.values().list(key).to_vec();
+        Grants {
+            read: list(keys.read),
+            write: list(keys.write),
+            hosts: list(keys.hosts),
+            commands: list(keys.commands),
+            secrets: list(keys.secrets),
+            network: self.values().is_on(keys.network),
+            tools: self.values().given_list(keys.tools).map(<[_]>::to_vec),
+            denied: list(Key::DenyTools),
+        }
+    }
+
+    /// Whether proposals may carry a `command`.
+    pub fn has_command(&self) -> bool {
+        self.grants(FOR_ACTION).opens_shell()
+    }
+
+    /// Whether proposals carry an `action`.
+    pub fn has_action(&self) -> bool {
+        self.contract.action.is_some() || self.values().text(Key::ActionScript).is_some()
+    }
+}

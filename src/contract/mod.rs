@@ -1,0 +1,21 @@
+//! What the owner wrote: settings, loops, prompt notes, schedules and skills. Reads them, and runs nothing.
+
+mod body;
+mod builtin_call;
+pub mod control;
+pub mod credentials;
+mod definition;
+mod excluded;
+pub mod keys;
+mod sameness;
+pub mod schedule;
+pub mod settings;
+pub mod skills;
+mod values;
+
+pub use builtin_call::BuiltinCall;
+pub use credentials::Credentials;
+pub use definition::{ASSISTANT, BuiltinJob, Loop, LoopFolder, Prompt};
+pub use sameness::fold;
+pub use settings::Settings;
+pub use values::Values;

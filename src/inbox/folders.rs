@@ -1,0 +1,182 @@
+//! The inbox's folders: which cards are there, whether they have settled, and moving them on.
+
+use std::collections::BTreeMap;
+
+use jiff::Timestamp;
+
+use super::answer::Reading;
+use super::card::{Card, Draft, Kind};
+use crate::sys::id::CardId;
+use crate::sys::{Error, Result};
+use crate::vault::{Change, Entry, Vault, names};
+
+pub struct Inbox<'a> {
+    pub vault: &'a Vault,
+    pub cards: &'a str,
+    pub tickets: &'a str,
+    pub done: &'a str,
+}
+
+/// The files that carry one card's id. Sync can make several.
+pub struct CardCopies {
+    /// Never empty.
+    files: Vec<(Card, Entry)>,
+    /// A file with this id in its name that cannot be read.
+    has_broken_copy: bool,
+}
+
+#[derive(Default)]
+pub struct Scan {
+    /// Oldest first.
+    pub cards: Vec<CardCopies>,
+    /// Cards that cannot be read.
+    pub problems: Vec<Error>,
+}
+
+impl Inbox<'_> {
+    /// The cards and tickets. Other notes in those folders are the owner's, and are passed over.
+    pub fn scan(&self) -> Result<Scan> {
+        self.waiting("")
+    }
+
+    /// The waiting cards whose ids begin with `start`. Only a card that the owner renamed has to be read to find that out.
+    pub fn waiting(&self, start: &str) -> Result<Scan> {
+        let may_be = |name: &str| CardId::in_file_name(name).is_none_or(|id| id.starts_with(start));
+        let mut entries = self.vault.list_named(self.cards, may_be)?;
+        if self.tickets != self.cards {
+            entries.extend(self.vault.list_named(self.tickets, may_be)?);
+        }
+        let mut scan = self.read(entries);
+        scan.cards.retain(|copies| copies.card().id.starts_with(start));
+        Ok(scan)
+    }
+
+    pub fn find(&self, id: &CardId) -> Result<Option<CardCopies>> {
+        Ok(self.waiting(id)?.cards.into_iter().find(|copies| copies.card().id == *id))
+    }
+
+    /// The filed cards whose ids begin with `start`: at most the `most` files that changed last.
+    pub fn filed_in(&self, start: &str, most: usize) -> Result<Scan> {
+        let mut entries = self.vault.list_named(self.done, |name| {
+            CardId::in_file_name(name).is_some_and(|id| id.starts_with(start))
+        })?;
+        entries.sort_by_key(|entry| std::cmp::Reverse(entry.modified));
+        entries.truncate(most);
+        Ok(self.read(entries))
+    }
+
+    /// Filed cards whose files changed after `since`.
+    pub fn filed_since(&self, since: Timestamp) -> Result<Vec<CardCopies>> {
+        Ok(self.read(self.vault.list_since(self.done, since)?).cards)
+    }
+
+    /// Where the card with this id was filed, if it was.
+    pub fn filed(&self, id: &CardId) -> Result<Option<String>> {
+        Ok(self
+            .vault
+            .list_named(self.done, |name| CardId::in_file_name(name).as_ref() == Some(id))?
+            .into_iter()
+            .next()
+            .map(|entry| entry.path))
+    }
+
+    fn read(&self, entries: Vec<Entry>) -> Scan {
+        let mut scan = Scan::default();
+        let mut broken = vec![];
+        let mut by_id = BTreeMap::<CardId, Vec<_>>::new();
+        for entry in entries.into_iter().filter(Entry::is_note) {
+            let read = self.vault.note(&entry.path).and_then(|note| {
+                let problem = note.as_ref().and_then(|note| note.problem.clone());
+                let damaged = || {
+                    Error::new("the card is empty or has lost its properties")
+                        .file(&entry.path)
+                        .fix("Wait for sync, or restore it.")
+                };
+                note.map(|note| Card::parse(note).ok_or_else(|| problem.unwrap_or_else(damaged))).transpose()
+            });
+            match (read, CardId::in_file_name(entry.name())) {
+                (Ok(Some(card)), _) => by_id.entry(card.id.clone()).or_default().push((card, entry)),
+                (Err(problem), Some(id)) => {
+                    scan.problems.push(problem);
+                    broken.push(id);
+                }
+                _ => {}
+            }
+        }
+        for (id, mut files) in by_id {
+            files.sort_by_key(|(_, entry)| entry.path.len());
+            scan.cards.push(CardCopies { files, has_broken_copy: broken.contains(&id) });
+        }
+        scan.cards.sort_by_cached_key(|copies| copies.card().note.get_text("created").map(str::to_string));
+        scan
+    }
+
+    pub fn issue(&self, draft: &Draft) -> Change {
+        let folder = if draft.kind == Kind::Ticket { self.tickets } else { self.cards };
+        // With the id, a card's name cannot take over a link to one of the owner's notes.
+        let name = format!("{} - {}.md", names::legal(&draft.name), draft.id);
+        Change::Create { path: names::join(folder, &name), text: draft.text() }
+    }
+
+    /// Moves every copy to the done folder, as it is.
+    pub fn file_away(&self, copies: &CardCopies) -> Vec<Change> {
+        let mut moves: Vec<Change> = vec![];
+        for (card, entry) in &copies.files {
+            let stem = names::stem(&entry.path);
+            let stem = if CardId::in_file_name(stem).as_ref() == Some(&card.id) {
+                stem.to_string()
+            } else {
+                format!("{} - {}", names::legal(stem), card.id)
+            };
+            let path = self.vault.free_place(&format!("{}/{stem}.md", self.done), |path| {
+                moves.iter().any(|earlier| earlier.path() == path)
+            });
+            moves.push(Change::Move { from: entry.path.clone(), before: Some(card.note.text.clone()), path });
+        }
+        moves
+    }
+}
+
+impl CardCopies {
+    /// The copy with the plainest name.
+    pub fn card(&self) -> &Card {
+        &self.files[0].0
+    }
+
+    pub fn each(&self) -> impl Iterator<Item = (&Card, &Entry)> {
+        self.files.iter().map(|(card, entry)| (card, entry))
+    }
+
+    /// What the copies say together. A copy with no tick does not contradict one that has a tick.
+    pub fn reading(&self) -> Reading {
+        let mut agreed = Reading::Blank;
+        for (card, _) in &self.files {
+            match (card.reading(), &mut agreed) {
+                (Reading::Blank, _) => {}
+                (unclear @ Reading::Unclear(_), _) => return unclear,
+                (Reading::Answered(new), Reading::Answered(old)) => {
+                    if new.choice != old.choice {
+                        let a = card.label(old.choice);
+                        let b = card.label(new.choice);
+                        return Reading::Unclear(format!("its copies disagree ({a} and {b}); untick one"));
+                    } else if new.picked != old.picked {
+                        return Reading::Unclear(
+                            "its copies have different ticks; untick Done on one".into(),
+                        );
+                    } else if new.reply.contains(&old.reply) {
+                        old.reply = new.reply;
+                    } else if !old.reply.contains(&new.reply) {
+                        old.reply = format!("{}\n{}", old.reply, new.reply);
+                    }
+                }
+                (answered, _) => agreed = answered,
+            }
+        }
+        match agreed {
+            Reading::Answered(_) if self.has_broken_copy => {
+                Reading::Unclear("one of its copies cannot be read; restore or delete that one".into())
+            }
+            agreed => agreed,
+        }
+    }
+}

@@ -1,0 +1,6 @@
+//! Telling the owner: alert cards, and notifications to the phone.
+
+pub mod alert;
+pub mod delivery;
+pub mod queue;
+pub mod targets;

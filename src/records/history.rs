@@ -1,0 +1,171 @@
+//! What the ledger's rows mean. Nothing here depends on their order in the file or on repeats.
+
+use std::collections::{BTreeMap, HashSet};
+use std::hash::BuildHasher;
+
+use jiff::Timestamp;
+
+use super::ledger::{Index, Ledger};
+use super::row::{Event, Row};
+use crate::inbox::{Choice, Kind};
+use crate::sys::id::{CardId, RecordId};
+
+impl Ledger {
+    /// Oldest first.
+    pub fn rows(&self) -> &[Row] {
+        &self.content.rows
+    }
+
+    /// Table lines that are not ours, such as those of a ledger that was kept by hand.
+    pub fn older(&self) -> &[String] {
+        &self.content.older
+    }
+
+    /// The rows that have a record's or a card's id anywhere, oldest first, and rarely another.
+    fn near(&self, id: &str) -> impl DoubleEndedIterator<Item = &Row> + use<'_> {
+        let Index(hasher, places) = &self.content.index;
+        let places = places.get_or_init(|| {
+            let each = self.rows().iter().enumerate().flat_map(|(place, Row { id, key, .. })| {
+                let ids = [&key.card, &key.answers, &key.replaces]
+                    .into_iter()
+                    .flatten()
+                    .map(|card| &**card)
+                    .chain([&**id]);
+                ids.map(move |id| (hasher.hash_one(id), place))
+            });
+            let mut places: Vec<_> = each.collect();
+            places.sort_unstable();
+            places
+        });
+        let hash = hasher.hash_one(id);
+        let start = places.partition_point(|it| it.0 < hash);
+        let end = places.partition_point(|it| it.0 <= hash);
+        places[start..end].iter().map(|(_, place)| &self.rows()[*place])
+    }
+
+    /// The row that issued a card.
+    pub fn issued(&self, card: &CardId) -> Option<&Row> {
+        self.near(card).rfind(|row| row.key.card.as_ref() == Some(card))
+    }
+
+    /// The rows that record a card's answer: one, and another for each reply that came late.
+    pub fn answers<'a>(&'a self, card: &'a CardId) -> impl Iterator<Item = &'a Row> {
+        self.near(card).filter(move |row| row.key.answers.as_ref() == Some(card))
+    }
+
+    /// Whether nothing more may come of a card: it was answered or replaced, or its record has ended.
+    pub fn is_spent(&self, card: &CardId) -> bool {
+        let ends_record = |row: &Row| row.event >= Event::Rejected && row.event != Event::Outcome;
+        let spends =
+            |row: &Row| [&row.key.answers, &row.key.replaces].iter().any(|id| id.as_ref() == Some(card));
+        self.near(card).any(spends) || self.issued(card).is_some_and(|row| self.of(&row.id).any(ends_record))
+    }
+
+    pub fn of<'a>(&'a self, record: &'a RecordId) -> impl Iterator<Item = &'a Row> {
+        self.near(record).filter(move |row| row.id == *record)
+    }
+
+    /// Each record's furthest row.
+    pub fn states(&self) -> BTreeMap<&RecordId, &Row> {
+        let due: HashSet<_> = self.due_revisions().iter().map(|row| &row.id).collect();
+        let mut states = BTreeMap::<&RecordId, &Row>::new();
+        for row in self.rows().iter().filter(|row| row.event != Event::Revised || due.contains(&row.id)) {
+            let state = states.entry(&row.id).or_insert(row);
+            if row.event >= state.event {
+                *state = row;
+            }
+        }
+        states
+    }
+
+    /// For each Something else that has not led to a new card yet, the row with its fullest reply.
+    pub fn due_revisions(&self) -> Vec<&Row> {
+        let replaced: HashSet<_> = self.rows().iter().filter_map(|row| row.key.replaces.as_ref()).collect();
+        let closed: HashSet<_> =
+            self.rows().iter().filter(|row| row.event == Event::Closed).map(|row| &row.id).collect();
+        let mut due = BTreeMap::<&RecordId, &Row>::new();
+        for row in self.rows().iter().filter(|row| row.event == Event::Revised && !closed.contains(&row.id)) {
+            if row.key.answers.as_ref().is_some_and(|card| !replaced.contains(card)) {
+                let kept = due.entry(&row.id).or_insert(row);
+                if (row.time, row.note.len()) > (kept.time, kept.note.len()) {
+                    *kept = row;
+                }
+            }
+        }
+        due.into_values().collect()
+    }
+
+    /// Actions that started and have no end.
+    pub fn unfinished(&self) -> Vec<&Row> {
+        let ends = |row: &&Row| matches!(row.event, Event::Done | Event::Failed | Event::Unknown);
+        let mut seen: HashSet<_> = self.rows().iter().filter(ends).map(|row| &row.id).collect();
+        self.rows().iter().filter(|row| row.event == Event::Started && seen.insert(&row.id)).collect()
+    }
+
+    /// The latest row, of a record other than `except`, that proposed this fingerprint after `since`.
+    pub fn proposed(&self, fingerprint: &str, since: Timestamp, except: Option<&RecordId>) -> Option<&Row> {
+        let same =
+            |row: &&Row| row.key.fingerprint.as_deref() == Some(fingerprint) && Some(&row.id) != except;
+        self.rows().iter().rev().filter(same).find(|row| row.time > since || row.key.target.is_some())
+    }
+
+    /// The rows by which the owner closed a target for good.
+    pub fn closed_targets(&self) -> impl DoubleEndedIterator<Item = &Row> {
+        self.rows().iter().filter(|row| row.event == Event::Closed && row.key.target.is_some())
+    }
+}
+
+impl Row {
+    /// The kind of the card that this row issues.
+    pub fn issues(&self) -> Kind {
+        if self.event == Event::Proposed { Kind::Proposal } else { Kind::Ticket }
+    }
+
+    /// The tick that this row records.
+    pub fn choice(&self) -> Option<Choice> {
+        self.key.answers.as_ref()?;
+        match self.event {
+            _ if self.key.picked.is_some() => Some(Choice::Done),
+            Event::Approved => Some(Choice::Approve),
+            Event::Rejected => Some(Choice::Reject),
+            Event::Revised => Some(Choice::SomethingElse),
+            Event::Started => Some(Choice::Execute),
+            Event::Closed => Some(Choice::Close),
+            _ => None,
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::super::ledger::Content;
+    use super::*;
+
+    /// All in one second, so that time cannot be what orders them.
+    const ROWS: [(char, &str, &str); 9] = [
+        ('a', "proposed", "fp:f card:c-c1"),
+        ('a', "revised", "answers:c-c1"),
+        ('a', "proposed", "fp:g replaces:c-c1 card:c-c2"),
+        ('b', "proposed", "fp:h card:c-c3"),
+        ('b', "approved", "answers:c-c3 card:c-t3"),
+        ('b', "started", "answers:c-t3"),
+        ('c', "proposed", "fp:i card:c-c4"),
+        ('c', "revised", "answers:c-c4"),
+        ('c', "revised", "answers:c-c4"),
+    ];
+
+    proptest! {
+        #![proptest_config(crate::seeded())]
+        #[test]
+        fn sorting_padding_and_repeating_rows_change_nothing(rows in Just([ROWS, ROWS].concat()).prop_shuffle(), pad in " {0,4}") {
+            let line = |(id, event, key): &(char, &str, &str)| format!("|{pad}2027-01-01T00:00:00Z|{pad}r-{}{pad}|{event}|a \\| b||{key}{pad}|\n", id.to_string().repeat(16));
+            let content = Content::of(vec![(rows.iter().map(line).collect(), String::new())]).unwrap().into();
+            let ledger = Ledger { content, ..Ledger::default() };
+            prop_assert_eq!(ledger.states().values().map(|row| row.event).collect::<Vec<_>>(), [Event::Proposed, Event::Started, Event::Revised]);
+            prop_assert_eq!(["c1", "c2", "c3", "t3", "c4"].map(|card| ledger.is_spent(&CardId::parse(&format!("c-{card}")).unwrap())), [true, false, true, true, true]);
+            prop_assert_eq!((ledger.due_revisions().len(), ledger.unfinished().len()), (1, 1));
+        }
+    }
+}

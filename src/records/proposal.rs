@@ -1,0 +1,145 @@
+//! A proposal, and what makes two of them the same.
+
+use crate::contract::fold;
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+
+use crate::contract::keys::Key;
+use crate::contract::{Loop, Prompt, Values};
+use crate::sys::id::{RecordId, RunId};
+use crate::sys::text;
+use crate::vault::Untrusted;
+
+/// Stored in its record as JSON, and given to `action_script` as it stands there.
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Proposal {
+    /// Id of its record.
+    pub id: RecordId,
+    #[serde(rename = "loop")]
+    pub loop_name: String,
+    /// The run that made it. It is empty for a message that the owner wrote.
+    pub run: RunId,
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub prompt: String,
+    pub title: Untrusted,
+    pub summary: Untrusted,
+    /// Each value is a string, in the contract's order.
+    pub fields: serde_json::Map<String, serde_json::Value>,
+    pub evidence: Vec<Evidence>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub score: Option<u8>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub action: Option<Untrusted>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub command: Option<Untrusted>,
+    /// The parameters of its run. The action gets these, even if the notes have changed since.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub parameters: BTreeMap<String, String>,
+    /// The items of a batch, each with a box of its own.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub items: Vec<BatchItem>,
+    /// The fingerprint, where a builtin job gives one.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub identity: Option<String>,
+}
+
+/// A file that is proposed for pruning.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct BatchItem {
+    pub path: String,
+    /// A digest of the file as it was proposed.
+    pub stamp: String,
+    /// The file that its links will be pointed at, with a digest of that file.
+    pub heir: Option<(String, String)>,
+    /// How many files linked to it.
+    #[serde(default)]
+    pub users: usize,
+    /// As Markdown.
+    pub reason: String,
+}
+
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Evidence {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub criterion: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub score: Option<u8>,
+    pub quote: Untrusted,
+    /// Where the runtime found the quote.
+    pub source: String,
+    /// Whether `source` is a path in the vault.
+    pub in_vault: bool,
+}
+
+impl Proposal {
+    /// The settings for more work on it: those of its prompt note, with its run's parameters.
+    pub fn prompt_in(&self, definition: &Loop) -> Prompt {
+        let mut prompt = definition.prompt_or_main(&self.prompt).clone();
+        prompt.values.parameters = self.parameters.clone();
+        prompt
+    }
+
+    pub fn field(&self, name: &str) -> Option<&str> {
+        self.fields.get(name)?.as_str()
+    }
+
+    /// Does not depend on the order in which the contract lists its fields.
+    pub fn fingerprint(&self, values: &Values) -> String {
+        if let Some(identity) = &self.identity {
+            return identity.clone();
+        }
+        let listed = [values.list(Key::Fingerprint), values.list(Key::Fields)]
+            .into_iter()
+            .find(|names| !names.is_empty());
+        let mut names: Vec<_> =
+            listed.map_or(vec!["title"], |names| names.iter().map(String::as_str).collect());
+        names.sort_unstable();
+        let quote = self.evidence.first().map_or("", |evidence| evidence.quote.raw());
+        text::digest(names.into_iter().map(|name| {
+            fold(self.field(name).unwrap_or(if name == "quote" { quote } else { self.title.raw() }))
+        }))
+    }
+
+    pub fn target(&self, values: &Values) -> Option<&str> {
+        self.field(values.text(Key::TargetField)?)
+    }
+
+    /// What the ledger keeps of the target.
+    pub fn target_key(&self, values: &Values) -> Option<String> {
+        self.target(values).map(|target| text::digest([fold(target)]))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::contract::keys::Scope;
+    use crate::vault::Note;
+
+    /// Stored in every ledger: if this changes, rejected proposals come back.
+    #[test]
+    fn a_fingerprint_is_what_it_has_always_been() {
+        let fields =
+            serde_json::json!({"repo": "Owner/Repo/", "post": "https://www.e.example/a/?ref=x&id=1"});
+        let proposal = Proposal {
+            title: Untrusted::new("Call  Dana."),
+            fields: fields.as_object().unwrap().clone(),
+            evidence: vec![Evidence {
+                quote: Untrusted::new("It’s due on Friday."), ..Evidence::default()
+            }],
+            ..Proposal::default()
+        };
+        for (contract, digest) in [
+            ("", "17bbfa6ee90139e9"),
+            ("fields: [repo, post]", "fc203cd94af0b916"),
+            ("fields: [repo, post]\nfingerprint: [quote]", "9329ead9d96a91f4"),
+        ] {
+            let mut values = Values::defaults();
+            values.read(&Note::parse("LOOP.md", format!("---\n{contract}\n---\n")), Scope::Contract);
+            assert_eq!(proposal.fingerprint(&values), digest);
+        }
+    }
+}

@@ -1,0 +1,133 @@
+//! A proposal as the owner sees it, on its card and on its ticket.
+
+use super::action::Action;
+use super::proposal::{Evidence, Proposal};
+use super::record::Record;
+use super::row::{Event, Row, RowKey};
+use super::{receipt, seal};
+use crate::contract::Loop;
+use crate::contract::keys::Key;
+use crate::inbox::{Draft, Kind};
+use crate::sys::Result;
+use crate::sys::id::CardId;
+use crate::vault::{Change, inert};
+use crate::workspace::Workspace;
+
+/// A card that is ready to be written, and the ledger row that vouches for it.
+pub struct Issue {
+    pub id: CardId,
+    pub card: Change,
+    pub row: Row,
+}
+
+/// `remark` goes under the title and in the row. `key` is what the row says besides the card and its seal.
+pub fn issue(
+    workspace: &Workspace,
+    definition: &Loop,
+    record: &Record,
+    kind: Kind,
+    id: CardId,
+    remark: &str,
+    key: RowKey,
+) -> Result<Issue> {
+    let proposal = &record.proposal;
+    let remark_line =
+        if remark.is_empty() { String::new() } else { format!("*{}*\n\n", inert::line(remark)) };
+    let prose = format!(
+        "{}\n\n{}\n\n{} · {}",
+        describe(definition, proposal, &remark_line),
+        consequence(workspace, definition, proposal, kind)?,
+        inert::link(&record.note.path, "Record"),
+        inert::link(&receipt::of_proposal(workspace, definition, &proposal.run)?, "Run"),
+    );
+
+    let mut draft = Draft::new(id.clone(), kind, &definition.name, proposal.title.raw(), prose);
+    draft.items = proposal
+        .items
+        .iter()
+        .map(|item| format!("{}: {}", item_link(&item.path), inert::line(&item.reason)))
+        .collect();
+    draft.extra.push(("record", format!("[[{}]]", record.note.path.trim_end_matches(".md"))));
+
+    let key =
+        RowKey { card: Some(id.clone()), seal: Some(seal::seal(&draft.shown(), record, definition)), ..key };
+    let event = if kind == Kind::Ticket { Event::Approved } else { Event::Proposed };
+    Ok(Issue { id, card: workspace.inbox().issue(&draft), row: Row::new(event, proposal, remark, key) })
+}
+
+/// The title, facts, summary, quotes and exact action. `preface` is safe Markdown.
+pub fn describe(definition: &Loop, proposal: &Proposal, preface: &str) -> String {
+    let mut blocks = vec![format!("# {}\n{preface}{}", proposal.title.line(), proposal.summary.prose())];
+    let label = |name: &str| {
+        let (first, rest) = name.split_at(name.ceil_char_boundary(1));
+        inert::line(&(first.to_uppercase() + &rest.replace('_', " ")))
+    };
+    let fields = proposal.fields.iter().map(|(name, value)| {
+        format!("- **{}:** {}", label(name), inert::line(value.as_str().unwrap_or_default()))
+    });
+    let score = proposal.score.map(|score| format!("- **Score:** {score} of 100"));
+    blocks.push(fields.chain(score).collect::<Vec<_>>().join("\n"));
+    for evidence in &proposal.evidence {
+        let judged =
+            evidence.criterion.as_ref().zip(evidence.score).filter(|_| definition.contract.rubric.len() > 1);
+        let judged = judged
+            .map(|(criterion, score)| format!(" · {} {score}/10", inert::line(criterion)))
+            .unwrap_or_default();
+        blocks.push(quotation(evidence, &judged));
+    }
+    for (label, exact) in [("Action", &proposal.action), ("Command", &proposal.command)] {
+        blocks.extend(exact.iter().map(|exact| format!("**{label}**\n{}", inert::fence(exact.raw()))));
+    }
+    blocks
+        .iter()
+        .map(|block| block.trim_end())
+        .filter(|block| !block.is_empty())
+        .collect::<Vec<_>>()
+        .join("\n\n")
+}
+
+/// A checked quote with its source. `remark` is safe Markdown.
+pub fn quotation(evidence: &Evidence, remark: &str) -> String {
+    let source =
+        if evidence.in_vault { inert::link_to(&evidence.source) } else { inert::line(&evidence.source) };
+    format!("> “{}”\n> — {source}{remark}", evidence.quote.line())
+}
+
+/// A link that shows the folder too, since files in one batch often have the same name.
+pub fn item_link(path: &str) -> String {
+    let label = path.strip_suffix(".md").unwrap_or(path);
+    // With a label, the words stay as they are when Obsidian mends the link after a rename.
+    if path.contains(['#', '^']) {
+        inert::line(path)
+    } else {
+        inert::link(path, &label.replace('/', " › "))
+    }
+}
+
+/// Says what the card's first box does.
+fn consequence(workspace: &Workspace, definition: &Loop, proposal: &Proposal, kind: Kind) -> Result<String> {
+    let Some(action) = Action::of(definition, proposal) else {
+        return Ok("**Approve** records your yes. Nothing runs.".to_string());
+    };
+    let does = match action {
+        Action::Batch => return Ok("**Done** is the approval, and there is no ticket.".to_string()),
+        Action::Builtin(call) => inert::line(&workspace.builtins.describe_action(workspace, call)?),
+        Action::Script(script) => inert::line(&format!("runs your script: {script}")),
+        Action::Command(_) => "runs the command exactly as shown, with no model.".to_string(),
+        Action::Instruction(_) => format!(
+            "hands the action to an agent, whose instructions are:\n> {}\n",
+            inert::line(definition.contract.action.as_deref().unwrap_or_default())
+        ),
+    };
+
+    let granted = action.granted(definition);
+    let terms: String =
+        granted.iter().map(|(label, text)| format!("\n- {label}: {}", inert::line(text))).collect();
+    Ok(match kind {
+        Kind::Ticket => format!("**Execute** {does}{terms}"),
+        _ if definition.values().is_on(Key::ExecuteOnApprove) => {
+            format!("There is no ticket: **Approve** at once {does}{terms}")
+        }
+        _ => "**Approve** makes a ticket. Nothing runs until you tick Execute there.".to_string(),
+    })
+}

@@ -1,0 +1,117 @@
+//! Finding and reading receipts, which are the vault's own evidence that a slot has run.
+//! `run::receipt_writer` writes them.
+
+use std::time::Duration;
+
+use jiff::Timestamp;
+
+use crate::contract::Loop;
+use crate::sys::id::RunId;
+use crate::sys::status::{RunKind, Status};
+use crate::sys::{Result, clock, text};
+use crate::vault::{Note, Vault, names};
+use crate::workspace::Workspace;
+
+const FILE: &str = "receipt.md";
+
+/// The folder of the run with this id.
+pub fn folder(definition: &Loop, run: &RunId) -> String {
+    definition.path(&format!("runs/{}", run.folder_name()))
+}
+
+pub fn path(definition: &Loop, run: &RunId) -> String {
+    names::join(&folder(definition, run), FILE)
+}
+
+/// Like [`path`], for the run that made one of the loop's proposals, which may be another loop's run.
+pub fn of_proposal(workspace: &Workspace, definition: &Loop, run: &RunId) -> Result<String> {
+    let other =
+        if run.loop_name() == definition.name { None } else { workspace.loop_if_any(run.loop_name())? };
+    Ok(path(other.as_ref().unwrap_or(definition), run))
+}
+
+/// A digest of a receipt and its run's files as they are now, which shows later whether the owner edited any.
+/// `properties` counts the receipt's other properties. A missing file counts as empty.
+pub fn digest(vault: &Vault, properties: usize, body: &str, files: &[String]) -> Result<String> {
+    let mut texts =
+        files.iter().map(|path| Ok(vault.text(path)?.unwrap_or_default())).collect::<Result<Vec<_>>>()?;
+    texts.extend([properties.to_string(), body.to_string()]);
+    Ok(format!("d-{}", text::digest(texts.iter().map(|text| text.replace("\r\n", "\n")))))
+}
+
+/// The files of a run, its receipt last, if they are all still just as the runtime wrote them.
+pub fn untouched_files(vault: &Vault, receipt: &Note) -> Result<Option<Vec<String>>> {
+    let outline = receipt.outline();
+    let folder = names::parent(&receipt.path);
+    let section = outline.headings.iter().position(|heading| heading.text == "Files");
+    let section = section.map(|index| outline.section(index, receipt.text.len())).unwrap_or_default();
+    let links = outline.links.iter().filter(|link| section.contains(&link.span.start));
+    let mut files: Vec<_> =
+        links.map(|link| format!("{folder}/{}.md", names::file_name(&link.target))).collect();
+    let Some(written) = receipt.get_text("digest") else { return Ok(None) };
+    let is_untouched = written == digest(vault, receipt.properties.len() - 1, receipt.body(), &files)?;
+    files.push(receipt.path.clone());
+    Ok(is_untouched.then_some(files))
+}
+
+pub fn status(receipt: &Note) -> Option<Status> {
+    Status::parse(receipt.get_text("status")?)
+}
+
+/// A loop's receipts from a day on, newest first. Each is read only when it is reached.
+pub fn all<'a>(
+    vault: &'a Vault,
+    definition: &Loop,
+    from_day: &str,
+) -> Result<impl Iterator<Item = Result<Note>> + use<'a>> {
+    let runs = definition.path("runs");
+    let mut folders = vault.names(&runs)?;
+    folders.retain(|name| name.as_str() >= from_day);
+    // `-10` comes after `-9`.
+    folders.sort_by(|a, b| (text::head(b, 10), b.len(), b).cmp(&(text::head(a, 10), a.len(), a)));
+
+    let folders = folders.into_iter().map(move |name| names::join(&runs, &name));
+    let folders = folders.filter(|folder| vault.locate(folder).is_dir());
+    Ok(folders.filter_map(|folder| vault.note(&names::join(&folder, FILE)).transpose()))
+}
+
+fn is_run_of(receipt: &Note, prompt: &str) -> bool {
+    kind(receipt) == Some(RunKind::Run) && receipt.get_text("prompt").unwrap_or_default() == prompt
+}
+
+/// When a prompt note's last good run began. The receipts are read if the journal has no such run.
+pub fn last_good(workspace: &Workspace, definition: &Loop, prompt: &str) -> Result<Option<Timestamp>> {
+    if let Some(started) = workspace.journal.last_good(&definition.name, prompt)? {
+        return Ok(Some(started));
+    }
+    for receipt in all(&workspace.vault, definition, "")? {
+        let receipt = receipt?;
+        if is_run_of(&receipt, prompt)
+            && status(&receipt) == Some(Status::Ok)
+            && let Some(started) = time(&receipt, "started")
+        {
+            return Ok(Some(started));
+        }
+    }
+    Ok(None)
+}
+
+/// Whether the vault shows that this slot has run.
+pub fn covers(vault: &Vault, definition: &Loop, prompt: &str, slot: Timestamp) -> Result<bool> {
+    let day_before = clock::before(slot, Duration::from_secs(86_400)).strftime("%Y-%m-%d").to_string();
+    for receipt in all(vault, definition, &day_before)? {
+        let receipt = receipt?;
+        if let Some(ran) = time(&receipt, "slot").filter(|ran| is_run_of(&receipt, prompt) && *ran <= slot) {
+            return Ok(ran == slot);
+        }
+    }
+    Ok(false)
+}
+
+pub fn kind(receipt: &Note) -> Option<RunKind> {
+    RunKind::parse(receipt.get_text("kind")?)
+}
+
+pub fn time(receipt: &Note, key: &str) -> Option<Timestamp> {
+    receipt.get_text(key)?.parse().ok()
+}

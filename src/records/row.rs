@@ -1,0 +1,142 @@
+//! One row of a ledger.
+
+use jiff::Timestamp;
+
+use super::proposal::Proposal;
+use crate::inbox::{Answer, Choice};
+use crate::sys::id::{CardId, RecordId};
+use crate::sys::{clock, text};
+use crate::vault::inert;
+
+const NOTE_LIMIT: usize = 4000;
+
+/// In the order in which they can happen, which settles rows that share a second.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Event {
+    Proposed,
+    Revised,
+    Approved,
+    Rejected,
+    Closed,
+    Started,
+    Unknown,
+    Failed,
+    Done,
+    Outcome,
+}
+
+impl Event {
+    const NAMES: [(Self, &str); 10] = [
+        (Self::Proposed, "proposed"),
+        (Self::Revised, "revised"),
+        (Self::Approved, "approved"),
+        (Self::Rejected, "rejected"),
+        (Self::Closed, "closed"),
+        (Self::Started, "started"),
+        (Self::Unknown, "unknown"),
+        (Self::Failed, "failed"),
+        (Self::Done, "done"),
+        (Self::Outcome, "outcome"),
+    ];
+
+    pub(super) fn parse(name: &str) -> Option<Self> {
+        Self::NAMES.into_iter().find(|(_, known)| name.eq_ignore_ascii_case(known)).map(|(event, _)| event)
+    }
+
+    pub fn name(self) -> &'static str {
+        Self::NAMES[self as usize].1
+    }
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Row {
+    pub time: Timestamp,
+    pub event: Event,
+    /// Id of the record that this row is about.
+    pub id: RecordId,
+    /// The title of the proposal, in the column Subject.
+    pub title: String,
+    pub note: String,
+    pub key: RowKey,
+}
+
+/// The last column: `name:value` words.
+#[derive(Debug, Clone, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub struct RowKey {
+    pub fingerprint: Option<String>,
+    /// The card that this row issues, and its seal.
+    pub card: Option<CardId>,
+    pub seal: Option<String>,
+    /// The card whose answer this row records.
+    pub answers: Option<CardId>,
+    /// The card that `card` takes the place of.
+    pub replaces: Option<CardId>,
+    /// The target that this row closes for good.
+    pub target: Option<String>,
+    /// The numbers of the items that were ticked on a batch card, such as `1,4`, or `none`.
+    pub picked: Option<String>,
+}
+
+impl RowKey {
+    /// For the row that records an answer.
+    pub fn answering(card: &CardId, answer: &Answer) -> Self {
+        let numbers: Vec<_> = answer.picked.iter().map(|index| (index + 1).to_string()).collect();
+        let picked = if numbers.is_empty() { "none".to_string() } else { numbers.join(",") };
+        Self {
+            answers: Some(card.clone()),
+            picked: (answer.choice == Choice::Done).then_some(picked),
+            ..Self::default()
+        }
+    }
+
+    pub(super) fn read(cell: &str) -> Self {
+        let word =
+            |name: &str| cell.split_whitespace().find_map(|word| word.strip_prefix(name)?.strip_prefix(':'));
+        let text = |name| word(name).map(str::to_string);
+        let card = |name| word(name).and_then(CardId::parse);
+        Self {
+            fingerprint: text("fp"),
+            card: card("card"),
+            seal: text("seal"),
+            answers: card("answers"),
+            replaces: card("replaces"),
+            target: text("target"),
+            picked: text("picked"),
+        }
+    }
+
+    fn write(&self) -> String {
+        let members = [
+            ("fp", self.fingerprint.as_deref()),
+            ("answers", self.answers.as_deref()),
+            ("replaces", self.replaces.as_deref()),
+            ("card", self.card.as_deref()),
+            ("seal", self.seal.as_deref()),
+            ("target", self.target.as_deref()),
+            ("picked", self.picked.as_deref()),
+        ];
+        let words = members.into_iter().filter_map(|(name, value)| Some(format!("{name}:{}", value?)));
+        words.collect::<Vec<_>>().join(" ")
+    }
+}
+
+impl Row {
+    pub fn new(event: Event, proposal: &Proposal, note: &str, key: RowKey) -> Self {
+        let title = proposal.title.raw().to_string();
+        let note = note.to_string();
+        Self { time: clock::now(), event, id: proposal.id.clone(), title, note, key }
+    }
+
+    /// `text` as it reads after a round trip through the column Note.
+    pub fn note_of(text: &str) -> String {
+        text::one_line(&inert::read_cell(&inert::line(&text::clip(text, NOTE_LIMIT))))
+    }
+
+    pub(super) fn line(&self) -> String {
+        let title = inert::cell(&self.title);
+        let note = inert::cell(&text::clip(&self.note, NOTE_LIMIT));
+        let time = clock::utc(self.time);
+        let key = inert::cell(&self.key.write());
+        format!("| {time} | {} | {} | {title} | {note} | {key} |\n", self.id, self.event.name())
+    }
+}

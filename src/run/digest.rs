@@ -1,0 +1,98 @@
+//! What a run is told of the past. Each part is capped in bytes, so a request does not grow with
+//! a loop's age; what does not fit is still enforced when a proposal is checked.
+
+use super::outbox::HANDOFF_LIMIT;
+use super::spec::RunSpec;
+use super::state::RunState;
+use crate::agent_api::handoffs;
+use crate::agent_api::questions::{self, QuestionStatus, QuestionView};
+use crate::inbox::{CardCopies, Choice};
+use crate::records::{Event, Ledger};
+use crate::sys::Result;
+use crate::sys::stop::Stop;
+use crate::sys::text::{self, sections};
+
+const LINE_LIMIT: usize = 110;
+const REPLY_LIMIT: usize = 400;
+const ANSWER_LIMIT: usize = 1200;
+
+pub(super) fn read(
+    spec: &RunSpec,
+    state: &mut RunState,
+    ledger: &Ledger,
+    waiting: &[CardCopies],
+) -> Result<String, Stop> {
+    let definition = spec.definition;
+    let mut states: Vec<_> =
+        ledger.states().into_values().filter(|row| row.event != Event::Proposed).collect();
+    states.sort_by_key(|row| std::cmp::Reverse(row.time));
+    let history = states.iter().map(|row| {
+        let what = if row.event == Event::Outcome {
+            text::clip(&row.note, 30)
+        } else {
+            row.event.name().to_string()
+        };
+        format!("{} {what}: {}", row.time.strftime("%Y-%m-%d"), row.title)
+    });
+    let replied = ledger.rows().iter().rev().filter(|row| row.key.answers.is_some() && !row.note.is_empty());
+    let replies = replied
+        .map(|row| format!("On “{}” ({}): {}", text::clip(&row.title, 50), row.event.name(), row.note));
+    // The first line is the older table's header.
+    let older = ledger.older().iter().take(1).chain(ledger.older().iter().skip(1).rev()).cloned();
+    Ok(sections([
+        (
+            "Waiting for the owner; do not propose or ask again:",
+            capped(waiting.iter().rev().map(|copies| copies.card().title()), LINE_LIMIT, 400),
+        ),
+        ("", answers(spec, state)?),
+        ("Decided; do not propose again:", capped(history, LINE_LIMIT, 500)),
+        ("The owner's replies:", capped(replies, REPLY_LIMIT, 600)),
+        (
+            "Closed targets:",
+            capped(ledger.closed_targets().rev().map(|row| row.note.clone()), LINE_LIMIT, 250),
+        ),
+        ("Excluded by the owner:", capped(definition.excluded.lines.iter().cloned(), LINE_LIMIT, 400)),
+        ("From an older ledger:", capped(older, 2 * LINE_LIMIT, 800)),
+        ("Left for this run:", handoff(spec)?),
+    ]))
+}
+
+pub(super) fn handoff(spec: &RunSpec) -> Result<String, Stop> {
+    let handoff = handoffs::read(&spec.workspace.vault, &spec.definition.folder).map_err(Stop::blocked)?;
+    Ok(handoff.map(|(text, _)| text.chars().take(HANDOFF_LIMIT).collect()).unwrap_or_default())
+}
+
+/// The owner's answers to this loop's questions. The new ones that fit are noted in `state`, to be
+/// archived if the run ends well. The rest wait for the next run.
+pub(super) fn answers(spec: &RunSpec, state: &mut RunState) -> Result<String> {
+    let all = questions::of_loop(spec.workspace, &spec.definition.name)?;
+    let having = |status| all.iter().map(|question| &question.standing).filter(move |it| it.status == status);
+    let line = |it: &QuestionView| {
+        let choice = it.choice.as_deref().filter(|choice| *choice != Choice::Done.label());
+        let said: Vec<_> = choice.into_iter().chain(it.reply.as_deref()).collect();
+        format!("“{}” {}", text::clip(&it.question, 200), text::one_line(&said.join(": ")))
+    };
+
+    let (new, shown) = cap(having(QuestionStatus::Ready).map(line), ANSWER_LIMIT, 2 * ANSWER_LIMIT + 20);
+    state.outbox.answers = having(QuestionStatus::Ready).take(shown).map(|it| it.id.clone()).collect();
+    let earlier = capped(having(QuestionStatus::Archived).rev().map(line), 200, 500);
+    Ok(sections([("New answers to your questions:", new), ("Earlier answers:", earlier)]))
+}
+
+fn capped(lines: impl Iterator<Item = String>, each: usize, budget: usize) -> String {
+    cap(lines, each, budget).0
+}
+
+/// A list of as many `lines` as fit in `budget` bytes, each cut to `each`, and how many that is.
+fn cap(lines: impl Iterator<Item = String>, each: usize, budget: usize) -> (String, usize) {
+    let mut list = String::new();
+    let mut count = 0;
+    for line in lines.map(|line| format!("- {}\n", text::clip(&line, each))) {
+        if list.len() + line.len() > budget {
+            return (list + "- and more", count);
+        }
+        list += &line;
+        count += 1;
+    }
+    (list, count)
+}

@@ -1,0 +1,165 @@
+//! The end of a run. Only here is anything published, and a receipt written for a run that ended by itself.
+
+use jiff::Timestamp;
+use tracing::debug;
+
+use super::context::Run;
+use super::job::{Job, JobContext, JobSummary};
+use super::log::LogEvent;
+use super::publication::Publication;
+use super::receipt_writer::Receipt;
+use super::report::RunReport;
+use super::spec::RunSpec;
+use super::{gate, post_run, recall};
+use crate::notify::alert::{self, Alert, Topic};
+use crate::records::{Record, receipt};
+use crate::sys::status::{RunKind, Status};
+use crate::sys::stop::Outcome;
+use crate::sys::{Error, Result};
+
+/// Ends a run that has no builtin job, and will not resume.
+pub fn finish(run: Run, outcome: Outcome) -> Result<RunReport> {
+    finish_job(run, outcome, None, None)
+}
+
+/// With `resume_at`, an interrupted run stays open, and resumes from then on.
+pub(super) fn finish_job(
+    mut run: Run,
+    outcome: Outcome,
+    job: Option<&dyn Job>,
+    resume_at: Option<Timestamp>,
+) -> Result<RunReport> {
+    let mut outcome = match outcome {
+        Outcome::Stopped(stop) => Outcome::Stopped(stop.redacted(&run.credentials.redactor)),
+        other => other,
+    };
+    let mut concluded = conclude(&mut run, &outcome, job);
+    // What could not be published is a failure like any other, with a receipt and an alert.
+    if let (Err(error), false) = (&concluded, matches!(outcome, Outcome::Stopped(_))) {
+        outcome = Outcome::Stopped(error.clone().into());
+        concluded = conclude(&mut run, &outcome, job);
+    }
+    if let Err(error) = &concluded {
+        outcome = Outcome::Stopped(error.clone().into());
+    }
+
+    let reason = outcome.reason().as_ref().map(Error::summary);
+    debug!(status = outcome.status().name(), reason, "ended");
+    run.record(LogEvent::End { status: outcome.status(), reason });
+    let remarks = post_run::close(&run, &outcome, resume_at)?;
+    concluded
+        .map(|report| RunReport { remarks: report.remarks.into_iter().chain(remarks).collect(), ..report })
+}
+
+fn conclude(run: &mut Run, outcome: &Outcome, job: Option<&dyn Job>) -> Result<RunReport> {
+    let RunSpec { workspace, definition, kind, .. } = run.spec;
+    let mut report = RunReport {
+        result: run.state.result().cloned(),
+        remarks: run.state.remarks.clone(),
+        usage: run.state.usage,
+        ..RunReport::new(&definition.name, kind, outcome)
+    };
+    let offer = summarise(run, job, &mut report);
+
+    if let Outcome::Skipped(skip) = outcome {
+        post_run::note_skip(&run.spec, skip)?;
+        // A skip leaves nothing in the vault, unless an earlier attempt or the owner's reply needs an ending.
+        if run.spec.revision.is_none() && run.folder.id.is_none() {
+            return gate::save_marks(&run.spec, &run.state).map(|()| report);
+        }
+    }
+
+    let written = write_out(run, outcome, job, &mut report);
+    if let Some(stop) =
+        outcome.stop().filter(|stop| stop.status() != Status::Interrupted && !run.spec.is_dry())
+    {
+        let alert = Alert::new(&definition.name, Topic::Stopped(kind, stop), &stop.error);
+        let alert = alert.linking(report.receipt.clone(), "Receipt").offering(offer);
+        report.alert = alert.raise(workspace, &workspace.writer()?)?;
+    }
+
+    match written {
+        Err(error) if outcome.is_done() => return Err(error),
+        Err(error) => report.remarks.push(format!("The receipt could not be written: {error}")),
+        Ok(()) if outcome.is_done() && kind == RunKind::Run && !run.spec.is_dry() => {
+            // The run is published, and stays good even if the journal cannot take these.
+            let noted = gate::save_marks(&run.spec, &run.state)
+                .and_then(|()| alert::all_clear(workspace, &definition.name));
+            report.remarks.extend(noted.err().map(|error| error.to_string()));
+        }
+        Ok(()) => {}
+    }
+    Ok(report)
+}
+
+/// Takes what a job has to say into the run and its report. Returns the box that it offers on an alert.
+fn summarise(run: &mut Run, job: Option<&dyn Job>, report: &mut RunReport) -> Option<&'static str> {
+    match job?.summary(&JobContext::new(run), report.status) {
+        Ok(summary) => {
+            let JobSummary { states, output, offer } = summary?;
+            run.state.states = states;
+            report.output = Some(output);
+            offer
+        }
+        Err(error) => {
+            report.remarks.push(error.to_string());
+            None
+        }
+    }
+}
+
+/// Publishes, and writes the receipt, in one commit.
+fn write_out(run: &mut Run, outcome: &Outcome, job: Option<&dyn Job>, report: &mut RunReport) -> Result<()> {
+    let RunSpec { workspace, definition, .. } = run.spec;
+    let id = run.open_folder()?;
+    report.run = Some(id.clone());
+    let writer = run.spec.row().map(|_| workspace.writer()).transpose()?;
+
+    // A job's changes come first, so that if the owner's notes have changed under it, nothing is published.
+    let mut publication = Publication::default();
+    if let Some(job) = job.filter(|_| outcome.is_done()) {
+        publication = job.publish(&mut JobContext::new(run))?;
+        summarise(run, Some(job), report);
+    }
+    publication.add_cards(&run.spec, &run.state, outcome)?;
+    if outcome.is_done() {
+        publication.add_outbox(&run.spec, &run.state.outbox)?;
+        let kept = recall::keep_for_revision(run, &id);
+        run.state.remarks.extend(kept.err().map(|error| error.to_string()));
+    }
+    run.state.remarks.extend(run.log.problem.take().map(|problem| problem.to_string()));
+    report.remarks = run.state.remarks.clone();
+
+    let Publication { mut changes, cards, notes, records } = publication;
+    let about = run
+        .spec
+        .record
+        .iter()
+        .map(|proposal| (proposal.title.clone(), Record::path(definition, &proposal.id)));
+    let receipt = Receipt {
+        run: &id,
+        kind: run.spec.kind,
+        prompt: &run.spec.prompt.name,
+        slot: run.spec.slot,
+        started: run.spec.started,
+        status: report.status,
+        error: report.error.as_ref(),
+        state: &run.state,
+        log: run.log.entries(),
+        records: about.chain(records).collect(),
+        notes,
+    };
+    changes.push(receipt.write(&workspace.vault, definition)?);
+
+    let Some(writer) = writer else {
+        report.planned = Some([std::mem::take(&mut run.folder.planned), changes].concat());
+        return Ok(());
+    };
+    debug!(cards = cards.len(), changes = changes.len(), "publishing");
+    if let Some(error) = writer.begin(&id, &changes)? {
+        report.remarks.push(format!("Not all of it is written yet; the next sweep goes on: {error}"));
+    }
+    report.cards = cards;
+    report.receipt = Some(receipt::path(definition, &id));
+    Ok(())
+}

@@ -1,0 +1,61 @@
+//! One run, from its checks to its receipt. Start reading at [`start`].
+//!
+//! | Files | Job |
+//! |---|---|
+//! | `spec`, `state`, `budget`, `log`, `checkpoint` | The parts of a [`Run`], which `context` holds together |
+//! | `gate`, `stages`, `scripts`, `message`, `recall`, `chat` | The kinds of work |
+//! | `converse`, `toolbox`, `propose`, `outbox`, `structured`, `evidence` | A model's turn, and the tools that a run adds |
+//! | `job`, `builtins` | The seam for builtins |
+//! | `defer`, `finish`, `publication`, `receipt_writer`, `post_run`, `interrupted` | How a run ends |
+
+pub mod budget;
+mod builtins;
+mod chat;
+pub mod checkpoint;
+mod context;
+pub mod converse;
+mod defer;
+mod digest;
+mod evidence;
+mod finish;
+mod gate;
+mod input;
+pub mod interrupted;
+mod job;
+pub mod log;
+pub mod message;
+mod outbox;
+mod post_run;
+pub mod prompt;
+mod propose;
+mod publication;
+mod recall;
+mod receipt_writer;
+mod repeats;
+mod report;
+mod revision;
+pub mod scripts;
+mod spec;
+mod stages;
+mod start;
+mod state;
+mod steps;
+mod streak;
+mod structured;
+mod tool_setup;
+mod toolbox;
+
+pub use builtins::{BuiltinAction, BuiltinGate, Builtins};
+pub use chat::Chat;
+pub use context::{Progress, Run};
+pub use evidence::{Quote, Sources};
+pub use finish::finish;
+pub use input::{GateContext, Input, Mark};
+pub use job::{Job, JobContext, JobSummary};
+pub use publication::Publication;
+pub use report::RunReport;
+pub use spec::RunSpec;
+pub use start::{Trigger, start};
+
+pub use streak::Streak;
+pub use tool_setup::ToolSetup;

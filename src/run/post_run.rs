@@ -1,0 +1,86 @@
+//! What follows once a run's status is decided: its row in the journal, its failure streak, its
+//! result's notification, and its ping.
+
+use jiff::Timestamp;
+use tracing::debug;
+
+use super::context::Run;
+use super::defer;
+use super::spec::RunSpec;
+use super::state::RunState;
+use super::streak::Streak;
+use crate::contract::keys::Key;
+use crate::contract::{Loop, Prompt, credentials};
+use crate::notify::{alert, queue};
+use crate::records::receipt;
+use crate::sys::Result;
+use crate::sys::id::RunId;
+use crate::sys::journal::{RowEnd, RowId, RunStage};
+use crate::sys::status::{RunKind, Status};
+use crate::sys::stop::{Outcome, Skip};
+use crate::vault::names;
+use crate::workspace::Workspace;
+
+/// Returns remarks for the run's report.
+pub fn close(run: &Run, outcome: &Outcome, resume_at: Option<Timestamp>) -> Result<Option<String>> {
+    let spec = &run.spec;
+    let Some(row) = spec.row() else { return Ok(None) };
+    let end = RowEnd::from(outcome);
+    if let Some(time) = resume_at.filter(|_| end.status == Status::Interrupted) {
+        debug!(%time, "the run stays open, to resume");
+        let reason = end.reason.as_deref().unwrap_or_default();
+        return spec
+            .workspace
+            .journal
+            .postpone(row, RunStage::Ended(end.status), reason, time)
+            .map(|()| None);
+    }
+
+    if end.status.is_fine() {
+        defer::note_online(spec)?;
+    }
+    let ended = Ended { row, kind: spec.kind, id: run.folder.id.as_ref(), state: &run.state, end: &end };
+    end_row(spec.workspace, spec.definition, &spec.prompt, &ended)?;
+    Ok(ping(spec, (!end.status.is_fine()).then_some("fail")))
+}
+
+/// A run whose row is to be ended.
+pub struct Ended<'a> {
+    pub row: RowId,
+    pub kind: RunKind,
+    pub id: Option<&'a RunId>,
+    pub state: &'a RunState,
+    pub end: &'a RowEnd,
+}
+
+pub fn end_row(workspace: &Workspace, definition: &Loop, prompt: &Prompt, ended: &Ended) -> Result<()> {
+    let &Ended { row, kind, id, state, end } = ended;
+    workspace.journal.atomically(|| {
+        if kind == RunKind::Run {
+            Streak::note(workspace, definition, &prompt.name, end.status)?;
+            if let (Status::Ok, Some(id), Some((file, result))) = (end.status, id, state.files.last()) {
+                let path = names::join(&receipt::folder(definition, id), file);
+                queue::result(workspace, definition, &prompt.values, path, result)?;
+            }
+        }
+        workspace.journal.end_run(row, end)
+    })
+}
+
+/// A loop that looked and found no work is well, so its failures are over.
+pub fn note_skip(spec: &RunSpec, skip: &Skip) -> Result<()> {
+    if !skip.found_no_work() || spec.is_dry() {
+        return Ok(());
+    }
+    alert::all_clear(spec.workspace, &spec.definition.name)?;
+    Streak::note(spec.workspace, spec.definition, &spec.prompt.name, Status::Ok)
+}
+
+/// Returns a remark if the ping did not arrive. That changes nothing else: its absence is the signal.
+pub fn ping(spec: &RunSpec, signal: Option<&str>) -> Option<String> {
+    let name = spec.values().text(Key::Ping).filter(|_| spec.kind == RunKind::Run && !spec.is_dry())?;
+    // A secret that cannot be read blocks the run, and its alert says so.
+    let address = credentials::secret(&spec.workspace.config, name).ok()?;
+    let failure = crate::sys::notify::ping(address.expose(), signal).err()?;
+    Some(format!("The ping did not arrive: {}", failure.why))
+}

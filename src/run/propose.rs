@@ -1,0 +1,360 @@
+//! The `propose` tool: its schema for one loop, and every reason to refuse a call.
+
+use jiff::Timestamp;
+use serde::Deserialize;
+use serde_json::{Map, Value, json};
+
+use super::evidence::Sources;
+use super::state::RunState;
+use crate::agent::model_json;
+use crate::contract::keys::Key;
+use crate::contract::{Loop, Values};
+use crate::mcp::ToolSpec;
+use crate::records::{Evidence, Ledger, Proposal};
+use crate::sys::{Result, clock, text};
+use crate::vault::{Untrusted, inert};
+
+pub const NAME: &str = "propose";
+const MAX_QUOTES: usize = 40;
+
+/// Only what this loop uses. Evidence comes first, so that a model quotes before it concludes.
+pub fn spec(definition: &Loop) -> ToolSpec {
+    let object = |members: Map<String, Value>| json!({"type": "object", "required": members.keys().collect::<Vec<_>>(), "properties": members});
+    let rubric = &definition.contract.rubric;
+    let fields = definition.values().list(Key::Fields);
+    let mut evidence = Map::from_iter([(
+        "quote".to_string(),
+        ToolSpec::string("exact words from the input or a tool result"),
+    )]);
+    if !rubric.is_empty() {
+        evidence.insert("criterion".into(), json!({"type": "string", "enum": rubric.iter().map(|criterion| &criterion.name).collect::<Vec<_>>()}));
+        evidence.insert(
+            "score".into(),
+            json!({"type": "integer", "minimum": 0, "maximum": 10, "description": "0 to 10"}),
+        );
+    }
+    let mut members = json!({"evidence": {"type": "array", "items": object(evidence)}, "title": {"type": "string"}, "summary": {"type": "string"}});
+    let mut required = vec!["title", "summary"];
+    if needs_evidence(definition) {
+        members["evidence"]["minItems"] = 1.into();
+        required.insert(0, "evidence");
+    }
+    if !fields.is_empty() {
+        members["fields"] =
+            object(fields.iter().map(|name| (name.clone(), json!({"type": "string"}))).collect());
+        required.push("fields");
+    }
+    if definition.has_action() {
+        members["action"] = ToolSpec::string("the exact text to carry out");
+        required.extend((!definition.has_command()).then_some("action"));
+    }
+    if definition.has_command() {
+        members["command"] = ToolSpec::string(if definition.has_action() {
+            "a shell command to run as it stands, instead of an action"
+        } else {
+            "a shell command to run as it stands"
+        });
+    }
+    ToolSpec::new(
+        NAME,
+        "Put one proposal before the owner, as a card to approve or reject.",
+        members,
+        &required,
+    )
+}
+
+fn needs_evidence(definition: &Loop) -> bool {
+    let names_quote = |key| definition.values().list(key).iter().any(|name| name == "quote");
+    !definition.contract.rubric.is_empty() || (names_quote(Key::Fingerprint) && !names_quote(Key::Fields))
+}
+
+#[derive(Deserialize)]
+struct Given {
+    title: String,
+    #[serde(default)]
+    summary: String,
+    #[serde(default)]
+    fields: Map<String, Value>,
+    #[serde(default)]
+    evidence: Vec<Quoted>,
+    action: Option<String>,
+    command: Option<String>,
+}
+
+#[derive(Deserialize)]
+struct Quoted {
+    quote: String,
+    criterion: Option<String>,
+    #[serde(default)]
+    score: Value,
+}
+
+/// Text as it will be shown, so that a script gets nothing which the owner could not see.
+fn shown(what: &str, text: &str, most: usize) -> Result<String, String> {
+    if text.len() > most {
+        Err(format!("{what} is longer than {most} bytes"))
+    } else {
+        Ok(inert::visible(text).trim().to_string())
+    }
+}
+
+/// Text that is carried out, and so must be shown as it is.
+fn exact(what: &str, given: Option<String>) -> Result<Option<Untrusted>, String> {
+    let Some(text) = given.map(|text| text.replace("\r\n", "\n")).filter(|text| !text.trim().is_empty())
+    else {
+        return Ok(None);
+    };
+    match inert::unshowable(&text) {
+        Some(why) => Err(format!("the {what} cannot be shown to the owner exactly: {why}")),
+        None => shown(&format!("the {what}"), &text, 32_000).map(|text| Some(Untrusted::new(text))),
+    }
+}
+
+/// Why a proposal was refused, in words for the model.
+#[derive(Debug, PartialEq)]
+pub enum Rejection {
+    /// The run did not observe one of its quotes.
+    Misquote(String),
+    Other(String),
+}
+
+impl From<String> for Rejection {
+    fn from(why: String) -> Self {
+        Self::Other(why)
+    }
+}
+
+/// What a proposal is checked against.
+pub struct ProposalRules<'a> {
+    pub definition: &'a Loop,
+    pub values: &'a Values,
+    pub ledger: &'a Ledger,
+    pub max_cards: usize,
+}
+
+impl ProposalRules<'_> {
+    /// Fills in `blank` from the arguments of a call, if they pass every check.
+    pub fn consider(
+        &self,
+        arguments: &Map<String, Value>,
+        state: &RunState,
+        blank: Proposal,
+    ) -> Result<Proposal, Rejection> {
+        if state.cards_made() >= self.max_cards {
+            return Err(format!("max_cards is reached ({}); propose nothing more", self.max_cards).into());
+        }
+        let Given { title, summary, fields, evidence, action, command } = model_json::arguments(arguments)?;
+        let title = text::one_line(&shown("the title", &title, 300)?);
+        if title.is_empty() {
+            return Err("the title is empty".to_string().into());
+        }
+        let mut proposal = Proposal {
+            fields: self.fields(&fields)?,
+            evidence: self.evidence(&evidence, &state.sources)?,
+            action: exact("action", action.filter(|_| self.definition.has_action()))?,
+            command: exact("command", command.filter(|_| self.definition.has_command()))?,
+            title: Untrusted::new(title),
+            summary: Untrusted::new(shown("the summary", &summary, 8000)?),
+            ..blank
+        };
+        match (&proposal.action, &proposal.command) {
+            (Some(_), Some(_)) => return Err("give an action or a command, and not both".to_string().into()),
+            (None, None)
+                if self.definition.has_action()
+                    && self.definition.values().text(Key::ActionScript).is_none() =>
+            {
+                return Err("`action` is missing".to_string().into());
+            }
+            _ => {}
+        }
+        proposal.score = self.score(&proposal.evidence)?;
+        self.check_history(&proposal, &state.proposals)?;
+        Ok(proposal)
+    }
+
+    fn fields(&self, given: &Map<String, Value>) -> Result<Map<String, Value>, String> {
+        let field = |name: &String| {
+            let value = match given.get(name) {
+                Some(Value::String(text)) => text.clone(),
+                Some(scalar @ (Value::Number(_) | Value::Bool(_))) => scalar.to_string(),
+                _ => String::new(),
+            };
+            match text::one_line(&shown(&format!("the field `{name}`"), &value, 2000)?) {
+                value if value.is_empty() => Err(format!("the field `{name}` is missing; give it as text")),
+                value => Ok((name.clone(), value.into())),
+            }
+        };
+        self.definition.values().list(Key::Fields).iter().map(field).collect()
+    }
+
+    fn evidence(&self, given: &[Quoted], sources: &Sources) -> Result<Vec<Evidence>, Rejection> {
+        if given.len() > MAX_QUOTES {
+            return Err(format!("there are more than {MAX_QUOTES} quotes").into());
+        }
+        let contract = &self.definition.contract;
+        if given.is_empty() && contract.rubric.is_empty() && needs_evidence(self.definition) {
+            return Err("it has no evidence; give a quote".to_string().into());
+        }
+        let check = |Quoted { quote, criterion, score }: &Quoted| {
+            let mut evidence = sources.evidence(quote).map_err(Rejection::Misquote)?;
+            if !contract.rubric.is_empty() {
+                let name = criterion.as_deref().unwrap_or_default();
+                let criterion = contract
+                    .criterion(name)
+                    .ok_or_else(|| format!("`{}` is not a criterion of the rubric", text::clip(name, 80)))?;
+                let number = score
+                    .as_f64()
+                    .or(score.as_str().and_then(|text| text.trim().parse().ok()))
+                    .filter(|score| (0.0..=10.0).contains(score));
+                evidence.score = Some(
+                    number
+                        .ok_or_else(|| format!("the score for `{}` is not from 0 to 10", criterion.name))?
+                        .round() as u8,
+                );
+                evidence.criterion = Some(criterion.name.clone());
+            }
+            Ok(evidence)
+        };
+        given.iter().map(check).collect()
+    }
+
+    /// The weighted mean of the criteria, times ten. Several quotes for one criterion are averaged.
+    fn score(&self, evidence: &[Evidence]) -> Result<Option<u8>, String> {
+        let mut sum = 0.0;
+        let mut weights = 0.0;
+        for criterion in &self.definition.contract.rubric {
+            let own = evidence.iter().filter(|evidence| evidence.criterion.as_ref() == Some(&criterion.name));
+            let scores: Vec<_> = own.filter_map(|evidence| evidence.score.map(f64::from)).collect();
+            if scores.is_empty() {
+                return Err(format!("the criterion `{}` has no evidence", criterion.name));
+            }
+            sum += criterion.weight * scores.iter().sum::<f64>() / scores.len() as f64;
+            weights += criterion.weight;
+        }
+        let least = self.values.number(Key::MinScore).unwrap_or(0.0);
+        match (weights > 0.0).then(|| (sum / weights * 10.0).round()) {
+            Some(score) if score < least => {
+                Err(format!("its score is {score}, under the min_score of {least}"))
+            }
+            score => Ok(score.map(|score| score as u8)),
+        }
+    }
+
+    fn check_history(&self, proposal: &Proposal, earlier: &[Proposal]) -> Result<(), String> {
+        let Self { values, ledger, .. } = *self;
+        let mut facts = proposal.fields.values().filter_map(Value::as_str).chain([proposal.title.raw()]);
+        if let Some(fact) = facts.find(|fact| self.definition.excluded.covers(fact)) {
+            return Err(format!("“{fact}” is on the owner's excluded list"));
+        }
+        let target = proposal.target_key(values);
+        if target.is_some() && ledger.closed_targets().any(|row| row.key.target == target) {
+            return Err(format!(
+                "the owner closed the target “{}” for good",
+                proposal.target(values).unwrap_or_default()
+            ));
+        }
+        let fingerprint = proposal.fingerprint(values);
+        if earlier.iter().any(|earlier| earlier.fingerprint(values) == fingerprint) {
+            return Err("it is a duplicate: you have proposed it in this run, and that card stands".into());
+        }
+        let since = values
+            .given_duration(Key::RepeatAfter)
+            .map_or(Timestamp::MIN, |wait| clock::before(clock::now(), wait));
+        match ledger.proposed(&fingerprint, since, Some(&proposal.id)) {
+            Some(row) => {
+                Err(format!("it is a duplicate of “{}” from {}", row.title, row.time.strftime("%Y-%m-%d")))
+            }
+            None => Ok(()),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::records::{Event, Row, RowKey};
+    use crate::sys::id::RecordId;
+    use crate::tools::Origin;
+    use crate::workspace::fixture::Fixture;
+
+    const SEEN: &str = "I promised Dana the budget by Friday.";
+    const RUBRIC: &str = "Job.\n## Rubric\n| Criterion | Weight |\n|-|-|\n| Due | 3 |\n| Mine | 1 |";
+
+    fn consider(fixture: &Fixture, proposals: &[Proposal], arguments: Value) -> Result<Proposal, Rejection> {
+        let mut state = RunState { proposals: proposals.to_vec(), ..RunState::default() };
+        state.sources.observed(Origin::Note("a.md".into()), SEEN);
+        let definition = &fixture.definition;
+        let ledger = &Ledger::load(&fixture.workspace.vault, definition).unwrap();
+        let rules = ProposalRules { definition, values: definition.values(), ledger, max_cards: 2 };
+        rules.consider(
+            arguments.as_object().unwrap(),
+            &state,
+            Proposal { id: RecordId::random(), ..Proposal::default() },
+        )
+    }
+
+    #[track_caller]
+    fn assert_refused(considered: Result<Proposal, Rejection>, words: &str) {
+        assert!(matches!(&considered, Err(Rejection::Other(why)) if why.contains(words)), "{considered:?}");
+    }
+
+    fn scored(quote: &str, due: u8, mine: u8) -> Value {
+        json!({"title": "T", "evidence": [
+        {"quote": quote, "criterion": "due", "score": due},
+        {"quote": quote, "criterion": "Mine", "score": mine},
+        ]})
+    }
+
+    #[test]
+    fn the_score_is_the_weighted_mean_and_must_reach_min_score() {
+        let fixture = Fixture::new("min_score: 70", RUBRIC);
+        assert_eq!(consider(&fixture, &[], scored(SEEN, 8, 4)).unwrap().score, Some(70));
+        assert_refused(consider(&fixture, &[], scored(SEEN, 8, 3)), "its score is 68");
+        assert_refused(consider(&fixture, &[], scored(SEEN, 11, 3)), "not from 0 to 10");
+        assert_refused(consider(&fixture, &[], json!({"title": "T"})), "`Due` has no evidence");
+    }
+
+    #[test]
+    fn a_quote_that_was_not_seen_is_a_misquote_and_a_true_one_gets_its_source() {
+        let fixture = Fixture::new("", RUBRIC);
+        let invented = consider(&fixture, &[], scored("I promised Dana the budget by Monday.", 9, 9));
+        assert!(matches!(invented, Err(Rejection::Misquote(_))));
+        let evidence =
+            consider(&fixture, &[], scored(&format!("“{SEEN}”"), 9, 9)).unwrap().evidence.remove(0);
+        assert_eq!((evidence.quote.raw(), evidence.source.as_str(), evidence.in_vault), (SEEN, "a.md", true));
+    }
+
+    #[test]
+    fn a_duplicate_is_refused_within_a_run_and_across_runs() {
+        let fixture = Fixture::new("", "Job.");
+        let first = consider(&fixture, &[], json!({"title": "Ring Dana"})).unwrap();
+        let again = json!({"title": "ring  dana."});
+        assert_refused(consider(&fixture, std::slice::from_ref(&first), again.clone()), "in this run");
+        assert_refused(
+            consider(&fixture, &[first.clone(), first.clone()], json!({"title": "New"})),
+            "max_cards",
+        );
+
+        let key =
+            RowKey { fingerprint: Some(first.fingerprint(fixture.definition.values())), ..RowKey::default() };
+        let row = Ledger::load(&fixture.workspace.vault, &fixture.definition).unwrap().append(&[Row::new(
+            Event::Proposed,
+            &first,
+            "",
+            key,
+        )]);
+        fixture.workspace.writer().unwrap().commit("test", &[row]).unwrap();
+        assert_refused(consider(&fixture, &[], again), "a duplicate of “Ring Dana”");
+    }
+
+    #[test]
+    fn a_proposal_carries_only_what_its_contract_can_act_on() {
+        let both = json!({"title": "T", "action": "Do it", "command": "ls"});
+        let plain = consider(&Fixture::new("", "Job."), &[], both.clone()).unwrap();
+        assert!(plain.action.is_none() && plain.command.is_none());
+
+        let fixture = Fixture::new("action_tools: [exec]", "Job.\n## Action\nDo as it says.");
+        assert_refused(consider(&fixture, &[], both), "not both");
+        assert_refused(consider(&fixture, &[], json!({"title": "T"})), "`action` is missing");
+    }
+}

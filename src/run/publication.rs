@@ -1,0 +1,167 @@
+//! What a run puts in the vault when it ends: records, ledger rows, cards, reports and its handoff.
+
+use tracing::warn;
+
+use super::revision::Revision;
+use super::spec::RunSpec;
+use super::state::{Outbox, RunState};
+use crate::agent_api::handoffs;
+use crate::agent_api::questions::{self, QuestionStatus};
+use crate::contract::Loop;
+use crate::inbox::{Draft, Kind};
+use crate::records::proposal_card::{self, Issue};
+use crate::records::{Event, Ledger, Proposal, Record, RowKey};
+use crate::sys::id::CardId;
+use crate::sys::stop::Outcome;
+use crate::sys::{Result, text};
+use crate::vault::{Change, Untrusted};
+use crate::workspace::Workspace;
+
+#[derive(Default)]
+pub struct Publication {
+    /// In the order in which they are written.
+    pub changes: Vec<Change>,
+    /// The id and the path of each card among the changes.
+    pub cards: Vec<(CardId, String)>,
+    /// The title and the path of each record among them.
+    pub records: Vec<(Untrusted, String)>,
+    /// Other notes among them that the receipt should link to.
+    pub notes: Vec<String>,
+}
+
+impl Publication {
+    pub fn issue(&mut self, workspace: &Workspace, draft: &Draft) {
+        let card = workspace.inbox().issue(draft);
+        self.cards.push((draft.id.clone(), card.path().to_string()));
+        self.changes.push(card);
+    }
+
+    /// Adds a record, a ledger row and a card for each proposal of a good run. A revision gets a card
+    /// however it ended. Call this while holding the writer.
+    pub(super) fn add_cards(&mut self, spec: &RunSpec, state: &RunState, outcome: &Outcome) -> Result<()> {
+        let workspace = spec.workspace;
+        let proposals = if outcome.is_done() { &state.proposals[..] } else { &[] };
+        if proposals.is_empty() && spec.revision.is_none() {
+            return Ok(());
+        }
+        // A loop that was handed a step proposes under its own contract.
+        let other = proposals.first().filter(|first| first.loop_name != spec.definition.name);
+        let other = other.map(|first| workspace.find_loop(&first.loop_name)).transpose()?;
+        let proposer = other.as_ref().unwrap_or(spec.definition);
+
+        let mut ledger = Ledger::load(&workspace.vault, proposer)?;
+        self.changes.extend(ledger.start_table());
+        let issues = match (&spec.revision, proposals.first()) {
+            (None, _) => proposals
+                .iter()
+                .map(|proposal| self.add_new(workspace, proposer, proposal))
+                .collect::<Result<_>>()?,
+            (Some(revision), Some(proposal)) => vec![self.add_revised(spec, revision, proposal)?],
+            (Some(revision), None) => {
+                let reply = state.result().map_or("", Untrusted::raw);
+                let why = outcome.reason().map_or_else(
+                    || format!("the model proposed nothing else, and said: {reply}"),
+                    |error| error.summary(),
+                );
+                vec![self.add_unchanged(spec, revision, &why)?]
+            }
+        };
+
+        self.changes.push(ledger.append(&issues.iter().map(|issue| issue.row.clone()).collect::<Vec<_>>()));
+        for Issue { id, card, .. } in issues {
+            self.cards.push((id, card.path().to_string()));
+            self.changes.push(card);
+        }
+        Ok(())
+    }
+
+    fn add_new(&mut self, workspace: &Workspace, proposer: &Loop, proposal: &Proposal) -> Result<Issue> {
+        let record = Record::draft(
+            proposer,
+            proposal.clone(),
+            &proposal_card::describe(proposer, proposal, ""),
+            None,
+        )?;
+        let key = RowKey { fingerprint: Some(proposal.fingerprint(proposer.values())), ..RowKey::default() };
+        let issue =
+            proposal_card::issue(workspace, proposer, &record, Kind::Proposal, CardId::random(), "", key)?;
+
+        self.records.push((proposal.title.clone(), record.note.path.clone()));
+        self.changes.push(Change::Create { path: record.note.path, text: record.note.text });
+        Ok(issue)
+    }
+
+    fn add_revised(&mut self, spec: &RunSpec, revision: &Revision, proposal: &Proposal) -> Result<Issue> {
+        let definition = spec.definition;
+        let earlier = Record::load(&spec.workspace.vault, definition, &proposal.id)?;
+        let prose = proposal_card::describe(definition, proposal, "");
+        let record = Record::draft(definition, proposal.clone(), &prose, Some(&earlier))?;
+        let remark = format!("Revised after your reply: “{}”", text::clip(&revision.reply, 300));
+        let issue =
+            replace_card(spec, revision, &record, &remark, Some(proposal.fingerprint(definition.values())))?;
+
+        self.records.push((proposal.title.clone(), record.note.path.clone()));
+        self.changes.push(Change::Replace {
+            path: record.note.path,
+            before: earlier.note.text,
+            text: record.note.text,
+        });
+        Ok(issue)
+    }
+
+    /// A reply must not vanish: if it led to nothing, the card comes back and says why.
+    fn add_unchanged(&mut self, spec: &RunSpec, revision: &Revision, why: &str) -> Result<Issue> {
+        let record = Record::load(&spec.workspace.vault, spec.definition, &revision.record.proposal.id)?;
+        self.changes.extend(record.set_status(Event::Proposed.name()));
+        let remark = format!("Your reply led to no revision, so this is unchanged: {}", text::clip(why, 300));
+        replace_card(spec, revision, &record, &remark, None)
+    }
+
+    /// Adds the run's reports, handoff and questions, and archives the answers that it was given.
+    pub(super) fn add_outbox(&mut self, spec: &RunSpec, outbox: &Outbox) -> Result<()> {
+        let RunSpec { workspace, definition, .. } = *spec;
+        for report in &outbox.reports {
+            let is_taken = |path: &str| self.notes.iter().any(|earlier| earlier.eq_ignore_ascii_case(path));
+            let note = report.note(workspace, &definition.name, is_taken)?;
+            self.notes.push(note.path().to_string());
+            self.changes.push(note);
+        }
+        if let Some(text) = &outbox.handoff {
+            self.changes.extend(handoffs::write(&workspace.vault, &definition.folder, text)?);
+        }
+
+        let asked =
+            if outbox.answers.is_empty() { vec![] } else { questions::of_loop(workspace, &definition.name)? };
+        for question in asked.iter().filter(|question| outbox.answers.contains(&question.standing.id)) {
+            match question.mark(workspace, QuestionStatus::Archived) {
+                Ok(changes) => self.changes.extend(changes),
+                Err(problem) => warn!("the next run is given this answer again: {problem}"),
+            }
+        }
+        for ask in &outbox.questions {
+            let id = questions::fresh_id(workspace, &questions::loop_family(&definition.name))?;
+            self.issue(workspace, &Draft { id, ..ask.draft(&definition.name)? });
+        }
+        Ok(())
+    }
+}
+
+/// The one card that can follow the card on which the owner asked for a revision.
+fn replace_card(
+    spec: &RunSpec,
+    revision: &Revision,
+    record: &Record,
+    remark: &str,
+    fingerprint: Option<String>,
+) -> Result<Issue> {
+    let key = RowKey { fingerprint, replaces: Some(revision.card.clone()), ..RowKey::default() };
+    proposal_card::issue(
+        spec.workspace,
+        spec.definition,
+        record,
+        Kind::Proposal,
+        CardId::derived(&revision.card),
+        remark,
+        key,
+    )
+}

@@ -1,0 +1,157 @@
+//! Writing `receipt.md`: how a run ended, what it made, and the steps that it took.
+
+use jiff::Timestamp;
+
+use super::log::LogEntry;
+use super::state::RunState;
+use super::steps::{self, Step, StepEnd};
+use crate::contract::Loop;
+use crate::records::receipt;
+use crate::sys::id::RunId;
+use crate::sys::status::{RunKind, Status};
+use crate::sys::{Error, Result, clock, text};
+use crate::vault::{Change, Untrusted, Vault, inert, names, properties};
+
+const MAX_LISTED: usize = 200;
+
+pub struct Receipt<'a> {
+    pub run: &'a RunId,
+    pub kind: RunKind,
+    pub prompt: &'a str,
+    pub slot: Option<Timestamp>,
+    pub started: Timestamp,
+    pub status: Status,
+    pub error: Option<&'a Error>,
+    pub state: &'a RunState,
+    pub log: &'a [LogEntry],
+    /// The title and the path of each record that the run published or acted on.
+    pub records: Vec<(Untrusted, String)>,
+    /// The paths of the other notes that it published.
+    pub notes: Vec<String>,
+}
+
+impl Receipt<'_> {
+    /// The receipt of a run that resumed replaces the one that said it was interrupted.
+    pub fn write(&self, vault: &Vault, definition: &Loop) -> Result<Change> {
+        let folder = receipt::folder(definition, self.run);
+        let files: Vec<_> = self.state.files.iter().map(|(name, _)| names::join(&folder, name)).collect();
+        let body = self.body(&files);
+
+        let mut facts = self.facts();
+        facts.push(("digest", receipt::digest(vault, facts.len(), &body, &files)?));
+        Change::put(vault, &receipt::path(definition, self.run), properties::block(facts) + &body)
+    }
+
+    fn facts(&self) -> Vec<(&'static str, String)> {
+        let RunState { states, models, laps, usage, .. } = self.state;
+        let facts = [
+            ("run", self.run.to_string()),
+            ("kind", self.kind.name().to_string()),
+            ("status", self.status.name().to_string()),
+            ("states", states.join(" → ")),
+            ("prompt", self.prompt.to_string()),
+            ("slot", self.slot.map(clock::utc).unwrap_or_default()),
+            ("started", clock::utc(self.started)),
+            ("ended", clock::utc(clock::now())),
+            ("model", models.join(", ")),
+            ("laps", laps.to_string()),
+            ("tokens", usage.tokens().to_string()),
+            ("input_tokens", usage.input.to_string()),
+            ("cached_tokens", usage.cached.to_string()),
+            ("output_tokens", usage.output.to_string()),
+            ("cost", usage.cost.map(|cost| format!("{cost:.4}")).unwrap_or_default()),
+        ];
+        facts.into_iter().filter(|(_, value)| !value.is_empty()).collect()
+    }
+
+    fn body(&self, files: &[String]) -> String {
+        let mut body = format!("# {}: {}\n", inert::line(self.run), self.status.name());
+        if let Some(error) = self.error {
+            body += &format!("{}\n", inert::line(&error.to_string()));
+        }
+
+        let records = self
+            .records
+            .iter()
+            .map(|(title, path)| format!("{} · {}", title.line(), inert::link(path, "Record")));
+        let changed =
+            |path: &String| if path.starts_with('/') { inert::line(path) } else { inert::link_to(path) };
+        let sections: [(&str, Vec<_>); 5] = [
+            ("Published", records.chain(self.notes.iter().map(|path| inert::link_to(path))).collect()),
+            ("Files", files.iter().map(|path| inert::link_to(path)).collect()),
+            ("Changed", self.state.changed.iter().map(changed).collect()),
+            ("Refusals", self.state.refusals.iter().map(|line| inert::line(line)).collect()),
+            ("Remarks", self.state.remarks.iter().map(|line| inert::line(line)).collect()),
+        ];
+        for (heading, items) in sections.iter().filter(|(_, items)| !items.is_empty()) {
+            body += &format!("\n## {heading}\n");
+            items.iter().take(MAX_LISTED).for_each(|item| body += &format!("- {item}\n"));
+            if items.len() > MAX_LISTED {
+                body += &format!("- and {}\n", text::count(items.len() - MAX_LISTED, "other"));
+            }
+        }
+        body + &folded_steps(&steps::from_log(self.log))
+    }
+}
+
+/// A callout that Obsidian shows closed. Why a step failed stands above it, among the refusals.
+/// Of a very long list, it keeps the start and the end.
+fn folded_steps(steps: &[Step]) -> String {
+    if steps.is_empty() {
+        return String::new();
+    }
+    let failed = steps.iter().filter(|step| step.end == StepEnd::Failed).count();
+    let failures = if failed > 0 { format!(", {failed} with an error") } else { String::new() };
+    let mut callout = format!("\n## Steps\n> [!abstract]- {}{failures}\n", text::count(steps.len(), "step"));
+
+    let names_stages = steps.iter().filter(|step| step.stage.is_some()).count() > 1;
+    let left_out = MAX_LISTED / 2..steps.len().saturating_sub(MAX_LISTED / 2);
+    for (index, step) in steps.iter().enumerate() {
+        if left_out.contains(&index) {
+            if index == left_out.start {
+                callout +=
+                    &format!("> - and {} that the run's log has\n", text::count(left_out.len(), "other"));
+            }
+            continue;
+        }
+        if let Some(stage) = step.stage.as_ref().filter(|_| names_stages) {
+            callout += &format!(">\n> **{}**\n", inert::line(stage));
+        }
+        let what = inert::line(&step.what);
+        callout += &match &step.end {
+            StepEnd::Ok => format!("> - ✓ {what}\n"),
+            StepEnd::Failed => format!("> - ✗ {what}\n"),
+            StepEnd::Unknown => format!("> - … {what} (it did not end)\n"),
+        };
+    }
+    callout
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+    use crate::vault::Note;
+    use crate::vault::inert::tests::hostile;
+
+    #[test]
+    fn a_very_long_list_keeps_its_first_and_last_steps() {
+        let steps: Vec<_> =
+            (1..=500).map(|n| Step { stage: None, what: format!("read {n}"), end: StepEnd::Ok }).collect();
+        let callout = folded_steps(&steps);
+        assert!(callout.contains("read 100\n> - and 300 others that the run's log has\n> - ✓ read 401\n"));
+        assert!(callout.contains("500 steps\n> - ✓ read 1\n") && callout.ends_with("read 500\n"));
+    }
+
+    proptest! {
+        #![proptest_config(crate::seeded())]
+        #[test]
+        fn no_text_in_a_step_leaves_the_callout_or_becomes_a_box(what in hostile()) {
+            let callout = folded_steps(&[Step { stage: None, what, end: StepEnd::Failed }]);
+            prop_assert_eq!(callout.lines().count(), 4);
+            let outline = Note::parse("receipt.md", callout).outline();
+            prop_assert_eq!((outline.tasks.len(), outline.headings.len()), (0, 1));
+        }
+    }
+}

@@ -1,0 +1,120 @@
+//! What a run has seen and spent, and what it will publish. It is saved as JSON, so that the run can resume.
+
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use super::evidence::Sources;
+use super::input::Input;
+use crate::agent::Usage;
+use crate::agent_api::questions::Ask;
+use crate::agent_api::reports::Report;
+use crate::records::Proposal;
+use crate::sys::id::CardId;
+use crate::sys::stop::{Cause, Stop};
+use crate::sys::{Error, Result};
+use crate::vault::Untrusted;
+
+#[derive(Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct RunState {
+    pub input: Input,
+    pub sources: Sources,
+    /// Each finished stage's file name and text.
+    pub files: Vec<(String, Untrusted)>,
+    pub proposals: Vec<Proposal>,
+    pub refusals: Vec<String>,
+    pub remarks: Vec<String>,
+    pub models: Vec<String>,
+    pub laps: usize,
+    pub usage: Usage,
+    /// The files that its tools changed.
+    pub changed: Vec<String>,
+    /// Calls that look at the world.
+    pub looks: Tally,
+    /// Calls that change files.
+    pub writes: Tally,
+    /// A proposal was refused for its quote, and none has been accepted since.
+    pub misquoted: bool,
+    pub outbox: Outbox,
+    /// A builtin job's own state.
+    pub job: Value,
+    /// The names of the states that a builtin job has passed.
+    pub states: Vec<String>,
+}
+
+#[derive(Debug, Default, Clone, Copy, Serialize, Deserialize)]
+pub struct Tally {
+    pub good: usize,
+    pub errors: usize,
+}
+
+/// What `ask`, `report` and `handoff` collect. Only a good run publishes it.
+#[derive(Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Outbox {
+    pub questions: Vec<Ask>,
+    pub reports: Vec<Report>,
+    pub handoff: Option<String>,
+    /// The questions whose answers this run was given.
+    pub answers: Vec<CardId>,
+}
+
+impl RunState {
+    /// The last stage's reply, or the script's output.
+    pub fn result(&self) -> Option<&Untrusted> {
+        self.files.last().map(|(_, text)| text)
+    }
+
+    pub fn has_file(&self, name: &str) -> bool {
+        self.files.iter().any(|(own, _)| own == name)
+    }
+
+    /// Proposals and questions so far.
+    pub fn cards_made(&self) -> usize {
+        self.proposals.len() + self.outbox.questions.len()
+    }
+
+    pub fn has_used_a_tool(&self) -> bool {
+        [self.looks, self.writes].iter().any(|tally| tally.good + tally.errors > 0)
+    }
+
+    /// Fails a run that saw only errors, whatever its reply says or it wrote. The gate's output counts
+    /// as something seen once a proposal has quoted it.
+    pub fn check_observations(&self) -> Result<(), Stop> {
+        let has_quoted = self.proposals.iter().any(|proposal| !proposal.evidence.is_empty());
+        let only_failed_writes = self.writes.errors > 0 && self.writes.good == 0;
+        if self.looks.good > 0 || has_quoted || (self.looks.errors == 0 && !only_failed_writes) {
+            return Ok(());
+        }
+        let first = self.refusals.first().map_or("", String::as_str);
+        let error = Error::new(format!("every tool call was an error, such as {first}"));
+        Err(Stop::new(
+            Cause::OnlyErrors,
+            error.fix("See the refusals in the receipt; a grant may be missing."),
+        ))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::records::Evidence;
+
+    #[test]
+    fn a_run_that_saw_only_errors_fails_unless_it_quoted_its_input() {
+        let tally = |(good, errors)| Tally { good, errors };
+        let state =
+            |looks, writes| RunState { looks: tally(looks), writes: tally(writes), ..RunState::default() };
+        for (looks, writes, passes) in [
+            ((0, 0), (0, 0), true),
+            ((1, 5), (0, 5), true),
+            ((0, 0), (1, 1), true),
+            ((0, 1), (3, 0), false),
+            ((0, 0), (0, 1), false),
+        ] {
+            assert_eq!(state(looks, writes).check_observations().is_ok(), passes, "{looks:?} {writes:?}");
+        }
+        let proposals = vec![Proposal { evidence: vec![Evidence::default()], ..Proposal::default() }];
+        assert!(RunState { proposals, ..state((0, 1), (0, 0)) }.check_observations().is_ok());
+    }
+}

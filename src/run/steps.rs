@@ -1,0 +1,80 @@
+//! A run's steps in a line each, from its log: what it read, fetched, searched and ran.
+
+use super::log::{LogEntry, LogEvent};
+use crate::agent::Call;
+use crate::sys::text;
+
+const WORDS_LIMIT: usize = 160;
+
+#[derive(Debug, PartialEq)]
+pub struct Step {
+    /// The stage that it began, if it is the first step in one.
+    pub stage: Option<String>,
+    /// Such as `read Notes/a.md`.
+    pub what: String,
+    pub end: StepEnd,
+}
+
+#[derive(Debug, PartialEq)]
+pub enum StepEnd {
+    Ok,
+    Failed,
+    /// The process died before the step ended.
+    Unknown,
+}
+
+pub fn from_log(entries: &[LogEntry]) -> Vec<Step> {
+    let short = |words: &str| text::clip(&text::one_line(words), WORDS_LIMIT);
+    let mut steps: Vec<Step> = vec![];
+    let mut stage = None;
+    for entry in entries {
+        let what = match &entry.event {
+            LogEvent::Call { tool, arguments } => {
+                Call { name: tool.clone(), arguments: arguments.clone(), defect: None }.summary()
+            }
+            LogEvent::Script { key, command } => format!("{key}: {command}"),
+            LogEvent::Stage { name } => {
+                stage = Some(name.clone());
+                continue;
+            }
+            LogEvent::Result { result, .. } => {
+                if let Some(step) = steps.last_mut() {
+                    step.end = if result.is_ok() { StepEnd::Ok } else { StepEnd::Failed };
+                }
+                continue;
+            }
+            _ => continue,
+        };
+        steps.push(Step { stage: stage.take(), what: short(&what), end: StepEnd::Unknown });
+    }
+    steps
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn each_call_is_a_step_that_ends_as_its_result_did() {
+        let call = |tool: &str, arguments| LogEvent::Call {
+            tool: tool.into(),
+            arguments: serde_json::from_str(arguments).unwrap(),
+        };
+        let events = [
+            LogEvent::Stage { name: "find".into() },
+            call("read", r#"{"offset": 2, "path": "a.md"}"#),
+            LogEvent::Result { result: Err("it is not there".into()), millis: None },
+            LogEvent::Script { key: "verify".into(), command: "true".into() },
+            LogEvent::Result { result: Ok(String::new().into()), millis: None },
+            call("exec", r#"{"workdir": "x", "command": "sleep 9"}"#),
+        ];
+        assert_eq!(
+            from_log(&events.map(|event| LogEntry { at: None, event })),
+            [
+                Step { stage: Some("find".into()), what: "read a.md".into(), end: StepEnd::Failed },
+                Step { stage: None, what: "verify: true".into(), end: StepEnd::Ok },
+                Step { stage: None, what: "exec sleep 9".into(), end: StepEnd::Unknown },
+            ]
+        );
+    }
+}

@@ -1,0 +1,304 @@
+//! The toolbox of one conversation. Limits, pauses, repeats and the recording of sources all hold
+//! here, so they hold for every back end.
+
+use std::path::Path;
+use std::time::{Duration, Instant};
+
+use serde_json::{Value, json};
+use tracing::debug;
+
+use super::budget::{self, DailyLimit};
+use super::context::{Progress, Run};
+use super::evidence::NO_OUTPUT;
+use super::log::LogEvent;
+use super::outbox;
+use super::prompt::Opening;
+use super::propose::{self, ProposalRules, Rejection};
+use super::repeats::Repeats;
+use super::structured::StructuredOutput;
+use crate::agent::{AgentEvent, Call, Conversation, Exchange, Handled, Toolbox};
+use crate::contract::Loop;
+use crate::contract::keys::Key;
+use crate::mcp::{Content, ToolResult, ToolSpec};
+use crate::records::Ledger;
+use crate::sys::status::RunKind;
+use crate::sys::stop::{Cause, Stop};
+use crate::sys::{Error, Result, text};
+use crate::tools::{Origin, ToolOutput, Toolset};
+use crate::vault::Change;
+
+const FAIL: &str = "fail";
+
+pub struct RunToolbox<'r, 'a> {
+    pub run: &'r mut Run<'a>,
+    toolset: &'r mut Toolset,
+    goal: Goal<'r>,
+    laps: usize,
+    repeats: Repeats,
+}
+
+/// What the model may do besides use its tools.
+#[derive(Clone, Copy)]
+pub enum Goal<'r> {
+    Reply,
+    /// It may also propose. Proposals are checked against this ledger.
+    Propose(&'r Ledger),
+    /// It ends by calling one tool with arguments that are accepted.
+    Answer(&'r StructuredOutput<'r>),
+}
+
+impl<'r, 'a> RunToolbox<'r, 'a> {
+    pub fn new(run: &'r mut Run<'a>, toolset: &'r mut Toolset, goal: Goal<'r>) -> Self {
+        Self { run, toolset, goal, laps: 0, repeats: Repeats::default() }
+    }
+
+    /// Starts a conversation, and logs how it starts.
+    pub fn open(&mut self, Opening { system, message }: &Opening) -> Conversation {
+        let tools: Vec<_> = self.specs().into_iter().map(|spec| spec.name).collect();
+        debug!(tools = tools.join(" "), bytes = system.len() + message.len(), "starting a conversation");
+        self.run.record(LogEvent::Prompt { system: system.clone(), prompt: message.clone(), tools });
+        Conversation::new(message.clone())
+    }
+
+    /// Only work that ends in a publication has an outbox.
+    fn outbox_specs(&self) -> Vec<ToolSpec> {
+        let has_outbox = matches!(self.run.spec.kind, RunKind::Run | RunKind::Ticket)
+            && !matches!(self.goal, Goal::Answer(_));
+        outbox::specs()
+            .into_iter()
+            .filter(|spec| has_outbox && self.toolset.context.grants.offers(&spec.name))
+            .collect()
+    }
+
+    fn handle(&mut self, call: &Call) -> Result<Handled, Stop> {
+        let result = match (call.name.as_str(), self.goal) {
+            (name, Goal::Answer(output)) if name == output.tool.name => {
+                match output.check(self.run, call.defect.map_or(Ok(&call.arguments), Err))? {
+                    Some(refusal) => Err(refusal),
+                    None => {
+                        return Ok(Handled { result: Ok("Accepted.".to_string().into()), is_final: true });
+                    }
+                }
+            }
+            (FAIL, _) => {
+                let reason =
+                    call.arguments.get("reason").and_then(Value::as_str).unwrap_or("it gave no reason");
+                let reason = text::clip(&self.run.credentials.redactor.clean(reason), 1000);
+                return Err(Stop::new(Cause::GaveUp, Error::new(format!("the model gave up: {reason}"))));
+            }
+            (propose::NAME, _) => self.propose(call),
+            (name, _) if self.outbox_specs().iter().any(|spec| spec.name == name) => {
+                outbox::post(self.run, call)
+            }
+            _ => self.use_tool(call)?,
+        };
+        Ok(Handled { result, is_final: false })
+    }
+
+    fn propose(&mut self, call: &Call) -> ToolResult {
+        let Run { spec, state, folder, .. } = &mut *self.run;
+        let max_cards = spec.max_cards();
+        let considered = match (call.defect, self.goal, &folder.id) {
+            (Some(defect), ..) => Err(format!("the call did not run: {defect}").into()),
+            (None, Goal::Propose(ledger), Some(id)) => {
+                let rules =
+                    ProposalRules { definition: spec.definition, values: spec.values(), ledger, max_cards };
+                rules.consider(&call.arguments, state, spec.blank_proposal(id.clone()))
+            }
+            (None, ..) => Err("propose is not offered here".to_string().into()),
+        };
+
+        match considered {
+            Ok(proposal) => {
+                debug!(record = %proposal.id, score = proposal.score, "accepted a proposal");
+                state.proposals.push(proposal);
+                state.misquoted = false;
+                let has_room = state.proposals.len() < max_cards;
+                let next = if has_room {
+                    "Propose a different one if there is one; otherwise give"
+                } else {
+                    "That is the last card. Give"
+                };
+                Ok(format!("Accepted. The owner will see it and decide later. {next} your final reply.")
+                    .into())
+            }
+            Err(rejection) => {
+                let title = call.arguments.get("title").and_then(Value::as_str).unwrap_or_default();
+                let (Rejection::Misquote(why) | Rejection::Other(why)) = &rejection;
+                state.refusals.push(format!("propose “{}”: {why}", text::clip(title, 120)));
+                state.misquoted |= matches!(rejection, Rejection::Misquote(_));
+                Err(format!("Refused: {why}."))
+            }
+        }
+    }
+
+    /// Handles any call that touches the world.
+    fn use_tool(&mut self, call: &Call) -> Result<ToolResult, Stop> {
+        self.run.state.sources.typed(&Value::Object(call.arguments.clone()));
+        let output = match call.defect {
+            Some(defect) => Err(format!("the call did not run: {defect}")),
+            None => self.toolset.call(call, self.run.budget.time_left()?).unwrap_or_else(|| {
+                let offered: Vec<_> = self.specs().into_iter().map(|spec| spec.name).collect();
+                Err(format!("there is no such tool here. You have: {}", offered.join(", ")))
+            }),
+        };
+        let result = output.and_then(|output| self.accept(output).map_err(|error| error.summary())?);
+
+        let state = &mut self.run.state;
+        let tally =
+            if self.toolset.is_writing_tool(&call.name) { &mut state.writes } else { &mut state.looks };
+        match &result {
+            Ok(_) => tally.good += 1,
+            Err(why) => {
+                tally.errors += 1;
+                state.refusals.push(format!("{}: {}", text::clip(&call.name, 80), text::clip(why, 400)));
+            }
+        }
+        Ok(result)
+    }
+
+    /// Commits what a tool changed, records what it saw, and words it for the model.
+    fn accept(&mut self, output: ToolOutput) -> Result<ToolResult> {
+        let ToolOutput { text, images, mut notice, seen, is_error, change } = output;
+        if let Some(change) = change
+            && !self.commit(change)?
+        {
+            notice = Some("This is a dry run, so nothing was changed.".into());
+        }
+        for (origin, text) in seen {
+            match &origin {
+                Origin::Note(path) if self.run.spec.workspace.may_be_model_written(path)? => {
+                    debug!(path, "a model may have written this note, so it is no evidence");
+                }
+                _ => self.run.state.sources.observed(origin, &text),
+            }
+        }
+
+        let text = if text.trim().is_empty() && images.is_empty() { NO_OUTPUT.to_string() } else { text };
+        let text = notice.map_or(text.clone(), |notice| format!("{}\n[{notice}]", text.trim_end()));
+        Ok(if is_error { Err(text) } else { Ok(Content { text, images }) })
+    }
+
+    /// False if a dry run only noted the change.
+    fn commit(&mut self, change: Change) -> Result<bool> {
+        let workspace = self.run.spec.workspace;
+        let path = change.path().to_string();
+        if Path::new(&path).starts_with(&self.toolset.context.paths.scratch) {
+            return workspace.writer()?.commit("scratch", &[change]).map(|()| true);
+        }
+
+        let is_new = matches!(change, Change::Create { .. });
+        let is_dry = self.run.spec.is_dry();
+        self.run.commit(change)?;
+        if is_new && !is_dry {
+            workspace.note_model_written(&path)?;
+        }
+        self.run.state.changed.retain(|earlier| *earlier != path);
+        self.run.state.changed.push(path);
+        Ok(!is_dry)
+    }
+
+    /// Reads the notes again, since the owner may have ticked `paused` while this run was going.
+    fn was_paused(&self) -> bool {
+        let spec = &self.run.spec;
+        let (definition, prompt_name) = spec.lead();
+        let is_paused = |definition: &Loop| {
+            definition.prompt(prompt_name).is_ok_and(|prompt| prompt.values.is_on(Key::Paused))
+        };
+        spec.kind != RunKind::Chat
+            && self.run.state.laps > 0
+            && !is_paused(definition)
+            && is_paused(&spec.workspace.reload(definition))
+    }
+
+    fn log_call(&mut self, call: &Call) {
+        self.run.record(LogEvent::Call { tool: call.name.clone(), arguments: call.arguments.clone() });
+    }
+}
+
+impl Toolbox for RunToolbox<'_, '_> {
+    fn specs(&self) -> Vec<ToolSpec> {
+        let own = match self.goal {
+            Goal::Reply => None,
+            Goal::Propose(_) => Some(propose::spec(self.run.spec.definition)),
+            Goal::Answer(output) => Some(output.tool.clone()),
+        };
+        // In a chat, the model can tell the owner instead.
+        let fail = (self.run.spec.kind != RunKind::Chat).then(|| {
+            let description = "Give up, because the job cannot be done. Finding nothing is not failing.";
+            ToolSpec::new(FAIL, description, json!({"reason": {"type": "string"}}), &["reason"])
+        });
+        self.toolset.specs().into_iter().chain(own).chain(self.outbox_specs()).chain(fail).collect()
+    }
+
+    fn before_request(&mut self) -> Result<Duration, Stop> {
+        if self.was_paused() {
+            return Err(Stop::new(Cause::Paused, Error::new("the loop was paused")));
+        }
+        self.run.budget.check(self.laps, &self.run.state.usage)?;
+        if let Some(DailyLimit { key, error }) = budget::daily_limit_reached(self.run.spec.workspace)? {
+            return Err(Stop::new(Cause::Limit(key.name()), error));
+        }
+        self.run.budget.time_left()
+    }
+
+    fn after_request(&mut self, &Exchange { model, usage, elapsed, text }: &Exchange) -> Result<(), Stop> {
+        let millis = elapsed.as_millis() as u64;
+        debug!(model, input = usage.input, output = usage.output, millis, "the model replied");
+        self.run.record(LogEvent::Request {
+            model: model.to_string(),
+            usage,
+            millis,
+            text: text.to_string(),
+        });
+
+        let Run { spec, state, .. } = &mut *self.run;
+        self.laps += 1;
+        state.laps += 1;
+        state.usage.add(&usage);
+        if !state.models.iter().any(|known| known == model) {
+            state.models.push(model.to_string());
+        }
+        let cost = usage.cost.unwrap_or(0.0);
+        Ok(spec.workspace.journal.add_usage(&spec.definition.name, spec.row(), usage.tokens(), cost)?)
+    }
+
+    fn call(&mut self, call: &Call) -> Result<Handled, Stop> {
+        self.event(AgentEvent::Calling(call));
+        self.log_call(call);
+        let began = Instant::now();
+        let handled = self.handle(call);
+
+        let result = handled
+            .as_ref()
+            .map_or_else(|stop| Err(stop.error.message.clone()), |handled| handled.result.clone());
+        let for_log =
+            |words: &str| text::clip(&text::one_line(&self.run.credentials.redactor.clean(words)), 200);
+        debug!(
+            tool = for_log(&call.name),
+            refused = result.as_ref().err().map(|why| for_log(why)),
+            "handled a call"
+        );
+        self.run.record(LogEvent::result(result, began));
+
+        let handled = handled?;
+        self.event(AgentEvent::Called(call, &handled.result));
+        self.repeats.note(self.laps, call, &handled.result)?;
+        Ok(handled)
+    }
+
+    fn decline(&mut self, call: &Call) -> ToolResult {
+        let result = Err("it did not run, since an earlier call ended the work".to_string());
+        self.log_call(call);
+        self.run.record(LogEvent::Result { result: result.clone(), millis: None });
+        result
+    }
+
+    fn event(&mut self, event: AgentEvent) {
+        let AgentEvent::Note(note) = event else { return (self.run.progress)(Progress::Agent(event)) };
+        let note = self.run.credentials.redactor.clean(note);
+        (self.run.progress)(Progress::Agent(AgentEvent::Note(&note)));
+        self.run.record(LogEvent::Note { text: note.clone() });
+        self.run.state.remarks.push(note);
+    }
+}

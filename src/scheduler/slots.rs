@@ -1,0 +1,217 @@
+//! Which scheduled slots are due. Each ends as exactly one run, skip or miss.
+
+use std::time::Duration;
+
+use jiff::Timestamp;
+use jiff::tz::TimeZone;
+use tracing::debug;
+
+use super::{backoff, resumption};
+use crate::contract::keys::Key;
+use crate::contract::{Loop, Prompt};
+use crate::notify::alert::{self, Alert};
+use crate::records::receipt;
+use crate::run::Streak;
+use crate::sys::journal::{RowEnd, RunRow};
+use crate::sys::status::Status;
+use crate::sys::stop::{Outcome, Skip};
+use crate::sys::{Result, clock};
+use crate::workspace::notice::{NoticeKind, ScanResult};
+use crate::workspace::work::{Task, Work};
+use crate::workspace::{SLOT_CURSORS, Workspace};
+
+/// A slot may always be this late, or `catch_up: 0` would miss every one.
+const PUNCTUAL: Duration = Duration::from_secs(60);
+
+/// A cursor this far in the future shows that the clock was set back.
+const SET_BACK: Duration = Duration::from_secs(3600);
+
+/// Journals the slots that have come due since the last look, and lists those that should run.
+/// A loop that has been broken for `alert_delay` raises its alert without waiting for a slot.
+pub fn plan(
+    workspace: &Workspace,
+    loops: &[Loop],
+    alert_delay: Duration,
+    found: &mut ScanResult,
+) -> Result<()> {
+    let now = clock::now();
+    let resumed = resumption::plan(workspace, loops, found);
+    found.tolerate(None, resumed);
+    for definition in loops.iter().filter(|definition| definition.runs_elsewhere().is_none()) {
+        let watched = watch_for_breakage(workspace, definition, alert_delay, found);
+        found.tolerate(Some(&definition.name), watched);
+    }
+    let due = workspace.journal.atomically(|| {
+        for definition in loops {
+            definition
+                .prompts()
+                .try_for_each(|prompt| add_slots(workspace, definition, prompt, now, found))?;
+        }
+        choose(workspace, loops, now, found)
+    })?;
+    found.work.extend(due);
+    Ok(())
+}
+
+/// Called on a pause, so that the paused time has no slots even if no scan sees the pause.
+pub fn forget_cursors(workspace: &Workspace, definition: &Loop) -> Result<()> {
+    definition.prompts().try_for_each(|prompt| {
+        workspace.journal.set_mark(SLOT_CURSORS, &format!("{}/{}", definition.name, prompt.name), "")
+    })
+}
+
+fn add_slots(
+    workspace: &Workspace,
+    definition: &Loop,
+    prompt: &Prompt,
+    now: Timestamp,
+    found: &mut ScanResult,
+) -> Result<()> {
+    let journal = &workspace.journal;
+    let key = format!("{}/{}", definition.name, prompt.name);
+    let zone = prompt.values.zone();
+    let cursor = journal.time_mark(SLOT_CURSORS, &key)?;
+    // The clock was ahead. The slots that it passed will come due again, unless the vault shows that they ran.
+    if cursor.is_some_and(|cursor| clock::between(now, cursor) > SET_BACK) {
+        journal.forget_slots_after(&definition.name, &prompt.name, now)?;
+    }
+    let schedule = prompt.values.schedule();
+    // A broken loop may have a schedule that cannot be seen. Its slots wait until it can be.
+    if cursor.is_some() && schedule.is_none() && !definition.problems.is_empty() {
+        return Ok(());
+    }
+    let is_active = !prompt.values.is_on(Key::Paused) && definition.runs_elsewhere().is_none();
+    if let Some(schedule) = schedule.filter(|_| is_active) {
+        for slot in schedule.slots_after(cursor.unwrap_or(now), &zone).take_while(|slot| *slot <= now) {
+            journal.add_slot(&definition.name, &prompt.name, slot)?;
+        }
+        schedule.after(now, &zone).into_iter().for_each(|next| found.scan_again_at(next));
+    }
+    // An inactive loop has no cursor. Once it is active again, it starts at its next scheduled time.
+    let place = if is_active { now.to_string() } else { String::new() };
+    journal.set_mark(SLOT_CURSORS, &key, &place)
+}
+
+/// Of each prompt note's due slots, only the latest may still run, and only within `catch_up`.
+fn choose(
+    workspace: &Workspace,
+    loops: &[Loop],
+    now: Timestamp,
+    found: &mut ScanResult,
+) -> Result<Vec<Work>> {
+    let mut due = workspace.journal.due_slots()?;
+    due.sort_by(|a, b| (&a.loop_name, &a.prompt, a.slot).cmp(&(&b.loop_name, &b.prompt, b.slot)));
+
+    let mut work = vec![];
+    for slots in due.chunk_by(|a, b| (&a.loop_name, &a.prompt) == (&b.loop_name, &b.prompt)) {
+        let Some((latest, earlier)) = slots.split_last() else { continue };
+        let definition = loops.iter().find(|definition| definition.name == latest.loop_name);
+        // The prompt note of a broken loop may only be unreadable.
+        let prompt = definition.and_then(|definition| {
+            definition
+                .prompt(&latest.prompt)
+                .ok()
+                .or((!definition.problems.is_empty()).then_some(&definition.main))
+        });
+        let zone = prompt.map_or_else(TimeZone::system, |prompt| prompt.values.zone());
+        let skipped = |skip| RowEnd::from(&Outcome::Skipped(skip));
+
+        let (Some(definition), Some(prompt), Some(slot)) = (definition, prompt, latest.slot) else {
+            give_up(workspace, slots, &skipped(Skip::LoopGone), &zone, found)?;
+            continue;
+        };
+        let catch_up = prompt.values.duration(Key::CatchUp).max(PUNCTUAL);
+        if clock::between(slot, now) > catch_up {
+            let end =
+                RowEnd::new(Status::Missed, &format!("more than {} late", clock::show_duration(catch_up)));
+            give_up(workspace, slots, &end, &zone, found)?;
+            continue;
+        }
+        give_up(
+            workspace,
+            earlier,
+            &RowEnd::new(Status::Missed, "a later slot came due first"),
+            &zone,
+            found,
+        )?;
+
+        let streak = Streak::load(workspace, definition, &prompt.name)?;
+        let skip = if let Some(until) = backoff::until(&streak).filter(|until| slot < *until && now < *until)
+        {
+            Skip::BackingOff { until: clock::local(until, &zone), failures: streak.failures }
+        } else if let Some(again) = latest.again.filter(|again| *again > now) {
+            found.scan_again_at(again);
+            found.tell(
+                NoticeKind::Waiting,
+                Some(&definition.name),
+                latest.reason.clone().unwrap_or_default(),
+            );
+            continue;
+        } else if receipt::covers(&workspace.vault, definition, &prompt.name, slot) == Ok(true) {
+            Skip::AlreadyRun
+        } else {
+            // The run checks the receipts again, and is blocked with an alert if it cannot read them.
+            debug!(name = definition.name, %slot, "a slot is due");
+            work.push((slot, Work::new(definition, Task::Due(latest.id))));
+            continue;
+        };
+        give_up(workspace, std::slice::from_ref(latest), &skipped(skip), &zone, found)?;
+    }
+    work.sort_by_key(|(slot, _)| *slot);
+    Ok(work.into_iter().map(|(_, work)| work).collect())
+}
+
+/// Ends slots of one loop that will not run, with one notice for them all.
+fn give_up(
+    workspace: &Workspace,
+    slots: &[RunRow],
+    end: &RowEnd,
+    zone: &TimeZone,
+    found: &mut ScanResult,
+) -> Result<()> {
+    slots.iter().try_for_each(|slot| workspace.journal.give_up(slot.id, end).map(drop))?;
+    let times: Vec<_> = slots.iter().filter_map(|slot| slot.slot).collect();
+    let which = match times[..] {
+        [] => return Ok(()),
+        [only] => format!("the slot of {}", clock::local(only, zone)),
+        [first, .., last] => format!(
+            "{} slots from {} to {}",
+            times.len(),
+            clock::local(first, zone),
+            clock::local(last, zone)
+        ),
+    };
+    let kind = if end.status == Status::Missed { NoticeKind::Missed } else { NoticeKind::Skipped };
+    let loop_name = slots.first().map(|slot| slot.loop_name.as_str());
+    found.tell(kind, loop_name, format!("{which}: {}", end.reason.as_deref().unwrap_or_default()));
+    Ok(())
+}
+
+/// Waits a little before the alert, since a contract is often broken while it is typed or synced.
+fn watch_for_breakage(
+    workspace: &Workspace,
+    definition: &Loop,
+    alert_delay: Duration,
+    found: &mut ScanResult,
+) -> Result<()> {
+    const BROKEN: &str = "broken-since";
+    let journal = &workspace.journal;
+    let now = clock::now();
+    let since = journal.time_mark(BROKEN, &definition.name)?;
+    let Some(problem) = definition.problems.first() else {
+        return since.map_or(Ok(()), |_| {
+            journal.set_mark(BROKEN, &definition.name, "").and(alert::unblocked(workspace, &definition.name))
+        });
+    };
+    found.tell(NoticeKind::Problem, Some(&definition.name), format!("blocked: {problem}"));
+    if since.is_none() {
+        journal.set_mark(BROKEN, &definition.name, &now.to_string())?;
+    }
+    let overdue = clock::after(since.unwrap_or(now), alert_delay);
+    if now < overdue {
+        found.scan_again_at(overdue);
+    } else if !definition.values().is_on(Key::Paused) {
+        Alert::blocked(&definition.name, problem).raise(workspace, &workspace.writer()?)?;
+    }
+    Ok(())
+}

@@ -1,0 +1,312 @@
+//! `Status - <machine>.md`: how things stand, for a phone, and the heartbeat that `monitor` reads.
+
+use std::time::Duration;
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use super::overview::{self, LoopStatus, Overview, SPAN, spending};
+use crate::contract::Loop;
+use crate::contract::keys::Key;
+use crate::contract::settings::BOARD_PREFIX;
+use crate::inbox::Kind;
+use crate::sys::journal::{RunStage, Spent};
+use crate::sys::status::Status;
+use crate::sys::{Error, Result, clock, text};
+use crate::vault::{Change, Entry, Note, inert, names, properties};
+use crate::workspace::Workspace;
+use crate::workspace::notice::Notice;
+use crate::workspace::work::NO_LOOP;
+
+pub const HEARTBEAT: Duration = Duration::from_secs(20 * 60);
+pub const BASE: &str = "Cards.base";
+const SCOPE: &str = "board";
+const HOUR: Duration = Duration::from_secs(3600);
+/// After this many rewrites in an hour, routine news waits for the next heartbeat.
+const ROUTINE_WRITES: usize = 4;
+/// After this many, so does news of what needs the owner.
+const URGENT_WRITES: usize = 20;
+const MAX_LISTED: usize = 30;
+
+/// What a board says to the monitor.
+pub struct MachineStatus {
+    pub machine: String,
+    pub heartbeat: Timestamp,
+    /// Each loop's name, since when, and why.
+    pub overdue: Vec<(String, Timestamp, String)>,
+    /// Sync has damaged the board, so its name and its file's time stand in.
+    pub is_guess: bool,
+}
+
+/// What was last written.
+#[derive(Default, Serialize, Deserialize)]
+struct Written {
+    urgent: String,
+    whole: String,
+    times: Vec<Timestamp>,
+}
+
+/// An Obsidian Base of the cards that wait.
+pub fn base(cards: &str, tickets: &str) -> String {
+    let within =
+        |folder: &str| properties::scalar(&format!("file.inFolder({})", serde_json::Value::from(folder)));
+    format!(
+        "filters:\n  and:\n    - file.hasProperty(\"kind\")\n    - or:\n        - {}\n        - {}\n\
+         views:\n  - type: table\n    name: Waiting\n    order:\n      - file.name\n      - kind\n      - loop\n      - created\n    \
+         sort:\n      - property: created\n        direction: ASC\n",
+        within(cards),
+        within(tickets)
+    )
+}
+
+impl MachineStatus {
+    fn read(note: &Note) -> Option<Self> {
+        let entry = |line: &String| {
+            let (since, rest) = line.split_once(' ')?;
+            let (name, why) = rest.split_once(": ")?;
+            Some((name.to_string(), since.parse().ok()?, why.to_string()))
+        };
+        Some(Self {
+            is_guess: false,
+            machine: note.get_text("machine")?.to_string(),
+            heartbeat: note.get_text("heartbeat")?.parse().ok()?,
+            overdue: note
+                .get("overdue")
+                .and_then(|list| list.items())
+                .unwrap_or_default()
+                .iter()
+                .filter_map(entry)
+                .collect(),
+        })
+    }
+
+    fn of_file(workspace: &Workspace, entry: &Entry) -> Option<Self> {
+        // A board that cannot be read counts as damaged, and its status as a guess.
+        let note = workspace.vault.note(&entry.path).ok().flatten();
+        let is_damaged = note
+            .as_ref()
+            .is_none_or(|note| note.text.trim().is_empty() || note.text.contains("heartbeat: 2"));
+        let machine = names::stem(&entry.path)
+            .strip_prefix(BOARD_PREFIX)
+            .filter(|name| !name.to_lowercase().contains("conflict"));
+        let guess = |name: &str| Self {
+            machine: name.to_string(),
+            heartbeat: entry.arrived,
+            overdue: vec![],
+            is_guess: true,
+        };
+        note.as_ref().and_then(Self::read).or_else(|| machine.filter(|_| is_damaged).map(guess))
+    }
+
+    /// The latest of each machine. Sync may have made copies.
+    pub fn all(workspace: &Workspace) -> Result<Vec<Self>> {
+        let entries = workspace.vault.list(workspace.settings.folder(Key::LoopsFolder))?;
+        let boards = entries.iter().filter(|entry| entry.is_note() && entry.name().starts_with(BOARD_PREFIX));
+        let mut pulses: Vec<_> = boards.filter_map(|entry| Self::of_file(workspace, entry)).collect();
+        pulses.sort_by_key(|pulse| {
+            (pulse.machine.to_lowercase(), pulse.is_guess, std::cmp::Reverse(pulse.heartbeat))
+        });
+        pulses.dedup_by_key(|pulse| pulse.machine.to_lowercase());
+        Ok(pulses)
+    }
+}
+
+/// Whether a daemon on this machine has given a heartbeat lately.
+pub fn is_served(workspace: &Workspace) -> Result<bool> {
+    let board = workspace.vault.note(&workspace.settings.board_path(&workspace.config.machine()))?;
+    Ok(board
+        .as_ref()
+        .and_then(MachineStatus::read)
+        .is_some_and(|pulse| clock::between(pulse.heartbeat, clock::now()) <= HEARTBEAT))
+}
+
+/// The lasting notices of the latest look, for a command that takes none itself.
+pub fn notices(workspace: &Workspace) -> Result<Vec<Notice>> {
+    workspace.journal.load(SCOPE, "notices")
+}
+
+/// Rewrites the board if it has something new to say. `is_alive` is true for a scan that
+/// includes the schedules, and only such a scan gives a heartbeat.
+/// Gives the time of the next heartbeat.
+pub fn update(
+    workspace: &Workspace,
+    loops: &[Loop],
+    notices: &[Notice],
+    is_alive: bool,
+) -> Result<Timestamp> {
+    let journal = &workspace.journal;
+    let machine = workspace.config.machine();
+    let now = clock::now();
+    journal.store(
+        SCOPE,
+        "notices",
+        &notices.iter().filter(|notice| notice.kind.lasts()).collect::<Vec<_>>(),
+    )?;
+    let path = workspace.settings.board_path(&machine);
+    let old = workspace.vault.note(&path)?;
+    if old.as_ref().is_some_and(|note| {
+        note.get("machine").is_none() && !note.text.trim().is_empty() && !note.text.contains("heartbeat: 2")
+    }) {
+        return Err(Error::new("this note is not a board, and is left as it is")
+            .file(path)
+            .fix("Rename it."));
+    }
+    let before = old.as_ref().and_then(MachineStatus::read).map(|pulse| pulse.heartbeat);
+    let mut it = overview::read(workspace, loops, notices)?;
+    it.loops
+        .iter_mut()
+        .for_each(|loop_status| loop_status.runs.retain(|entry| matches!(entry.stage, RunStage::Ended(_))));
+    let urgent = needs_you(workspace, &it);
+    let rest = loops_and_spending(&it);
+    let mut written: Written = journal.load(SCOPE, "written")?;
+    written.times.retain(|time| *time <= now && clock::between(*time, now) < HOUR);
+    let digests = (text::digest([&urgent]), text::digest([&urgent, &rest]));
+    let allowance = if digests.0 != written.urgent { URGENT_WRITES } else { ROUTINE_WRITES };
+    let is_news = digests.1 != written.whole && written.times.len() < allowance;
+    let beat = before
+        .filter(|time| *time <= now)
+        .map(|time| clock::after(time, HEARTBEAT))
+        .filter(|time| *time > now);
+
+    if !(is_news || (is_alive && beat.is_none()) || old.is_none()) {
+        return Ok(beat.unwrap_or(now));
+    }
+    let heartbeat = if is_alive { Some(now) } else { before };
+    let pulse = match heartbeat {
+        Some(time) => format!(
+            "Alive {}, and says so every 20 minutes.",
+            clock::local(time, &workspace.settings.values.zone())
+        ),
+        None => "`loopvault serve` has not run here yet.".to_string(),
+    };
+    let text = format!(
+        "{}{urgent}{rest}\n---\n*{pulse} This note is rewritten, so keep nothing in it.*\n",
+        front(&machine, heartbeat, &it)
+    );
+    workspace.writer()?.refresh(&Change::put(&workspace.vault, &path, text)?)?;
+    written.times.push(now);
+    journal.store(
+        SCOPE,
+        "written",
+        &Written { urgent: digests.0, whole: digests.1, times: written.times },
+    )?;
+    Ok(clock::after(now, HEARTBEAT))
+}
+
+fn front(machine: &str, heartbeat: Option<Timestamp>, it: &Overview) -> String {
+    let block = properties::block([
+        ("machine", machine.to_string()),
+        ("heartbeat", heartbeat.map(clock::utc).unwrap_or_default()),
+    ]);
+    let line = |loop_status: &LoopStatus| {
+        let (since, why) = loop_status.overdue.as_ref()?;
+        Some(format!("{} {}: {why}", clock::utc(*since), loop_status.name))
+    };
+    properties::with_list(block, "overdue", &it.loops.iter().filter_map(line).take(100).collect::<Vec<_>>())
+}
+
+fn list(heading: &str, lines: &[String]) -> String {
+    let more = (lines.len() > MAX_LISTED).then(|| format!("and {} more", lines.len() - MAX_LISTED));
+    let items: String =
+        lines.iter().take(MAX_LISTED).chain(&more).map(|line| format!("- {line}\n")).collect();
+    if items.is_empty() { items } else { format!("\n## {heading}\n{items}") }
+}
+
+/// The verdict, what waits, and what is wrong.
+fn needs_you(workspace: &Workspace, it: &Overview) -> String {
+    let mut waiting: Vec<_> = it.waiting.iter().collect();
+    waiting.sort_by_key(|card| (card.remark.is_none(), card.kind != Kind::Alert));
+    let line = |card: &&overview::Waiting| {
+        let sign = match card.kind {
+            Kind::Proposal => "💡",
+            Kind::Ticket => "▶️",
+            Kind::Alert => "⚠️",
+            Kind::Question => "❓",
+        };
+        let loop_name = Some(&card.loop_name)
+            .filter(|loop_name| !loop_name.is_empty() && !card.title.starts_with(*loop_name));
+        let remark = card.remark.iter().map(|why| format!("\n  **No decision yet:** {}", inert::line(why)));
+        let tail: String = loop_name
+            .map(|loop_name| format!(" · {}", inert::line(loop_name)))
+            .into_iter()
+            .chain(remark)
+            .collect();
+        format!("{sign} {}{tail}", inert::link(&card.path, &names::legal(&card.title)))
+    };
+    let mut wrong: Vec<_> =
+        it.troubles.iter().map(|trouble| inert::line(&text::clip(&trouble.replace('`', ""), 400))).collect();
+    for loop_status in it.loops.iter().filter(|it| it.elsewhere.is_none() && !it.is_paused && !it.is_blocked)
+    {
+        let trouble = match (&loop_status.overdue, loop_status.last_trouble()) {
+            (Some(_), _) => "is overdue",
+            (_, Some((_, Status::Missed))) => "missed its last slot",
+            (_, Some(_)) => "did not end well last time",
+            _ => continue,
+        };
+        wrong.push(format!("{} {trouble}", inert::line(&loop_status.name)));
+    }
+    // A loop's own alert may be about a fault that has passed. Its present faults are in `wrong`.
+    let has_alert = waiting.iter().any(|card| card.kind == Kind::Alert && card.loop_name == NO_LOOP);
+    let cards = format!("{} for you", text::count(waiting.len(), "card"));
+    let verdict = match (wrong.is_empty() && !has_alert, waiting.is_empty()) {
+        (true, true) => "🟢 All is well".to_string(),
+        (true, false) => format!("🟡 {cards}"),
+        (false, true) => "🔴 Needs a look".to_string(),
+        (false, false) => format!("🔴 Needs a look, {cards}"),
+    };
+    let base = workspace.settings.loop_folder(BASE);
+    let all = (waiting.len() > 3 && workspace.vault.exists(&base))
+        .then(|| format!("\n{}\n", inert::link(&base, "All cards as a table")));
+    let waiting = list("Waiting for you", &waiting.iter().map(line).collect::<Vec<_>>());
+    format!("# {verdict}\n{waiting}{}{}", all.unwrap_or_default(), list("Needs a look", &wrong))
+}
+
+fn loops_and_spending(it: &Overview) -> String {
+    let mut text = String::new();
+    for loop_status in it.loops.iter().filter(|loop_status| loop_status.elsewhere.is_none()) {
+        let square = |entry: &overview::RunSummary| match entry.stage {
+            RunStage::Ended(Status::Ok) => "🟩",
+            RunStage::Ended(Status::Skipped) => "⬜",
+            RunStage::Ended(Status::Failed | Status::Blocked) => "🟥",
+            _ => "🟨",
+        };
+        let name = inert::link(&names::join(&loop_status.folder, Loop::FILE), &loop_status.name);
+        let strip: String = loop_status.runs.iter().rev().map(square).collect();
+        let facts = [Some(loop_status.outlook()), loop_status.approval(), spending(loop_status.spent)];
+        text += format!("\n**{name}** {strip}").trim_end();
+        text += &format!("\n{}\n", inert::line(&facts.into_iter().flatten().collect::<Vec<_>>().join(" · ")));
+        if let Some((entry, status)) = loop_status.last_trouble() {
+            let label = format!("{} {}", status.name(), clock::soon(entry.time, &loop_status.zone));
+            let receipt = entry
+                .run
+                .as_ref()
+                .map(|run| format!("{}/runs/{}/receipt.md", loop_status.folder, run.folder_name()));
+            let why =
+                inert::line(&text::clip(&entry.reason.as_deref().unwrap_or_default().replace('`', ""), 200));
+            text += &format!("{}: {why}\n", receipt.map_or(label.clone(), |path| inert::link(&path, &label)));
+        }
+    }
+    if !text.is_empty() {
+        text = format!("\n## Loops{text}\n🟩 ok · ⬜ skipped · 🟨 missed or stopped · 🟥 failed\n");
+    }
+    let away = it.loops.iter().filter_map(|loop_status| {
+        Some(inert::line(&format!("{} on {}", loop_status.name, loop_status.elsewhere.as_ref()?)))
+    });
+    text += &list("On other machines", &away.collect::<Vec<_>>());
+    let total = it.days.iter().fold(Spent::default(), |sum, (_, day)| Spent {
+        calls: 0,
+        tokens: sum.tokens.saturating_add(day.tokens),
+        cost: sum.cost + day.cost,
+    });
+    let Some(total) = spending(total) else { return text };
+    let row = |cell: &dyn Fn(&(jiff::civil::Date, Spent)) -> String| {
+        it.days.iter().map(cell).collect::<Vec<_>>().join(", ")
+    };
+    let days = row(&|(date, _)| format!("\"{}\"", date.day()));
+    let tokens = row(&|(_, day)| format!("{:.1}", day.tokens as f64 / 1000.0));
+    let most = it.days.iter().map(|(_, day)| day.tokens.div_ceil(1000)).max().unwrap_or(1);
+    text + &format!(
+        "\n## The last {SPAN} days\n{}\n\n```mermaid\nxychart-beta\n  x-axis [{days}]\n  y-axis \"Thousand tokens\" 0 --> {most}\n  bar [{tokens}]\n```\n",
+        inert::line(&total)
+    )
+}

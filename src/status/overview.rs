@@ -1,0 +1,285 @@
+//! How things stand, as data. The board and `status` show the same.
+
+use std::collections::HashSet;
+use std::time::Duration;
+
+use jiff::Timestamp;
+use jiff::civil::Date;
+use jiff::tz::TimeZone;
+
+use crate::approvals;
+use crate::contract::Loop;
+use crate::contract::keys::Key;
+use crate::inbox::{Kind, Reading};
+use crate::notify::delivery;
+use crate::records::{LedgerSummary, receipt};
+use crate::sys::id::{CardId, RunId};
+use crate::sys::journal::{RowCause, RunRow, RunStage, Spent};
+use crate::sys::status::{RunKind, Status};
+use crate::sys::{Error, Result, clock, text};
+use crate::vault::{Note, markdown};
+use crate::workspace::Workspace;
+use crate::workspace::notice::Notice;
+
+/// Days of spending that are shown.
+pub const SPAN: usize = 14;
+/// How many of a loop's latest runs are shown.
+const STRIP: usize = 10;
+
+pub struct Overview {
+    pub waiting: Vec<Waiting>,
+    /// What is wrong and is not on a card.
+    pub troubles: Vec<String>,
+    pub loops: Vec<LoopStatus>,
+    /// Oldest first.
+    pub days: Vec<(Date, Spent)>,
+}
+
+pub struct Waiting {
+    pub id: CardId,
+    pub kind: Kind,
+    pub loop_name: String,
+    pub title: String,
+    pub path: String,
+    /// Why what the owner did to it is no decision yet.
+    pub remark: Option<String>,
+}
+
+pub struct LoopStatus {
+    pub name: String,
+    pub folder: String,
+    /// The other machine that runs it.
+    pub elsewhere: Option<String>,
+    pub is_paused: bool,
+    pub is_blocked: bool,
+    pub next: Option<Timestamp>,
+    pub zone: TimeZone,
+    /// Newest first.
+    pub runs: Vec<RunSummary>,
+    pub approved: usize,
+    pub decided: usize,
+    pub spent: Spent,
+    /// Since when no run has come to an end, and why, once that is longer than `grace`.
+    pub overdue: Option<(Timestamp, String)>,
+}
+
+/// A run, a skip or a miss.
+pub struct RunSummary {
+    pub run: Option<RunId>,
+    pub kind: RunKind,
+    pub prompt: String,
+    pub slot: Option<Timestamp>,
+    pub time: Timestamp,
+    pub stage: RunStage,
+    pub reason: Option<String>,
+    cause: Option<RowCause>,
+}
+
+impl RunSummary {
+    fn from_row(row: RunRow) -> Self {
+        let RunRow { run, kind, prompt, slot, stage, reason, cause, .. } = row;
+        Self {
+            run,
+            kind,
+            prompt,
+            slot,
+            time: row.started.or(slot).unwrap_or(row.noticed),
+            stage,
+            reason,
+            cause,
+        }
+    }
+
+    fn from_receipt(note: &Note) -> Option<Self> {
+        let status = receipt::status(note)?;
+        let reason = note.body().lines().nth(1).filter(|_| status != Status::Ok);
+        Some(Self {
+            run: Some(RunId::parse(note.get_text("run")?)?),
+            kind: receipt::kind(note)?,
+            prompt: note.get_text("prompt").unwrap_or_default().to_string(),
+            slot: receipt::time(note, "slot"),
+            time: receipt::time(note, "started")?,
+            stage: RunStage::Ended(status),
+            reason: reason.map(|line| text::one_line(&markdown::reading(line))),
+            cause: None,
+        })
+    }
+}
+
+/// A loop's latest runs, newest first. Where the journal ends, as on another machine, the receipts go on.
+/// Those that cannot be read are added to `problems`.
+pub fn history(
+    workspace: &Workspace,
+    definition: &Loop,
+    most: usize,
+    problems: &mut Vec<Error>,
+) -> Result<Vec<RunSummary>> {
+    let rows = workspace.journal.history(&definition.name, most.try_into().unwrap_or(u32::MAX))?;
+    let mut entries: Vec<_> = rows.into_iter().map(RunSummary::from_row).collect();
+    if entries.len() < most {
+        let known: HashSet<_> = entries.iter().map(|entry| entry.run.clone()).collect();
+        let receipts =
+            receipt::all(&workspace.vault, definition, "").map_err(|problem| problems.push(problem));
+        let receipts = receipts
+            .into_iter()
+            .flatten()
+            .filter_map(|note| note.map_err(|problem| problems.push(problem)).ok());
+        let older = receipts
+            .filter_map(|note| RunSummary::from_receipt(&note))
+            .filter(|entry| !known.contains(&entry.run));
+        entries.extend(older.take(most - entries.len()));
+    }
+    entries.sort_by_key(|entry| std::cmp::Reverse(entry.slot.unwrap_or(entry.time)));
+    Ok(entries)
+}
+
+impl LoopStatus {
+    fn read(
+        workspace: &Workspace,
+        definition: &Loop,
+        spent: Spent,
+        problems: &mut Vec<Error>,
+    ) -> Result<Self> {
+        let now = clock::now();
+        let mut overdue = None;
+        let active = || definition.prompts().filter(|prompt| !prompt.values.is_on(Key::Paused));
+        for prompt in active()
+            .filter(|prompt| prompt.values.schedule().is_some() && definition.runs_elsewhere().is_none())
+        {
+            let Some((first, last)) = workspace.journal.uncompleted(&definition.name, &prompt.name)? else {
+                continue;
+            };
+            // While it is catching up, the time that the machine slept does not count.
+            let since = first.slot.filter(|_| !last.is_open()).unwrap_or(first.noticed);
+            let under_way = if last.stage == RunStage::Running {
+                prompt.values.duration(Key::Timeout)
+            } else {
+                Duration::ZERO
+            };
+            if clock::between(since, now) > prompt.values.duration(Key::Grace) + under_way {
+                let why =
+                    last.reason.map(|reason| format!(": {}", text::clip(&reason, 200))).unwrap_or_default();
+                overdue = Some((
+                    first.slot.unwrap_or(since),
+                    format!("its latest slot is {}{why}", last.stage.name()),
+                ));
+            }
+        }
+        let summary = LedgerSummary::load(workspace, definition).map_err(|problem| problems.push(problem));
+        let (approved, rejected) = summary.map_or((0, 0), |summary| (summary.approved, summary.rejected));
+        Ok(Self {
+            name: definition.name.clone(),
+            folder: definition.folder.clone(),
+            elsewhere: definition.runs_elsewhere().map(str::to_string),
+            is_paused: active().next().is_none(),
+            is_blocked: !definition.problems.is_empty(),
+            next: active()
+                .filter_map(|prompt| prompt.values.schedule()?.after(now, &prompt.values.zone()))
+                .min(),
+            zone: definition.values().zone(),
+            runs: history(workspace, definition, STRIP, problems)?,
+            approved,
+            decided: approved + rejected,
+            spent,
+            overdue,
+        })
+    }
+
+    /// The latest run, skip or miss, if it went wrong. A skip for back-off is passed over.
+    pub fn last_trouble(&self) -> Option<(&RunSummary, Status)> {
+        let ended = |entry| match entry {
+            &RunSummary { stage: RunStage::Ended(status), .. }
+                if status != Status::Skipped || entry.cause != Some(RowCause::Backoff) =>
+            {
+                Some((entry, status))
+            }
+            _ => None,
+        };
+        self.runs.iter().find_map(ended).filter(|(_, status)| !status.is_fine())
+    }
+
+    /// What is next for it, in a few words.
+    pub fn outlook(&self) -> String {
+        match (&self.elsewhere, self.next) {
+            _ if self.is_blocked => "blocked".into(),
+            _ if self.is_paused => "paused".into(),
+            (Some(machine), _) => format!("runs on {machine}"),
+            (_, Some(next)) => format!("next {}", clock::soon(next, &self.zone)),
+            _ => "no schedule".into(),
+        }
+    }
+
+    pub fn approval(&self) -> Option<String> {
+        let percent = (self.approved * 100 + self.decided / 2).checked_div(self.decided)?;
+        Some(format!("{percent}% approved ({} of {})", self.approved, self.decided))
+    }
+}
+
+/// `1.2M tokens, $3.40`, or `None` for nothing.
+pub fn spending(spent: Spent) -> Option<String> {
+    let tokens = match spent.tokens {
+        0 => return None,
+        n @ ..10_000 => n.to_string(),
+        n @ ..1_000_000 => format!("{}k", n / 1000),
+        n => format!("{:.1}M", n as f64 / 1e6),
+    };
+    Some(format!(
+        "{tokens} tokens{}",
+        if spent.cost > 0.0 { format!(", ${:.2}", spent.cost) } else { String::new() }
+    ))
+}
+
+/// `notices` are those of the latest look.
+pub fn read(workspace: &Workspace, loops: &[Loop], notices: &[Notice]) -> Result<Overview> {
+    let (cards, unreadable) = approvals::pending(workspace, loops)?;
+    let lasting = || notices.iter().filter(|notice| notice.kind.lasts());
+    let waiting = cards.iter().map(|copies| {
+        let card = copies.card();
+        let said = lasting()
+            .find(|notice| notice.card.as_ref() == Some(&card.id))
+            .filter(|_| copies.reading() != Reading::Blank || card.has_reply());
+        let remark = match copies.reading() {
+            Reading::Unclear(why) => Some(why),
+            _ => said.map(|notice| notice.detail.as_ref().unwrap_or(&notice.message).clone()),
+        };
+        Waiting {
+            id: card.id.clone(),
+            kind: card.kind,
+            loop_name: card.loop_name.clone(),
+            title: card.title(),
+            path: card.note.path.clone(),
+            remark,
+        }
+    });
+    let blocks = loops.iter().filter_map(|definition| {
+        Some(format!("{}: blocked: {}", definition.name, definition.problems.first()?))
+    });
+    let others = lasting().filter(|notice| notice.card.is_none()).map(Notice::line);
+    let (mut troubles, mut seen): (Vec<_>, _) = (blocks.chain(others).collect(), HashSet::new());
+    troubles.extend(unreadable.iter().map(ToString::to_string));
+    troubles.extend(delivery::troubles(&workspace.journal.recent_deliveries()?));
+
+    let zone = workspace.settings.values.zone();
+    let today = clock::now().to_zoned_datetime(zone.clone()).date();
+    let dates = std::iter::successors(today.tomorrow().ok(), |date| date.yesterday().ok()).take(SPAN + 1);
+    let mut starts: Vec<_> =
+        dates.filter_map(|date| Some((date, zone.to_timestamp(date.into()).ok()?))).collect();
+    starts.reverse();
+    let days =
+        starts.windows(2).map(|pair| Ok((pair[0].0, workspace.journal.spent_between(pair[0].1, pair[1].1)?)));
+    let start = starts.first().map_or_else(clock::now, |(_, start)| *start);
+    let spent = workspace.journal.spent_by_loop(start)?;
+    let mut statuses = vec![];
+    for definition in loops {
+        let mut problems = vec![];
+        statuses.push(LoopStatus::read(
+            workspace,
+            definition,
+            spent.get(&definition.name).copied().unwrap_or_default(),
+            &mut problems,
+        )?);
+        troubles.extend(problems.iter().map(|problem| format!("{}: {problem}", definition.name)));
+    }
+    troubles.retain(|trouble| seen.insert(trouble.clone()));
+    Ok(Overview { waiting: waiting.collect(), troubles, loops: statuses, days: days.collect::<Result<_>>()? })
+}

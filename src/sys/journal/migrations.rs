@@ -1,0 +1,88 @@
+//! The journal's schema, as steps from an empty file. SQLite's `user_version` counts the steps applied.
+
+use rusqlite::{Connection, TransactionBehavior};
+use tracing::debug;
+
+use crate::sys::clock;
+
+/// To change the schema, add a step at the end. Never edit one that has been released.
+const STEPS: [&str; 2] = [
+    "CREATE TABLE runs (
+        id INTEGER PRIMARY KEY, loop TEXT NOT NULL, prompt TEXT NOT NULL, kind TEXT NOT NULL, slot INTEGER,
+        run TEXT, status TEXT NOT NULL, reason TEXT, noticed INTEGER NOT NULL, started INTEGER, ended INTEGER,
+        again INTEGER, resumed INTEGER NOT NULL DEFAULT 0, saved TEXT,
+        UNIQUE (loop, prompt, slot));
+    CREATE INDEX runs_by_loop ON runs (loop, id);
+    CREATE INDEX open_runs ON runs (id) WHERE status IN ('due', 'running') OR again IS NOT NULL;
+    CREATE TABLE commits (
+        id INTEGER PRIMARY KEY, at INTEGER NOT NULL, label TEXT NOT NULL,
+        done INTEGER NOT NULL DEFAULT 0, in_git INTEGER NOT NULL DEFAULT 0, changes TEXT NOT NULL);
+    CREATE INDEX open_commits ON commits (id) WHERE done = 0;
+    CREATE INDEX commits_for_git ON commits (id) WHERE in_git = 0;
+    CREATE TABLE usage (
+        at INTEGER NOT NULL, loop TEXT NOT NULL, run INTEGER, tokens INTEGER NOT NULL, cost REAL NOT NULL);
+    CREATE INDEX usage_by_time ON usage (at);
+    CREATE TABLE deliveries (
+        id INTEGER PRIMARY KEY, at INTEGER NOT NULL, target TEXT NOT NULL, message TEXT NOT NULL,
+        attempts INTEGER NOT NULL DEFAULT 0, again INTEGER, error TEXT);
+    CREATE INDEX open_deliveries ON deliveries (again) WHERE again IS NOT NULL;
+    CREATE TABLE marks (
+        scope TEXT, key TEXT, value TEXT NOT NULL, at INTEGER NOT NULL, PRIMARY KEY (scope, key)) WITHOUT ROWID;",
+    // Rows from 0.1.0 have their cause only in the words of `reason`.
+    "ALTER TABLE runs ADD COLUMN cause TEXT;
+    UPDATE runs SET cause = 'backoff' WHERE status = 'skipped' AND reason LIKE 'backing off%';
+    UPDATE runs SET cause = 'gate' WHERE status = 'failed' AND reason LIKE '%`gate`%';",
+];
+
+pub(super) const LATEST: u32 = STEPS.len() as u32;
+
+/// Applies the missing steps, all or none. Returns the version that it found.
+pub(super) fn apply(db: &mut Connection) -> rusqlite::Result<u32> {
+    let version: u32 = db.query_row("PRAGMA user_version", [], |row| row.get(0))?;
+    if version >= LATEST {
+        return Ok(version);
+    }
+    if version == 0 {
+        db.execute_batch("PRAGMA auto_vacuum = FULL; PRAGMA journal_mode = WAL;")?;
+    }
+
+    let transaction = db.transaction_with_behavior(TransactionBehavior::Immediate)?;
+    for step in &STEPS[version as usize..] {
+        transaction.execute_batch(step)?;
+    }
+    if version == 0 {
+        transaction
+            .execute("INSERT INTO marks VALUES ('journal', 'born', ?, 0)", [clock::utc(clock::now())])?;
+    }
+    transaction.pragma_update(None, "user_version", LATEST)?;
+    transaction.commit()?;
+
+    debug!(from = version, to = LATEST, "migrated the journal");
+    Ok(version)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_released_journal_keeps_its_rows_and_gains_their_causes() {
+        let mut db = Connection::open_in_memory().unwrap();
+        db.execute_batch(&format!("{} PRAGMA user_version = 1;", STEPS[0])).unwrap();
+        for row in [
+            ["skipped", "backing off until Mon 2027-03-01 09:00, after 3 failures"],
+            ["skipped", "the gate found nothing to do"],
+            ["failed", "Loops/l/LOOP.md:3: `gate` exited with 2"],
+            ["failed", "the model gave up: backing off"],
+        ] {
+            let sql = "INSERT INTO runs (loop, prompt, kind, status, reason, noticed) VALUES ('l', '', 'run', ?, ?, 0)";
+            db.execute(sql, row).unwrap();
+        }
+
+        assert_eq!([apply(&mut db).unwrap(), apply(&mut db).unwrap()], [1, LATEST]);
+        let mut query = db.prepare("SELECT coalesce(cause, '') FROM runs ORDER BY id").unwrap();
+        let causes: Vec<String> =
+            query.query_map([], |row| row.get(0)).unwrap().map(Result::unwrap).collect();
+        assert_eq!(causes, ["backoff", "", "gate", ""]);
+    }
+}

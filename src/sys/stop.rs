@@ -1,0 +1,223 @@
+//! How work ended. Code decides from these types. Words for people are made from them, and never read back.
+
+use std::fmt;
+
+use super::error::{Error, Result};
+use super::id::RecordId;
+use super::secret::Redactor;
+use super::status::Status;
+use super::text;
+
+#[derive(Debug, Clone)]
+pub enum Outcome {
+    Done,
+    Skipped(Skip),
+    Stopped(Stop),
+}
+
+/// Why a run or a slot had no need to work.
+#[derive(Debug, Clone, PartialEq)]
+pub enum Skip {
+    Paused,
+    /// The gate printed nothing.
+    GateSilent,
+    /// A builtin job looked and found no work. It says so in its own words.
+    NoWork(&'static str),
+    /// This many of the loop's cards are waiting, which reaches `max_pending`.
+    InboxFull(usize),
+    /// `until` is a local time, for display.
+    BackingOff {
+        until: String,
+        failures: u32,
+    },
+    AlreadyRun,
+    AlreadyRunning,
+    LoopGone,
+}
+
+/// Work ended before it was finished.
+#[derive(Debug, Clone)]
+pub struct Stop {
+    pub cause: Cause,
+    pub error: Box<Error>,
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub enum Cause {
+    /// The owner must fix something before the loop can run.
+    Blocked,
+    /// The daily limit with this key was reached before the work began.
+    BudgetUsedUp(&'static str),
+    /// The limit with this key was reached during the work.
+    Limit(&'static str),
+    Provider {
+        fault: ProviderFault,
+        status: Option<u16>,
+        provider: String,
+    },
+    /// The final reply was not whole, for this reason.
+    CutOff(&'static str),
+    Compaction,
+    /// The script with this key failed.
+    Script {
+        key: &'static str,
+        code: Option<i32>,
+    },
+    /// The model called `fail`.
+    GaveUp,
+    RepeatedCall,
+    OnlyErrors,
+    /// The model's structured output was refused too often.
+    AnswerRefused,
+    /// The action of this record failed, or may have.
+    Action(RecordId),
+    /// The owner pressed Ctrl-C.
+    Cancelled,
+    /// The owner paused the loop during the run.
+    Paused,
+    /// The network went down during the run.
+    Offline,
+    /// Any other error.
+    Other,
+}
+
+/// What went wrong with a request to a model.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum ProviderFault {
+    /// The request does not fit the context window.
+    Overflow,
+    /// Rate limited, overloaded or loading: worth waiting for.
+    Busy,
+    /// A server error, or a stream that ended early.
+    Broken,
+    Unreachable,
+    Silent,
+    /// Asking again would get the same answer.
+    Refused,
+}
+
+impl Outcome {
+    pub fn status(&self) -> Status {
+        match self {
+            Self::Done => Status::Ok,
+            Self::Skipped(_) => Status::Skipped,
+            Self::Stopped(stop) => stop.status(),
+        }
+    }
+
+    pub fn stop(&self) -> Option<&Stop> {
+        if let Self::Stopped(stop) = self { Some(stop) } else { None }
+    }
+
+    pub fn is_done(&self) -> bool {
+        matches!(self, Self::Done)
+    }
+
+    /// Why the work was not done, for people.
+    pub fn reason(&self) -> Option<Error> {
+        match self {
+            Self::Done => None,
+            Self::Skipped(skip) => Some(Error::new(skip.to_string())),
+            Self::Stopped(stop) => Some((*stop.error).clone()),
+        }
+    }
+}
+
+impl From<Result<(), Stop>> for Outcome {
+    fn from(result: Result<(), Stop>) -> Self {
+        result.map_or_else(Self::Stopped, |()| Self::Done)
+    }
+}
+
+impl Skip {
+    /// Whether the loop got as far as looking for work, which shows that it is well.
+    pub fn found_no_work(&self) -> bool {
+        matches!(self, Self::GateSilent | Self::NoWork(_))
+    }
+}
+
+impl fmt::Display for Skip {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Paused => f.write_str("the loop is paused"),
+            Self::GateSilent => f.write_str("the gate found nothing to do"),
+            Self::NoWork(why) => f.write_str(why),
+            Self::InboxFull(cards) => {
+                write!(f, "the inbox has {} from it already (max_pending)", text::count(*cards, "card"))
+            }
+            Self::BackingOff { until, failures } => {
+                write!(f, "backing off until {until}, after {failures} failures")
+            }
+            Self::AlreadyRun => f.write_str("the vault shows that it has run"),
+            Self::AlreadyRunning => f.write_str("it is running already"),
+            Self::LoopGone => f.write_str("the loop or its prompt note is gone"),
+        }
+    }
+}
+
+impl Stop {
+    pub fn new(cause: Cause, error: Error) -> Self {
+        Self { cause, error: Box::new(error) }
+    }
+
+    pub fn blocked(error: Error) -> Self {
+        Self::new(Cause::Blocked, error)
+    }
+
+    pub fn status(&self) -> Status {
+        match self.cause {
+            Cause::Blocked | Cause::BudgetUsedUp(_) => Status::Blocked,
+            Cause::Cancelled | Cause::Paused | Cause::Offline => Status::Interrupted,
+            _ => Status::Failed,
+        }
+    }
+
+    /// No connection could be made, as when the network is down.
+    pub fn is_unreachable(&self) -> bool {
+        matches!(self.cause, Cause::Provider { fault: ProviderFault::Unreachable, .. })
+    }
+
+    pub fn redacted(mut self, redactor: &Redactor) -> Self {
+        self.error.message = redactor.clean(&self.error.message);
+        self
+    }
+
+    /// Text that is equal for each occurrence of one fault, so that the fault raises one alert.
+    /// Waiting alerts hold its digest, so it must not change from release to release.
+    pub fn identity(&self) -> String {
+        match &self.cause {
+            Cause::Blocked => format!("blocked {:?} {}", self.error.file, self.error.message),
+            Cause::BudgetUsedUp(words) | Cause::Limit(words) | Cause::CutOff(words) => words.to_string(),
+            Cause::Provider { fault, status, provider } => format!("{fault:?} {status:?} from {provider}"),
+            Cause::Compaction => "compaction".into(),
+            Cause::Script { key, code } => format!("{key} {code:?}"),
+            Cause::GaveUp => "fail".into(),
+            Cause::RepeatedCall => "repeat".into(),
+            Cause::OnlyErrors => "only errors".into(),
+            Cause::AnswerRefused => "refused".into(),
+            Cause::Action(record) => format!("action {record}"),
+            Cause::Cancelled | Cause::Paused | Cause::Offline | Cause::Other => self.error.message.clone(),
+        }
+    }
+}
+
+impl From<Error> for Stop {
+    fn from(error: Error) -> Self {
+        Self::new(Cause::Other, error)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_identity_of_a_fault_is_what_released_alerts_hold() {
+        let identity = |cause| Stop::new(cause, Error::new("no model").file("LOOP.md")).identity();
+        let offline =
+            Cause::Provider { fault: ProviderFault::Unreachable, status: None, provider: "lab".into() };
+        assert_eq!(identity(offline), "Unreachable None from lab");
+        assert_eq!(identity(Cause::Blocked), "blocked Some(\"LOOP.md\") no model");
+        assert_eq!(identity(Cause::Script { key: "gate", code: Some(2) }), "gate Some(2)");
+    }
+}

@@ -1,0 +1,262 @@
+//! Which files a run may touch. Every path from a model goes through here, and the shell's policy
+//! comes from here.
+
+use std::path::{Component, Path, PathBuf};
+
+use super::grants::Grants;
+use crate::sys::config::Config;
+use crate::sys::sandbox::Policy;
+use crate::sys::{Error, Result, env};
+use crate::vault::{NoteRef, Vault, names};
+
+#[derive(Clone)]
+pub struct PathPolicy {
+    pub(super) vault: Vault,
+    readable: Vec<PathBuf>,
+    writable: Vec<PathBuf>,
+    /// The config, the state folder and the files of secrets, which no grant opens.
+    private: Vec<PathBuf>,
+    /// What steers loops, and so is never written, whatever is granted.
+    protected: Vec<PathBuf>,
+    /// The run's own, to read and write. Empty until there is one.
+    pub scratch: PathBuf,
+    /// For telling the model where it may go: to read, and to write.
+    described: [String; 2],
+}
+
+/// A path that has been checked, with its links resolved.
+pub struct CheckedPath {
+    pub real: PathBuf,
+    /// From the vault's root, if it is in the vault.
+    pub inside: Option<String>,
+}
+
+impl CheckedPath {
+    /// As a [`Change`](crate::vault::Change) names it.
+    pub fn path(&self) -> String {
+        self.inside.clone().unwrap_or_else(|| self.real.display().to_string())
+    }
+}
+
+impl PathPolicy {
+    /// `own` is the loop's folder, which is always readable.
+    pub fn new(vault: &Vault, config: &Config, own: &str, grants: &Grants) -> Result<Self> {
+        let mut policy = Self::bare(vault, config);
+        let write = Self::follow_links(vault, &grants.write)?;
+        let mut read = Self::follow_links(vault, &grants.read)?;
+        for grant in write.iter().map(String::as_str).chain([own]) {
+            if !read.iter().any(|known| known == grant) {
+                read.push(grant.to_string());
+            }
+        }
+
+        let resolve = |grants: &[String]| {
+            grants.iter().map(|grant| Ok(policy.granted(grant)?.real)).collect::<Result<_>>()
+        };
+        (policy.readable, policy.writable) = (resolve(&read)?, resolve(&write)?);
+        policy.described = [read, write].map(|grants| {
+            let words = grants.iter().map(|grant| if grant == "." { "the whole vault" } else { grant });
+            words.collect::<Vec<_>>().join(", ")
+        });
+        Ok(policy)
+    }
+
+    /// Grants as paths: each `[[link]]` becomes the path of its note.
+    pub fn follow_links(vault: &Vault, grants: &[String]) -> Result<Vec<String>> {
+        let follow = |grant: &String| {
+            let note = NoteRef::parse(grant);
+            if !note.is_link {
+                return Ok(grant.clone());
+            }
+            let outside =
+                || Error::new(format!("{grant} is not a note in the vault")).fix("Write it as a path.");
+            note.resolve(vault, |_| true)?.ok_or_else(outside)
+        };
+        grants.iter().map(follow).collect()
+    }
+
+    /// Allows no path, but can check a grant.
+    pub fn bare(vault: &Vault, config: &Config) -> Self {
+        let own = [config.path.parent().unwrap_or(&config.path), &config.path, &config.state]
+            .map(Path::to_path_buf);
+        // `LOOPVAULT_HOME` may be a folder that also holds the vault.
+        let private = own
+            .into_iter()
+            .chain(config.secret_files())
+            .map(|path| real(&path))
+            .filter(|path| !vault.root().starts_with(path));
+
+        Self {
+            vault: vault.clone(),
+            private: private.collect(),
+            readable: vec![],
+            writable: vec![],
+            protected: vec![],
+            scratch: PathBuf::new(),
+            described: Default::default(),
+        }
+    }
+
+    /// Where a grant leads, or why it cannot be given.
+    pub fn granted(&self, grant: &str) -> Result<CheckedPath> {
+        let place = self.place(grant);
+        let mut guarded = self
+            .private
+            .iter()
+            .filter(|path| !path.is_file())
+            .map(PathBuf::as_path)
+            .chain([self.vault.root()]);
+        if place.inside.is_none() && guarded.any(|path| path.starts_with(&place.real)) {
+            let error = Error::new(format!("`{grant}` encloses the vault, the config or the state folder"));
+            return Err(error.fix(
+                "Grant a narrower folder. Vault folders have no leading slash, and `.` is the whole vault.",
+            ));
+        }
+        if self.is_off_limits(&place) {
+            return Err(Error::new(format!("`{grant}` can never be granted"))
+                .fix("Dot folders of the vault, the config and the state folder are closed to every tool."));
+        }
+        Ok(place)
+    }
+
+    pub fn protect(&mut self, path: &Path) {
+        self.protected.push(real(&self.vault.locate(path)));
+    }
+
+    /// Makes a skill's folder readable, unless it is where no grant could reach.
+    pub fn lend(&mut self, folder: &Path) {
+        self.readable.extend(self.granted(&folder.to_string_lossy()).ok().map(|place| place.real));
+    }
+
+    pub fn widen(&mut self, path: &str, to_write: bool) {
+        let real = self.place(path).real;
+        self.writable.extend(to_write.then(|| real.clone()));
+        self.readable.push(real);
+    }
+
+    /// The shell writes only outside the vault, and with no `may_write` only in its scratch folder.
+    pub(super) fn policy(&self, network: bool, may_write: bool) -> Policy {
+        let steers = |path: &PathBuf| {
+            self.protected.iter().any(|protected| protected.starts_with(path) || path.starts_with(protected))
+        };
+        let outside = self.writable.iter().filter(|path| {
+            may_write
+                && !path.starts_with(self.vault.root())
+                && !self.vault.root().starts_with(path)
+                && !steers(path)
+        });
+        let write = outside.cloned().chain([self.scratch.clone()]).collect();
+        Policy {
+            read: self.readable.clone(),
+            write,
+            closed: self.private.clone(),
+            vault: self.vault.root().to_path_buf(),
+            network,
+        }
+    }
+
+    pub fn described(&self, to_write: bool) -> &str {
+        &self.described[usize::from(to_write)]
+    }
+
+    pub fn for_reading(&self, path: &str) -> Result<CheckedPath, String> {
+        let place = self.place(path);
+        if self.is_scratch(&place)
+            || (!self.is_off_limits(&place) && self.readable.iter().any(|root| place.real.starts_with(root)))
+        {
+            return Ok(place);
+        }
+        Err(format!("`{path}` is not granted. You may read: {}", self.described(false)))
+    }
+
+    pub fn for_writing(&self, path: &str) -> Result<CheckedPath, String> {
+        let place = self.place(path);
+        // A link that leads nowhere yet could be made to lead anywhere.
+        if place.real.ancestors().any(Path::is_symlink) {
+            return Err(format!("`{path}` is a broken link"));
+        }
+        if self.is_scratch(&place) {
+            return Ok(place);
+        }
+        if self.is_protected(&place) {
+            return Err(format!("`{path}` steers loops, and no tool may write it"));
+        }
+        if self.is_off_limits(&place) || !self.writable.iter().any(|root| place.real.starts_with(root)) {
+            let granted = [self.described(true), &self.scratch.to_string_lossy()].join(", ");
+            return Err(format!(
+                "`{path}` is not granted. You may write: {}",
+                granted.trim_start_matches(", ")
+            ));
+        }
+        Ok(place)
+    }
+
+    /// Whether the path's own last part is a link, and not only a folder on the way.
+    pub(super) fn is_link(&self, path: &str) -> bool {
+        let given = self.vault.locate(env::expand(path.trim()));
+        // A path that ends in `..` can name a file only by way of something else.
+        given
+            .parent()
+            .zip(given.file_name())
+            .is_none_or(|(folder, name)| real(folder).join(name).is_symlink())
+    }
+
+    /// Links name notes without their ending, and models follow suit.
+    pub(super) fn with_ending(&self, path: &str) -> String {
+        let place = self.place(path);
+        let note = format!("{}.md", path.trim());
+        let exists = |path: &str| self.for_reading(path).is_ok_and(|place| place.real.exists());
+        let is_name = place.inside.is_some() && !names::file_name(path.trim()).is_empty() && !exists(path);
+        if is_name && (place.real.extension().is_none() || exists(&note)) { note } else { path.to_string() }
+    }
+
+    /// Whether anything in this vault folder, however deep, is readable.
+    pub fn enters(&self, folder: &str) -> bool {
+        let folder = self.vault.root().join(folder);
+        self.readable.iter().any(|root| root.starts_with(&folder) || folder.starts_with(root))
+    }
+
+    pub fn is_scratch(&self, place: &CheckedPath) -> bool {
+        self.scratch.is_absolute() && place.real.starts_with(&self.scratch)
+    }
+
+    /// Whatever the case, since the disk may ignore it. A name that sync would give a copy counts too.
+    fn is_protected(&self, place: &CheckedPath) -> bool {
+        let path = place.real.to_string_lossy();
+        self.protected.iter().map(|protected| protected.to_string_lossy()).any(|protected| {
+            let is_beside = names::parent(&path) == names::parent(&protected);
+            names::is_within(&path, &protected)
+                || (is_beside
+                    && protected.ends_with(".md")
+                    && names::is_conflict_copy(names::file_name(&path), names::stem(&protected)))
+        })
+    }
+
+    fn place(&self, path: &str) -> CheckedPath {
+        let real = real(&self.vault.locate(env::expand(path.trim())));
+        let inside =
+            real.strip_prefix(self.vault.root()).ok().map(|inside| inside.to_string_lossy().into_owned());
+        CheckedPath { real, inside }
+    }
+
+    fn is_off_limits(&self, place: &CheckedPath) -> bool {
+        let hidden =
+            place.inside.as_ref().is_some_and(|inside| inside.split('/').any(|part| part.starts_with('.')));
+        hidden
+            || self.private.iter().any(|private| place.real.starts_with(private))
+            || place.real.starts_with("/proc")
+    }
+}
+
+/// The path with links and `..` resolved, as far as it exists.
+fn real(path: &Path) -> PathBuf {
+    path.canonicalize().unwrap_or_else(|_| {
+        path.components().take(256).fold(PathBuf::new(), |mut resolved, part| {
+            match part {
+                Component::ParentDir => drop(resolved.pop()),
+                part => resolved.push(part),
+            }
+            resolved.canonicalize().unwrap_or(resolved)
+        })
+    })
+}
