@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 
 use super::refusal::{Fault, Refusal, unusable, within};
 use crate::sys::{Error, Result, clock, text};
-use crate::vault::{Change, Untrusted, Vault, inert, names, properties};
+use crate::vault::{Change, Untrusted, Vault, VaultPath, inert, names, properties};
 use crate::workspace::{HANDOFFS_FOLDER, Workspace};
 
 pub const USUAL_TOPIC: &str = "general";
@@ -32,8 +32,8 @@ pub fn check(text: &str, most: usize) -> Result<(), Refusal> {
 }
 
 /// The text of a folder's handoff, and when it was written.
-pub fn read(vault: &Vault, folder: &str) -> Result<Option<(String, Option<String>)>> {
-    let note = vault.note(&names::join(folder, FILE))?;
+pub fn read(vault: &Vault, folder: &VaultPath) -> Result<Option<(String, Option<String>)>> {
+    let note = vault.note(&folder.join(FILE))?;
     Ok(note.map(|note| (read_body(note.body()), note.get_text("updated").map(str::to_string))))
 }
 
@@ -54,8 +54,8 @@ fn body(text: &str) -> String {
     if read_body(&document) == trimmed(&text) { document } else { inert::exact(trimmed(&text)) }
 }
 
-pub fn write(vault: &Vault, folder: &str, text: &str) -> Result<Vec<Change>> {
-    let path = names::join(folder, FILE);
+pub fn write(vault: &Vault, folder: &VaultPath, text: &str) -> Result<Vec<Change>> {
+    let path = folder.join(FILE);
     let body = body(text);
     let old = vault.note(&path)?;
     // Sent again, as after a timeout, it must not push the previous one out.
@@ -64,7 +64,7 @@ pub fn write(vault: &Vault, folder: &str, text: &str) -> Result<Vec<Change>> {
     }
     let kept = old
         .filter(|old| !old.text.trim().is_empty())
-        .map(|old| Change::put(vault, &names::join(folder, PREVIOUS), old.text));
+        .map(|old| Change::put(vault, &folder.join(PREVIOUS), old.text));
     kept.into_iter()
         .chain([Change::put(
             vault,
@@ -75,11 +75,11 @@ pub fn write(vault: &Vault, folder: &str, text: &str) -> Result<Vec<Change>> {
 }
 
 /// Topics that differ in more than case and spacing get different folders.
-fn folder(workspace: &Workspace, topic: &str) -> String {
+fn folder(workspace: &Workspace, topic: &str) -> VaultPath {
     let topic = text::nfc(&text::one_line(topic)).to_lowercase();
     let name = names::legal(&topic);
     let name = if name == topic { name } else { format!("{name} {}", &text::digest([&topic])[..8]) };
-    names::join(&workspace.settings.loop_folder(HANDOFFS_FOLDER), &name)
+    workspace.settings.loop_folder(HANDOFFS_FOLDER).join(&name)
 }
 
 pub fn exchange(workspace: &Workspace, Handoff { topic, text }: &Handoff) -> Result<Value, Refusal> {
@@ -94,5 +94,5 @@ pub fn exchange(workspace: &Workspace, Handoff { topic, text }: &Handoff) -> Res
     }
     let missing = || Refusal(Fault::Missing, Error::new("nothing has been handed off under this topic"));
     let (text, updated) = read(vault, &folder)?.ok_or_else(missing)?;
-    Ok(json!({"topic": topic, "path": names::join(&folder, FILE), "text": text, "updated": updated}))
+    Ok(json!({"topic": topic, "path": folder.join(FILE), "text": text, "updated": updated}))
 }

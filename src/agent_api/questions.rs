@@ -197,11 +197,9 @@ impl Question {
         let mut changes =
             self.waiting.iter().flat_map(|copies| workspace.inbox().file_away(copies)).collect::<Vec<_>>();
         let Some((card, choice)) = self.card().zip(self.standing.choice.as_ref()) else { return Ok(vec![]) };
-        let path = changes
-            .first()
-            .filter(|_| self.filed.is_none())
-            .map_or(card.note.path.as_str(), Change::path)
-            .to_string();
+        let moved_to =
+            changes.first().filter(|_| self.filed.is_none()).and_then(|change| change.path().inside());
+        let path = moved_to.unwrap_or(&card.note.path).clone();
         let status = if status == QuestionStatus::Archived || self.standing.status == QuestionStatus::Archived
         {
             "archived"
@@ -217,7 +215,7 @@ impl Question {
             note = Note::parse(&path, note.with_property(key, value)?);
         }
         changes.extend((note.text != card.note.text).then(|| Change::Replace {
-            path,
+            path: path.into(),
             before: card.note.text.clone(),
             text: note.text,
         }));

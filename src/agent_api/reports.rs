@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 use super::refusal::{Refusal, malformed, unusable, within};
 use crate::contract::keys::Key;
 use crate::sys::{Result, clock, text};
-use crate::vault::{Change, Entry, Untrusted, inert, names, properties};
+use crate::vault::{Change, Entry, Untrusted, VaultPath, inert, names, properties};
 use crate::workspace::Workspace;
 
 const MAX_COMMANDS: usize = 50;
@@ -45,21 +45,21 @@ impl Report {
         Ok(())
     }
 
-    /// `owner` is the loop's name, if a loop wrote it.
+    /// The new note's path, and the change that makes it. `loop_name` is empty unless a loop wrote it.
     pub fn note(
         &self,
         workspace: &Workspace,
         loop_name: &str,
-        taken: impl Fn(&str) -> bool,
-    ) -> Result<Change> {
+        taken: impl Fn(&VaultPath) -> bool,
+    ) -> Result<(VaultPath, Change)> {
         let settings = &workspace.settings;
         let is_report = self.commands.is_empty();
         let shelf = self.under.as_ref().map(|name| shelf(workspace, name)).transpose()?.flatten();
         let folder = match (&shelf, &self.under) {
-            _ if !is_report => settings.folder(Key::CommandsFolder).to_string(),
+            _ if !is_report => settings.folder(Key::CommandsFolder).clone(),
             (Some(entry), _) if entry.is_folder => entry.path.clone(),
-            (_, Some(name)) => names::join(settings.folder(Key::ReportsFolder), &names::legal(name)),
-            (_, None) => settings.folder(Key::ReportsFolder).to_string(),
+            (_, Some(name)) => settings.folder(Key::ReportsFolder).join(&names::legal(name)),
+            (_, None) => settings.folder(Key::ReportsFolder).clone(),
         };
         let facts = [
             ("kind", if is_report { "report" } else { "commands" }.to_string()),
@@ -80,12 +80,11 @@ impl Report {
             self.commands.iter().map(|command| format!("\n{}", inert::fence(command))).collect();
         let block = properties::block(facts.into_iter().filter(|(_, value)| !value.is_empty()));
         let day = clock::now().to_zoned_datetime(settings.values.zone()).date();
-        let path =
-            workspace.vault.free_place(&format!("{folder}/{day} {}.md", names::legal(&self.title)), taken);
-        Ok(Change::Create {
-            path,
-            text: format!("{block}# {}\n{body}{commands}", inert::phrase(&self.title)),
-        })
+        let wanted = folder.join(&format!("{day} {}.md", names::legal(&self.title)));
+        let path = workspace.vault.free_place(&wanted, taken);
+
+        let text = format!("{block}# {}\n{body}{commands}", inert::phrase(&self.title));
+        Ok((path.clone(), Change::Create { path: path.into(), text }))
     }
 }
 
@@ -106,14 +105,14 @@ fn shelf(workspace: &Workspace, name: &str) -> Result<Option<Entry>> {
     };
     let is_shelf =
         |top: &str| ["projects", "areas"].contains(&loose(top).trim_matches(|c: char| !c.is_alphabetic()));
-    let first = inside(&workspace.vault.list_named("", is_shelf)?)?;
+    let first = inside(&workspace.vault.list_named(&VaultPath::root(), is_shelf)?)?;
     let mut all = [first.clone(), inside(&first)?].concat();
     // A folder note stands for its folder.
-    let is_folder_note = |path: &str| loose(names::stem(path)) == bare(names::file_name(names::parent(path)));
+    let is_folder_note = |path: &VaultPath| loose(path.stem()) == bare(path.parent().file_name());
     all.retain(|entry| entry.is_folder || (entry.is_note() && !is_folder_note(&entry.path)));
     all.sort_by_key(|entry| !entry.is_folder);
     let named = |fold: &dyn Fn(&str) -> String, wanted: String| -> Vec<&Entry> {
-        all.iter().filter(|entry| !wanted.is_empty() && fold(names::stem(&entry.path)) == wanted).collect()
+        all.iter().filter(|entry| !wanted.is_empty() && fold(entry.path.stem()) == wanted).collect()
     };
     let closest_first = [named(&exact, exact(name)), named(&loose, loose(name)), named(&bare, loose(name))];
     Ok(match closest_first.into_iter().find(|fitting| !fitting.is_empty()).as_deref() {
@@ -124,10 +123,10 @@ fn shelf(workspace: &Workspace, name: &str) -> Result<Option<Entry>> {
 }
 
 /// Gives the new note's path.
-pub fn file(workspace: &Workspace, report: &Report) -> Result<String, Refusal> {
+pub fn file(workspace: &Workspace, report: &Report) -> Result<VaultPath, Refusal> {
     report.check()?;
     let writer = workspace.writer()?;
-    let note = report.note(workspace, "", |_| false)?;
-    writer.commit("report", std::slice::from_ref(&note))?;
-    Ok(note.path().to_string())
+    let (path, change) = report.note(workspace, "", |_| false)?;
+    writer.commit("report", &[change])?;
+    Ok(path)
 }

@@ -11,7 +11,7 @@ use crate::status::board;
 use crate::sys::config::Config;
 use crate::sys::journal::Journal;
 use crate::sys::{Context, Error, Result};
-use crate::vault::{Change, Note, Vault, Writer, names, properties};
+use crate::vault::{Change, Note, Vault, VaultPath, Writer, names, properties};
 
 const INTRODUCTION: &str = "# loopvault\n\nThe properties above are loopvault's settings for this vault. A knob that you add, \
     such as `model` or `timeout`, is the default for every loop.\n\nRun `loopvault check` after a change.\n";
@@ -20,9 +20,9 @@ pub struct Setup {
     pub vault: Vault,
     pub settings: Settings,
     pub config: Config,
-    pub created: Vec<String>,
+    pub created: Vec<VaultPath>,
     /// Folders that were there already.
-    pub adopted: Vec<String>,
+    pub adopted: Vec<VaultPath>,
     /// How the model was found, if it was found just now.
     pub because: Option<String>,
     /// The vault that the config named before, if that was another.
@@ -44,8 +44,8 @@ pub fn init(path: &Path, model: Option<&str>) -> Result<Setup> {
         let error = Error::new(format!("the state folder would be inside the vault, at {}", inner.display()));
         return Err(error.fix("Set LOOPVAULT_HOME to a folder outside it."));
     }
-    let existing = if vault.exists(settings::FILE) {
-        Settings::load(&vault).and_then(|_| vault.note(settings::FILE))?
+    let existing = if vault.exists(&settings::path()) {
+        Settings::load(&vault).and_then(|_| vault.note(&settings::path()))?
     } else {
         None
     };
@@ -60,30 +60,32 @@ pub fn init(path: &Path, model: Option<&str>) -> Result<Setup> {
     let text = found
         .as_ref()
         .map_or(Ok(note.text.clone()), |found| note.with_property(Key::Model.name(), &found.model))?;
-    let settings = Settings::read(&Note::parse(settings::FILE, text.clone()))?;
+    let settings = Settings::read(&Note::parse(&settings::path(), text.clone()))?;
 
     let journal = Journal::open(&config.state, vault.root())?;
     let writer = Writer::new(&vault, &journal)?;
     for folder in [Key::LoopsFolder, Key::CardsFolder, Key::TicketsFolder, Key::DoneFolder]
         .map(|key| settings.folder(key))
     {
-        created.extend((!vault.exists(folder)).then(|| folder.to_string()));
+        created.extend((!vault.exists(folder)).then(|| folder.clone()));
         writer.make_folder(folder)?;
     }
-    let path = settings::FILE.to_string();
+    let path = settings::path();
     match existing {
         Some(before) if before.text == text => {}
-        Some(before) => writer.commit("init", &[Change::Replace { path, before: before.text, text }])?,
+        Some(before) => {
+            writer.commit("init", &[Change::Replace { path: path.into(), before: before.text, text }])?
+        }
         None => {
             created.insert(0, path.clone());
-            writer.commit("init", &[Change::Create { path, text }])?;
+            writer.commit("init", &[Change::Create { path: path.into(), text }])?;
         }
     }
     let base = settings.loop_folder(board::BASE);
     if !vault.exists(&base) {
         let text = board::base(settings.folder(Key::CardsFolder), settings.folder(Key::TicketsFolder));
         created.push(base.clone());
-        writer.commit("init", &[Change::Create { path: base, text }])?;
+        writer.commit("init", &[Change::Create { path: base.into(), text }])?;
     }
     drop(writer);
     let is_this =
@@ -116,21 +118,21 @@ fn chosen(model: &str, config: &Config) -> Discovered {
     }
 }
 
-fn first_settings(vault: &Vault, config: &Config, adopted: &mut Vec<String>) -> Result<Note> {
+fn first_settings(vault: &Vault, config: &Config, adopted: &mut Vec<VaultPath>) -> Result<Note> {
     let mut values = vec![(Key::Format.name(), settings::FORMAT.to_string())];
     for row in TABLE.iter().filter(|row| row.kind == Type::Folder) {
         let folder = shelf(vault, row.key)?;
         adopted.extend(vault.exists(&folder).then(|| folder.clone()));
-        values.push((row.name, folder));
+        values.push((row.name, folder.to_string()));
     }
     values.push((Key::Timezone.name(), TimeZone::system().iana_name().unwrap_or("UTC").to_string()));
     values.push((Key::RunsOn.name(), config.machine()));
-    Ok(Note::parse(settings::FILE, properties::block(values) + INTRODUCTION))
+    Ok(Note::parse(&settings::path(), properties::block(values) + INTRODUCTION))
 }
 
 /// The vault's own folder for a purpose, whatever its number and case, else a new one where it fits.
-fn shelf(vault: &Vault, key: Key) -> Result<String> {
-    let find = |parent: &str, wanted: &[&str]| -> Result<Option<String>> {
+fn shelf(vault: &Vault, key: Key) -> Result<VaultPath> {
+    let find = |parent: &VaultPath, wanted: &[&str]| -> Result<Option<VaultPath>> {
         let folders: Vec<_> = vault.list(parent)?.into_iter().filter(|entry| entry.is_folder).collect();
         let named = |name: &&str| {
             folders.iter().find(|folder| {
@@ -151,12 +153,10 @@ fn shelf(vault: &Vault, key: Key) -> Result<String> {
         Key::SkillsFolder => (&[], &["skills"]),
         _ => (&[], &["loops"]),
     };
-    let default = key.row().default;
-    Ok(match find("", parents)? {
-        Some(parent) => {
-            find(&parent, own)?.unwrap_or_else(|| names::join(&parent, names::file_name(default)))
-        }
-        None if default.contains('/') => default.to_string(),
-        None => find("", own)?.unwrap_or_else(|| default.to_string()),
+    let default = VaultPath::from(key.row().default);
+    Ok(match find(&VaultPath::root(), parents)? {
+        Some(parent) => find(&parent, own)?.unwrap_or_else(|| parent.join(default.file_name())),
+        None if default.contains('/') => default,
+        None => find(&VaultPath::root(), own)?.unwrap_or(default),
     })
 }

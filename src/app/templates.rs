@@ -6,7 +6,7 @@ use crate::approvals;
 use crate::contract::ASSISTANT;
 use crate::contract::keys::Key;
 use crate::sys::{Error, Result};
-use crate::vault::{Change, inert, names, properties};
+use crate::vault::{Change, VaultPath, inert, names, properties};
 use crate::workspace::Workspace;
 
 pub struct Template {
@@ -89,8 +89,8 @@ pub fn create(workspace: &Workspace, name: &str, template: Option<&str>) -> Resu
     let folder = workspace.settings.loop_folder(name);
     // `LOOP.md` is last in each template, so a daemon never sees half of a loop.
     let place = |file: &str| match file.strip_prefix("skill/") {
-        Some(file) => format!("{}/{}/{file}", workspace.settings.folder(Key::SkillsFolder), chosen.name),
-        None => names::join(&folder, file),
+        Some(file) => workspace.settings.folder(Key::SkillsFolder).join(chosen.name).join(file),
+        None => folder.join(file),
     };
     // A skill that is there already may have been made the owner's own.
     let files = chosen
@@ -104,7 +104,7 @@ pub fn create(workspace: &Workspace, name: &str, template: Option<&str>) -> Resu
     };
     let filled =
         |text: &str| text.replace("project: PROJECT", &format!("project: {}", properties::scalar(&note)));
-    changes.extend(files.map(|(file, text)| Change::Create { path: place(file), text: filled(text) }));
+    changes.extend(files.map(|(file, text)| Change::Create { path: place(file).into(), text: filled(text) }));
     writer.commit("new", &changes)?;
     Ok(changes.iter().rev().map(|change| change.path().to_string()).collect())
 }
@@ -118,20 +118,26 @@ fn project_note(workspace: &Workspace, name: &str) -> Result<(String, Vec<Change
     problems.iter().for_each(|problem| warn!("the project note was not looked for here: {problem}"));
     let notes = notes.into_iter().map(|entry| entry.path);
     let named =
-        notes.filter(|path| letters(names::stem(path)) == letters(name) && !workspace.is_runtime_path(path));
+        notes.filter(|path| letters(path.stem()) == letters(name) && !workspace.is_runtime_path(path));
     if let Some(path) = named.min_by_key(|path| (!path.split('/').any(is_shelf), path.len(), path.clone())) {
         return Ok((inert::link_to(&path), vec![]));
     }
     let shelf = workspace
         .vault
-        .names("")?
+        .names(&VaultPath::root())?
         .into_iter()
         .filter(|folder| is_shelf(folder))
         .min()
         .unwrap_or("Projects".into());
-    let path = format!("{shelf}/{name}.md");
+    let path = VaultPath::root().join(&shelf).join(&format!("{name}.md"));
     let link = inert::link_to(&path);
-    Ok((link, vec![Change::Create { path, text: include_str!("../../templates/project/note.md").into() }]))
+    Ok((
+        link,
+        vec![Change::Create {
+            path: path.into(),
+            text: include_str!("../../templates/project/note.md").into(),
+        }],
+    ))
 }
 
 /// What a vault starts with. `is_first` is for one that had no settings until now. Gives the paths that it made.
@@ -140,7 +146,7 @@ pub fn add_starter_notes(workspace: &Workspace, is_first: bool) -> Result<Vec<St
     if workspace.loop_if_any(ASSISTANT)?.is_none() {
         created.extend(create(workspace, ASSISTANT, None)?);
     }
-    let path = names::join(workspace.settings.folder(Key::TicketsFolder), "New ticket.md");
+    let path = workspace.settings.folder(Key::TicketsFolder).join("New ticket.md");
     if is_first && workspace.loop_if_any(GARDENER)?.is_none() {
         created.extend(create(workspace, GARDENER, None)?);
     }
@@ -148,10 +154,10 @@ pub fn add_starter_notes(workspace: &Workspace, is_first: bool) -> Result<Vec<St
         approvals::disown_ticked(workspace)?;
     }
     if is_first && !workspace.vault.exists(&path) {
-        created.push(path.clone());
+        created.push(path.to_string());
         workspace.writer()?.commit(
             "init",
-            &[Change::Create { path, text: include_str!("../../templates/ticket.md").into() }],
+            &[Change::Create { path: path.into(), text: include_str!("../../templates/ticket.md").into() }],
         )?;
     }
     Ok(created)

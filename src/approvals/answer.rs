@@ -31,7 +31,7 @@ pub fn answer(workspace: &Workspace, id: &str, choice: &str, reply: &str) -> Res
             .as_ref()
             .and_then(|picked| Card::parse(Note::parse(&card.note.path, card.with_items(picked))));
         changes.push(Change::Replace {
-            path: card.note.path.clone(),
+            path: card.note.path.clone().into(),
             before: card.note.text.clone(),
             text: marked.as_ref().unwrap_or(card).answered(choice, reply)?,
         });

@@ -28,7 +28,7 @@ pub(super) struct Ticked {
 
 /// A loop's actions run one at a time. They lock its records folder, so a long run delays none.
 pub(super) fn lock(workspace: &Workspace, definition: &Loop, timeout: Duration) -> Result<Option<Lock>> {
-    Lock::take(&workspace.vault.locate(definition.path(Record::FOLDER)), timeout)
+    Lock::take(&workspace.vault.locate(&definition.path(Record::FOLDER)), timeout)
 }
 
 impl Ticked {

@@ -135,7 +135,7 @@ fn apply(run: &mut Run, changes: Vec<Change>) -> Result<(), Stop> {
         changes.into_iter().map(|change| change.exact(&workspace.vault)).collect::<Result<Vec<_>>>()?;
     // Once it has begun, whatever is held up rolls forward.
     let held_up = writer.begin(&id, &changes)?;
-    run.state.changed.extend(changes.iter().map(|change| change.path().to_string()));
+    run.state.changed.extend(changes.iter().map(|change| change.path().clone()));
     held_up.map_or(Ok(()), |error| Err(error.into()))
 }
 

@@ -12,14 +12,14 @@ use crate::records::{Event, Ledger, Record, Row, RowKey, proposal_card, receipt}
 use crate::sys::id::{CardId, RecordId};
 use crate::sys::status::Status;
 use crate::sys::{Error, Result, clock};
-use crate::vault::{Entry, names};
+use crate::vault::{Entry, VaultPath};
 use crate::workspace::notice::{Notice, NoticeKind, ScanResult};
 use crate::workspace::{Workspace, settle};
 
 /// The files of a folder that changed since it was last gone through, so that the cost of a sweep
 /// does not grow with the years. With no journal, that is all of them.
 pub(super) struct Recent {
-    folder: String,
+    folder: VaultPath,
     pub since: Timestamp,
     began: Timestamp,
 }
@@ -29,9 +29,9 @@ impl Recent {
     /// File times are coarser than the clock.
     const MARGIN: Duration = Duration::from_secs(3);
 
-    pub fn new(workspace: &Workspace, folder: &str) -> Result<Self> {
+    pub fn new(workspace: &Workspace, folder: &VaultPath) -> Result<Self> {
         let since = workspace.journal.time_mark(Self::SCOPE, folder)?.unwrap_or(Timestamp::MIN);
-        Ok(Self { folder: folder.to_string(), since, began: Timestamp::now() })
+        Ok(Self { folder: folder.clone(), since, began: Timestamp::now() })
     }
 
     pub fn done(self, workspace: &Workspace) -> Result<()> {
@@ -58,7 +58,7 @@ pub fn sweep_records(workspace: &Workspace, definition: &Loop) -> Result<()> {
 pub(super) fn changed_records(workspace: &Workspace, definition: &Loop) -> Result<(Recent, Vec<Entry>)> {
     let recent = Recent::new(workspace, &definition.path(Record::FOLDER))?;
     let mut entries = workspace.vault.list_since(&recent.folder, recent.since)?;
-    entries.retain(|entry| RecordId::parse(names::stem(&entry.path)).is_some());
+    entries.retain(|entry| RecordId::parse(entry.path.stem()).is_some());
     Ok((recent, entries))
 }
 
@@ -69,7 +69,7 @@ impl LoopSweep<'_> {
         let definition = self.definition;
         let mut is_complete = !entries.is_empty();
         for entry in entries {
-            let Some(id) = RecordId::parse(names::stem(&entry.path)) else { continue };
+            let Some(id) = RecordId::parse(entry.path.stem()) else { continue };
             let loaded = Record::load(&workspace.vault, definition, &id);
             let Some(record) = self.found.tolerate(Some(&definition.name), loaded) else { continue };
             self.reissue_if_lost(&record)?;
@@ -113,11 +113,7 @@ impl LoopSweep<'_> {
         let id = CardId::derived(card);
         let key = RowKey { replaces: Some(card.clone()), ..RowKey::default() };
         let issue = proposal_card::issue(workspace, definition, record, Kind::Proposal, id, "", key)?;
-        self.commit(
-            Some(issue.card).filter(|card| !workspace.vault.exists(card.path())),
-            &[issue.row],
-            vec![],
-        )
+        self.commit(Some(issue.card).filter(|_| !workspace.vault.exists(&issue.path)), &[issue.row], vec![])
     }
 
     fn rows_for_edits(&self, record: &Record) -> Vec<Row> {

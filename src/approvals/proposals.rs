@@ -121,5 +121,5 @@ fn next_card(
         remark,
         key,
     )?;
-    Ok((Some(issue.card).filter(|card| !sweep.workspace.vault.exists(card.path())), issue.row))
+    Ok((Some(issue.card).filter(|_| !sweep.workspace.vault.exists(&issue.path)), issue.row))
 }

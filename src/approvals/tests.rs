@@ -44,7 +44,8 @@ impl Case {
         )
         .unwrap();
         let row = Ledger::load(&workspace.vault, definition).unwrap().append(&[issue.row]);
-        let changes = [row, Change::Create { path: record.note.path, text: record.note.text }, issue.card];
+        let changes =
+            [row, Change::Create { path: record.note.path.into(), text: record.note.text }, issue.card];
         workspace.writer().unwrap().commit("test", &changes).unwrap();
         Self { fixture, card: issue.id }
     }
@@ -133,7 +134,7 @@ fn an_edit_to_the_card_the_record_or_the_action_voids_the_tick() {
                 "Other.",
             )
         },
-        |case| case.fixture.edit(CONTRACT, "cat", "sh"),
+        |case| case.fixture.edit(&CONTRACT.into(), "cat", "sh"),
     ];
     for edit in edits {
         let mut case = Case::new("action_script: cat\nexecute_on_approve: true");
@@ -167,7 +168,7 @@ fn something_else_asks_for_a_revision_which_waits_while_the_loop_is_paused() {
     case.tick("Something else");
     case.edit_card("Reply: ", "Reply: by mail");
     assert_eq!(case.sweep(), []);
-    case.fixture.edit(CONTRACT, "paused: true", "");
+    case.fixture.edit(&CONTRACT.into(), "paused: true", "");
     assert_eq!(case.sweep(), [Task::Revise { record: case.ledger().rows()[0].id.clone() }]);
 }
 
@@ -175,11 +176,12 @@ fn something_else_asks_for_a_revision_which_waits_while_the_loop_is_paused() {
 fn an_action_is_claimed_once_even_if_sync_brings_back_the_ticket_and_an_older_ledger() {
     let case = Case::executing();
     let vault = &case.fixture.workspace.vault;
-    let before = [case.copies().card().note.clone(), vault.note("Loops/l/ledger.md").unwrap().unwrap()];
+    let before =
+        [case.copies().card().note.clone(), vault.note(&"Loops/l/ledger.md".into()).unwrap().unwrap()];
     let ticked = case.ticked().unwrap();
     assert_eq!([case.claims(&ticked), case.claims(&ticked)], [true, false]);
 
-    std::fs::remove_dir_all(vault.locate("Inbox/Done")).unwrap();
+    std::fs::remove_dir_all(vault.locate(&"Inbox/Done".into())).unwrap();
     before.iter().for_each(|note| std::fs::write(vault.locate(&note.path), &note.text).unwrap());
     assert!(!case.claims(&ticked));
 }

@@ -9,7 +9,7 @@ use crate::inbox::Card;
 use crate::records::{Event, Ledger, Proposal, Row, RowKey};
 use crate::sys::id::CardId;
 use crate::sys::{Error, Result, clock, text};
-use crate::vault::{Entry, Untrusted, Writer, inert, names};
+use crate::vault::{Entry, Untrusted, VaultPath, Writer, inert, names};
 use crate::workspace::Workspace;
 
 type Tickets = Vec<(TicketNote, Entry)>;
@@ -18,7 +18,7 @@ type Tickets = Vec<(TicketNote, Entry)>;
 pub(super) fn read_all(workspace: &Workspace) -> Result<(Tickets, Vec<Error>)> {
     let vault = &workspace.vault;
     let tickets = workspace.inbox().tickets;
-    let list = |folder: &str| vault.list_named(folder, |name| CardId::in_file_name(name).is_none());
+    let list = |folder: &VaultPath| vault.list_named(folder, |name| CardId::in_file_name(name).is_none());
     let has_other_use =
         |folder: &str| workspace.settings.own_folders().any(|own| names::fold(own) == names::fold(folder));
     let mut entries = VecDeque::from(list(tickets)?);
@@ -53,7 +53,7 @@ pub fn disown_ticked(workspace: &Workspace) -> Result<()> {
     let row = |(ticket, _): &(TicketNote, Entry)| {
         let proposal = Proposal {
             id: ticket.id(),
-            title: Untrusted::new(names::stem(&ticket.note.path)),
+            title: Untrusted::new(ticket.note.path.stem()),
             ..Proposal::default()
         };
         Row::new(Event::Closed, &proposal, "It was ticked before loopvault was set up.", RowKey::default())
@@ -82,7 +82,7 @@ pub(super) enum History {
 
 pub(super) fn history(workspace: &Workspace, loops: &[&Loop], ticket: &TicketNote) -> Result<History> {
     let id = ticket.id();
-    let name = Row::note_of(names::stem(&ticket.note.path));
+    let name = Row::note_of(ticket.note.path.stem());
     let mut rows = vec![];
     for definition in loops {
         rows.extend(Ledger::load(&workspace.vault, definition)?.of(&id).cloned());

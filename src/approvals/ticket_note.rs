@@ -248,7 +248,7 @@ impl TicketNote {
     }
 
     pub fn replaced_by(&self, text: String) -> Change {
-        Change::Replace { path: self.note.path.clone(), before: self.note.text.clone(), text }
+        Change::Replace { path: self.note.path.clone().into(), before: self.note.text.clone(), text }
     }
 
     fn ending_with(&self, kept: &str, added: &str) -> String {
@@ -284,7 +284,7 @@ mod tests {
     use super::*;
 
     fn parse(text: &str) -> TicketNote {
-        TicketNote::parse(Note::parse("t.md", text.to_string()))
+        TicketNote::parse(Note::parse(&"t.md".into(), text.to_string()))
     }
 
     #[test]

@@ -8,7 +8,7 @@ use crate::contract::keys::Key;
 use crate::contract::{ASSISTANT, Loop};
 use crate::notify::alert::{Alert, Topic};
 use crate::sys::Result;
-use crate::vault::{Entry, Writer, inert, names};
+use crate::vault::{Entry, VaultPath, Writer, inert, names, path_text};
 use crate::workspace::notice::{NoticeKind, ScanResult};
 use crate::workspace::work::{NO_LOOP, Task, Work};
 use crate::workspace::{Workspace, settle};
@@ -84,7 +84,7 @@ fn sweep_ticket(
     }
 
     let verdict = judge(ticket, definition, history, is_sync_copy(workspace, path)?);
-    debug!(path, ?verdict, "judged a ticket");
+    debug!(path = path.as_str(), ?verdict, "judged a ticket");
     let warning = |words: &str, found: &mut ScanResult| {
         found.tell(NoticeKind::Void, None, format!("{path}: {words}"));
         ticket_note::callout(
@@ -158,12 +158,12 @@ fn judge(
 }
 
 /// Whether a note is named as a conflict copy of another in its folder.
-fn is_sync_copy(workspace: &Workspace, path: &str) -> Result<bool> {
+fn is_sync_copy(workspace: &Workspace, path: &VaultPath) -> Result<bool> {
     if !path.to_lowercase().contains("conflict") {
         return Ok(false);
     }
-    let siblings = workspace.vault.names(names::parent(path))?;
-    Ok(siblings.iter().any(|name| names::is_conflict_copy(names::file_name(path), names::stem(name))))
+    let siblings = workspace.vault.names(&path.parent())?;
+    Ok(siblings.iter().any(|name| names::is_conflict_copy(path.file_name(), path_text::stem(name))))
 }
 
 #[cfg(test)]
@@ -174,7 +174,7 @@ mod tests {
 
     #[test]
     fn only_a_new_message_for_a_loop_that_can_run_is_run() {
-        let ticket = |text: &str| TicketNote::parse(Note::parse("t.md", text.to_string()));
+        let ticket = |text: &str| TicketNote::parse(Note::parse(&"t.md".into(), text.to_string()));
         let good = ticket("Do it.\n- [x] Execute");
         let active = Fixture::new("", "Job.").definition;
         let paused = Fixture::new("paused: true", "Job.").definition;

@@ -14,7 +14,7 @@ use crate::sys::id::RecordId;
 use crate::sys::notify::Message;
 use crate::sys::status::{RunKind, Status};
 use crate::sys::{Error, Result, clock, text};
-use crate::vault::{Change, Entry, Untrusted, Writer, inert, names};
+use crate::vault::{Change, Entry, Untrusted, VaultPath, Writer, inert};
 use crate::workspace::{Workspace, settle};
 
 /// Replaces the reply about a record, in whichever note has it now.
@@ -38,10 +38,10 @@ pub(super) fn give_up(workspace: &Workspace, writer: &Writer, record: &RecordId)
 pub fn run(
     workspace: &Workspace,
     definition: &Loop,
-    path: &str,
+    path: &VaultPath,
     progress: &mut dyn FnMut(Progress),
 ) -> Result<Option<RunReport>> {
-    let _span = tracing::debug_span!("ticket", name = definition.name, path).entered();
+    let _span = tracing::debug_span!("ticket", name = definition.name, path = path.as_str()).entered();
     if !definition.problems.is_empty() || definition.runs_elsewhere().is_some() {
         return Ok(None);
     }
@@ -86,10 +86,10 @@ fn prepare(workspace: &Workspace, definition: &Loop) -> Result<Credentials> {
 }
 
 /// The note, if it still has a settled tick for a new message to this loop.
-fn ticked(workspace: &Workspace, definition: &Loop, path: &str) -> Result<Option<TicketNote>> {
+fn ticked(workspace: &Workspace, definition: &Loop, path: &VaultPath) -> Result<Option<TicketNote>> {
     let found = ticket_folder::all(workspace)?
         .into_iter()
-        .find(|(ticket, _)| ticket.note.path == path && ticket.is_ticked());
+        .find(|(ticket, _)| ticket.note.path == *path && ticket.is_ticked());
     let Some((ticket, entry)) = found else { return Ok(None) };
     let is_as_swept = ticket.addressee().eq_ignore_ascii_case(&definition.name)
         && settle::settles_at(workspace, &entry, &ticket.note.text)?.is_none()
@@ -101,7 +101,7 @@ fn ticked(workspace: &Workspace, definition: &Loop, path: &str) -> Result<Option
 fn claim_message(
     workspace: &Workspace,
     definition: &Loop,
-    path: &str,
+    path: &VaultPath,
 ) -> Result<Option<(Record, TicketNote)>> {
     let writer = workspace.writer()?;
     let Some(ticket) = ticked(workspace, definition, path)? else { return Ok(None) };
@@ -171,7 +171,7 @@ fn conclude(workspace: &Workspace, definition: &Loop, record: &Record, report: &
     writer.commit(label, &[row].into_iter().chain(status).collect::<Vec<_>>())?;
 
     let full = report.run.as_ref().filter(|_| is_good && report.result.is_some());
-    let full = full.map(|run| (names::join(&receipt::folder(definition, run), RESULT_FILE), "Full answer"));
+    let full = full.map(|run| (receipt::folder(definition, run).join(RESULT_FILE), "Full answer"));
     let cards = report.cards.iter().map(|(_, path)| (path.clone(), "Card"));
     let receipt = report.run.as_ref().map(|run| (receipt::path(definition, run), "Receipt"));
     let links = full.into_iter().chain(cards).chain(receipt);

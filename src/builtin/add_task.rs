@@ -1,12 +1,12 @@
 //! `builtin:add-task NOTE`: adds an approved action to a note as a task, linked to its source.
 
-use crate::records::Proposal;
+use crate::records::{Evidence, Proposal};
 use crate::sys::{Error, Result};
-use crate::vault::{Change, Note, NoteRef, inert, names};
+use crate::vault::{Change, Note, NoteRef, VaultPath, inert};
 use crate::workspace::Workspace;
 
 /// `path`, if it is one of the owner's notes.
-fn owners_note(workspace: &Workspace, path: Option<String>) -> Result<String> {
+fn owners_note(workspace: &Workspace, path: Option<VaultPath>) -> Result<VaultPath> {
     path.filter(|path| path.ends_with(".md") && !workspace.is_runtime_path(path)).ok_or_else(|| {
         Error::new("builtin:add-task needs a note of yours to add to")
             .fix("Name one by its path or a link: `builtin:add-task Follow-ups`.")
@@ -14,7 +14,7 @@ fn owners_note(workspace: &Workspace, path: Option<String>) -> Result<String> {
 }
 
 /// The note to add to. If there is none of that name, it is made.
-fn note(workspace: &Workspace, argument: &str) -> Result<String> {
+fn note(workspace: &Workspace, argument: &str) -> Result<VaultPath> {
     owners_note(
         workspace,
         NoteRef::parse(argument).resolve(&workspace.vault, |path| !workspace.is_runtime_path(path))?,
@@ -39,18 +39,10 @@ pub fn add(workspace: &Workspace, argument: &str, proposal: &Proposal) -> Result
     let task =
         ["- [ ] ", "[ ] ", "- "].iter().find_map(|marker| action.strip_prefix(marker)).unwrap_or(action);
     // A note that has been moved since is still found by its name.
-    let link = |path: &str| {
-        if workspace.vault.exists(path) {
-            inert::link_to(path)
-        } else {
-            inert::link_to(names::file_name(path))
-        }
+    let link = |path: &VaultPath| {
+        if workspace.vault.exists(path) { inert::link_to(path) } else { inert::link_by_name(path) }
     };
-    let source = proposal
-        .evidence
-        .iter()
-        .find(|evidence| evidence.in_vault)
-        .map(|evidence| format!(" ({})", link(&evidence.source)));
+    let source = proposal.evidence.iter().find_map(Evidence::note).map(|path| format!(" ({})", link(&path)));
     let mut text = format!("- [ ] {}{}\n", inert::line(task), source.unwrap_or_default());
     if let Some(note) = workspace.vault.note(&path)? {
         let ends_in_list = note.outline().tasks.last().is_some_and(|task| task.line.end == note.text.len());
@@ -67,5 +59,5 @@ pub fn add(workspace: &Workspace, argument: &str, proposal: &Proposal) -> Result
             .fix("Close it."));
         }
     }
-    Ok((vec![Change::Append { path: path.clone(), text }], format!("added to {path}")))
+    Ok((vec![Change::Append { path: path.clone().into(), text }], format!("added to {path}")))
 }

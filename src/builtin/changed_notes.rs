@@ -13,7 +13,7 @@ use super::passages::{self, Prose};
 use crate::run::{GateContext, Input, Mark};
 use crate::sys::{Error, Result, clock, text};
 use crate::tools::Origin;
-use crate::vault::{Entry, names, obsidian};
+use crate::vault::{Entry, VaultPath, obsidian};
 use crate::workspace::Workspace;
 
 const USUAL_LOOK_BACK: Duration = Duration::from_secs(30 * 86_400);
@@ -45,11 +45,11 @@ pub fn gather(gate: &GateContext) -> Result<Input> {
         .unwrap_or(gate.since.map_or(first_look, |since| since.min(first_look)));
     let earliest = clock::before(start, look_back(gate.argument)?);
     let obsidian::Settings { templates, problems: unread_settings, .. } = obsidian::Settings::read(vault);
-    let is_wanted = |path: &str| {
+    let is_wanted = |path: &VaultPath| {
         !workspace.is_runtime_path(path)
             // A note that cannot be read is kept here, and reported below.
 && workspace.is_report(path) != Ok(true)
-            && !templates.iter().any(|folder| names::is_within(path, folder))
+            && !templates.iter().any(|folder| path.is_within(folder))
     };
     let (mut notes, mut problems) = vault.walk(|folder| is_wanted(folder) && paths.enters(folder));
     problems.extend(unread_settings);
@@ -70,9 +70,7 @@ pub fn gather(gate: &GateContext) -> Result<Input> {
             text: None,
         };
         if journal.mark(scope, &read.key)?.as_ref() == Some(&read.value)
-            || !paths
-                .for_reading(&entry.path)
-                .is_ok_and(|place| place.inside.is_none_or(|real| is_wanted(&real)))
+            || !paths.for_reading(&entry.path).is_ok_and(|place| place.path.inside().is_none_or(is_wanted))
         {
             continue;
         }

@@ -23,7 +23,7 @@ use crate::sys::stop::{Skip, Stop};
 use crate::sys::text::{self, sections};
 use crate::sys::{Error, Result, clock};
 use crate::tools::Origin;
-use crate::vault::{Untrusted, inert, markdown};
+use crate::vault::{Untrusted, VaultPath, inert, markdown};
 use crate::workspace::Workspace;
 
 const NAME: &str = "failure-watcher";
@@ -39,7 +39,7 @@ pub struct FailureWatcher;
 #[derive(Default, Serialize, Deserialize)]
 struct Case {
     /// Each failing loop's name, how often it has failed, and its latest receipt.
-    loops: Vec<(String, usize, Option<String>)>,
+    loops: Vec<(String, usize, Option<VaultPath>)>,
     /// What the gate printed, if that is new.
     printed: String,
     diagnosis: Option<Diagnosis>,
@@ -249,7 +249,11 @@ fn unseen_lines(context: &mut JobContext) -> Result<String> {
 }
 
 /// The latest receipt's path, and what is known of the failures.
-fn describe_failures(workspace: &Workspace, definition: &Loop, rows: &[RunRow]) -> (Option<String>, String) {
+fn describe_failures(
+    workspace: &Workspace,
+    definition: &Loop,
+    rows: &[RunRow],
+) -> (Option<VaultPath>, String) {
     let line = |row: &RunRow| {
         let reason = text::clip(row.reason.as_deref().unwrap_or_default(), 800);
         format!("{} {}: {reason}\n", clock::utc(row.started.unwrap_or(row.noticed)), row.stage.name())

@@ -94,7 +94,7 @@ mod tests {
     #[test]
     fn only_prose_is_read_and_wrapped_lines_are_joined() {
         let text = "---\na: b\n---\n# Day\nWe met at the old mill. I said I\nwould call e.g. on Monday.\n- [ ] Buy milk\n```\ncode\n```\n%% private %%\n- An item\n---\n";
-        let prose = read(&Note::parse("n.md", text.into()));
+        let prose = read(&Note::parse(&"n.md".into(), text.into()));
         let passages: Vec<_> =
             prose.passages.iter().map(|passage| (passage.text.as_str(), passage.heading)).collect();
         assert_eq!(

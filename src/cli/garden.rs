@@ -8,7 +8,7 @@ use serde_json::json;
 
 use super::output::{self, BAD, FAINT, GOOD, STRONG, WARN};
 use super::session::{CommandResult, Session};
-use crate::builtin::garden::{self, Finding, Garden, Kind, Options};
+use crate::builtin::garden::{self, Finding, Garden, Options, Other};
 use crate::sys::config::Config;
 use crate::sys::{Error, text};
 use crate::vault::Vault;
@@ -64,8 +64,9 @@ pub fn run(session: &Session, Arguments { path, all }: Arguments) -> CommandResu
 }
 
 fn line(finding: &Finding) -> String {
-    let other = finding.other.iter().map(|other| {
-        if finding.kind == Kind::BrokenLink { format!(" “{other}”") } else { format!(" {other}") }
+    let other = finding.other.iter().map(|other| match other {
+        Other::Target(target) => format!(" “{target}”"),
+        Other::File(path) => format!(" {path}"),
     });
     let also =
         (!finding.also.is_empty()).then(|| format!(", with {}", text::count(finding.also.len(), "other")));

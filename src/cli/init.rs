@@ -13,6 +13,7 @@ use crate::contract::keys::Key;
 use crate::contract::settings;
 use crate::sys::Error;
 use crate::sys::config::Config;
+use crate::vault::VaultPath;
 use crate::workspace::Workspace;
 
 #[derive(clap::Args)]
@@ -29,9 +30,10 @@ pub fn run(session: &Session, Arguments { path, model }: Arguments) -> CommandRe
     // The config's vault is no candidate: `init` in a new folder means that folder.
     let path = Workspace::find(path.as_deref().or(session.vault.as_deref()), &Config::default())
         .unwrap_or_else(|| ".".into());
-    let Setup { vault, settings, config, mut created, adopted, because, former } =
+    let Setup { vault, settings, config, created, adopted, because, former } =
         setup::init(&path, model.as_deref())?;
     let workspace = Workspace::open(Some(vault.root()), session.builtins)?;
+    let mut created: Vec<_> = created.iter().map(VaultPath::to_string).collect();
     let is_first = created.iter().any(|path| path == settings::FILE);
     created.extend(templates::add_starter_notes(&workspace, is_first)?);
     let name = settings.values.text(Key::Model);
@@ -60,7 +62,7 @@ pub fn run(session: &Session, Arguments { path, model }: Arguments) -> CommandRe
         .unwrap_or_default();
     let facts = [
         ("Created", created.join("\n")),
-        ("Adopted", adopted.join("\n")),
+        ("Adopted", adopted.iter().map(VaultPath::as_str).collect::<Vec<_>>().join("\n")),
         ("Config", format!("{}{former}", config.path.display())),
         ("Machine", config.machine()),
         (

@@ -7,6 +7,7 @@ use crate::run::RunReport;
 use crate::sys::id::{CardId, RunId};
 use crate::sys::status::{RunKind, Status};
 use crate::sys::text;
+use crate::vault::VaultPath;
 
 #[derive(Serialize, Deserialize)]
 pub struct RunJson {
@@ -19,7 +20,7 @@ pub struct RunJson {
     pub fix: Option<String>,
     pub cards: Vec<CardId>,
     pub alert: Option<CardId>,
-    pub receipt: Option<String>,
+    pub receipt: Option<VaultPath>,
     pub remarks: Vec<String>,
     pub tokens: u64,
     pub cost: Option<f64>,

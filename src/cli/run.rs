@@ -76,8 +76,8 @@ fn print(report: &RunReport) {
     }
     let shown = RunJson::new(report);
     for change in report.planned.iter().flatten() {
-        if let Change::Create { path, text } = change
-            && let Some(card) = crate::inbox::Card::parse(Note::parse(path, text.clone()))
+        if let Change::Create { text, .. } = change
+            && let Some(card) = crate::inbox::Card::parse(Note::without_path(text.clone()))
         {
             output::line(&format!("{}\n", output::markdown(card.note.body())));
         }

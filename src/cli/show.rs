@@ -8,7 +8,7 @@ use super::session::{CommandResult, Session};
 use crate::records::{Record, receipt};
 use crate::sys::id::{CardId, RecordId, RunId};
 use crate::sys::{Error, Result, text};
-use crate::vault::markdown;
+use crate::vault::{VaultPath, markdown};
 use crate::workspace::Workspace;
 
 #[derive(clap::Args)]
@@ -52,7 +52,7 @@ pub fn run(session: &Session, Arguments { id, log }: Arguments) -> CommandResult
     Ok(true)
 }
 
-fn locate(workspace: &Workspace, id: &str) -> Result<Option<String>> {
+fn locate(workspace: &Workspace, id: &str) -> Result<Option<VaultPath>> {
     if let Some(run) = RunId::parse(id) {
         return Ok(Some(receipt::path(&workspace.find_loop(run.loop_name())?, &run)));
     }

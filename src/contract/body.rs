@@ -171,7 +171,7 @@ mod tests {
     use super::*;
 
     fn read(text: &str) -> (Contract, Vec<Error>) {
-        Contract::read(&Note::parse("LOOP.md", text.to_string()))
+        Contract::read(&Note::parse(&"LOOP.md".into(), text.to_string()))
     }
 
     #[test]

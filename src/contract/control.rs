@@ -2,21 +2,19 @@
 //! never an occasion for defaults.
 
 use crate::sys::{Error, Result};
-use crate::vault::{Entry, Note, Vault, names};
+use crate::vault::{Entry, Note, Vault, VaultPath, names};
 
 const SIZE_LIMIT: usize = 1 << 20;
 
 /// `None` if there is no such file. `siblings` is the listing of its folder.
-pub fn read(vault: &Vault, path: &str, siblings: &[Entry]) -> Result<Option<Note>> {
+pub fn read(vault: &Vault, path: &VaultPath, siblings: &[Entry]) -> Result<Option<Note>> {
     let note = vault.note(path)?;
-    for copy in siblings.iter().filter(|entry| names::is_conflict_copy(entry.name(), names::stem(path))) {
+    for copy in siblings.iter().filter(|entry| names::is_conflict_copy(entry.name(), path.stem())) {
         if vault.text(&copy.path)?.as_ref() != note.as_ref().map(|note| &note.text) {
             let error =
                 Error::new(format!("sync left a second version of this file, “{}”", copy.name())).file(path);
-            return Err(error.fix(format!(
-                "Keep the right text in {}, and delete or move the copy.",
-                names::file_name(path)
-            )));
+            return Err(error
+                .fix(format!("Keep the right text in {}, and delete or move the copy.", path.file_name())));
         }
     }
     let Some(note) = note else { return Ok(None) };

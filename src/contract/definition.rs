@@ -9,7 +9,7 @@ use super::values::{Findings, Values};
 use crate::sys::config::Config;
 use crate::sys::{Error, Result, text};
 use crate::tools::{self, Grants, PathPolicy};
-use crate::vault::{Entry, Note, NoteRef, Vault, names};
+use crate::vault::{Entry, Note, NoteRef, Vault, VaultPath, names, path_text};
 
 /// The loop that `chat` and the owner's tickets go to, unless they name another.
 pub const ASSISTANT: &str = "assistant";
@@ -18,7 +18,7 @@ pub const ASSISTANT: &str = "assistant";
 pub struct LoopFolder {
     /// The loop's name, which is the folder's without a leading number.
     pub name: String,
-    pub path: String,
+    pub path: VaultPath,
 }
 
 impl LoopFolder {
@@ -51,7 +51,7 @@ pub struct BuiltinJob {
 
 pub struct Loop {
     pub name: String,
-    pub folder: String,
+    pub folder: VaultPath,
     pub contract: Contract,
     /// What `prompt.md` gives, or `LOOP.md` alone if there is none.
     pub main: Prompt,
@@ -82,12 +82,12 @@ impl Loop {
     pub const FILE: &str = "LOOP.md";
 
     /// A folder that cannot be listed counts as a loop, so that its error is reported.
-    pub fn is_in(vault: &Vault, folder: &str) -> bool {
+    pub fn is_in(vault: &Vault, folder: &VaultPath) -> bool {
         let may_have_copy = || match vault.names(folder) {
             Ok(names) => names.iter().any(|name| names::is_conflict_copy(name, "LOOP")),
             Err(_) => vault.locate(folder).is_dir(),
         };
-        vault.exists(&names::join(folder, Self::FILE)) || may_have_copy()
+        vault.exists(&folder.join(Self::FILE)) || may_have_copy()
     }
 
     /// Reads the loop in `place`. `all` is every loop's folder.
@@ -102,7 +102,7 @@ impl Loop {
         let main = Prompt { name: String::new(), values: settings.values.clone(), text: String::new() };
         let mut loaded = Self {
             name: name.to_string(),
-            folder: folder.to_string(),
+            folder: folder.clone(),
             contract: Contract::default(),
             main,
             others: vec![],
@@ -158,7 +158,7 @@ impl Loop {
         let stems: Vec<_> = entries
             .iter()
             .filter(|entry| entry.is_note() && entry.name().starts_with("prompt-"))
-            .map(|entry| names::stem(&entry.path))
+            .map(|entry| entry.path.stem())
             .collect();
         for stem in &stems {
             let file = format!("{stem}.md");
@@ -256,8 +256,8 @@ impl Loop {
         self.problems.extend(found);
     }
 
-    pub fn path(&self, name: &str) -> String {
-        names::join(&self.folder, name)
+    pub fn path(&self, name: &str) -> VaultPath {
+        self.folder.join(name)
     }
 
     /// For contract keys, which are the same under every prompt note.
@@ -275,7 +275,7 @@ impl Loop {
     }
 
     pub fn prompt(&self, name: &str) -> Result<&Prompt> {
-        let bare = names::stem(NoteRef::parse(name).target).trim_start_matches("prompt-");
+        let bare = path_text::stem(NoteRef::parse(name).target).trim_start_matches("prompt-");
         self.prompts().find(|prompt| prompt.name == name || prompt.name == bare).ok_or_else(|| {
             Error::usage(format!("{} has no prompt note `{name}`", self.name))
                 .fix(format!("Create {}.", self.path(&format!("prompt-{bare}.md"))))

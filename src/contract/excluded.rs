@@ -1,7 +1,7 @@
 //! `excluded.md`: titles, links and addresses never to propose, one to a line.
 
 use super::sameness::fold;
-use crate::vault::{Note, markdown, names};
+use crate::vault::{Note, markdown, path_text};
 
 #[derive(Debug, Clone, Default)]
 pub struct Excluded {
@@ -66,7 +66,7 @@ fn spellings(entry: &str) -> Vec<String> {
         let label = entry[link.span].trim_start_matches('[').split(']').next().unwrap_or_default();
         spellings.push(label.rsplit('|').next().unwrap_or(label).to_string());
         if !link.target.contains("://") {
-            spellings.push(names::stem(&link.target).to_string());
+            spellings.push(path_text::stem(&link.target).to_string());
         }
         spellings.push(link.target);
     }
@@ -80,7 +80,7 @@ mod tests {
     #[test]
     fn each_way_of_listing_a_thing_excludes_it() {
         let text = "# Never\n%% Hidden %%\n- Old Post — too old\n1. [[Blog/Draft|the draft]]\n* [A list](https://www.e.example/a/)\nplain/repo\n";
-        let excluded = Excluded::read(&Note::parse("excluded.md", text.into()));
+        let excluded = Excluded::read(&Note::parse(&"excluded.md".into(), text.into()));
         for value in [
             "old  post",
             "Draft",

@@ -1,18 +1,27 @@
 //! `loopvault.md`: the vault's folders and limits, and a default for any knob.
 
+use std::collections::BTreeMap;
+
 use super::control;
 use super::keys::{Key, Scope, TABLE, Type};
 use super::values::Values;
 use crate::sys::{Error, Result};
-use crate::vault::{Note, Vault, names};
+use crate::vault::{Note, Vault, VaultPath, names};
 
 pub const FILE: &str = "loopvault.md";
 pub const FORMAT: usize = 1;
 /// Starts the name of a status board, in the loops folder.
 pub const BOARD_PREFIX: &str = "Status - ";
 
+/// Where the settings are.
+pub fn path() -> VaultPath {
+    FILE.into()
+}
+
 pub struct Settings {
     pub values: Values,
+    /// Has every key whose type is `Folder`.
+    folders: BTreeMap<Key, VaultPath>,
     /// Problems with the default of a knob. They block every loop, but alerts can still be written.
     pub problems: Vec<Error>,
     pub warnings: Vec<Error>,
@@ -25,7 +34,7 @@ impl Settings {
                 .file(vault.root().join(FILE).display())
                 .fix("Run `loopvault init` with the vault's path.")
         };
-        Self::read(&control::read(vault, FILE, &vault.list("")?)?.ok_or_else(missing)?)
+        Self::read(&control::read(vault, &path(), &vault.list(&VaultPath::root())?)?.ok_or_else(missing)?)
     }
 
     pub fn read(note: &Note) -> Result<Self> {
@@ -49,7 +58,12 @@ impl Settings {
         {
             return Err(fatal.clone());
         }
+        let folders = TABLE.iter().filter(|row| row.kind == Type::Folder).map(|row| {
+            let folder = values.folder(row.key).cloned().unwrap_or_else(|| row.default.into());
+            (row.key, folder)
+        });
         let settings = Self {
+            folders: folders.collect(),
             values,
             problems: findings.problems.into_iter().map(|(_, error)| error).collect(),
             warnings: findings.warnings,
@@ -66,22 +80,23 @@ impl Settings {
         Ok(settings)
     }
 
-    pub fn folder(&self, key: Key) -> &str {
-        self.values.text(key).unwrap_or(key.row().default)
+    /// `key` must be one whose type is `Folder`.
+    pub fn folder(&self, key: Key) -> &VaultPath {
+        &self.folders[&key]
     }
 
     /// The folders that are loopvault's alone. The reports folder may be the owner's as well.
-    pub fn own_folders(&self) -> impl Iterator<Item = &str> {
+    pub fn own_folders(&self) -> impl Iterator<Item = &VaultPath> {
         let folders = TABLE.iter().filter(|row| row.kind == Type::Folder && row.key != Key::ReportsFolder);
         folders.map(|row| self.folder(row.key))
     }
 
     /// The path of a machine's status board.
-    pub fn board_path(&self, machine: &str) -> String {
+    pub fn board_path(&self, machine: &str) -> VaultPath {
         self.loop_folder(&format!("{BOARD_PREFIX}{}.md", names::legal(machine)))
     }
 
-    pub fn loop_folder(&self, name: &str) -> String {
-        names::join(self.folder(Key::LoopsFolder), name)
+    pub fn loop_folder(&self, name: &str) -> VaultPath {
+        self.folder(Key::LoopsFolder).join(name)
     }
 }

@@ -11,13 +11,14 @@ use super::schedule::Schedule;
 use crate::sys::config::Config;
 use crate::sys::{Error, Result, clock, text};
 use crate::vault::properties::{self, Value};
-use crate::vault::{Note, names};
+use crate::vault::{Note, VaultPath};
 
 #[derive(Debug, Clone)]
 enum Typed {
     /// Given as empty or `never`, which overrides an inherited value.
     Unset,
     Text(String),
+    Folder(VaultPath),
     List(Vec<String>),
     Checkbox(bool),
     Number(f64),
@@ -29,7 +30,7 @@ enum Typed {
 #[derive(Debug, Clone)]
 struct Given {
     value: Typed,
-    place: Option<(String, usize)>,
+    place: Option<(VaultPath, usize)>,
 }
 
 #[derive(Debug, Clone, Default)]
@@ -171,6 +172,10 @@ impl Values {
         if let Typed::Text(text) = self.get(key) { Some(text) } else { None }
     }
 
+    pub fn folder(&self, key: Key) -> Option<&VaultPath> {
+        if let Typed::Folder(path) = self.get(key) { Some(path) } else { None }
+    }
+
     pub fn given_list(&self, key: Key) -> Option<&[String]> {
         if let Typed::List(items) = self.get(key) { Some(items) } else { None }
     }
@@ -265,7 +270,7 @@ fn parse(key: Key, value: &Value) -> Result<Typed> {
                 .map_err(|why| wrong(&format!("cannot be `{}`: {why}", text::clip(written, 80))))?,
         ))),
         Type::Zone => TimeZone::get(written).ok().filter(|zone| !zone.is_unknown()).map(Typed::Zone),
-        Type::Folder => names::tidy(written).filter(|folder| !folder.is_empty()).map(Typed::Text),
+        Type::Folder => VaultPath::parse(written).filter(|folder| !folder.is_root()).map(Typed::Folder),
         Type::OneOf(names) => {
             Some(written.to_lowercase()).filter(|name| names.contains(&name.as_str())).map(Typed::Text)
         }
@@ -292,7 +297,8 @@ mod tests {
 
     fn read(yaml: &str) -> (Values, Findings) {
         let mut values = Values::defaults();
-        let findings = values.read(&Note::parse("LOOP.md", format!("---\n{yaml}\n---\n")), Scope::Contract);
+        let findings =
+            values.read(&Note::parse(&"LOOP.md".into(), format!("---\n{yaml}\n---\n")), Scope::Contract);
         (values, findings)
     }
 

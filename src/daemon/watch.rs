@@ -137,7 +137,7 @@ fn wanted_folders(workspace: &Workspace) -> Result<Vec<PathBuf>> {
 
     for entry in vault.list(workspace.settings.folder(Key::LoopsFolder))? {
         if entry.is_folder {
-            let folder = vault.locate(entry.path);
+            let folder = vault.locate(&entry.path);
             folders.extend([folder.join(Record::FOLDER), folder]);
         }
     }

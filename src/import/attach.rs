@@ -1,7 +1,7 @@
 //! Whether a job's message points at a loop that the vault has already.
 
 use crate::contract::Loop;
-use crate::vault::names;
+use crate::vault::{names, path_text};
 
 /// Prepares text for comparison: folds case, and unescapes spaces.
 fn fold(text: &str) -> String {
@@ -32,8 +32,9 @@ fn pointed<'a, T>(message: &str, loops: &'a [T], folder: impl Fn(&T) -> &str) ->
     };
 
     let whole = |it: &&T| names(&message, &fold(folder(it)), is_own_note);
-    let named =
-        |it: &&T| names(&message, &fold(names::file_name(folder(it))), |rest| rest.starts_with("/loop.md"));
+    let named = |it: &&T| {
+        names(&message, &fold(path_text::file_name(folder(it))), |rest| rest.starts_with("/loop.md"))
+    };
     let apart =
         |it: &&T| names(&message, "loop.md", |_| true) && names(&message, &fold(folder(it)), |_| true);
     let ways: [&dyn Fn(&&T) -> bool; 3] = [&whole, &named, &apart];

@@ -13,7 +13,7 @@ use crate::contract::Loop;
 use crate::contract::keys::{FOR_RUN, Key};
 use crate::sys::{env, text};
 use crate::tools::Grants;
-use crate::vault::properties;
+use crate::vault::{VaultPath, properties};
 
 /// Each of OpenClaw's tools and groups that has a counterpart, with ours.
 const TOOLS: [(&str, &[&str]); 15] = [
@@ -167,7 +167,9 @@ impl Plan<'_> {
 
         let shown = found.iter().map(|path| path.strip_prefix(root).unwrap_or(path).display().to_string());
         let shown = shown.map(|path| if path.is_empty() { ".".to_string() } else { path });
-        listed(shown.filter(|path| !self.workspace.is_runtime_path(path)))
+        let is_ours =
+            |path: &str| VaultPath::verbatim(path).is_some_and(|path| self.workspace.is_runtime_path(&path));
+        listed(shown.filter(|path| !is_ours(path)))
     }
 
     pub(super) fn need_secrets(&mut self, message: &str, mut secrets: Vec<String>, draft: &mut Draft) {

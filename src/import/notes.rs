@@ -11,7 +11,7 @@ use super::{attach, timing};
 use crate::contract::keys::{Key, Scope};
 use crate::contract::{Loop, skills};
 use crate::sys::{clock, text};
-use crate::vault::{Note, active, inert, names, properties};
+use crate::vault::{Note, VaultPath, active, inert, names, properties};
 
 /// OpenClaw's own limits, in seconds, for a job that sets none.
 const MESSAGE_TIMEOUT: u64 = 3600;
@@ -22,7 +22,7 @@ const LONGEST_TIMEOUT: u64 = 86_400;
 fn body(text: &str) -> String {
     let text = inert::visible(text);
     let is_plain = active::added("", &text).is_empty()
-        && Note::parse("", format!("---\n---\n{text}")).instructions() == text.trim();
+        && Note::without_path(format!("---\n---\n{text}")).instructions() == text.trim();
     if is_plain { format!("{}\n", text.trim()) } else { inert::fence(&text) }
 }
 
@@ -80,7 +80,7 @@ impl Plan<'_> {
         );
         let (status, loop_name, path) = match host {
             Some((loop_name, folder)) => {
-                let paths = numbered(&draft.name, '-').map(|name| format!("{folder}/prompt-{name}.md"));
+                let paths = numbered(&draft.name, '-').map(|name| folder.join(&format!("prompt-{name}.md")));
                 let path = paths.into_iter().find(|path| self.is_free(path)).unwrap_or_default();
                 self.create(path.clone(), format!("{knobs}{}\n{words}", draft.comment()));
                 (Fate::Attached, loop_name, path)
@@ -90,8 +90,8 @@ impl Plan<'_> {
                 let is_free =
                     |name: &String| !self.taken.contains(&names::fold(name)) && self.is_free(&folder(name));
                 let name = numbered(&draft.name, '-').find(is_free).unwrap_or_default();
-                let path = folder(&name) + "/prompt.md";
-                let contract = folder(&name) + "/" + Loop::FILE;
+                let path = folder(&name).join("prompt.md");
+                let contract = folder(&name).join(Loop::FILE);
                 let keys = Some(draft.yaml(Scope::Contract)).filter(|keys| !keys.is_empty());
                 let keys = keys.unwrap_or("allow_read: []\n".into());
                 self.taken.insert(names::fold(&name));
@@ -118,7 +118,7 @@ impl Plan<'_> {
         job: &Job,
         message: &str,
         draft: &mut Draft,
-    ) -> (Option<(String, String)>, String) {
+    ) -> (Option<(String, VaultPath)>, String) {
         self.choose_models(job, draft);
         if job.get("lightContext") != true {
             let context = self.context(job.agent());

@@ -8,7 +8,7 @@ use super::keys::variable_from;
 use crate::contract::Loop;
 use crate::sys::Result;
 use crate::sys::secret::Redactor;
-use crate::vault::{Change, names};
+use crate::vault::{Change, VaultPath, names};
 use crate::workspace::Workspace;
 
 /// The property of a prompt note that says which job it came from.
@@ -23,7 +23,7 @@ pub struct Plan<'a> {
     /// OpenClaw's name for each provider that works here, and ours.
     pub providers: HashMap<String, String>,
     pub changes: Vec<Change>,
-    pub executables: Vec<String>,
+    pub executables: Vec<VaultPath>,
     /// Folded paths that a change will create, and the folded names of loops.
     pub taken: HashSet<String>,
     pub has_skills: bool,
@@ -32,7 +32,7 @@ pub struct Plan<'a> {
 
 impl Plan<'_> {
     /// The loop and the note of each job that was imported before, by job id.
-    pub fn already_imported(&self) -> Result<HashMap<String, (String, String)>> {
+    pub fn already_imported(&self) -> Result<HashMap<String, (String, VaultPath)>> {
         let vault = &self.workspace.vault;
         let mut present = HashMap::new();
         for definition in &self.loops {
@@ -47,12 +47,12 @@ impl Plan<'_> {
         Ok(present)
     }
 
-    pub fn create(&mut self, path: String, text: String) {
+    pub fn create(&mut self, path: VaultPath, text: String) {
         self.taken.insert(names::fold(&path));
-        self.changes.push(Change::Create { path, text });
+        self.changes.push(Change::Create { path: path.into(), text });
     }
 
-    pub fn is_free(&self, path: &str) -> bool {
+    pub fn is_free(&self, path: &VaultPath) -> bool {
         !self.taken.contains(&names::fold(path)) && !self.workspace.vault.exists(path)
     }
 

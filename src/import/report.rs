@@ -2,6 +2,8 @@
 
 use serde::Serialize;
 
+use crate::vault::VaultPath;
+
 #[derive(Serialize)]
 pub struct Report {
     pub source: String,
@@ -35,7 +37,7 @@ pub struct Account {
     #[serde(rename = "loop")]
     pub loop_name: Option<String>,
     /// Its prompt note.
-    pub path: Option<String>,
+    pub path: Option<VaultPath>,
     /// How it differs from the job.
     pub changes: Vec<String>,
     pub needs: Vec<Need>,

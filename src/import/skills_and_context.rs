@@ -10,7 +10,7 @@ use super::plan::Plan;
 use crate::contract::keys::Key;
 use crate::contract::skills;
 use crate::sys::{Context, Result, text};
-use crate::vault::{Note, inert, names};
+use crate::vault::{Note, VaultPath, inert, names, path_text};
 
 /// What OpenClaw gives every scheduled run.
 const CONTEXT: [&str; 4] = ["AGENTS.md", "SOUL.md", "IDENTITY.md", "USER.md"];
@@ -38,7 +38,7 @@ fn gather(folder: &Path, inner: &str, files: &mut Vec<SkillFile>) -> Result<bool
 
     for entry in entries {
         let path = match entry.file_name().to_str() {
-            Some(name) if names::is_legal(name) => names::join(inner, name),
+            Some(name) if names::is_legal(name) => path_text::join(inner, name),
             _ => return Ok(false),
         };
         let metadata = entry.metadata().about(entry.path().display(), "read it")?;
@@ -107,7 +107,7 @@ impl Plan<'_> {
     }
 
     fn import_skill(&mut self, folder: &Path, name: &str) {
-        let place = names::join(self.workspace.settings.folder(Key::SkillsFolder), &names::legal(name));
+        let place = self.workspace.settings.folder(Key::SkillsFolder).join(&names::legal(name));
         if !self.is_free(&place) {
             // Say nothing only if this skill is known to be there already.
             let main = |folder: &Path| fs::read(folder.join("SKILL.md"));
@@ -134,10 +134,10 @@ impl Plan<'_> {
         self.note(format!("The skill {name} {why}, so it is used where it is. Keep {}.", folder.display()));
     }
 
-    fn copy_skill(&mut self, place: &str, files: Vec<SkillFile>) {
+    fn copy_skill(&mut self, place: &VaultPath, files: Vec<SkillFile>) {
         self.taken.insert(names::fold(place));
         for file in files {
-            let path = names::join(place, &file.path);
+            let path = place.join(&file.path);
             if file.is_program {
                 self.executables.push(path.clone());
             }
@@ -178,19 +178,18 @@ impl Plan<'_> {
         let inside = folder
             .strip_prefix(self.workspace.vault.root())
             .ok()
-            .and_then(|inner| names::tidy(inner.to_str()?));
+            .and_then(|inner| VaultPath::parse(inner.to_str()?));
         let is_usual = self.home.workspace(None) == self.home.workspace(agent);
-        let own =
-            if is_usual { String::new() } else { format!("/{}", names::legal(agent.unwrap_or_default())) };
-        let place = self.workspace.settings.loop_folder(CONTEXT_FOLDER) + &own;
+        let shared = self.workspace.settings.loop_folder(CONTEXT_FOLDER);
+        let place = if is_usual { shared } else { shared.join(&names::legal(agent.unwrap_or_default())) };
         let mut paths = vec![];
         for name in CONTEXT.into_iter().filter(|name| files::may_be_file(&folder.join(name))) {
-            let path = names::join(inside.as_ref().unwrap_or(&place), name);
+            let path = inside.as_ref().unwrap_or(&place).join(name);
             match files::text(&folder.join(name)) {
                 Ok(text) if text.trim().is_empty() => continue,
                 Ok(_) if !self.is_free(&path) => {}
                 Ok(text) if text.len() as u64 <= FILE_LIMIT => {
-                    let (text, secrets) = self.move_keys(&text, names::stem(name));
+                    let (text, secrets) = self.move_keys(&text, path_text::stem(name));
                     if !secrets.is_empty() {
                         self.note(format!(
                             "{path} names {} in the config, in place of {}.",
@@ -208,7 +207,7 @@ impl Plan<'_> {
                     continue;
                 }
             }
-            paths.push(path);
+            paths.push(path.to_string());
         }
         paths
     }

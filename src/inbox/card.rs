@@ -147,7 +147,7 @@ impl Draft {
 
     /// What [`Card::shown`] will give for this card for as long as nobody changes it.
     pub fn shown(&self) -> Vec<String> {
-        Card::parse(Note::parse("", self.text())).map(|card| card.shown()).unwrap_or_default()
+        Card::parse(Note::without_path(self.text())).map(|card| card.shown()).unwrap_or_default()
     }
 }
 
@@ -256,7 +256,7 @@ pub(super) mod tests {
     }
 
     pub fn card(text: &str) -> Card {
-        Card::parse(Note::parse("c.md", text.to_string())).unwrap()
+        Card::parse(Note::parse(&"c.md".into(), text.to_string())).unwrap()
     }
 
     #[test]

@@ -8,13 +8,13 @@ use super::answer::Reading;
 use super::card::{Card, Draft, Kind};
 use crate::sys::id::CardId;
 use crate::sys::{Error, Result};
-use crate::vault::{Change, Entry, Vault, names};
+use crate::vault::{Change, Entry, Vault, VaultPath, names};
 
 pub struct Inbox<'a> {
     pub vault: &'a Vault,
-    pub cards: &'a str,
-    pub tickets: &'a str,
-    pub done: &'a str,
+    pub cards: &'a VaultPath,
+    pub tickets: &'a VaultPath,
+    pub done: &'a VaultPath,
 }
 
 /// The files that carry one card's id. Sync can make several.
@@ -71,7 +71,7 @@ impl Inbox<'_> {
     }
 
     /// Where the card with this id was filed, if it was.
-    pub fn filed(&self, id: &CardId) -> Result<Option<String>> {
+    pub fn filed(&self, id: &CardId) -> Result<Option<VaultPath>> {
         Ok(self
             .vault
             .list_named(self.done, |name| CardId::in_file_name(name).as_ref() == Some(id))?
@@ -112,26 +112,35 @@ impl Inbox<'_> {
     }
 
     pub fn issue(&self, draft: &Draft) -> Change {
+        Change::Create { path: self.path_for(draft).into(), text: draft.text() }
+    }
+
+    /// Where [`Self::issue`] puts a card.
+    pub fn path_for(&self, draft: &Draft) -> VaultPath {
         let folder = if draft.kind == Kind::Ticket { self.tickets } else { self.cards };
         // With the id, a card's name cannot take over a link to one of the owner's notes.
         let name = format!("{} - {}.md", names::legal(&draft.name), draft.id);
-        Change::Create { path: names::join(folder, &name), text: draft.text() }
+        folder.join(&name)
     }
 
     /// Moves every copy to the done folder, as it is.
     pub fn file_away(&self, copies: &CardCopies) -> Vec<Change> {
         let mut moves: Vec<Change> = vec![];
         for (card, entry) in &copies.files {
-            let stem = names::stem(&entry.path);
+            let stem = entry.path.stem();
             let stem = if CardId::in_file_name(stem).as_ref() == Some(&card.id) {
                 stem.to_string()
             } else {
                 format!("{} - {}", names::legal(stem), card.id)
             };
-            let path = self.vault.free_place(&format!("{}/{stem}.md", self.done), |path| {
-                moves.iter().any(|earlier| earlier.path() == path)
+            let path = self.vault.free_place(&self.done.join(&format!("{stem}.md")), |path| {
+                moves.iter().any(|earlier| earlier.path().inside() == Some(path))
             });
-            moves.push(Change::Move { from: entry.path.clone(), before: Some(card.note.text.clone()), path });
+            moves.push(Change::Move {
+                from: entry.path.clone().into(),
+                before: Some(card.note.text.clone()),
+                path: path.into(),
+            });
         }
         moves
     }

@@ -8,7 +8,7 @@ use crate::sys::id::{CardId, RecordId};
 use crate::sys::status::{RunKind, Status};
 use crate::sys::stop::{Cause, Stop};
 use crate::sys::{Error, Result, text};
-use crate::vault::{Note, Writer, inert, names};
+use crate::vault::{Note, VaultPath, Writer, inert};
 use crate::workspace::Workspace;
 use crate::workspace::work::NO_LOOP;
 
@@ -40,7 +40,7 @@ pub enum Topic<'a> {
     /// The action of this record started, and never reported back.
     UnknownOutcome(&'a RecordId),
     UnreadableTicket {
-        path: &'a str,
+        path: &'a VaultPath,
         message: &'a RecordId,
     },
     Undelivered {
@@ -73,7 +73,7 @@ pub struct Alert<'a> {
     topic: Topic<'a>,
     error: &'a Error,
     /// The path of a note that says more, and the link's label.
-    link: Option<(String, &'a str)>,
+    link: Option<(VaultPath, &'a str)>,
     /// The label of one more box, besides Close.
     offer: Option<&'a str>,
 }
@@ -132,7 +132,7 @@ impl Topic<'_> {
             Self::UnusableAnswer(card) => format!("Your answer to {} cannot be acted on", card.title()),
             Self::SecondAnswer { card, .. } => format!("A second answer to {}", card.title()),
             Self::UnknownOutcome(_) => format!("An action of {loop_name} has no outcome"),
-            Self::UnreadableTicket { path, .. } => format!("The ticket {} cannot be read", names::stem(path)),
+            Self::UnreadableTicket { path, .. } => format!("The ticket {} cannot be read", path.stem()),
             Self::Undelivered { target } => format!("Notifications to {target} do not arrive"),
             Self::Git => "Changes are not reaching git".to_string(),
             Self::GateOutput(_) => format!("{loop_name} found something"),
@@ -160,7 +160,7 @@ impl<'a> Alert<'a> {
         Self::new(loop_name, Topic::Blocked, error)
     }
 
-    pub fn linking(self, path: Option<String>, label: &'a str) -> Self {
+    pub fn linking(self, path: Option<VaultPath>, label: &'a str) -> Self {
         Self { link: path.map(|path| (path, label)), ..self }
     }
 
@@ -222,7 +222,7 @@ impl<'a> Alert<'a> {
         let mut earlier = inbox.scan()?.cards;
         earlier.retain(|copies| copies.card().note.get_text(CAUSE) == Some(&digest));
         let first_line = |card: &Card| card.summary().lines().next().map(str::to_string);
-        let said = Card::parse(Note::parse("", draft.text())).as_ref().and_then(first_line);
+        let said = Card::parse(Note::without_path(draft.text())).as_ref().and_then(first_line);
         if earlier.iter().any(|copies| copies.card().id == id || first_line(copies.card()) == said) {
             return Ok(None);
         }
@@ -237,8 +237,10 @@ impl<'a> Alert<'a> {
         let Error { file, line, message, fix, .. } = self.error;
         let title = self.topic.title(self.loop_name);
         let place = file.as_ref().map(|file| {
-            let is_note = file.ends_with(".md") && !file.starts_with('/');
-            let shown = if is_note { inert::link(file, file) } else { inert::line(file) };
+            let shown = match VaultPath::verbatim(file) {
+                Some(path) if path.ends_with(".md") => inert::link(&path, file),
+                _ => inert::line(file),
+            };
             format!("**Where:** {shown}{}", line.map(|line| format!(", line {line}")).unwrap_or_default())
         });
         let blocks = [

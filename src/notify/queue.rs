@@ -12,7 +12,7 @@ use crate::contract::{Loop, Values};
 use crate::inbox::{Card, Kind, Reading};
 use crate::sys::notify::Message;
 use crate::sys::{Context, Result, clock, text};
-use crate::vault::{Untrusted, inert, names};
+use crate::vault::{Untrusted, VaultPath, inert};
 use crate::workspace::Workspace;
 
 /// The journal's marks for the cards that have been announced.
@@ -36,7 +36,7 @@ pub fn result(
     workspace: &Workspace,
     definition: &Loop,
     values: &Values,
-    path: String,
+    path: &VaultPath,
     result: &Untrusted,
 ) -> Result<()> {
     let text = inert::visible(text::head(result.raw().trim(), 16_000));
@@ -51,7 +51,11 @@ pub fn result(
     }
     let title = definition.name.clone();
     let loop_name = Some(definition.name.clone());
-    enqueue(workspace, values, &Message { kind: "result".into(), loop_name, title, text, path: Some(path) })
+    enqueue(
+        workspace,
+        values,
+        &Message { kind: "result".into(), loop_name, title, text, path: Some(path.to_string()) },
+    )
 }
 
 /// Queues a notification for each card that has had none. It goes by the inbox, so no crash can
@@ -115,7 +119,7 @@ fn announce_commands(workspace: &Workspace, born: Timestamp) -> Result<()> {
                 .is_some_and(|time| time >= since)
         {
             journal.set_mark(ANNOUNCED, &entry.path, "")?;
-            let title = format!("Commands to run: {}", names::stem(&entry.path));
+            let title = format!("Commands to run: {}", entry.path.stem());
             let loop_name = note.get_text("loop").map(str::to_string);
             card(
                 workspace,
@@ -125,7 +129,7 @@ fn announce_commands(workspace: &Workspace, born: Timestamp) -> Result<()> {
                     loop_name,
                     title,
                     text: String::new(),
-                    path: Some(note.path),
+                    path: Some(note.path.to_string()),
                 },
             )?;
         }
@@ -134,12 +138,12 @@ fn announce_commands(workspace: &Workspace, born: Timestamp) -> Result<()> {
 }
 
 fn messages(workspace: &Workspace, loop_name: &str, cards: &[&Card]) -> Vec<Message> {
-    let message = |kind: &str, title, text: String, path| Message {
+    let message = |kind: &str, title, text: String, path: &VaultPath| Message {
         kind: kind.to_string(),
         loop_name: Some(loop_name.to_string()).filter(|loop_name| !loop_name.is_empty()),
         title,
         text: text::clip(&text, 600),
-        path: Some(path),
+        path: Some(path.to_string()),
     };
     if cards.len() > MAX_SINGLY {
         let titles: Vec<_> = cards.iter().take(20).map(|card| card.title()).collect();
@@ -148,7 +152,7 @@ fn messages(workspace: &Workspace, loop_name: &str, cards: &[&Card]) -> Vec<Mess
             "cards",
             format!("{} cards wait for you", cards.len()),
             titles.join("\n"),
-            path,
+            &path,
         )];
     }
     let one = |card: &&Card| {
@@ -157,7 +161,7 @@ fn messages(workspace: &Workspace, loop_name: &str, cards: &[&Card]) -> Vec<Mess
         } else {
             card.title()
         };
-        message(card.kind.name(), title, card.summary(), card.note.path.clone())
+        message(card.kind.name(), title, card.summary(), &card.note.path)
     };
     cards.iter().map(one).collect()
 }

@@ -161,7 +161,7 @@ mod tests {
         #[test]
         fn sorting_padding_and_repeating_rows_change_nothing(rows in Just([ROWS, ROWS].concat()).prop_shuffle(), pad in " {0,4}") {
             let line = |(id, event, key): &(char, &str, &str)| format!("|{pad}2027-01-01T00:00:00Z|{pad}r-{}{pad}|{event}|a \\| b||{key}{pad}|\n", id.to_string().repeat(16));
-            let content = Content::of(vec![(rows.iter().map(line).collect(), String::new())]).unwrap().into();
+            let content = Content::of(vec![(rows.iter().map(line).collect(), "ledger.md".into())]).unwrap().into();
             let ledger = Ledger { content, ..Ledger::default() };
             prop_assert_eq!(ledger.states().values().map(|row| row.event).collect::<Vec<_>>(), [Event::Proposed, Event::Started, Event::Revised]);
             prop_assert_eq!(["c1", "c2", "c3", "t3", "c4"].map(|card| ledger.is_spent(&CardId::parse(&format!("c-{card}")).unwrap())), [true, false, true, true, true]);

@@ -12,7 +12,7 @@ use super::row::{Event, Row, RowKey};
 use crate::contract::Loop;
 use crate::sys::id::RecordId;
 use crate::sys::{Error, Result};
-use crate::vault::{Change, Entry, Vault, inert, markdown, names};
+use crate::vault::{Change, Entry, Vault, VaultPath, inert, markdown};
 
 const COLUMNS: [&str; 6] = ["Time", "Id", "Event", "Subject", "Note", "Key"];
 /// The ledger continues in a new file at this size, well under what Obsidian Sync carries.
@@ -22,7 +22,7 @@ const FILE_LIMIT: usize = 1_000_000;
 pub struct Ledger {
     pub(super) content: Rc<Content>,
     /// The file that new rows go to, and whether it ends in our table.
-    pub(super) tail: (String, bool),
+    pub(super) tail: (VaultPath, bool),
 }
 
 #[derive(Debug, Default)]
@@ -33,7 +33,7 @@ pub(super) struct Content {
     pub older: Vec<String>,
     pub index: Index,
     /// Each file's path and text, and whether it ends in our table.
-    files: Vec<(String, String, bool)>,
+    files: Vec<(VaultPath, String, bool)>,
 }
 
 /// For each id that a row has, the id's hash and the row's place, in order.
@@ -77,9 +77,9 @@ impl Ledger {
             content = Rc::new(Content::of(files)?);
         }
         LAST.set(Rc::clone(&content));
-        let part = |(path, text, is_open): &(String, String, bool)| {
-            let number = names::stem(path).strip_prefix("ledger-").and_then(|part| part.parse::<u16>().ok());
-            let number = number.map(usize::from).or((names::file_name(path) == "ledger.md").then_some(1));
+        let part = |(path, text, is_open): &(VaultPath, String, bool)| {
+            let number = path.stem().strip_prefix("ledger-").and_then(|part| part.parse::<u16>().ok());
+            let number = number.map(usize::from).or((path.file_name() == "ledger.md").then_some(1));
             Some((number?, *is_open, text.len() >= FILE_LIMIT))
         };
         let last = content.files.iter().filter_map(part).max();
@@ -93,7 +93,7 @@ impl Ledger {
                 vault
                     .list(&definition.path(Record::FOLDER))?
                     .iter()
-                    .any(|entry| RecordId::parse(names::stem(&entry.path)).is_some()),
+                    .any(|entry| RecordId::parse(entry.path.stem()).is_some()),
             )
         };
         if last.is_none() && content.rows.is_empty() && has_records()? {
@@ -119,13 +119,16 @@ impl Ledger {
         } else {
             format!("\n| {} |\n|{}\n", COLUMNS.join(" | "), "---|".repeat(COLUMNS.len()))
         };
-        Change::Append { path: path.clone(), text: header + &rows.iter().map(Row::line).collect::<String>() }
+        Change::Append {
+            path: path.clone().into(),
+            text: header + &rows.iter().map(Row::line).collect::<String>(),
+        }
     }
 }
 
 impl Content {
     /// From each file's text and path.
-    pub(super) fn of(files: Vec<(String, String)>) -> Result<Self> {
+    pub(super) fn of(files: Vec<(String, VaultPath)>) -> Result<Self> {
         let mut content = Self::default();
         for (text, path) in files {
             if text.trim().is_empty() {

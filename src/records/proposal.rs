@@ -9,7 +9,7 @@ use crate::contract::keys::Key;
 use crate::contract::{Loop, Prompt, Values};
 use crate::sys::id::{RecordId, RunId};
 use crate::sys::text;
-use crate::vault::Untrusted;
+use crate::vault::{Untrusted, VaultPath};
 
 /// Stored in its record as JSON, and given to `action_script` as it stands there.
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
@@ -48,11 +48,11 @@ pub struct Proposal {
 /// A file that is proposed for pruning.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct BatchItem {
-    pub path: String,
+    pub path: VaultPath,
     /// A digest of the file as it was proposed.
     pub stamp: String,
     /// The file that its links will be pointed at, with a digest of that file.
-    pub heir: Option<(String, String)>,
+    pub heir: Option<(VaultPath, String)>,
     /// How many files linked to it.
     #[serde(default)]
     pub users: usize,
@@ -72,6 +72,13 @@ pub struct Evidence {
     pub source: String,
     /// Whether `source` is a path in the vault.
     pub in_vault: bool,
+}
+
+impl Evidence {
+    /// The file in the vault where the quote was found, if it was found in one.
+    pub fn note(&self) -> Option<VaultPath> {
+        VaultPath::verbatim(&self.source).filter(|_| self.in_vault)
+    }
 }
 
 impl Proposal {
@@ -138,7 +145,7 @@ mod tests {
             ("fields: [repo, post]\nfingerprint: [quote]", "9329ead9d96a91f4"),
         ] {
             let mut values = Values::defaults();
-            values.read(&Note::parse("LOOP.md", format!("---\n{contract}\n---\n")), Scope::Contract);
+            values.read(&Note::parse(&"LOOP.md".into(), format!("---\n{contract}\n---\n")), Scope::Contract);
             assert_eq!(proposal.fingerprint(&values), digest);
         }
     }

@@ -10,12 +10,13 @@ use crate::contract::keys::Key;
 use crate::inbox::{Draft, Kind};
 use crate::sys::Result;
 use crate::sys::id::CardId;
-use crate::vault::{Change, inert};
+use crate::vault::{Change, VaultPath, inert};
 use crate::workspace::Workspace;
 
 /// A card that is ready to be written, and the ledger row that vouches for it.
 pub struct Issue {
     pub id: CardId,
+    pub path: VaultPath,
     pub card: Change,
     pub row: Row,
 }
@@ -52,7 +53,12 @@ pub fn issue(
     let key =
         RowKey { card: Some(id.clone()), seal: Some(seal::seal(&draft.shown(), record, definition)), ..key };
     let event = if kind == Kind::Ticket { Event::Approved } else { Event::Proposed };
-    Ok(Issue { id, card: workspace.inbox().issue(&draft), row: Row::new(event, proposal, remark, key) })
+    Ok(Issue {
+        id,
+        path: workspace.inbox().path_for(&draft),
+        card: workspace.inbox().issue(&draft),
+        row: Row::new(event, proposal, remark, key),
+    })
 }
 
 /// The title, facts, summary, quotes and exact action. `preface` is safe Markdown.
@@ -88,13 +94,15 @@ pub fn describe(definition: &Loop, proposal: &Proposal, preface: &str) -> String
 
 /// A checked quote with its source. `remark` is safe Markdown.
 pub fn quotation(evidence: &Evidence, remark: &str) -> String {
-    let source =
-        if evidence.in_vault { inert::link_to(&evidence.source) } else { inert::line(&evidence.source) };
+    let source = match evidence.note() {
+        Some(path) => inert::link_to(&path),
+        None => inert::line(&evidence.source),
+    };
     format!("> “{}”\n> — {source}{remark}", evidence.quote.line())
 }
 
 /// A link that shows the folder too, since files in one batch often have the same name.
-pub fn item_link(path: &str) -> String {
+pub fn item_link(path: &VaultPath) -> String {
     let label = path.strip_suffix(".md").unwrap_or(path);
     // With a label, the words stay as they are when Obsidian mends the link after a rename.
     if path.contains(['#', '^']) {

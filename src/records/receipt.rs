@@ -9,22 +9,22 @@ use crate::contract::Loop;
 use crate::sys::id::RunId;
 use crate::sys::status::{RunKind, Status};
 use crate::sys::{Result, clock, text};
-use crate::vault::{Note, Vault, names};
+use crate::vault::{Note, Vault, VaultPath, path_text};
 use crate::workspace::Workspace;
 
 const FILE: &str = "receipt.md";
 
 /// The folder of the run with this id.
-pub fn folder(definition: &Loop, run: &RunId) -> String {
+pub fn folder(definition: &Loop, run: &RunId) -> VaultPath {
     definition.path(&format!("runs/{}", run.folder_name()))
 }
 
-pub fn path(definition: &Loop, run: &RunId) -> String {
-    names::join(&folder(definition, run), FILE)
+pub fn path(definition: &Loop, run: &RunId) -> VaultPath {
+    folder(definition, run).join(FILE)
 }
 
 /// Like [`path`], for the run that made one of the loop's proposals, which may be another loop's run.
-pub fn of_proposal(workspace: &Workspace, definition: &Loop, run: &RunId) -> Result<String> {
+pub fn of_proposal(workspace: &Workspace, definition: &Loop, run: &RunId) -> Result<VaultPath> {
     let other =
         if run.loop_name() == definition.name { None } else { workspace.loop_if_any(run.loop_name())? };
     Ok(path(other.as_ref().unwrap_or(definition), run))
@@ -32,7 +32,7 @@ pub fn of_proposal(workspace: &Workspace, definition: &Loop, run: &RunId) -> Res
 
 /// A digest of a receipt and its run's files as they are now, which shows later whether the owner edited any.
 /// `properties` counts the receipt's other properties. A missing file counts as empty.
-pub fn digest(vault: &Vault, properties: usize, body: &str, files: &[String]) -> Result<String> {
+pub fn digest(vault: &Vault, properties: usize, body: &str, files: &[VaultPath]) -> Result<String> {
     let mut texts =
         files.iter().map(|path| Ok(vault.text(path)?.unwrap_or_default())).collect::<Result<Vec<_>>>()?;
     texts.extend([properties.to_string(), body.to_string()]);
@@ -40,14 +40,14 @@ pub fn digest(vault: &Vault, properties: usize, body: &str, files: &[String]) ->
 }
 
 /// The files of a run, its receipt last, if they are all still just as the runtime wrote them.
-pub fn untouched_files(vault: &Vault, receipt: &Note) -> Result<Option<Vec<String>>> {
+pub fn untouched_files(vault: &Vault, receipt: &Note) -> Result<Option<Vec<VaultPath>>> {
     let outline = receipt.outline();
-    let folder = names::parent(&receipt.path);
+    let folder = receipt.path.parent();
     let section = outline.headings.iter().position(|heading| heading.text == "Files");
     let section = section.map(|index| outline.section(index, receipt.text.len())).unwrap_or_default();
     let links = outline.links.iter().filter(|link| section.contains(&link.span.start));
     let mut files: Vec<_> =
-        links.map(|link| format!("{folder}/{}.md", names::file_name(&link.target))).collect();
+        links.map(|link| folder.join(&format!("{}.md", path_text::file_name(&link.target)))).collect();
     let Some(written) = receipt.get_text("digest") else { return Ok(None) };
     let is_untouched = written == digest(vault, receipt.properties.len() - 1, receipt.body(), &files)?;
     files.push(receipt.path.clone());
@@ -70,9 +70,9 @@ pub fn all<'a>(
     // `-10` comes after `-9`.
     folders.sort_by(|a, b| (text::head(b, 10), b.len(), b).cmp(&(text::head(a, 10), a.len(), a)));
 
-    let folders = folders.into_iter().map(move |name| names::join(&runs, &name));
+    let folders = folders.into_iter().map(move |name| runs.join(&name));
     let folders = folders.filter(|folder| vault.locate(folder).is_dir());
-    Ok(folders.filter_map(|folder| vault.note(&names::join(&folder, FILE)).transpose()))
+    Ok(folders.filter_map(|folder| vault.note(&folder.join(FILE)).transpose()))
 }
 
 fn is_run_of(receipt: &Note, prompt: &str) -> bool {

@@ -6,7 +6,7 @@ use super::proposal::Proposal;
 use crate::contract::Loop;
 use crate::sys::id::RecordId;
 use crate::sys::{Context, Error, Result};
-use crate::vault::{Change, Note, Vault, inert, properties};
+use crate::vault::{Change, Note, Vault, VaultPath, inert, properties};
 
 pub struct Record {
     pub note: Note,
@@ -18,7 +18,7 @@ pub struct Record {
 impl Record {
     pub const FOLDER: &str = "records";
 
-    pub fn path(definition: &Loop, id: &RecordId) -> String {
+    pub fn path(definition: &Loop, id: &RecordId) -> VaultPath {
         definition.path(&format!("{}/{id}.md", Self::FOLDER))
     }
 
@@ -100,6 +100,6 @@ impl Record {
             .with_property("status", status)
             .ok()
             .filter(|text| *text != self.note.text && !self.is_invalid())?;
-        Some(Change::Replace { path: self.note.path.clone(), before: self.note.text.clone(), text })
+        Some(Change::Replace { path: self.note.path.clone().into(), before: self.note.text.clone(), text })
     }
 }

@@ -16,7 +16,7 @@ use crate::sys::id::RunId;
 use crate::sys::status::RunKind;
 use crate::sys::stop::Stop;
 use crate::sys::{Context, Result, text};
-use crate::vault::{Change, Untrusted, names};
+use crate::vault::{Change, Untrusted};
 
 pub enum Progress<'a> {
     /// A gate, a stage or a script begins.
@@ -132,8 +132,8 @@ impl<'a> Run<'a> {
 
     /// Writes a file in the run's folder. `markdown` is `text` made safe.
     pub fn write_file(&mut self, name: &str, text: Untrusted, markdown: String) -> Result<()> {
-        let path = names::join(&receipt::folder(self.spec.definition, &self.open_folder()?), name);
-        self.commit(Change::Create { path, text: markdown })?;
+        let path = receipt::folder(self.spec.definition, &self.open_folder()?).join(name);
+        self.commit(Change::Create { path: path.into(), text: markdown })?;
         self.state.files.push((name.to_string(), text));
         Ok(())
     }
@@ -149,10 +149,10 @@ impl<'a> Run<'a> {
     pub(super) fn write_missing_stage_files(&mut self) -> Result<()> {
         let folder = receipt::folder(self.spec.definition, &self.open_folder()?);
         for (name, reply) in self.state.files.clone() {
-            let path = names::join(&folder, &name);
-            let is_planned = self.folder.planned.iter().any(|change| change.path() == path);
+            let path = folder.join(&name);
+            let is_planned = self.folder.planned.iter().any(|change| change.path().inside() == Some(&path));
             if !is_planned && !self.spec.workspace.vault.exists(&path) {
-                self.commit(Change::Create { path, text: reply.document() })?;
+                self.commit(Change::Create { path: path.into(), text: reply.document() })?;
             }
         }
         Ok(())

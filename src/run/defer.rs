@@ -15,7 +15,6 @@ use crate::sys::journal::{RowId, RunStage};
 use crate::sys::status::{RunKind, Status};
 use crate::sys::stop::{Cause, Outcome, Stop};
 use crate::sys::{Error, Result, clock};
-use crate::vault::names;
 
 /// How long until the network is tried again.
 const RETRY: Duration = Duration::from_secs(60);
@@ -95,7 +94,7 @@ fn give_back_folder(run: &Run, row: RowId) -> Result<()> {
     let Some(id) = &run.folder.id else { return Ok(()) };
     let workspace = run.spec.workspace;
     let folder = receipt::folder(run.spec.definition, id);
-    let files: Vec<_> = run.state.files.iter().map(|(name, _)| names::join(&folder, name)).collect();
+    let files: Vec<_> = run.state.files.iter().map(|(name, _)| folder.join(name)).collect();
     workspace.writer()?.clear(&folder, &files)?;
     workspace.journal.name_run(row, None)
 }

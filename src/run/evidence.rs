@@ -93,9 +93,12 @@ impl Sources {
             .find(quote)
             .map_err(|why| format!("the quote “{}” does not count: {why}", text::clip(quote, 80)))?;
 
-        let (Origin::Note(source) | Origin::Other(source)) = origin;
+        let source = match origin {
+            Origin::Note(path) => path.to_string(),
+            Origin::Other(place) => place.clone(),
+        };
         let in_vault = matches!(origin, Origin::Note(_));
-        Ok(Evidence { quote: Untrusted::new(quote), source: source.clone(), in_vault, ..Evidence::default() })
+        Ok(Evidence { quote: Untrusted::new(quote), source, in_vault, ..Evidence::default() })
     }
 
     fn find(&self, quote: &str) -> Result<&Origin, &'static str> {

@@ -23,7 +23,7 @@ use crate::sys::status::Status;
 use crate::sys::stop::{Skip, Stop};
 use crate::sys::{Context, Error, Result};
 use crate::tools::Origin;
-use crate::vault::{Change, Untrusted};
+use crate::vault::{Change, Untrusted, VaultPath};
 use crate::workspace::Workspace;
 
 /// Takes the place of a loop's stages. It cannot set a status: it returns a [`Skip`] or a [`Stop`].
@@ -249,8 +249,8 @@ impl JobContext<'_, '_> {
         self.run.state.remarks.push(remark);
     }
 
-    pub fn note_changed(&mut self, path: &str) {
-        self.run.state.changed.push(path.to_string());
+    pub fn note_changed(&mut self, path: &VaultPath) {
+        self.run.state.changed.push(path.clone().into());
     }
 
     /// Names the states that the job has passed, for the receipt of a run that is killed.

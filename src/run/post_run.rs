@@ -18,7 +18,6 @@ use crate::sys::id::RunId;
 use crate::sys::journal::{RowEnd, RowId, RunStage};
 use crate::sys::status::{RunKind, Status};
 use crate::sys::stop::{Outcome, Skip};
-use crate::vault::names;
 use crate::workspace::Workspace;
 
 /// Returns remarks for the run's report.
@@ -59,8 +58,8 @@ pub fn end_row(workspace: &Workspace, definition: &Loop, prompt: &Prompt, ended:
         if kind == RunKind::Run {
             Streak::note(workspace, definition, &prompt.name, end.status)?;
             if let (Status::Ok, Some(id), Some((file, result))) = (end.status, id, state.files.last()) {
-                let path = names::join(&receipt::folder(definition, id), file);
-                queue::result(workspace, definition, &prompt.values, path, result)?;
+                let path = receipt::folder(definition, id).join(file);
+                queue::result(workspace, definition, &prompt.values, &path, result)?;
             }
         }
         workspace.journal.end_run(row, end)

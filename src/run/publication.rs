@@ -14,7 +14,7 @@ use crate::records::{Event, Ledger, Proposal, Record, RowKey};
 use crate::sys::id::CardId;
 use crate::sys::stop::Outcome;
 use crate::sys::{Result, text};
-use crate::vault::{Change, Untrusted};
+use crate::vault::{Change, Untrusted, VaultPath};
 use crate::workspace::Workspace;
 
 #[derive(Default)]
@@ -22,18 +22,18 @@ pub struct Publication {
     /// In the order in which they are written.
     pub changes: Vec<Change>,
     /// The id and the path of each card among the changes.
-    pub cards: Vec<(CardId, String)>,
+    pub cards: Vec<(CardId, VaultPath)>,
     /// The title and the path of each record among them.
-    pub records: Vec<(Untrusted, String)>,
+    pub records: Vec<(Untrusted, VaultPath)>,
     /// Other notes among them that the receipt should link to.
-    pub notes: Vec<String>,
+    pub notes: Vec<VaultPath>,
 }
 
 impl Publication {
     pub fn issue(&mut self, workspace: &Workspace, draft: &Draft) {
-        let card = workspace.inbox().issue(draft);
-        self.cards.push((draft.id.clone(), card.path().to_string()));
-        self.changes.push(card);
+        let inbox = workspace.inbox();
+        self.cards.push((draft.id.clone(), inbox.path_for(draft)));
+        self.changes.push(inbox.issue(draft));
     }
 
     /// Adds a record, a ledger row and a card for each proposal of a good run. A revision gets a card
@@ -68,8 +68,8 @@ impl Publication {
         };
 
         self.changes.push(ledger.append(&issues.iter().map(|issue| issue.row.clone()).collect::<Vec<_>>()));
-        for Issue { id, card, .. } in issues {
-            self.cards.push((id, card.path().to_string()));
+        for Issue { id, path, card, .. } in issues {
+            self.cards.push((id, path));
             self.changes.push(card);
         }
         Ok(())
@@ -87,7 +87,7 @@ impl Publication {
             proposal_card::issue(workspace, proposer, &record, Kind::Proposal, CardId::random(), "", key)?;
 
         self.records.push((proposal.title.clone(), record.note.path.clone()));
-        self.changes.push(Change::Create { path: record.note.path, text: record.note.text });
+        self.changes.push(Change::Create { path: record.note.path.into(), text: record.note.text });
         Ok(issue)
     }
 
@@ -102,7 +102,7 @@ impl Publication {
 
         self.records.push((proposal.title.clone(), record.note.path.clone()));
         self.changes.push(Change::Replace {
-            path: record.note.path,
+            path: record.note.path.into(),
             before: earlier.note.text,
             text: record.note.text,
         });
@@ -121,10 +121,11 @@ impl Publication {
     pub(super) fn add_outbox(&mut self, spec: &RunSpec, outbox: &Outbox) -> Result<()> {
         let RunSpec { workspace, definition, .. } = *spec;
         for report in &outbox.reports {
-            let is_taken = |path: &str| self.notes.iter().any(|earlier| earlier.eq_ignore_ascii_case(path));
-            let note = report.note(workspace, &definition.name, is_taken)?;
-            self.notes.push(note.path().to_string());
-            self.changes.push(note);
+            let is_taken =
+                |path: &VaultPath| self.notes.iter().any(|earlier| earlier.eq_ignore_ascii_case(path));
+            let (path, change) = report.note(workspace, &definition.name, is_taken)?;
+            self.notes.push(path);
+            self.changes.push(change);
         }
         if let Some(text) = &outbox.handoff {
             self.changes.extend(handoffs::write(&workspace.vault, &definition.folder, text)?);

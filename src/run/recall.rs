@@ -14,7 +14,7 @@ use crate::sys::id::RunId;
 use crate::sys::stop::Stop;
 use crate::sys::{Context, Error, Result};
 use crate::tools::Origin;
-use crate::vault::{Untrusted, names};
+use crate::vault::Untrusted;
 use crate::workspace::Workspace;
 
 /// A revision that has died this often is given up, so that it cannot spend tokens for ever.
@@ -66,8 +66,8 @@ pub fn recall(run: &mut Run) -> Result<(), Stop> {
         }
     }
     for evidence in &proposal.evidence {
-        let origin = if evidence.in_vault { Origin::Note } else { Origin::Other };
-        run.state.sources.observed(origin(evidence.source.clone()), evidence.quote.raw());
+        let origin = evidence.note().map_or_else(|| Origin::Other(evidence.source.clone()), Origin::Note);
+        run.state.sources.observed(origin, evidence.quote.raw());
     }
 
     // A proposal that was made for another loop's run had no earlier stages.
@@ -78,7 +78,7 @@ pub fn recall(run: &mut Run) -> Result<(), Stop> {
     let stages = &definition.contract.stages;
     for stage in &stages[..stages.len().saturating_sub(1)] {
         // Copied into this run's folder, where its receipt and any further revision look for them.
-        if let Some(text) = workspace.vault.text(&names::join(&folder, &stage.file))? {
+        if let Some(text) = workspace.vault.text(&folder.join(&stage.file))? {
             run.write_file(&stage.file, Untrusted::new(&text), text)?;
         }
     }

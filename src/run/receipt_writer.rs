@@ -10,7 +10,7 @@ use crate::records::receipt;
 use crate::sys::id::RunId;
 use crate::sys::status::{RunKind, Status};
 use crate::sys::{Error, Result, clock, text};
-use crate::vault::{Change, Untrusted, Vault, inert, names, properties};
+use crate::vault::{Change, FilePath, Untrusted, Vault, VaultPath, inert, properties};
 
 const MAX_LISTED: usize = 200;
 
@@ -25,16 +25,16 @@ pub struct Receipt<'a> {
     pub state: &'a RunState,
     pub log: &'a [LogEntry],
     /// The title and the path of each record that the run published or acted on.
-    pub records: Vec<(Untrusted, String)>,
+    pub records: Vec<(Untrusted, VaultPath)>,
     /// The paths of the other notes that it published.
-    pub notes: Vec<String>,
+    pub notes: Vec<VaultPath>,
 }
 
 impl Receipt<'_> {
     /// The receipt of a run that resumed replaces the one that said it was interrupted.
     pub fn write(&self, vault: &Vault, definition: &Loop) -> Result<Change> {
         let folder = receipt::folder(definition, self.run);
-        let files: Vec<_> = self.state.files.iter().map(|(name, _)| names::join(&folder, name)).collect();
+        let files: Vec<_> = self.state.files.iter().map(|(name, _)| folder.join(name)).collect();
         let body = self.body(&files);
 
         let mut facts = self.facts();
@@ -64,7 +64,7 @@ impl Receipt<'_> {
         facts.into_iter().filter(|(_, value)| !value.is_empty()).collect()
     }
 
-    fn body(&self, files: &[String]) -> String {
+    fn body(&self, files: &[VaultPath]) -> String {
         let mut body = format!("# {}: {}\n", inert::line(self.run), self.status.name());
         if let Some(error) = self.error {
             body += &format!("{}\n", inert::line(&error.to_string()));
@@ -74,11 +74,13 @@ impl Receipt<'_> {
             .records
             .iter()
             .map(|(title, path)| format!("{} · {}", title.line(), inert::link(path, "Record")));
-        let changed =
-            |path: &String| if path.starts_with('/') { inert::line(path) } else { inert::link_to(path) };
+        let changed = |path: &FilePath| match path {
+            FilePath::Inside(path) => inert::link_to(path),
+            FilePath::Outside(path) => inert::line(path),
+        };
         let sections: [(&str, Vec<_>); 5] = [
-            ("Published", records.chain(self.notes.iter().map(|path| inert::link_to(path))).collect()),
-            ("Files", files.iter().map(|path| inert::link_to(path)).collect()),
+            ("Published", records.chain(self.notes.iter().map(inert::link_to)).collect()),
+            ("Files", files.iter().map(inert::link_to).collect()),
             ("Changed", self.state.changed.iter().map(changed).collect()),
             ("Refusals", self.state.refusals.iter().map(|line| inert::line(line)).collect()),
             ("Remarks", self.state.remarks.iter().map(|line| inert::line(line)).collect()),
@@ -150,7 +152,7 @@ mod tests {
         fn no_text_in_a_step_leaves_the_callout_or_becomes_a_box(what in hostile()) {
             let callout = folded_steps(&[Step { stage: None, what, end: StepEnd::Failed }]);
             prop_assert_eq!(callout.lines().count(), 4);
-            let outline = Note::parse("receipt.md", callout).outline();
+            let outline = Note::parse(&"receipt.md".into(), callout).outline();
             prop_assert_eq!((outline.tasks.len(), outline.headings.len()), (0, 1));
         }
     }

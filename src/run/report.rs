@@ -7,7 +7,7 @@ use crate::sys::Error;
 use crate::sys::id::{CardId, RunId};
 use crate::sys::status::{RunKind, Status};
 use crate::sys::stop::Outcome;
-use crate::vault::{Change, Untrusted};
+use crate::vault::{Change, Untrusted, VaultPath};
 
 pub struct RunReport {
     pub loop_name: String,
@@ -18,9 +18,9 @@ pub struct RunReport {
     /// Why the run was skipped or stopped.
     pub error: Option<Error>,
     /// The id and the path of each card that it issued, alerts aside.
-    pub cards: Vec<(CardId, String)>,
+    pub cards: Vec<(CardId, VaultPath)>,
     pub alert: Option<CardId>,
-    pub receipt: Option<String>,
+    pub receipt: Option<VaultPath>,
     /// The last stage's reply, or the script's output.
     pub result: Option<Untrusted>,
     pub remarks: Vec<String>,

@@ -12,7 +12,7 @@ use crate::records::Proposal;
 use crate::sys::id::CardId;
 use crate::sys::stop::{Cause, Stop};
 use crate::sys::{Error, Result};
-use crate::vault::Untrusted;
+use crate::vault::{FilePath, Untrusted};
 
 #[derive(Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
@@ -28,7 +28,7 @@ pub struct RunState {
     pub laps: usize,
     pub usage: Usage,
     /// The files that its tools changed.
-    pub changed: Vec<String>,
+    pub changed: Vec<FilePath>,
     /// Calls that look at the world.
     pub looks: Tally,
     /// Calls that change files.

@@ -63,7 +63,7 @@ mod tests {
         let statuses =
             [Status::Failed, Status::Blocked, Status::Skipped, Status::Failed, Status::Ok, Status::Failed];
         assert_eq!(statuses.map(|status| after(&fixture, status)), [1, 1, 1, 2, 0, 1]);
-        fixture.edit("Loops/l/LOOP.md", "Job.", "A clearer job.");
+        fixture.edit(&"Loops/l/LOOP.md".into(), "Job.", "A clearer job.");
         assert_eq!(after(&fixture, Status::Skipped), 0);
     }
 }

@@ -13,7 +13,7 @@ use crate::contract::{Credentials, Loop, Values, control, settings};
 use crate::sys::stop::Stop;
 use crate::sys::{Context, Error, Result, config, sandbox};
 use crate::tools::{Grants, PathPolicy, ToolContext, Toolset};
-use crate::vault::{NoteRef, names};
+use crate::vault::{NoteRef, VaultPath};
 use crate::workspace::Workspace;
 
 /// The most that one tool result adds to a request, however large the window.
@@ -127,12 +127,12 @@ impl ToolSetup {
     }
 }
 
-fn own_paths(workspace: &Workspace) -> impl Iterator<Item = String> {
-    workspace.settings.own_folders().chain([settings::FILE]).map(str::to_string)
+fn own_paths(workspace: &Workspace) -> impl Iterator<Item = VaultPath> {
+    workspace.settings.own_folders().cloned().chain([settings::path()])
 }
 
 /// A link in `context` never leads by name alone to a card, a record or a run's file, which models write.
-fn may_be_context(workspace: &Workspace, path: &str) -> bool {
+fn may_be_context(workspace: &Workspace, path: &VaultPath) -> bool {
     !workspace.is_bookkeeping(path)
 }
 
@@ -147,7 +147,7 @@ fn context_notes(workspace: &Workspace, values: &Values) -> Result<String> {
         let path = NoteRef::parse(written)
             .resolve(vault, |path| may_be_context(workspace, path))?
             .ok_or_else(missing)?;
-        let note = control::read(vault, &path, &vault.list(names::parent(&path))?)?.ok_or_else(missing)?;
+        let note = control::read(vault, &path, &vault.list(&path.parent())?)?.ok_or_else(missing)?;
         all += &format!("# Context: {path}\n{}\n\n", note.instructions());
     }
     if all.len() > CONTEXT_LIMIT {
@@ -179,5 +179,5 @@ fn steering_files(workspace: &Workspace) -> Result<Vec<PathBuf>> {
         let entries = vault.list(workspace.settings.folder(key))?;
         paths.extend(entries.into_iter().filter(|entry| entry.is_link).map(|entry| entry.path));
     }
-    Ok(paths.into_iter().map(PathBuf::from).chain(workspace.skill_folders()).collect())
+    Ok(paths.iter().map(|path| PathBuf::from(path.as_str())).chain(workspace.skill_folders()).collect())
 }

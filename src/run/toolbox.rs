@@ -168,7 +168,7 @@ impl<'r, 'a> RunToolbox<'r, 'a> {
         for (origin, text) in seen {
             match &origin {
                 Origin::Note(path) if self.run.spec.workspace.may_be_model_written(path)? => {
-                    debug!(path, "a model may have written this note, so it is no evidence");
+                    debug!(path = path.as_str(), "a model may have written this note, so it is no evidence");
                 }
                 _ => self.run.state.sources.observed(origin, &text),
             }
@@ -182,8 +182,8 @@ impl<'r, 'a> RunToolbox<'r, 'a> {
     /// False if a dry run only noted the change.
     fn commit(&mut self, change: Change) -> Result<bool> {
         let workspace = self.run.spec.workspace;
-        let path = change.path().to_string();
-        if Path::new(&path).starts_with(&self.toolset.context.paths.scratch) {
+        let path = change.path().clone();
+        if Path::new(&*path).starts_with(&self.toolset.context.paths.scratch) {
             return workspace.writer()?.commit("scratch", &[change]).map(|()| true);
         }
 

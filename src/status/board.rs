@@ -13,7 +13,7 @@ use crate::inbox::Kind;
 use crate::sys::journal::{RunStage, Spent};
 use crate::sys::status::Status;
 use crate::sys::{Error, Result, clock, text};
-use crate::vault::{Change, Entry, Note, inert, names, properties};
+use crate::vault::{Change, Entry, Note, VaultPath, inert, names, properties};
 use crate::workspace::Workspace;
 use crate::workspace::notice::Notice;
 use crate::workspace::work::NO_LOOP;
@@ -47,7 +47,7 @@ struct Written {
 }
 
 /// An Obsidian Base of the cards that wait.
-pub fn base(cards: &str, tickets: &str) -> String {
+pub fn base(cards: &VaultPath, tickets: &VaultPath) -> String {
     let within =
         |folder: &str| properties::scalar(&format!("file.inFolder({})", serde_json::Value::from(folder)));
     format!(
@@ -86,7 +86,9 @@ impl MachineStatus {
         let is_damaged = note
             .as_ref()
             .is_none_or(|note| note.text.trim().is_empty() || note.text.contains("heartbeat: 2"));
-        let machine = names::stem(&entry.path)
+        let machine = entry
+            .path
+            .stem()
             .strip_prefix(BOARD_PREFIX)
             .filter(|name| !name.to_lowercase().contains("conflict"));
         let guess = |name: &str| Self {
@@ -270,7 +272,7 @@ fn loops_and_spending(it: &Overview) -> String {
             RunStage::Ended(Status::Failed | Status::Blocked) => "🟥",
             _ => "🟨",
         };
-        let name = inert::link(&names::join(&loop_status.folder, Loop::FILE), &loop_status.name);
+        let name = inert::link(&loop_status.folder.join(Loop::FILE), &loop_status.name);
         let strip: String = loop_status.runs.iter().rev().map(square).collect();
         let facts = [Some(loop_status.outlook()), loop_status.approval(), spending(loop_status.spent)];
         text += format!("\n**{name}** {strip}").trim_end();
@@ -280,7 +282,7 @@ fn loops_and_spending(it: &Overview) -> String {
             let receipt = entry
                 .run
                 .as_ref()
-                .map(|run| format!("{}/runs/{}/receipt.md", loop_status.folder, run.folder_name()));
+                .map(|run| loop_status.folder.join(&format!("runs/{}/receipt.md", run.folder_name())));
             let why =
                 inert::line(&text::clip(&entry.reason.as_deref().unwrap_or_default().replace('`', ""), 200));
             text += &format!("{}: {why}\n", receipt.map_or(label.clone(), |path| inert::link(&path, &label)));

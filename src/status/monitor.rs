@@ -208,12 +208,13 @@ impl Round<'_> {
             let card = workspace.inbox().issue(&draft);
             match workspace.writer().and_then(|writer| writer.commit("monitor", std::slice::from_ref(&card)))
             {
-                Ok(()) => path = Some(card.path().to_string()),
+                Ok(()) => path = Some(workspace.inbox().path_for(&draft)),
                 Err(error) => self.report.warnings.push(error),
             }
         }
         let title = finding.title.clone();
         let text = finding.error.to_string();
+        let path = path.map(|path| path.to_string());
         self.tell(
             &targets,
             &Message { kind: "overdue".into(), loop_name: finding.loop_name.clone(), title, text, path },

@@ -11,6 +11,7 @@ use crate::inbox::Draft;
 use crate::notify::alert::{Alert, Topic};
 use crate::sys::id::CardId;
 use crate::sys::{Error, Result, clock};
+use crate::vault::VaultPath;
 use crate::workspace::Workspace;
 use crate::workspace::work::NO_LOOP;
 
@@ -24,7 +25,7 @@ pub struct Overdue {
     pub title: String,
     pub error: Error,
     /// The note that shows it.
-    pub path: Option<String>,
+    pub path: Option<VaultPath>,
     /// It may be out of date, as when its machine has gone quiet. It neither raises an alert nor clears one.
     pub is_stale: bool,
 }

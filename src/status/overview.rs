@@ -17,7 +17,7 @@ use crate::sys::id::{CardId, RunId};
 use crate::sys::journal::{RowCause, RunRow, RunStage, Spent};
 use crate::sys::status::{RunKind, Status};
 use crate::sys::{Error, Result, clock, text};
-use crate::vault::{Note, markdown};
+use crate::vault::{Note, VaultPath, markdown};
 use crate::workspace::Workspace;
 use crate::workspace::notice::Notice;
 
@@ -40,14 +40,14 @@ pub struct Waiting {
     pub kind: Kind,
     pub loop_name: String,
     pub title: String,
-    pub path: String,
+    pub path: VaultPath,
     /// Why what the owner did to it is no decision yet.
     pub remark: Option<String>,
 }
 
 pub struct LoopStatus {
     pub name: String,
-    pub folder: String,
+    pub folder: VaultPath,
     /// The other machine that runs it.
     pub elsewhere: Option<String>,
     pub is_paused: bool,

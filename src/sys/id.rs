@@ -26,6 +26,8 @@ macro_rules! text_type {
     };
 }
 
+pub(crate) use text_type;
+
 text_type! {
     /// Names a card: `c-` and ten letters or digits.
     CardId

@@ -13,8 +13,8 @@ use super::tool::{Seen, Tool, ToolContext, ToolOutput};
 use crate::agent::model_json;
 use crate::mcp::{Arguments, ToolSpec};
 use crate::sys::secret::Redactor;
-use crate::sys::{Result, text};
-use crate::vault::{Change, Note, active, names};
+use crate::sys::{Error, Result, text};
+use crate::vault::{Change, FilePath, Note, active, names, newline_of, path_text};
 
 /// What may be written in the vault besides notes: nothing that Obsidian or a plugin would run.
 const DATA_ENDINGS: [&str; 7] = ["txt", "csv", "tsv", "json", "yaml", "log", "ics"];
@@ -56,35 +56,36 @@ impl Tool for WriteTool {
         let WriteArguments { path, content, append } = model_json::arguments(arguments)?;
         let path = context.paths.with_ending(&path);
         let place = context.place(&path, true)?;
-        let after = match (current(context, &place, append)?, append) {
-            (None, _) => return prepare_write(context, &place, None, content),
-            (Some(note), true) => {
-                let gap = if note.text.is_empty() || note.text.ends_with('\n') { "" } else { note.newline() };
-                (format!("{}{gap}{}", note.text, in_endings_of(&note, &content)), note)
-            }
-            (Some(note), false) => {
-                check_known(context, &place, &note)?;
-                (in_endings_of(&note, &content), note)
-            }
+        let Some(before) = current(context, &place, append)? else {
+            return prepare_write(context, &place, None, content);
         };
-        prepare_write(context, &place, Some(after.1), after.0)
+
+        let content = in_endings_of(&before, &content);
+        let after = if append {
+            let gap = if before.is_empty() || before.ends_with('\n') { "" } else { newline_of(&before) };
+            format!("{before}{gap}{content}")
+        } else {
+            check_known(context, &place, &before)?;
+            content
+        };
+        prepare_write(context, &place, Some(before), after)
     }
 }
 
 /// Replacing a whole file would lose whatever the model was not shown of it.
-fn check_known(context: &ToolContext, place: &CheckedPath, note: &Note) -> Result<(), String> {
+fn check_known(context: &ToolContext, place: &CheckedPath, before: &str) -> Result<(), String> {
     let why = match context.memory.read.get(&place.real) {
-        _ if note.text.is_empty() || context.paths.is_scratch(place) => return Ok(()),
+        _ if before.is_empty() || context.paths.is_scratch(place) => return Ok(()),
         None => "exists; read it before you replace it, or append",
-        Some(_) if context.redactor.clean(&note.text) != note.text => {
+        Some(_) if context.redactor.clean(before) != before => {
             "holds a secret that you were not shown, so it cannot be replaced whole; use edit, or append"
         }
-        Some(seen) if seen.known < note.text.len() as u64 => {
+        Some(seen) if seen.known < before.len() as u64 => {
             "was read only in part, so it cannot be replaced whole; use edit, or append"
         }
         Some(_) => return Ok(()),
     };
-    Err(format!("`{}` {why}", place.path()))
+    Err(format!("`{}` {why}", place.path))
 }
 
 #[derive(Deserialize)]
@@ -129,7 +130,7 @@ impl Tool for EditTool {
         let EditArguments { path, edits } = model_json::arguments(arguments)?;
         let path = context.paths.with_ending(&path);
         let place = context.place(&path, true)?;
-        let note = current(context, &place, false)?.ok_or_else(|| format!("`{path}` does not exist"))?;
+        let before = current(context, &place, false)?.ok_or_else(|| format!("`{path}` does not exist"))?;
         let mut spans = vec![];
         for Edit { old_text, new_text } in &edits {
             if old_text.is_empty() {
@@ -139,10 +140,10 @@ impl Tool for EditTool {
                 );
             }
             let old =
-                if note.text.contains(old_text) { old_text.clone() } else { in_endings_of(&note, old_text) };
-            match (note.text.find(&old), note.text.rfind(&old)) {
+                if before.contains(old_text) { old_text.clone() } else { in_endings_of(&before, old_text) };
+            match (before.find(&old), before.rfind(&old)) {
                 (Some(first), Some(last)) if first == last => {
-                    spans.push((first..first + old.len(), in_endings_of(&note, new_text)))
+                    spans.push((first..first + old.len(), in_endings_of(&before, new_text)))
                 }
                 (None, _) if old_text.contains(Redactor::MARK) => {
                     return Err(format!("{} stands for a secret; leave it out of oldText", Redactor::MARK));
@@ -165,9 +166,9 @@ impl Tool for EditTool {
         if spans.is_empty() || spans.windows(2).any(|pair| pair[0].0.end > pair[1].0.start) {
             return Err("give at least one edit, and none that overlap".into());
         }
-        let mut after = note.text.clone();
+        let mut after = before.clone();
         spans.into_iter().rev().for_each(|(span, new)| after.replace_range(span, &new));
-        prepare_write(context, &place, Some(note), after)
+        prepare_write(context, &place, Some(before), after)
     }
 }
 
@@ -206,7 +207,7 @@ impl Tool for MoveTool {
         let is_folder =
             to.ends_with('/') || context.paths.for_reading(&to).is_ok_and(|place| place.real.is_dir());
         let to = if is_folder {
-            names::join(to.trim_end_matches('/'), names::file_name(&source.path()))
+            path_text::join(to.trim_end_matches('/'), path_text::file_name(&source.path))
         } else {
             to
         };
@@ -219,15 +220,15 @@ impl Tool for MoveTool {
         {
             return Err(changed(&from));
         }
-        if context.paths.vault.exists(&target.path()) {
+        if context.paths.vault.file_exists(&target.path) {
             return Err(format!("`{to}` exists already"));
         }
         // Out of the vault or into the scratch folder would delete it; into the vault, nothing made it inert.
         let is_kept = !context.paths.is_scratch(&target) || context.paths.is_scratch(&source);
-        if source.inside.is_some() != target.inside.is_some() || !is_kept {
+        if source.is_in_vault() != target.is_in_vault() || !is_kept {
             return Err("a file cannot be moved into or out of the vault, or into the scratch folder".into());
         }
-        if target.inside.is_some() && source.real.extension() != target.real.extension() {
+        if target.is_in_vault() && source.real.extension() != target.real.extension() {
             return Err("a file in the vault keeps its ending".into());
         }
         check_name(&target)?;
@@ -235,36 +236,45 @@ impl Tool for MoveTool {
             let seen = context.memory.read.remove(&source.real);
             context.memory.read.extend(seen.map(|seen| (target.real.clone(), seen)));
         }
-        let change = Change::Move { from: source.path(), before: None, path: target.path() };
+        let change = Change::Move { from: source.path, before: None, path: target.path.clone() };
         Ok(ToolOutput {
-            text: format!("Moved to {}.", target.path()),
+            text: format!("Moved to {}.", target.path),
             change: Some(change),
             ..ToolOutput::default()
         })
     }
 }
 
-/// The file as it is now, if it exists and may be changed.
-fn current(context: &ToolContext, place: &CheckedPath, is_append: bool) -> Result<Option<Note>, String> {
-    let Some(note) = context.paths.vault.note(&place.path()).map_err(|error| error.summary())? else {
+/// What the file holds now, if it exists and may be changed.
+fn current(context: &ToolContext, place: &CheckedPath, is_append: bool) -> Result<Option<String>, String> {
+    let Some(now) = context.paths.vault.file_text(&place.path).map_err(|error| error.summary())? else {
         return Ok(None);
     };
-    match context.memory.read.get(&place.real) {
-        Some(seen) if seen.stamp != text::digest([&note.text]) && !is_append => Err(changed(&place.path())),
-        _ => note.problem.as_ref().filter(|_| is_note(place)).map_or(Ok(Some(note.clone())), |problem| {
-            Err(format!("{}; it is left for the owner to mend", problem.summary()))
-        }),
+
+    let seen = context.memory.read.get(&place.real);
+    if !is_append && seen.is_some_and(|seen| seen.stamp != text::digest([&now])) {
+        return Err(changed(&place.path));
     }
+    match broken_properties(place, &now) {
+        Some(problem) => Err(format!("{}; it is left for the owner to mend", problem.summary())),
+        None => Ok(Some(now)),
+    }
+}
+
+/// What is wrong with the properties in `text`, if the file is a note.
+fn broken_properties(place: &CheckedPath, text: &str) -> Option<Error> {
+    let path = place.path.inside().filter(|_| is_note(place))?;
+    Note::parse(path, text.to_string()).problem
 }
 
 fn prepare_write(
     context: &mut ToolContext,
     place: &CheckedPath,
-    before: Option<Note>,
+    before: Option<String>,
     after: String,
 ) -> Result<ToolOutput, String> {
-    let path = place.path();
-    let old = before.as_ref().map_or("", |note| &note.text);
+    let path = place.path.clone();
+    let old = before.as_deref().unwrap_or("");
     if after.len() > SIZE_LIMIT || after.contains('\0') {
         return Err("the file would be larger than 4 MB, or not text".into());
     }
@@ -273,14 +283,14 @@ fn prepare_write(
     }
     let is_data =
         place.real.extension().is_some_and(|ending| DATA_ENDINGS.iter().any(|known| ending == *known));
-    let (text, was_escaped) = match place.inside {
-        Some(_) if is_note(place) => active::inert_edit(old, &after).ok_or_else(|| {
+    let (text, was_escaped) = match place.path {
+        FilePath::Inside(_) if is_note(place) => active::inert_edit(old, &after).ok_or_else(|| {
             format!(
                 "nothing was written, since only the owner may add or change: {}",
                 active::added(old, &after)
             )
         })?,
-        Some(_) if !is_data => {
+        FilePath::Inside(_) if !is_data => {
             return Err(format!(
                 "a file in the vault must end in .md or one of .{}",
                 DATA_ENDINGS.join(" .")
@@ -288,7 +298,7 @@ fn prepare_write(
         }
         _ => (after.clone(), false),
     };
-    if let Some(problem) = Note::parse(&path, text.clone()).problem.filter(|_| is_note(place)) {
+    if let Some(problem) = broken_properties(place, &text) {
         return Err(problem.to_string());
     }
     // After a change to a file that it has not read, or not all of, the model still has not.
@@ -306,7 +316,7 @@ fn prepare_write(
     });
     let said = format!("Wrote {path}, now {} bytes.", text.len());
     let change = match before {
-        Some(before) => Change::Replace { path, before: before.text, text },
+        Some(before) => Change::Replace { path, before, text },
         None => check_name(place).map(|()| Change::Create { path, text })?,
     };
     Ok(ToolOutput { text: said, notice, change: Some(change), ..ToolOutput::default() })
@@ -322,7 +332,7 @@ fn check_name(place: &CheckedPath) -> Result<(), String> {
     let new_parts = place
         .real
         .ancestors()
-        .take_while(|path| place.inside.is_some() && !path.exists())
+        .take_while(|path| place.is_in_vault() && !path.exists())
         .filter_map(|path| path.file_name()?.to_str());
     new_parts.into_iter().find(|name| !names::is_legal(name)).map_or(Ok(()), |name| {
         Err(format!("`{name}` is not a legal name on every device; try `{}`", names::legal(name)))
@@ -330,11 +340,12 @@ fn check_name(place: &CheckedPath) -> Result<(), String> {
 }
 
 fn is_note(place: &CheckedPath) -> bool {
-    place.inside.is_some() && place.real.extension().is_some_and(|ending| ending == "md")
+    place.is_in_vault() && place.real.extension().is_some_and(|ending| ending == "md")
 }
 
-fn in_endings_of(note: &Note, text: &str) -> String {
-    text.replace("\r\n", "\n").replace('\n', note.newline())
+/// `text` with the line endings of the `existing` text.
+fn in_endings_of(existing: &str, text: &str) -> String {
+    text.replace("\r\n", "\n").replace('\n', newline_of(existing))
 }
 
 fn changed(path: &str) -> String {

@@ -7,7 +7,7 @@ use super::grants::Grants;
 use crate::sys::config::Config;
 use crate::sys::sandbox::Policy;
 use crate::sys::{Error, Result, env};
-use crate::vault::{NoteRef, Vault, names};
+use crate::vault::{FilePath, NoteRef, Vault, VaultPath, names, path_text};
 
 #[derive(Clone)]
 pub struct PathPolicy {
@@ -27,24 +27,23 @@ pub struct PathPolicy {
 /// A path that has been checked, with its links resolved.
 pub struct CheckedPath {
     pub real: PathBuf,
-    /// From the vault's root, if it is in the vault.
-    pub inside: Option<String>,
+    /// As a [`Change`](crate::vault::Change) names it.
+    pub path: FilePath,
 }
 
 impl CheckedPath {
-    /// As a [`Change`](crate::vault::Change) names it.
-    pub fn path(&self) -> String {
-        self.inside.clone().unwrap_or_else(|| self.real.display().to_string())
+    pub fn is_in_vault(&self) -> bool {
+        self.path.inside().is_some()
     }
 }
 
 impl PathPolicy {
     /// `own` is the loop's folder, which is always readable.
-    pub fn new(vault: &Vault, config: &Config, own: &str, grants: &Grants) -> Result<Self> {
+    pub fn new(vault: &Vault, config: &Config, own: &VaultPath, grants: &Grants) -> Result<Self> {
         let mut policy = Self::bare(vault, config);
         let write = Self::follow_links(vault, &grants.write)?;
         let mut read = Self::follow_links(vault, &grants.read)?;
-        for grant in write.iter().map(String::as_str).chain([own]) {
+        for grant in write.iter().map(String::as_str).chain([own.as_str()]) {
             if !read.iter().any(|known| known == grant) {
                 read.push(grant.to_string());
             }
@@ -70,7 +69,7 @@ impl PathPolicy {
             }
             let outside =
                 || Error::new(format!("{grant} is not a note in the vault")).fix("Write it as a path.");
-            note.resolve(vault, |_| true)?.ok_or_else(outside)
+            Ok(note.resolve(vault, |_| true)?.ok_or_else(outside)?.to_string())
         };
         grants.iter().map(follow).collect()
     }
@@ -106,7 +105,7 @@ impl PathPolicy {
             .filter(|path| !path.is_file())
             .map(PathBuf::as_path)
             .chain([self.vault.root()]);
-        if place.inside.is_none() && guarded.any(|path| path.starts_with(&place.real)) {
+        if !place.is_in_vault() && guarded.any(|path| path.starts_with(&place.real)) {
             let error = Error::new(format!("`{grant}` encloses the vault, the config or the state folder"));
             return Err(error.fix(
                 "Grant a narrower folder. Vault folders have no leading slash, and `.` is the whole vault.",
@@ -120,7 +119,7 @@ impl PathPolicy {
     }
 
     pub fn protect(&mut self, path: &Path) {
-        self.protected.push(real(&self.vault.locate(path)));
+        self.protected.push(real(&self.vault.locate_unchecked(path)));
     }
 
     /// Makes a skill's folder readable, unless it is where no grant could reach.
@@ -193,7 +192,7 @@ impl PathPolicy {
 
     /// Whether the path's own last part is a link, and not only a folder on the way.
     pub(super) fn is_link(&self, path: &str) -> bool {
-        let given = self.vault.locate(env::expand(path.trim()));
+        let given = self.vault.locate_unchecked(env::expand(path.trim()));
         // A path that ends in `..` can name a file only by way of something else.
         given
             .parent()
@@ -206,13 +205,13 @@ impl PathPolicy {
         let place = self.place(path);
         let note = format!("{}.md", path.trim());
         let exists = |path: &str| self.for_reading(path).is_ok_and(|place| place.real.exists());
-        let is_name = place.inside.is_some() && !names::file_name(path.trim()).is_empty() && !exists(path);
+        let is_name = place.is_in_vault() && !path_text::file_name(path.trim()).is_empty() && !exists(path);
         if is_name && (place.real.extension().is_none() || exists(&note)) { note } else { path.to_string() }
     }
 
     /// Whether anything in this vault folder, however deep, is readable.
-    pub fn enters(&self, folder: &str) -> bool {
-        let folder = self.vault.root().join(folder);
+    pub fn enters(&self, folder: &VaultPath) -> bool {
+        let folder = self.vault.root().join(folder.as_str());
         self.readable.iter().any(|root| root.starts_with(&folder) || folder.starts_with(root))
     }
 
@@ -224,24 +223,22 @@ impl PathPolicy {
     fn is_protected(&self, place: &CheckedPath) -> bool {
         let path = place.real.to_string_lossy();
         self.protected.iter().map(|protected| protected.to_string_lossy()).any(|protected| {
-            let is_beside = names::parent(&path) == names::parent(&protected);
-            names::is_within(&path, &protected)
+            let is_beside = path_text::parent(&path) == path_text::parent(&protected);
+            path_text::is_within(&path, &protected)
                 || (is_beside
                     && protected.ends_with(".md")
-                    && names::is_conflict_copy(names::file_name(&path), names::stem(&protected)))
+                    && names::is_conflict_copy(path_text::file_name(&path), path_text::stem(&protected)))
         })
     }
 
     fn place(&self, path: &str) -> CheckedPath {
-        let real = real(&self.vault.locate(env::expand(path.trim())));
-        let inside =
-            real.strip_prefix(self.vault.root()).ok().map(|inside| inside.to_string_lossy().into_owned());
-        CheckedPath { real, inside }
+        let real = real(&self.vault.locate_unchecked(env::expand(path.trim())));
+        CheckedPath { path: FilePath::of(&real, self.vault.root()), real }
     }
 
     fn is_off_limits(&self, place: &CheckedPath) -> bool {
         let hidden =
-            place.inside.as_ref().is_some_and(|inside| inside.split('/').any(|part| part.starts_with('.')));
+            place.path.inside().is_some_and(|inside| inside.split('/').any(|part| part.starts_with('.')));
         hidden
             || self.private.iter().any(|private| place.real.starts_with(private))
             || place.real.starts_with("/proc")

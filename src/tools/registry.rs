@@ -4,7 +4,7 @@ use super::search;
 use std::io::Write;
 use std::time::Duration;
 
-use super::tool::{Origin, Tool, ToolContext, ToolOutput};
+use super::tool::{Tool, ToolContext, ToolOutput};
 use super::{changes, exec, files, servers, web};
 use crate::agent::Call;
 use crate::mcp::ToolSpec;
@@ -77,8 +77,8 @@ impl Toolset {
 
         // Redact before cutting, since a cut could leave half of a secret.
         output.text = context.redactor.clean(&output.text);
-        for (Origin::Note(place) | Origin::Other(place), seen) in &mut output.seen {
-            *place = context.redactor.clean(place);
+        for (origin, seen) in &mut output.seen {
+            *origin = origin.redacted(&context.redactor);
             *seen = context.redactor.clean(seen);
         }
         let is_too_long = output.text.len() > context.max_result_bytes && !tool.pages_itself();

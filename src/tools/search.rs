@@ -11,7 +11,7 @@ use super::tool::{Origin, Tool, ToolContext, ToolOutput};
 use crate::agent::model_json;
 use crate::mcp::{Arguments, ToolSpec};
 use crate::sys::{Result, clock};
-use crate::vault::{names, search};
+use crate::vault::{VaultPath, search};
 
 const MAX_HITS: usize = 20;
 
@@ -47,9 +47,8 @@ impl Tool for SearchTool {
         let since = since(changed_since.trim());
         let paths = &context.paths;
         let vault = &context.paths.vault;
-        let is_owners = |path: &str| {
-            paths.for_reading(path).is_ok()
-                && !context.unsearched.iter().any(|folder| names::is_within(path, folder))
+        let is_owners = |path: &VaultPath| {
+            paths.for_reading(path).is_ok() && !context.unsearched.iter().any(|folder| path.is_within(folder))
         };
         let (mut notes, mut problems) = vault.walk(|folder| paths.enters(folder));
         notes.retain(|note| since.is_none_or(|since| note.modified >= since) && is_owners(&note.path));

@@ -11,7 +11,7 @@ use super::path_policy::{CheckedPath, PathPolicy};
 use crate::mcp::{Arguments, Image, ToolSpec};
 use crate::sys::Result;
 use crate::sys::secret::{Redactor, Secret};
-use crate::vault::Change;
+use crate::vault::{Change, FilePath, VaultPath};
 
 pub trait Tool {
     fn spec(&self, grants: &Grants) -> ToolSpec;
@@ -54,14 +54,28 @@ pub struct ToolOutput {
 #[serde(rename_all = "lowercase")]
 pub enum Origin {
     /// A file in the vault.
-    Note(String),
+    Note(VaultPath),
     /// Anything else: an address, a path, or a description.
     Other(String),
 }
 
 impl Origin {
+    /// The same place, with any secret taken out of its name.
+    pub(super) fn redacted(&self, redactor: &Redactor) -> Self {
+        match self {
+            Self::Note(path) => {
+                let clean = redactor.clean(path);
+                VaultPath::verbatim(&clean).map_or(Self::Other(clean), Self::Note)
+            }
+            Self::Other(place) => Self::Other(redactor.clean(place)),
+        }
+    }
+
     pub(super) fn of(place: &CheckedPath) -> Self {
-        place.inside.clone().map_or_else(|| Self::Other(place.path()), Self::Note)
+        match place.path.clone() {
+            FilePath::Inside(path) => Self::Note(path),
+            FilePath::Outside(path) => Self::Other(path),
+        }
     }
 }
 
@@ -84,7 +98,7 @@ pub struct ToolContext {
     pub paths: PathPolicy,
     pub max_result_bytes: usize,
     /// Vault folders that `search_notes` leaves out.
-    pub unsearched: Vec<String>,
+    pub unsearched: Vec<VaultPath>,
     pub secrets: Vec<(String, Secret)>,
     pub redactor: Redactor,
     pub consent: Option<Consent>,

@@ -1,42 +1,43 @@
 //! Changes to the vault. A commit journals its list first, so after a crash it rolls forward.
 
 use std::collections::HashSet;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
 use super::disk;
 use super::files::Vault;
-use super::note::Note;
+use super::note::newline_of;
+use super::path::{FilePath, VaultPath};
 use crate::sys::journal::Journal;
 use crate::sys::lock::Lock;
 use crate::sys::{Context, Error, Result};
 
-/// There is no delete. A path is from the root of the vault, or absolute for a granted file outside it.
+/// There is no delete.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(tag = "change", rename_all = "lowercase")]
 pub enum Change {
     Create {
-        path: String,
+        path: FilePath,
         text: String,
     },
     /// `before` is what the file must still hold, and the journal's before-image of it.
     Replace {
-        path: String,
+        path: FilePath,
         before: String,
         text: String,
     },
     /// Adds whole lines at the end, in the file's own line endings. Creates a missing file.
     Append {
-        path: String,
+        path: FilePath,
         text: String,
     },
     /// `before`, if given, is what the file must still hold.
     Move {
-        from: String,
+        from: FilePath,
         before: Option<String>,
-        path: String,
+        path: FilePath,
     },
 }
 
@@ -47,30 +48,41 @@ impl Change {
     }
 
     /// Puts `text` at `path`, over what the file holds now.
-    pub fn put(vault: &Vault, path: &str, text: String) -> Result<Self> {
-        Ok(match (vault.text(path)?, path.to_string()) {
-            (Some(before), path) => Self::Replace { path, before, text },
-            (None, path) => Self::Create { path, text },
+    pub fn put(vault: &Vault, path: &VaultPath, text: String) -> Result<Self> {
+        let before = vault.text(path)?;
+        let path = path.clone().into();
+
+        Ok(match before {
+            Some(before) => Self::Replace { path, before, text },
+            None => Self::Create { path, text },
         })
     }
 
     /// The same change with a before-image, which an append lacks, so that it can be undone.
     pub fn exact(self, vault: &Vault) -> Result<Self> {
         let Self::Append { path, text } = self else { return Ok(self) };
-        Ok(match vault.note(&path)? {
-            Some(note) => Self::Replace { path, text: appended(&note, &text), before: note.text },
+        Ok(match vault.file_text(&path)? {
+            Some(before) => Self::Replace { path, text: appended(&before, &text), before },
             None => Self::Create { path, text },
         })
     }
 
     /// The files that it touches.
-    pub fn paths(&self) -> impl Iterator<Item = &str> {
-        let from = if let Self::Move { from, .. } = self { Some(from.as_str()) } else { None };
+    pub fn paths(&self) -> impl Iterator<Item = &FilePath> {
+        let from = if let Self::Move { from, .. } = self { Some(from) } else { None };
         from.into_iter().chain([self.path()])
     }
 
+    /// The file that the change starts from. Only a move leaves another behind.
+    pub fn source(&self) -> &FilePath {
+        match self {
+            Self::Move { from, .. } => from,
+            _ => self.path(),
+        }
+    }
+
     /// The file that the change leaves behind.
-    pub fn path(&self) -> &str {
+    pub fn path(&self) -> &FilePath {
         match self {
             Self::Create { path, .. }
             | Self::Replace { path, .. }
@@ -142,7 +154,7 @@ impl<'a> Writer<'a> {
             .map_or_else(|error| Ok(Some(error)), |()| Ok(None))
     }
 
-    pub fn make_folder(&self, path: &str) -> Result<()> {
+    pub fn make_folder(&self, path: &VaultPath) -> Result<()> {
         disk::make_folder(&self.vault.locate(path)).about(path, "make the folder")
     }
 
@@ -152,7 +164,7 @@ impl<'a> Writer<'a> {
     }
 
     /// The one removal, for an old run's own files. The folder goes too, if nothing else is in it.
-    pub fn clear(&self, folder: &str, files: &[String]) -> Result<()> {
+    pub fn clear(&self, folder: &VaultPath, files: &[VaultPath]) -> Result<()> {
         self.tidy(folder)?;
         files
             .iter()
@@ -163,24 +175,32 @@ impl<'a> Writer<'a> {
     }
 
     /// Deals with what a crash left in a folder in the middle of a write.
-    pub fn tidy(&self, folder: impl AsRef<Path>) -> Result<()> {
-        disk::tidy(&self.vault.locate(&folder)).about(folder.as_ref().display(), "tidy up after a crash")
+    pub fn tidy(&self, folder: &VaultPath) -> Result<()> {
+        self.tidy_at(Path::new(folder.as_str()))
+    }
+
+    fn tidy_at(&self, folder: &Path) -> Result<()> {
+        disk::tidy(&self.vault.locate_unchecked(folder)).about(folder.display(), "tidy up after a crash")
+    }
+
+    fn locate(&self, path: &FilePath) -> PathBuf {
+        self.vault.locate_unchecked(&**path)
     }
 
     fn check(&self, change: &Change) -> Result<()> {
-        let holds = |path: &str, before: &str| match self.vault.text(path)? {
+        let holds = |path: &FilePath, before: &str| match self.vault.file_text(path)? {
             Some(now) if now == before => Ok(()),
             _ => Err(changed(path)),
         };
-        let free = |path: &str| match self.vault.exists(path) {
+        let free = |path: &FilePath| match self.vault.file_exists(path) {
             true => Err(Error::new("this file exists already, and is left as it is").file(path)),
             false => Ok(()),
         };
-        disk::check_writable(&self.vault.locate(change.path())).about(change.path(), "write it")?;
+        disk::check_writable(&self.locate(change.path())).about(change.path(), "write it")?;
         match change {
             Change::Create { path, .. } => free(path),
             Change::Replace { path, before, .. } => holds(path, before),
-            Change::Append { path, .. } => self.vault.text(path).map(drop),
+            Change::Append { path, .. } => self.vault.file_text(path).map(drop),
             Change::Move { from, before, path } => {
                 before.as_ref().map_or(Ok(()), |before| holds(from, before)).and(free(path))
             }
@@ -190,18 +210,18 @@ impl<'a> Writer<'a> {
     /// False if the file is no longer as the change expects, in which case it is left alone.
     fn apply(&self, change: &Change) -> Result<bool> {
         let path = change.path();
-        let file = self.vault.locate(change.path());
+        let file = self.locate(change.path());
         match change {
             Change::Create { text, .. } => {
-                Ok(!self.vault.exists(path) && disk::create(&file, text).about(path, "write it")?)
+                Ok(!self.vault.file_exists(path) && disk::create(&file, text).about(path, "write it")?)
             }
             Change::Replace { before, text, .. } => {
                 Ok(file.exists() && disk::replace(&file, before, text).about(path, "write it")?)
             }
             Change::Append { text, .. } => {
                 for _ in 0..5 {
-                    let written = match self.vault.note(path)? {
-                        Some(note) => disk::replace(&file, &note.text, &appended(&note, text)),
+                    let written = match self.vault.file_text(path)? {
+                        Some(before) => disk::replace(&file, &before, &appended(&before, text)),
                         None => disk::create(&file, text),
                     };
                     if written.about(path, "write it")? {
@@ -210,30 +230,30 @@ impl<'a> Writer<'a> {
                 }
                 Err(changed(path))
             }
-            Change::Move { from, before, .. } => Ok(self.vault.locate(from).is_file()
-                && (before.is_none() || self.vault.text(from)? == *before)
-                && !self.vault.exists(path)
-                && disk::rename(&self.vault.locate(from), &file).about(from, "move it")?),
+            Change::Move { from, before, .. } => Ok(self.locate(from).is_file()
+                && (before.is_none() || self.vault.file_text(from)? == *before)
+                && !self.vault.file_exists(path)
+                && disk::rename(&self.locate(from), &file).about(from, "move it")?),
         }
     }
 
     fn is_made(&self, change: &Change) -> Result<bool> {
         Ok(match change {
             Change::Create { path, text } | Change::Replace { path, text, .. } => {
-                self.vault.text(path)?.as_ref() == Some(text)
+                self.vault.file_text(path)?.as_ref() == Some(text)
             }
             Change::Append { path, text } => self
                 .vault
-                .note(path)?
-                .is_some_and(|note| note.text.contains(&text.replace('\n', note.newline()))),
-            Change::Move { from, path, .. } => !self.vault.exists(from) && self.vault.exists(path),
+                .file_text(path)?
+                .is_some_and(|now| now.contains(&text.replace('\n', newline_of(&now)))),
+            Change::Move { from, path, .. } => !self.vault.file_exists(from) && self.vault.file_exists(path),
         })
     }
 
     /// Applies a change that may have been applied already.
     fn redo(&self, change: &Change) -> Result<()> {
-        let file = self.vault.locate(change.path());
-        file.canonicalize().unwrap_or(file).parent().map_or(Ok(()), |folder| self.tidy(folder))?;
+        let file = self.locate(change.path());
+        file.canonicalize().unwrap_or(file).parent().map_or(Ok(()), |folder| self.tidy_at(folder))?;
         match self.is_made(change) {
             Ok(true) => Ok(()),
             // An append must not be made twice. Any other change checks the file for itself.
@@ -243,12 +263,13 @@ impl<'a> Writer<'a> {
     }
 }
 
-fn appended(note: &Note, lines: &str) -> String {
-    let gap = if note.text.is_empty() || note.text.ends_with('\n') { "" } else { note.newline() };
-    format!("{}{gap}{}", note.text, lines.replace('\n', note.newline()))
+fn appended(before: &str, lines: &str) -> String {
+    let newline = newline_of(before);
+    let gap = if before.is_empty() || before.ends_with('\n') { "" } else { newline };
+    format!("{before}{gap}{}", lines.replace('\n', newline))
 }
 
-fn changed(path: &str) -> Error {
+fn changed(path: &FilePath) -> Error {
     Error::new("this file changed while loopvault was working on it, and is left as it is").file(path)
 }
 
@@ -267,7 +288,7 @@ mod tests {
             fs::create_dir(folder.path().join("v")).unwrap();
             let vault = Vault::at(&folder.path().join("v")).unwrap();
             for (path, text) in [("a.md", "old"), ("log.md", "one\r\ntwo"), ("card.md", "card")] {
-                fs::write(vault.locate(path), text).unwrap();
+                fs::write(vault.locate(&path.into()), text).unwrap();
             }
             let journal = Journal::open(&folder.path().join("state"), vault.root()).unwrap();
             Self(folder, vault, journal)
@@ -294,12 +315,20 @@ mod tests {
         }
     }
 
+    fn inside(path: &'static str) -> FilePath {
+        FilePath::Inside(path.into())
+    }
+
     fn list() -> Vec<Change> {
         vec![
-            Change::Create { path: "new/b.md".into(), text: "made".into() },
-            Change::Replace { path: "a.md".into(), before: "old".into(), text: "new".into() },
-            Change::Append { path: "log.md".into(), text: "three\n".into() },
-            Change::Move { from: "card.md".into(), before: Some("card".into()), path: "done/card.md".into() },
+            Change::Create { path: inside("new/b.md"), text: "made".into() },
+            Change::Replace { path: inside("a.md"), before: "old".into(), text: "new".into() },
+            Change::Append { path: inside("log.md"), text: "three\n".into() },
+            Change::Move {
+                from: inside("card.md"),
+                before: Some("card".into()),
+                path: inside("done/card.md"),
+            },
         ]
     }
 
@@ -321,7 +350,7 @@ mod tests {
     fn rolling_forward_keeps_what_the_owner_wrote_meanwhile() {
         let fixture = Fixture::new();
         fixture.crash_after(1);
-        fs::write(fixture.1.locate("a.md"), "mine").unwrap();
+        fs::write(fixture.1.locate(&"a.md".into()), "mine").unwrap();
         drop(fixture.writer());
         assert_eq!(fixture.files(), ["a.md=mine", AFTER[1], AFTER[2], AFTER[3]]);
     }
@@ -330,7 +359,7 @@ mod tests {
     fn a_draft_left_by_a_crash_is_removed_unless_it_holds_the_owners_text() {
         let fixture = Fixture::new();
         fixture.crash_after(2);
-        let draft = |path| disk::swap_path(&fixture.1.locate(path), "before", "after");
+        let draft = |path| disk::swap_path(&fixture.1.locate(&VaultPath::from(path)), "before", "after");
         fs::write(draft("a.md"), "displaced edit").unwrap();
         fs::write(draft("log.md"), "before").unwrap();
         drop(fixture.writer());
@@ -348,11 +377,14 @@ mod tests {
             [("a.md", &b"mine"[..]), ("card.md", b"ticked"), ("log.md", b"\xff"), ("new/.b.md.icloud", b"")]
         {
             let fixture = Fixture::new();
-            fs::create_dir(fixture.1.locate("new")).unwrap();
-            fs::write(fixture.1.locate(path), text).unwrap();
+            fs::create_dir(fixture.1.locate(&"new".into())).unwrap();
+            fs::write(fixture.1.locate(&path.into()), text).unwrap();
             assert!(fixture.writer().commit("test", &list()).is_err(), "{path}");
-            assert_eq!(fs::read(fixture.1.locate(path)).unwrap(), text);
-            assert!(!fixture.1.locate("new/b.md").exists() && fixture.2.open_commits().unwrap().is_empty());
+            assert_eq!(fs::read(fixture.1.locate(&path.into())).unwrap(), text);
+            assert!(
+                !fixture.1.locate(&"new/b.md".into()).exists()
+                    && fixture.2.open_commits().unwrap().is_empty()
+            );
         }
     }
 
@@ -360,9 +392,9 @@ mod tests {
     fn an_edit_keeps_the_mode_and_goes_through_a_link() {
         let fixture = Fixture::new();
         let real = fixture.0.path().join("real.md");
-        fs::rename(fixture.1.locate("a.md"), &real).unwrap();
+        fs::rename(fixture.1.locate(&"a.md".into()), &real).unwrap();
         fs::set_permissions(&real, fs::Permissions::from_mode(0o600)).unwrap();
-        std::os::unix::fs::symlink(&real, fixture.1.locate("a.md")).unwrap();
+        std::os::unix::fs::symlink(&real, fixture.1.locate(&"a.md".into())).unwrap();
         fixture.writer().commit("test", &list()).unwrap();
         assert_eq!(fs::read_to_string(&real).unwrap(), "new");
         assert_eq!(fs::metadata(&real).unwrap().permissions().mode() & 0o777, 0o600);
@@ -374,7 +406,7 @@ mod tests {
         fs::write(fixture.1.root().join("cafe\u{301}.md"), "a\n").unwrap();
         fixture
             .writer()
-            .commit("test", &[Change::Append { path: "café.md".into(), text: "b\n".into() }])
+            .commit("test", &[Change::Append { path: inside("café.md"), text: "b\n".into() }])
             .unwrap();
         assert_eq!(fs::read_to_string(fixture.1.root().join("cafe\u{301}.md")).unwrap(), "a\nb\n");
     }

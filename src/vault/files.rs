@@ -9,6 +9,8 @@ use jiff::Timestamp;
 
 use super::names;
 use super::note::Note;
+use super::path::{FilePath, VaultPath};
+use super::path_text;
 use crate::sys::{Context, Error, Result, text};
 
 /// The largest note that is read whole. Obsidian Sync stops at the same size.
@@ -21,7 +23,7 @@ pub struct Vault {
 
 #[derive(Debug, Clone)]
 pub struct Entry {
-    pub path: String,
+    pub path: VaultPath,
     pub is_folder: bool,
     /// Reached through a symbolic link.
     pub is_link: bool,
@@ -33,7 +35,7 @@ pub struct Entry {
 
 impl Entry {
     pub fn name(&self) -> &str {
-        names::file_name(&self.path)
+        self.path.file_name()
     }
 
     pub fn is_note(&self) -> bool {
@@ -51,7 +53,12 @@ impl Vault {
     }
 
     /// Where `path` is on disk, however its accents are composed there.
-    pub fn locate(&self, path: impl AsRef<Path>) -> PathBuf {
+    pub fn locate(&self, path: &VaultPath) -> PathBuf {
+        self.locate_unchecked(path.as_str())
+    }
+
+    /// Like [`Self::locate`], for any path, even an absolute one. The caller must check where it leads.
+    pub fn locate_unchecked(&self, path: impl AsRef<Path>) -> PathBuf {
         let direct = self.root.join(&path);
         if path.as_ref().as_os_str().is_ascii() || direct.exists() {
             return direct;
@@ -67,17 +74,36 @@ impl Vault {
     }
 
     /// Also true of a file that iCloud has yet to download.
-    pub fn exists(&self, path: &str) -> bool {
-        self.locate(path).symlink_metadata().is_ok() || self.is_placeholder(path)
+    pub fn exists(&self, path: &VaultPath) -> bool {
+        self.exists_at(path)
+    }
+
+    /// Like [`Self::exists`], for a file that may be outside the vault.
+    pub fn file_exists(&self, path: &FilePath) -> bool {
+        self.exists_at(path)
+    }
+
+    fn exists_at(&self, path: &str) -> bool {
+        self.locate_unchecked(path).symlink_metadata().is_ok() || self.is_placeholder(path)
     }
 
     fn is_placeholder(&self, path: &str) -> bool {
-        self.locate(names::join(names::parent(path), &format!(".{}.icloud", names::file_name(path)))).exists()
+        let placeholder = format!(".{}.icloud", path_text::file_name(path));
+        self.locate_unchecked(path_text::join(path_text::parent(path), &placeholder)).exists()
     }
 
     /// `None` only if there is no such file. Anything else that keeps it from being read is an error.
-    pub fn text(&self, path: &str) -> Result<Option<String>> {
-        let file = self.locate(path);
+    pub fn text(&self, path: &VaultPath) -> Result<Option<String>> {
+        self.text_at(path)
+    }
+
+    /// Like [`Self::text`], for a file that may be outside the vault.
+    pub fn file_text(&self, path: &FilePath) -> Result<Option<String>> {
+        self.text_at(path)
+    }
+
+    fn text_at(&self, path: &str) -> Result<Option<String>> {
+        let file = self.locate_unchecked(path);
         let size = match fs::metadata(&file) {
             Err(_) if self.is_placeholder(path) => {
                 let error = Error::new("iCloud has not downloaded this file").file(path);
@@ -106,29 +132,29 @@ impl Vault {
         }
     }
 
-    pub fn note(&self, path: &str) -> Result<Option<Note>> {
+    pub fn note(&self, path: &VaultPath) -> Result<Option<Note>> {
         Ok(self.text(path)?.map(|text| Note::parse(path, text)))
     }
 
     /// A folder's entries by name, without dot files. A missing folder has none. A file that iCloud
     /// has yet to download is listed under its own name, so that reading it says what is wrong.
-    pub fn list(&self, folder: &str) -> Result<Vec<Entry>> {
+    pub fn list(&self, folder: &VaultPath) -> Result<Vec<Entry>> {
         self.list_named(folder, |_| true)
     }
 
     /// Only those whose names are wanted, which is much quicker in a large folder.
-    pub fn list_named(&self, folder: &str, is_wanted: impl Fn(&str) -> bool) -> Result<Vec<Entry>> {
+    pub fn list_named(&self, folder: &VaultPath, is_wanted: impl Fn(&str) -> bool) -> Result<Vec<Entry>> {
         self.list_where(folder, is_wanted, Timestamp::MIN)
     }
 
     /// Only those that changed on this machine after a time.
-    pub fn list_since(&self, folder: &str, since: Timestamp) -> Result<Vec<Entry>> {
+    pub fn list_since(&self, folder: &VaultPath, since: Timestamp) -> Result<Vec<Entry>> {
         self.list_where(folder, |_| true, since)
     }
 
     fn list_where(
         &self,
-        folder: &str,
+        folder: &VaultPath,
         is_wanted: impl Fn(&str) -> bool,
         since: Timestamp,
     ) -> Result<Vec<Entry>> {
@@ -154,7 +180,7 @@ impl Vault {
             let time = |second, nanosecond| Timestamp::new(second, nanosecond as i32).unwrap_or_default();
             let arrived = time(meta.ctime(), meta.ctime_nsec());
             entries.extend((arrived > since).then(|| Entry {
-                path: names::join(folder, name),
+                path: folder.join(name),
                 is_folder: meta.is_dir(),
                 is_link,
                 size: meta.len(),
@@ -168,7 +194,7 @@ impl Vault {
     }
 
     /// Only the names in a folder, in no order, which is quicker than [`Self::list`]. A missing folder has none.
-    pub fn names(&self, folder: &str) -> Result<Vec<String>> {
+    pub fn names(&self, folder: &VaultPath) -> Result<Vec<String>> {
         let children = match fs::read_dir(self.locate(folder)) {
             Err(cause) if cause.kind() == ErrorKind::NotFound => return Ok(vec![]),
             children => children.about(folder, "list it")?,
@@ -180,19 +206,19 @@ impl Vault {
 
     /// Every note in the folders that `enter` accepts, and the folders that could not be listed.
     /// Links to folders are not followed, so there is no cycle.
-    pub fn walk(&self, enter: impl Fn(&str) -> bool) -> (Vec<Entry>, Vec<Error>) {
+    pub fn walk(&self, enter: impl Fn(&VaultPath) -> bool) -> (Vec<Entry>, Vec<Error>) {
         self.walk_for(enter, Entry::is_note)
     }
 
     /// As [`Self::walk`], for any entries that are wanted.
     pub fn walk_for(
         &self,
-        enter: impl Fn(&str) -> bool,
+        enter: impl Fn(&VaultPath) -> bool,
         is_wanted: impl Fn(&Entry) -> bool,
     ) -> (Vec<Entry>, Vec<Error>) {
         let mut notes = vec![];
         let mut problems = vec![];
-        let mut folders = vec![String::new()];
+        let mut folders = vec![VaultPath::root()];
         while let Some(folder) = folders.pop() {
             for entry in self.list(&folder).map_err(|problem| problems.push(problem)).unwrap_or_default() {
                 if is_wanted(&entry) {
@@ -206,11 +232,17 @@ impl Vault {
     }
 
     /// `wanted`, with a number before its ending if it exists or is `taken`.
-    pub fn free_place(&self, wanted: &str, taken: impl Fn(&str) -> bool) -> String {
-        let ending =
-            names::file_name(wanted).rfind('.').map_or(0, |dot| names::file_name(wanted).len() - dot);
-        let (stem, ending) = wanted.split_at(wanted.len() - ending);
-        let path = |n| if n == 1 { wanted.to_string() } else { format!("{stem} ({n}){ending}") };
-        (1..u32::MAX).map(path).find(|path| !self.exists(path) && !taken(path)).unwrap_or_default()
+    pub fn free_place(&self, wanted: &VaultPath, taken: impl Fn(&VaultPath) -> bool) -> VaultPath {
+        let folder = wanted.parent();
+        let name = wanted.file_name();
+        let (stem, ending) = name.split_at(name.rfind('.').unwrap_or(name.len()));
+
+        let mut path = wanted.clone();
+        let mut number = 1;
+        while self.exists(&path) || taken(&path) {
+            number += 1;
+            path = folder.join(&format!("{stem} ({number}){ending}"));
+        }
+        path
     }
 }

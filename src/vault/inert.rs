@@ -7,7 +7,8 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{markdown, names};
+use super::markdown;
+use super::path::VaultPath;
 use crate::sys::text;
 
 /// The language of an [`exact`] block. Obsidian reads only the first word.
@@ -233,21 +234,24 @@ pub fn prose(text: &str) -> String {
 }
 
 /// A link to a note, or its path as text if a link cannot hold it.
-pub fn link(path: &str, label: &str) -> String {
+pub fn link(path: &VaultPath, label: &str) -> String {
     let target = path.strip_suffix(".md").unwrap_or(path);
-    match (
-        is_link_text(target) && is_link_text(label) && !format!("{target}{label}").contains('|'),
-        target == label,
-    ) {
-        (true, true) => format!("[[{target}]]"),
-        (true, false) => format!("[[{target}|{label}]]"),
-        (false, _) => line(path),
+    let fits = |text: &str| is_link_text(text) && !text.contains('|');
+
+    if !fits(target) || !fits(label) {
+        return line(path);
     }
+    if target == label { format!("[[{target}]]") } else { format!("[[{target}|{label}]]") }
 }
 
 /// A link that shows the note's name.
-pub fn link_to(path: &str) -> String {
-    if path.contains(['#', '^']) { line(path) } else { link(path, names::stem(path)) }
+pub fn link_to(path: &VaultPath) -> String {
+    if path.contains(['#', '^']) { line(path) } else { link(path, path.stem()) }
+}
+
+/// Like [`link_to`], without the folder. Obsidian then finds the note wherever it is.
+pub fn link_by_name(path: &VaultPath) -> String {
+    link_to(&VaultPath::root().join(path.file_name()))
 }
 
 fn is_link_text(text: &str) -> bool {

@@ -12,6 +12,8 @@ pub mod names;
 mod note;
 mod note_ref;
 pub mod obsidian;
+mod path;
+pub mod path_text;
 pub mod properties;
 pub mod search;
 
@@ -21,5 +23,6 @@ mod oracle;
 pub use change::{Change, Writer};
 pub use files::{Entry, NOTE_LIMIT, Vault};
 pub use inert::Untrusted;
-pub use note::Note;
+pub use note::{Note, newline_of};
 pub use note_ref::NoteRef;
+pub use path::{FilePath, VaultPath};

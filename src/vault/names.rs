@@ -1,47 +1,13 @@
-//! Paths inside the vault (text, with `/`, from its root) and the names of files.
+//! The names of files and folders.
 
 use crate::sys::text;
 
 /// Illegal on some phone or desktop, or meaningful inside a link.
 const UNSAFE: &str = "\\/:*?\"<>|#^[]%`$";
 
-pub fn join(folder: &str, name: &str) -> String {
-    if folder.is_empty() { name.to_string() } else { format!("{folder}/{name}") }
-}
-
-pub fn file_name(path: &str) -> &str {
-    path.rsplit('/').next().unwrap_or(path)
-}
-
-pub fn parent(path: &str) -> &str {
-    path.rsplit_once('/').map_or("", |(parent, _)| parent)
-}
-
-/// The file's name without `.md`.
-pub fn stem(path: &str) -> &str {
-    let name = file_name(path);
-    name.strip_suffix(".md").unwrap_or(name)
-}
-
-pub fn is_within(path: &str, folder: &str) -> bool {
-    fold(path).strip_prefix(&fold(folder)).is_some_and(|rest| rest.is_empty() || rest.starts_with('/'))
-}
-
-/// A path in the form in which Obsidian compares paths.
+/// A name or a path in the form in which Obsidian compares them.
 pub fn fold(path: &str) -> String {
     text::nfc(path).to_lowercase()
-}
-
-/// What follows the last dot of the file's name, in lower case.
-pub fn ending(path: &str) -> String {
-    file_name(path).rsplit_once('.').map(|(_, ending)| ending.to_lowercase()).unwrap_or_default()
-}
-
-/// A path that the owner typed, tidied. `None` if it would leave the vault or enter a dot folder.
-pub fn tidy(path: &str) -> Option<String> {
-    let parts: Vec<_> = path.trim().split('/').filter(|part| !part.is_empty() && *part != ".").collect();
-    let outside = path.trim().starts_with(['/', '~']) || parts.iter().any(|part| part.starts_with('.'));
-    (!outside).then(|| parts.join("/"))
 }
 
 /// Any text as a short file name that is NFC and legal on iOS, Android, Windows and in links.

@@ -3,12 +3,13 @@
 use std::ops::Range;
 
 use super::markdown::Outline;
+use super::path::VaultPath;
 use super::properties::{self, Property, Value};
 use crate::sys::{Error, Result};
 
 #[derive(Debug, Clone)]
 pub struct Note {
-    pub path: String,
+    pub path: VaultPath,
     /// Every byte of the file.
     pub text: String,
     /// Empty when they did not parse; `problem` then says why.
@@ -20,14 +21,19 @@ pub struct Note {
 }
 
 impl Note {
-    pub fn parse(path: &str, text: String) -> Self {
+    pub fn parse(path: &VaultPath, text: String) -> Self {
         let (block, body_start) = split(&text);
         let (properties, problem) = match block.clone().map(|block| properties::parse(&text[block])) {
             Some(Err(problem)) => (vec![], Some(problem.file(path))),
             Some(Ok(properties)) => (properties, None),
             None => (vec![], None),
         };
-        Self { path: path.to_string(), text, properties, problem, block, body_start }
+        Self { path: path.clone(), text, properties, problem, block, body_start }
+    }
+
+    /// For text that is read as a note, and is no file in the vault.
+    pub fn without_path(text: String) -> Self {
+        Self::parse(&VaultPath::root(), text)
     }
 
     pub fn has_properties(&self) -> bool {
@@ -65,11 +71,7 @@ impl Note {
     }
 
     pub fn newline(&self) -> &'static str {
-        if self.text.split_inclusive('\n').next().is_some_and(|line| line.ends_with("\r\n")) {
-            "\r\n"
-        } else {
-            "\n"
-        }
+        newline_of(&self.text)
     }
 
     /// The note's text with one property set and every other byte as it was.
@@ -114,6 +116,12 @@ impl Note {
     }
 }
 
+/// The line ending of the first line of `text`.
+pub fn newline_of(text: &str) -> &'static str {
+    let first_line = text.split_inclusive('\n').next();
+    if first_line.is_some_and(|line| line.ends_with("\r\n")) { "\r\n" } else { "\n" }
+}
+
 /// The properties block, if any, and where the body starts.
 fn split(text: &str) -> (Option<Range<usize>>, usize) {
     let start = if text.starts_with('\u{FEFF}') { '\u{FEFF}'.len_utf8() } else { 0 };
@@ -136,7 +144,7 @@ mod tests {
     use super::*;
 
     fn note(text: &str) -> Note {
-        Note::parse("n.md", text.to_string())
+        Note::parse(&"n.md".into(), text.to_string())
     }
 
     #[test]

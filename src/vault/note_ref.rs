@@ -2,7 +2,8 @@
 
 use super::files::{Entry, Vault};
 use super::links::Index;
-use super::names;
+use super::path::VaultPath;
+use super::{names, path_text};
 use crate::sys::{Error, Result};
 
 pub struct NoteRef<'a> {
@@ -23,32 +24,35 @@ impl<'a> NoteRef<'a> {
 
     /// The name of the loop or skill that is meant, where a link may lead to `main_note` in its folder.
     pub fn folder_name(&self, main_note: &str) -> &'a str {
-        let is_main_note = names::stem(self.target).eq_ignore_ascii_case(names::stem(main_note));
-        match names::parent(self.target) {
-            folder if is_main_note && !folder.is_empty() => names::file_name(folder),
-            _ => names::stem(self.target),
+        let is_main_note = path_text::stem(self.target).eq_ignore_ascii_case(path_text::stem(main_note));
+        match path_text::parent(self.target) {
+            folder if is_main_note && !folder.is_empty() => path_text::file_name(folder),
+            _ => path_text::stem(self.target),
         }
     }
 
     /// The target as a note's path from the root. `None` if it is empty, or is outside the vault.
-    pub fn path(&self) -> Option<String> {
-        let path = names::tidy(self.target).filter(|path| !path.is_empty())?;
-        Some(format!("{}.md", path.strip_suffix(".md").unwrap_or(&path)))
+    pub fn path(&self) -> Option<VaultPath> {
+        VaultPath::parse(self.target).filter(|path| !path.is_root()).map(VaultPath::into_note)
     }
 
     /// The wanted files that the target may mean, with Obsidian's choice first. A file at that exact
     /// path is the only candidate. Without one, the whole vault is searched.
-    pub fn candidates(&self, vault: &Vault, is_wanted: impl Fn(&str) -> bool) -> Result<Vec<String>> {
+    pub fn candidates(
+        &self,
+        vault: &Vault,
+        is_wanted: impl Fn(&VaultPath) -> bool,
+    ) -> Result<Vec<VaultPath>> {
         let Some(path) = self.path() else { return Ok(vec![]) };
         if vault.exists(&path) && is_wanted(&path) {
             return Ok(vec![path]);
         }
 
-        let file_names = [names::file_name(&path), names::file_name(self.target)].map(names::fold);
+        let file_names = [path.file_name(), path_text::file_name(self.target)].map(names::fold);
         let is_named = |entry: &Entry| !entry.is_folder && file_names.contains(&names::fold(entry.name()));
         let (entries, problems) = vault.walk_for(|_| true, |entry| is_named(entry) && is_wanted(&entry.path));
 
-        let leads_to = |path: &String| Index::new([path.as_str()]).resolve_in(self.target, "").is_some();
+        let leads_to = |path: &VaultPath| Index::new([path.as_str()]).resolve_in(self.target, "").is_some();
         let mut paths: Vec<_> = entries.into_iter().map(|entry| entry.path).filter(leads_to).collect();
         paths.sort_by_key(|path| (path.len(), path.clone()));
         match problems.into_iter().next() {
@@ -60,7 +64,11 @@ impl<'a> NoteRef<'a> {
 
     /// The path that is meant, whether or not a file is there. A link leads to the one file of its
     /// name, and is an error if several have that name.
-    pub fn resolve(&self, vault: &Vault, is_wanted: impl Fn(&str) -> bool) -> Result<Option<String>> {
+    pub fn resolve(
+        &self,
+        vault: &Vault,
+        is_wanted: impl Fn(&VaultPath) -> bool,
+    ) -> Result<Option<VaultPath>> {
         if !self.is_link {
             return Ok(self.path());
         }
@@ -85,7 +93,7 @@ mod tests {
         for path in
             ["Lists/Todo.md", "A/Twin.md", "B/Twin.md", "Root.md", "A/Root.md", "Data/v1.2.md", "Data/t.csv"]
         {
-            std::fs::create_dir_all(folder.path().join(names::parent(path))).unwrap();
+            std::fs::create_dir_all(folder.path().join(path_text::parent(path))).unwrap();
             std::fs::write(folder.path().join(path), "").unwrap();
         }
         let vault = Vault::at(folder.path()).unwrap();

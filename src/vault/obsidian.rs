@@ -3,13 +3,13 @@
 use serde_json::Value;
 
 use super::files::Vault;
-use super::names;
+use super::path::VaultPath;
 use crate::sys::{Context, Error, Result};
 
 pub struct Settings {
     /// The folders of templates, and the template for daily notes.
-    pub templates: Vec<String>,
-    pub daily_folder: Option<String>,
+    pub templates: Vec<VaultPath>,
+    pub daily_folder: Option<VaultPath>,
     pub bookmarks: Vec<String>,
     pub excluded: Excluded,
     /// The settings files that exist but could not be read.
@@ -30,7 +30,8 @@ impl Settings {
         let templates = [
             path(&read("templates")["folder"]),
             path(&read("plugins/templater-obsidian/data")["templates_folder"]),
-            path(&daily["template"]).map(|note| format!("{}.md", note.trim_end_matches(".md"))),
+            path(&daily["template"])
+                .and_then(|note| VaultPath::verbatim(&format!("{}.md", note.trim_end_matches(".md")))),
         ];
 
         Self {
@@ -45,7 +46,7 @@ impl Settings {
 
 /// `Null` if the file is missing or blank.
 fn read_json(vault: &Vault, name: &str) -> Result<Value> {
-    let file = format!(".obsidian/{name}.json");
+    let file = VaultPath::from(".obsidian").join(&format!("{name}.json"));
     let Some(text) = vault.text(&file)? else { return Ok(Value::Null) };
 
     match text.trim_start_matches('\u{FEFF}').trim_end() {
@@ -54,8 +55,8 @@ fn read_json(vault: &Vault, name: &str) -> Result<Value> {
     }
 }
 
-fn path(setting: &Value) -> Option<String> {
-    names::tidy(setting.as_str()?.trim_start_matches('/')).filter(|path| !path.is_empty())
+fn path(setting: &Value) -> Option<VaultPath> {
+    VaultPath::parse(setting.as_str()?.trim_start_matches('/')).filter(|path| !path.is_root())
 }
 
 fn bookmarks(root: &Value) -> Vec<String> {

@@ -38,7 +38,7 @@ fn tasks_properties_headings_and_links_agree_with_obsidian() {
         let expected: Json = serde_json::from_slice(&std::fs::read(&file).unwrap()).unwrap();
         let path = expected["filePath"].as_str().unwrap();
         let cache = &expected["cachedMetadata"];
-        let note = Note::parse(path, expected["fileContents"].as_str().unwrap().to_string());
+        let note = Note::without_path(expected["fileContents"].as_str().unwrap().to_string());
         let outline = note.outline();
         let listed = |key: &str| cache[key].as_array().cloned().unwrap_or_default();
         let line = |item: &Json| item["position"]["start"]["line"].as_u64().unwrap() as usize + 1;

@@ -5,7 +5,7 @@ use unicode_normalization::UnicodeNormalization;
 use unicode_normalization::char::is_combining_mark;
 
 use super::files::{Entry, Vault};
-use super::names;
+
 use crate::sys::{Error, text};
 
 const MAX_TERMS: usize = 24;
@@ -34,7 +34,7 @@ pub fn search(
         }
         // One unreadable note must not stop the search.
         let body = fold(&vault.text(&entry.path).map_err(|problem| problems.push(problem)).ok()??);
-        let title = fold(names::stem(&entry.path));
+        let title = fold(entry.path.stem());
         let counts: Vec<_> =
             terms.iter().map(|term| (count(&body, term) + 3 * count(&title, term)) as f64).collect();
         counts.iter().any(|count| *count > 0.0).then_some((entry, counts))

@@ -5,7 +5,7 @@ use crate::contract::{BuiltinCall, Loop, Settings, settings};
 use crate::sys::config::Config;
 use crate::sys::journal::Journal;
 use crate::sys::{Error, Result};
-use crate::vault::Vault;
+use crate::vault::{Vault, VaultPath};
 
 pub struct Fixture {
     pub workspace: Workspace,
@@ -48,7 +48,7 @@ impl Fixture {
     }
 
     /// Replaces text in a note, as the owner would, and reads the loop again.
-    pub fn edit(&mut self, path: &str, from: &str, to: &str) {
+    pub fn edit(&mut self, path: &VaultPath, from: &str, to: &str) {
         let text = self.workspace.vault.text(path).unwrap().unwrap();
         assert!(text.contains(from), "{from:?} is not in {path}");
         std::fs::write(self.workspace.vault.locate(path), text.replace(from, to)).unwrap();

@@ -16,7 +16,7 @@ use crate::inbox::Inbox;
 use crate::sys::config::Config;
 use crate::sys::journal::Journal;
 use crate::sys::{Error, Result, env, text};
-use crate::vault::{Vault, Writer, names};
+use crate::vault::{FilePath, Vault, VaultPath, Writer, names};
 
 /// The journal's marks for notes that a model created.
 const MODEL_WROTE: &str = "model-wrote";
@@ -70,8 +70,8 @@ impl Workspace {
     }
 
     /// Whether a file is one of the runtime's own: a card, a ledger, a record or a run.
-    pub fn is_bookkeeping(&self, path: &str) -> bool {
-        let within = |key| names::is_within(path, self.settings.folder(key));
+    pub fn is_bookkeeping(&self, path: &VaultPath) -> bool {
+        let within = |key| path.is_within(self.settings.folder(key));
         let in_loop = self.name_in_loop(path);
         [Key::CardsFolder, Key::TicketsFolder, Key::DoneFolder].into_iter().any(within)
             || ["runs", "records"].contains(&in_loop.as_str())
@@ -79,10 +79,9 @@ impl Workspace {
     }
 
     /// For a path in a loop's folder, the first name below that folder, in lower case.
-    fn name_in_loop(&self, path: &str) -> String {
+    fn name_in_loop(&self, path: &VaultPath) -> String {
         let loops = self.settings.folder(Key::LoopsFolder);
-        let name =
-            path.split('/').nth(loops.split('/').count() + 1).filter(|_| names::is_within(path, loops));
+        let name = path.split('/').nth(loops.split('/').count() + 1).filter(|_| path.is_within(loops));
         name.unwrap_or_default().to_lowercase()
     }
 
@@ -123,7 +122,7 @@ impl Workspace {
     }
 
     /// A folder that has been served stays a loop when its contract vanishes, so that this is noticed.
-    fn was_loop(&self, name: &str, folder: &str) -> Result<bool> {
+    fn was_loop(&self, name: &str, folder: &VaultPath) -> Result<bool> {
         let was_served = self.journal.time_mark(SLOT_CURSORS, &format!("{name}/"))?.is_some();
         Ok(was_served && !self.vault.list(folder)?.is_empty())
     }
@@ -158,18 +157,18 @@ impl Workspace {
     }
 
     /// Whether the runtime puts a model's words in this file, so that it is no evidence.
-    pub fn may_be_model_written(&self, path: &str) -> Result<bool> {
+    pub fn may_be_model_written(&self, path: &VaultPath) -> Result<bool> {
         Ok(self.is_bookkeeping(path)
-            || names::is_within(path, self.settings.folder(Key::CommandsFolder))
+            || path.is_within(self.settings.folder(Key::CommandsFolder))
             || self.name_in_loop(path).starts_with("next_thread")
-            || names::is_within(path, &self.settings.loop_folder(HANDOFFS_FOLDER))
+            || path.is_within(&self.settings.loop_folder(HANDOFFS_FOLDER))
             || self.is_report(path)?
             || self.journal.mark(MODEL_WROTE, path)?.is_some())
     }
 
     /// An agent's report is not the owner's writing, wherever it is filed.
-    pub fn is_report(&self, path: &str) -> Result<bool> {
-        let day = text::head(names::file_name(path), 11).strip_suffix(' ');
+    pub fn is_report(&self, path: &VaultPath) -> Result<bool> {
+        let day = text::head(path.file_name(), 11).strip_suffix(' ');
         let is_dated_note =
             path.ends_with(".md") && day.is_some_and(|day| day.parse::<jiff::civil::Date>().is_ok());
         Ok(is_dated_note
@@ -177,11 +176,11 @@ impl Workspace {
     }
 
     /// Whether a path is in loopvault's own folders, as against among the owner's notes.
-    pub fn is_runtime_path(&self, path: &str) -> bool {
-        self.settings.own_folders().any(|folder| names::is_within(path, folder)) || path == settings::FILE
+    pub fn is_runtime_path(&self, path: &VaultPath) -> bool {
+        self.settings.own_folders().any(|folder| path.is_within(folder)) || path.as_str() == settings::FILE
     }
 
-    pub fn note_model_written(&self, path: &str) -> Result<()> {
+    pub fn note_model_written(&self, path: &FilePath) -> Result<()> {
         self.journal.set_mark(MODEL_WROTE, path, "")
     }
 }

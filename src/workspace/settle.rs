@@ -47,5 +47,5 @@ pub fn declare_still(workspace: &Workspace, copies: &CardCopies) -> Result<()> {
 }
 
 fn signature(entry: &Entry, content: &str) -> String {
-    text::digest([&entry.path, &entry.arrived.to_string(), content])
+    text::digest([entry.path.as_str(), &entry.arrived.to_string(), content])
 }

@@ -8,6 +8,7 @@ use crate::contract::Loop;
 use crate::contract::keys::Key;
 use crate::sys::id::{CardId, RecordId};
 use crate::sys::journal::RowId;
+use crate::vault::VaultPath;
 
 /// Stands for a loop's name on work or an alert that is about no one loop.
 pub const NO_LOOP: &str = "loopvault";
@@ -34,7 +35,7 @@ pub enum Task {
     },
     /// A ticket that the owner wrote.
     Ticket {
-        path: String,
+        path: VaultPath,
     },
 }
 

@@ -1,15 +1,15 @@
 //! A list of changes, folded into what became of each file.
 
-use std::collections::BTreeMap;
+use std::collections::HashMap;
 
 use crate::sys::Result;
-use crate::vault::{Change, Vault};
+use crate::vault::{Change, FilePath, Vault};
 
 /// All that was done to one file.
 pub struct Chain {
     /// Where it was. `None` if it was made.
-    pub origin: Option<String>,
-    pub now: String,
+    pub origin: Option<FilePath>,
+    pub now: FilePath,
     /// What it held before the first write in it, and after the last.
     pub texts: Option<(String, String)>,
     /// Somebody else changed it between two of the changes.
@@ -20,13 +20,13 @@ pub struct Chain {
 
 /// The file that was changed last comes first, so that a name is free again before it is needed.
 pub fn chains(changes: Vec<Change>) -> Vec<Chain> {
-    let mut chains = BTreeMap::<String, Chain>::new();
+    let mut chains = HashMap::<FilePath, Chain>::new();
     for (order, change) in changes.into_iter().enumerate() {
-        let from = change.paths().next().unwrap_or_default().to_string();
-        let now = change.path().to_string();
+        let from = change.source().clone();
+        let now = change.path().clone();
         let mut chain = chains.remove(&from).unwrap_or(Chain {
             origin: Some(from),
-            now: String::new(),
+            now: now.clone(),
             texts: None,
             is_broken: false,
             order,
@@ -51,7 +51,7 @@ impl Chain {
     /// Whether anybody else has written in the file, meanwhile or since.
     pub fn is_disturbed(&self, vault: &Vault) -> Result<bool> {
         match &self.texts {
-            Some((_, after)) if !self.is_broken => Ok(vault.text(&self.now)?.as_ref() != Some(after)),
+            Some((_, after)) if !self.is_broken => Ok(vault.file_text(&self.now)?.as_ref() != Some(after)),
             _ => Ok(self.is_broken),
         }
     }

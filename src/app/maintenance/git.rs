@@ -11,7 +11,7 @@ use crate::sys::id::RunId;
 use crate::sys::lock::Lock;
 use crate::sys::process::{self, Finished};
 use crate::sys::{Context, Error, Result, clock};
-use crate::vault::Change;
+use crate::vault::{Change, FilePath, VaultPath};
 use crate::workspace::Workspace;
 use crate::workspace::work::NO_LOOP;
 
@@ -71,13 +71,8 @@ fn commit_pending(workspace: &Workspace) -> Result<()> {
         let changes = group.iter().map(|commit| Change::list(&commit.changes)).collect::<Result<Vec<_>>>()?;
         let mut paths = vec![];
         for chain in chains(changes.concat()) {
-            let own: Vec<_> = chain
-                .origin
-                .iter()
-                .chain([&chain.now])
-                .filter(|path| !path.starts_with('/'))
-                .cloned()
-                .collect();
+            let own: Vec<_> =
+                chain.origin.iter().chain([&chain.now]).filter_map(FilePath::inside).cloned().collect();
             if own.iter().all(|path| workspace.is_bookkeeping(path)) || is_only_ours(workspace, &chain, &own)
             {
                 paths.extend(own);
@@ -95,7 +90,7 @@ fn commit_pending(workspace: &Workspace) -> Result<()> {
     Ok(())
 }
 
-pub(super) fn commit_cleared(workspace: &Workspace, paths: &[String]) -> Result<()> {
+pub(super) fn commit_cleared(workspace: &Workspace, paths: &[VaultPath]) -> Result<()> {
     if !is_on(workspace) || paths.is_empty() || problem(workspace).is_some() {
         return Ok(());
     }
@@ -109,13 +104,13 @@ fn take_turn(workspace: &Workspace) -> Result<Lock> {
 }
 
 /// As git knows it, however its accents are composed.
-fn on_disk(workspace: &Workspace, path: &str) -> String {
+fn on_disk(workspace: &Workspace, path: &VaultPath) -> String {
     let file = workspace.vault.locate(path);
     file.strip_prefix(workspace.vault.root()).unwrap_or(&file).to_string_lossy().into_owned()
 }
 
 /// Whether all that differs from the last commit in one of the owner's files is what loopvault did.
-fn is_only_ours(workspace: &Workspace, chain: &Chain, paths: &[String]) -> bool {
+fn is_only_ours(workspace: &Workspace, chain: &Chain, paths: &[VaultPath]) -> bool {
     // Git fails for a file that is not in HEAD or that has staged changes, and here that is an answer.
     let ask = |arguments: &[&str], input: &str| git(workspace, arguments, input).ok().map(|done| done.stdout);
     let names: Vec<_> = paths.iter().map(|path| on_disk(workspace, path)).collect();
@@ -130,7 +125,7 @@ fn is_only_ours(workspace: &Workspace, chain: &Chain, paths: &[String]) -> bool 
         && found() == ask(&["rev-parse", "--verify", "--quiet", &format!("HEAD:{first}")], "")
 }
 
-fn commit(workspace: &Workspace, label: &str, paths: &[String]) -> Result<()> {
+fn commit(workspace: &Workspace, label: &str, paths: &[VaultPath]) -> Result<()> {
     let busy = ["MERGE_HEAD", "rebase-merge", "rebase-apply", "CHERRY_PICK_HEAD"];
     let folder = git(workspace, &["rev-parse", "--absolute-git-dir"], "")?.stdout;
     if busy.iter().any(|name| std::path::Path::new(folder.trim_end()).join(name).exists()) {

@@ -12,7 +12,7 @@ pub fn set(workspace: &Workspace, definition: Option<&Loop>, is_paused: bool) ->
     let writer = workspace.writer()?;
     let key = Key::Paused.name();
     let paths = match definition {
-        None => vec![settings::FILE.to_string()],
+        None => vec![settings::path()],
         Some(definition) => {
             let others = definition.others.iter().map(|prompt| format!("prompt-{}.md", prompt.name));
             [Loop::FILE.to_string(), "prompt.md".to_string()]
@@ -41,7 +41,7 @@ pub fn set(workspace: &Workspace, definition: Option<&Loop>, is_paused: bool) ->
                 || (1..notes.len()).any(|other| said(other).is_none()));
         if said(index).map_or(is_followed && is_paused, |said| said != is_paused) {
             let text = note.with_property(key, &is_paused.to_string())?;
-            changes.push(Change::Replace { path: note.path.clone(), before: note.text.clone(), text });
+            changes.push(Change::Replace { path: note.path.clone().into(), before: note.text.clone(), text });
         }
     }
     writer.commit(if is_paused { "pause" } else { "unpause" }, &changes)?;

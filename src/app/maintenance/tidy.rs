@@ -13,7 +13,7 @@ use crate::records::{Record, receipt};
 use crate::sys::id::RecordId;
 use crate::sys::status::{RunKind, Status};
 use crate::sys::{Context, Result, clock, log};
-use crate::vault::{Note, names};
+use crate::vault::{Note, VaultPath, path_text};
 use crate::workspace::{Workspace, settle};
 
 const DAY: Duration = Duration::from_secs(86_400);
@@ -61,8 +61,8 @@ pub fn tidy(workspace: &Workspace) -> Result<()> {
     loops.retain(|definition| definition.runs_elsewhere().is_none() && definition.problems.is_empty());
     let own =
         loops.iter().flat_map(|definition| [definition.folder.clone(), definition.path(Record::FOLDER)]);
-    for folder in own.chain(workspace.settings.own_folders().map(str::to_string)) {
-        workspace.writer()?.tidy(folder)?;
+    for folder in own.chain(workspace.settings.own_folders().cloned()) {
+        workspace.writer()?.tidy(&folder)?;
     }
     let mut cleared = vec![];
     let result = loops
@@ -73,7 +73,7 @@ pub fn tidy(workspace: &Workspace) -> Result<()> {
 }
 
 /// Leaves a run that a record cites, each prompt note's last good one, and any in which the owner wrote.
-fn clear_runs(workspace: &Workspace, definition: &Loop, cleared: &mut Vec<String>) -> Result<()> {
+fn clear_runs(workspace: &Workspace, definition: &Loop, cleared: &mut Vec<VaultPath>) -> Result<()> {
     let vault = &workspace.vault;
     let mut has_good = HashSet::new();
     let Some(age) = definition.values().given_duration(Key::KeepRuns) else { return Ok(()) };
@@ -89,10 +89,10 @@ fn clear_runs(workspace: &Workspace, definition: &Loop, cleared: &mut Vec<String
             .outline()
             .links
             .into_iter()
-            .filter(|link| names::file_name(names::parent(&link.target)) == Record::FOLDER);
+            .filter(|link| path_text::file_name(path_text::parent(&link.target)) == Record::FOLDER);
         records.into_iter().any(|link| {
-            vault.exists(&format!("{}.md", link.target))
-                || RecordId::parse(names::file_name(&link.target))
+            VaultPath::verbatim(&format!("{}.md", link.target)).is_some_and(|path| vault.exists(&path))
+                || RecordId::parse(path_text::file_name(&link.target))
                     .is_some_and(|id| vault.exists(&Record::path(definition, &id)))
         })
     };
@@ -118,7 +118,7 @@ fn clear_runs(workspace: &Workspace, definition: &Loop, cleared: &mut Vec<String
             unreadable = Err(problem);
             None
         }) {
-            writer.clear(names::parent(&note.path), &files)?;
+            writer.clear(&note.path.parent(), &files)?;
             cleared.extend(files);
         }
     }

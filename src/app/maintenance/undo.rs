@@ -8,7 +8,7 @@ use crate::contract::keys::Key;
 use crate::records::receipt;
 use crate::sys::id::RunId;
 use crate::sys::{Error, Result};
-use crate::vault::{Change, names};
+use crate::vault::{Change, FilePath};
 use crate::workspace::Workspace;
 
 /// The journal's marks for the files of each run that have been put back.
@@ -16,11 +16,11 @@ pub(super) const UNDONE: &str = "undone";
 
 #[derive(Default)]
 pub struct Undone {
-    pub restored: Vec<String>,
+    pub restored: Vec<FilePath>,
     /// Notes that the run had made, and where they are now.
-    pub set_aside: Vec<(String, String)>,
+    pub set_aside: Vec<(FilePath, FilePath)>,
     /// Each with the reason.
-    pub left: Vec<(String, &'static str)>,
+    pub left: Vec<(FilePath, &'static str)>,
 }
 
 pub fn undo(workspace: &Workspace, run: &str) -> Result<Undone> {
@@ -50,10 +50,12 @@ pub fn undo(workspace: &Workspace, run: &str) -> Result<Undone> {
     for commit in commits {
         changes.extend(Change::list(&commit.changes)?);
     }
-    changes.retain(|change| !change.paths().all(|path| workspace.is_bookkeeping(path)));
+    let is_bookkeeping = |path: &FilePath| path.inside().is_some_and(|path| workspace.is_bookkeeping(path));
+    changes.retain(|change| !change.paths().all(is_bookkeeping));
     let mut undone = Undone::default();
-    let (mut done, mut chains): (BTreeSet<String>, _) = (journal.load(UNDONE, run)?, chains(changes));
-    chains.retain(|chain| !done.contains(&chain.now));
+    let mut done: BTreeSet<String> = journal.load(UNDONE, run)?;
+    let mut chains = chains(changes);
+    chains.retain(|chain| !done.contains(&*chain.now));
     for chain in chains {
         match chain.inverse(workspace) {
             Err(why) => undone.left.push((chain.now, why)),
@@ -61,11 +63,11 @@ pub fn undo(workspace: &Workspace, run: &str) -> Result<Undone> {
                 steps
                     .iter()
                     .try_for_each(|step| writer.commit(&format!("undo {run}"), std::slice::from_ref(step)))?;
-                done.insert(chain.now.clone());
+                done.insert(chain.now.to_string());
                 journal.store(UNDONE, run, &done)?;
                 match (chain.origin, steps.last()) {
                     (Some(origin), _) => undone.restored.push(origin),
-                    (None, Some(step)) => undone.set_aside.push((chain.now, step.path().to_string())),
+                    (None, Some(step)) => undone.set_aside.push((chain.now, step.path().clone())),
                     (None, None) => {}
                 }
             }
@@ -80,20 +82,20 @@ impl Chain {
         let vault = &workspace.vault;
         let path = self.now.clone();
 
-        if !vault.exists(&path) {
+        if !vault.file_exists(&path) {
             return Err("it is no longer there");
         } else if self.is_disturbed(vault).map_err(|_| "it cannot be read")? {
             return Err("it has changed since");
         }
         let move_to = |to| Change::Move { from: path.clone(), before: None, path: to };
         let Some(origin) = &self.origin else {
-            if path.starts_with('/') {
+            let FilePath::Inside(made) = &path else {
                 return Err("the run made it outside the vault, and loopvault deletes nothing");
-            }
-            let aside = names::join(workspace.settings.folder(Key::PrunedFolder), names::file_name(&path));
-            return Ok(vec![move_to(vault.free_place(&aside, |_| false))]);
+            };
+            let aside = workspace.settings.folder(Key::PrunedFolder).join(made.file_name());
+            return Ok(vec![move_to(vault.free_place(&aside, |_| false).into())]);
         };
-        if *origin != path && vault.exists(origin) {
+        if *origin != path && vault.file_exists(origin) {
             return Err("another file has taken its old place");
         }
         let restore =

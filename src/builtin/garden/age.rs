@@ -8,7 +8,7 @@ use jiff::civil::Date;
 use jiff::tz::TimeZone;
 
 use crate::sys::{Context, Result, clock, text};
-use crate::vault::{Entry, Note, Vault, names};
+use crate::vault::{Entry, Note, Vault};
 
 const UPDATED: &[&str] = &[
     "updated",
@@ -80,7 +80,7 @@ impl Dates {
 /// Whether a daily or periodic note's period has ended in every time zone. A name that is not an ISO
 /// date can be read in several ways, so such a note counts once its file is a month old.
 pub fn is_past(entry: &Entry) -> bool {
-    let day = text::head(names::stem(&entry.path), 10).replace(['_', '.'], "-").parse::<Date>().ok();
+    let day = text::head(entry.path.stem(), 10).replace(['_', '.'], "-").parse::<Date>().ok();
     let start = day.and_then(|day| TimeZone::UTC.to_timestamp(day.into()).ok());
     let (since, days) = start.map_or((entry.modified, 31), |start| (start, 2));
     clock::between(since, clock::now()).as_secs() >= days * 86_400

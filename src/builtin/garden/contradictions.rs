@@ -20,7 +20,7 @@ use crate::run::{JobContext, Mark, Quote, ToolSetup};
 use crate::sys::Result;
 use crate::sys::stop::{Cause, Stop};
 use crate::sys::text::{self, sections};
-use crate::vault::{Note, Untrusted, inert, names};
+use crate::vault::{Note, Untrusted, inert};
 
 const USUAL_PAIRS: usize = 5;
 /// A word in more notes than this names no one subject.
@@ -38,7 +38,7 @@ fn by_subject(notes: impl Iterator<Item = (usize, Note)>) -> Vec<(usize, usize)>
     let (mut holders, mut count) = (HashMap::<u64, Vec<(usize, f64)>>::new(), 0.0);
     for (place, note) in notes {
         let mut weights = HashMap::new();
-        for (text, weight) in [(text::head(note.body(), 4000), 1.0), (names::stem(&note.path), 3.0)] {
+        for (text, weight) in [(text::head(note.body(), 4000), 1.0), (note.path.stem(), 3.0)] {
             likeness::words(text, |word, length| weights.extend((length >= 3).then_some((word, weight))));
         }
         for (word, weight) in weights {
@@ -93,7 +93,7 @@ pub fn propose(context: &mut JobContext, garden: &Garden) -> Result<(), Stop> {
             break;
         }
         let (Some(first), Some(second)) = (read(a), read(b)) else { continue };
-        let key = format!("pair {}", text::digest([&first.path, &second.path]));
+        let key = format!("pair {}", text::digest([first.path.as_str(), second.path.as_str()]));
         let value = text::digest([first.body(), second.body()]);
         if workspace.journal.mark(&context.mark_scope(), &key)?.as_ref() == Some(&value)
             || carded.contains(&value)
@@ -101,11 +101,10 @@ pub fn propose(context: &mut JobContext, garden: &Garden) -> Result<(), Stop> {
             continue;
         }
         left -= 1;
-        context.begin_stage(&format!("{} and {}", names::stem(&first.path), names::stem(&second.path)));
+        context.begin_stage(&format!("{} and {}", first.path.stem(), second.path.stem()));
         match judge(context, &mut setup, [&first, &second]) {
             Ok(Some((summary, evidence))) => {
-                let title =
-                    format!("{} and {} disagree", names::stem(&first.path), names::stem(&second.path));
+                let title = format!("{} and {} disagree", first.path.stem(), second.path.stem());
                 let proposal =
                     context.propose(&title, &format!("{summary}\n\n{}", newer([&files[a], &files[b]])))?;
                 proposal.evidence = evidence;
@@ -174,7 +173,7 @@ fn judge(
             let is_there = (10..2000).contains(&quote.as_str().len()) && quote.is_in(&texts[index]);
             let evidence = Evidence {
                 quote: Untrusted::new(quote.as_str()),
-                source: notes[index].path.clone(),
+                source: notes[index].path.to_string(),
                 in_vault: true,
                 ..Evidence::default()
             };

@@ -10,7 +10,7 @@ use super::queries::Label;
 use super::scan::{File, Scan};
 use super::{likeness, suggest};
 use crate::sys::{Error, clock};
-use crate::vault::names;
+use crate::vault::{VaultPath, names, path_text};
 
 const ATTACHMENTS: [&str; 20] = [
     "png", "jpg", "jpeg", "gif", "webp", "avif", "bmp", "svg", "heic", "pdf", "mp3", "m4a", "wav", "ogg",
@@ -69,17 +69,36 @@ impl Kind {
 #[derive(Debug, Clone, Serialize)]
 pub struct Finding {
     pub kind: Kind,
-    pub path: String,
-    /// A broken link's target, a conflict copy's original, or the duplicate to keep.
-    pub other: Option<String>,
+    pub path: VaultPath,
+    pub other: Option<Other>,
     /// The note that a broken link likely means.
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub likely: Option<String>,
+    pub likely: Option<VaultPath>,
     /// The rest of a group of duplicates.
     #[serde(skip_serializing_if = "Vec::is_empty")]
-    pub also: Vec<String>,
+    pub also: Vec<VaultPath>,
     /// To be followed by `other`, if there is one.
     pub reason: String,
+}
+
+/// The second thing that a finding names. It is stored as a string.
+#[derive(Debug, Clone, Serialize)]
+#[serde(untagged)]
+pub enum Other {
+    /// A conflict copy's original, or the duplicate to keep.
+    File(VaultPath),
+    /// What a broken link names.
+    Target(String),
+}
+
+impl Finding {
+    /// The file that stays in place of this one.
+    pub fn heir(&self) -> Option<&VaultPath> {
+        match &self.other {
+            Some(Other::File(path)) => Some(path),
+            Some(Other::Target(_)) | None => None,
+        }
+    }
 }
 
 pub struct Garden {
@@ -119,7 +138,7 @@ impl File {
 }
 
 /// Judges the whole vault, and reports only on what is in `folder`.
-pub fn find(scan: Scan, history: &History, folder: &str) -> Garden {
+pub fn find(scan: Scan, history: &History, folder: &VaultPath) -> Garden {
     let mut finder = Finder {
         scan: &scan,
         users: vec![0; scan.files.len()],
@@ -137,7 +156,7 @@ pub fn find(scan: Scan, history: &History, folder: &str) -> Garden {
     finder.unused(history);
     finder.broken_links();
     let Finder { mut findings, users, .. } = finder;
-    let is_within = |path: &String| folder.is_empty() || names::is_within(path, folder);
+    let is_within = |path: &VaultPath| folder.is_root() || path.is_within(folder);
     findings.retain_mut(|finding| {
         finding.also.retain(is_within);
         if !is_within(&finding.path) && !finding.also.is_empty() {
@@ -169,13 +188,13 @@ pub fn find(scan: Scan, history: &History, folder: &str) -> Garden {
 }
 
 /// The path of the file that sync made this one a copy of.
-fn original(path: &str) -> Option<String> {
-    let name = names::file_name(path);
+fn original(path: &VaultPath) -> Option<VaultPath> {
+    let name = path.file_name();
     let lower = name.to_ascii_lowercase();
     let start =
         lower.find(".sync-conflict-").or_else(|| lower[..lower.find("conflicted copy")?].rfind(" ("))?;
     let ending = name.rfind('.').filter(|dot| *dot > start).map_or("", |dot| &name[dot..]);
-    Some(names::join(names::parent(path), &format!("{}{ending}", &name[..start])))
+    Some(path.parent().join(&format!("{}{ending}", &name[..start])))
 }
 
 impl Finder<'_> {
@@ -186,8 +205,8 @@ impl Finder<'_> {
 
     fn add(&mut self, kind: Kind, place: usize, other: Option<usize>, reason: impl Into<String>) {
         self.taken[place] = true;
-        let path = self.scan.path(place).to_string();
-        let other = other.map(|other| self.scan.path(other).to_string());
+        let path = self.scan.path(place).clone();
+        let other = other.map(|other| Other::File(self.scan.path(other).clone()));
         self.findings.push(Finding { kind, path, other, likely: None, also: vec![], reason: reason.into() });
     }
 
@@ -286,7 +305,7 @@ impl Finder<'_> {
             self.add(Kind::Duplicate, *first, Some(kept), reason);
             group.iter().for_each(|place| self.taken[*place] = true);
             self.findings.last_mut().into_iter().for_each(|it| {
-                it.also = group[2..].iter().map(|place| self.scan.path(*place).to_string()).collect()
+                it.also = group[2..].iter().map(|place| self.scan.path(*place).clone()).collect()
             });
         }
     }
@@ -295,7 +314,7 @@ impl Finder<'_> {
     fn unused(&mut self, history: &History) {
         let scan = self.scan;
         // The original of a copy must stay, even if all links lead to the copy.
-        for place in self.findings.iter().filter_map(|finding| scan.index.place(finding.other.as_ref()?)) {
+        for place in self.findings.iter().filter_map(|finding| scan.index.place(finding.heir()?)) {
             self.taken[place] = true;
         }
 
@@ -327,7 +346,7 @@ impl Finder<'_> {
             if self.users[place] > 0 || is_wanted || labels.any(|label| sought.contains(&label)) {
                 continue;
             }
-            if ATTACHMENTS.contains(&names::ending(&entry.path).as_str()) && !scan.is_partial {
+            if ATTACHMENTS.contains(&entry.path.ending().as_str()) && !scan.is_partial {
                 self.add(Kind::Orphan, place, None, "an attachment that nothing uses");
             } else if !entry.is_note() || !facts.is_read {
                 continue;
@@ -365,10 +384,10 @@ impl Finder<'_> {
             Finding {
                 kind: Kind::BrokenLink,
                 path: file.entry.path.clone(),
-                other: Some(target.to_string()),
+                other: Some(Other::Target(target.to_string())),
                 likely: likely
                     .get(target)
-                    .map(|place| self.scan.path(*place).to_string())
+                    .map(|place| self.scan.path(*place).clone())
                     .filter(|path| *path != file.entry.path),
                 also: vec![],
                 reason: "nothing is named".into(),
@@ -378,9 +397,9 @@ impl Finder<'_> {
 }
 
 /// Whether a file is found by its name: one of [`LANDMARKS`], or a note named after its folder.
-fn is_landmark(path: &str) -> bool {
-    let name = names::file_name(path).split('.').next().unwrap_or_default().to_lowercase();
+fn is_landmark(path: &VaultPath) -> bool {
+    let name = path.file_name().split('.').next().unwrap_or_default().to_lowercase();
     LANDMARKS.contains(&name.as_str())
         || name.starts_with("favicon")
-        || names::stem(path) == names::file_name(names::parent(path))
+        || path.stem() == path_text::file_name(path_text::parent(path))
 }

@@ -13,7 +13,7 @@ use crate::records::BatchItem;
 use crate::run::{Job, JobContext, Publication};
 use crate::sys::stop::{Skip, Stop};
 use crate::sys::{Error, Result, clock, text};
-use crate::vault::{Change, Untrusted, inert, properties};
+use crate::vault::{Change, Untrusted, VaultPath, inert, properties};
 use crate::workspace::Workspace;
 
 const BATCH: usize = 25;
@@ -104,13 +104,13 @@ impl Job for Gardener {
         let scores = context.definition.path(report::SCORES);
         let day = context.started().to_zoned_datetime(context.prompt().values.zone()).date();
         let path = workspace.vault.free_place(
-            &format!("{}/{day} Garden report.md", workspace.settings.folder(Key::ReportsFolder)),
+            &workspace.settings.folder(Key::ReportsFolder).join(&format!("{day} Garden report.md")),
             |_| false,
         );
         let header = if workspace.vault.exists(&scores) { "" } else { report::SCORES_HEADER };
         let changes = vec![
-            Change::Create { path: path.clone(), text: report },
-            Change::Append { path: scores, text: format!("{header}{row}") },
+            Change::Create { path: path.clone().into(), text: report },
+            Change::Append { path: scores.into(), text: format!("{header}{row}") },
         ];
         Ok(Publication { changes, notes: vec![path], ..Publication::default() })
     }
@@ -129,7 +129,7 @@ impl Job for Gardener {
             &|_, _| {},
         );
         // A note that has not changed has grown no younger, whichever `param_stale_after` its run had.
-        let garden = findings::find(scan, &History::ageless(), "");
+        let garden = findings::find(scan, &History::ageless(), &VaultPath::root());
         let prune::Plan { changes, moved, mended, left } =
             prune::plan(vault, &garden.scan, folder, items, |item| {
                 offers::objection(&garden, definition, item)

@@ -16,7 +16,7 @@ mod substance;
 mod suggest;
 mod survey;
 
-pub use findings::{Finding, Garden, Kind};
+pub use findings::{Finding, Garden, Other};
 pub use job::Gardener;
 pub use options::{Options, enclosing};
 pub use survey::survey;

@@ -6,39 +6,37 @@ use super::options::Options;
 use crate::contract::{Loop, settings};
 use crate::sys::Error;
 use crate::vault::links::{self, Index};
-use crate::vault::{Entry, Note, Vault, names};
+use crate::vault::{Entry, Note, Vault, VaultPath, names};
 
 /// The files that loops and skills name, and the errors from notes that could not be read.
 pub fn needed(vault: &Vault, options: &Options, index: &Index) -> (HashSet<usize>, Vec<Error>) {
     let mut problems = vec![];
-    let mut list = |folder: &str| {
+    let mut list = |folder: &VaultPath| {
         vault.list(folder).unwrap_or_else(|problem| {
             problems.push(problem);
             vec![]
         })
     };
 
-    let is_loop_or_skill = |entry: &Entry| {
-        Loop::is_in(vault, &entry.path) || vault.exists(&names::join(&entry.path, "SKILL.md"))
-    };
+    let is_loop_or_skill =
+        |entry: &Entry| Loop::is_in(vault, &entry.path) || vault.exists(&entry.path.join("SKILL.md"));
 
     let is_owners = |entry: &Entry| {
         entry.is_note() && !["ledger", "next_thread"].iter().any(|own| entry.name().starts_with(own))
     };
 
-    let folders: Vec<_> =
-        options.steering.iter().flat_map(|parent| list(parent)).filter(is_loop_or_skill).collect();
+    let folders: Vec<_> = options.steering.iter().flat_map(&mut list).filter(is_loop_or_skill).collect();
     let notes = folders.iter().flat_map(|folder| list(&folder.path)).filter(is_owners);
     let mut paths: Vec<_> = notes.map(|entry| entry.path).collect();
     if !options.steering.is_empty() {
-        paths.push(settings::FILE.to_string());
+        paths.push(settings::path());
     }
 
     let mut needed = HashSet::new();
     for path in paths {
         match vault.note(&path) {
             Ok(Some(note)) => {
-                let folder = names::fold(names::parent(&note.path));
+                let folder = names::fold(&note.path.parent());
                 needed.extend(named(&note).iter().filter_map(|target| index.resolve_in(target, &folder)));
             }
             Ok(None) => {}

@@ -7,12 +7,12 @@ use super::{prune, report};
 use crate::contract::Loop;
 use crate::records::{BatchItem, Ledger, Record};
 use crate::sys::{Result, text};
-use crate::vault::names;
+use crate::vault::VaultPath;
 use crate::workspace::Workspace;
 
 /// A file that may be pruned as things stand.
 struct Offer<'a> {
-    path: &'a str,
+    path: &'a VaultPath,
     finding: &'a Finding,
     /// How many files link to it.
     users: usize,
@@ -28,7 +28,7 @@ fn offers<'a>(garden: &'a Garden, definition: &'a Loop) -> impl Iterator<Item = 
         // A stub that is linked to is waiting to be written.
         (offer.finding.kind != Kind::Empty || offer.users == 0)
             && !definition.excluded.covers(offer.path)
-            && !definition.excluded.covers(names::stem(offer.path))
+            && !definition.excluded.covers(offer.path.stem())
     })
 }
 
@@ -40,7 +40,7 @@ pub fn items(
     most: usize,
 ) -> Result<Vec<BatchItem>> {
     let held = held_back(workspace, definition)?;
-    let stamped = |path: &str| Some((path.to_string(), prune::stamp(&workspace.vault, path)?));
+    let stamped = |path: &VaultPath| Some((path.clone(), prune::stamp(&workspace.vault, path)?));
     let item = |Offer { path, finding, users }| {
         let (path, stamp) = stamped(path).filter(|it| !held.contains(it))?;
         let links = match (users, &finding.other) {
@@ -48,7 +48,10 @@ pub fn items(
             (_, Some(_)) => format!(". Links to it in {} will lead there", text::count(users, "note")),
             (_, None) => format!(". Links to it in {} will follow it", text::count(users, "note")),
         };
-        let heir = finding.other.as_deref().map(stamped).map_or(Some(None), |heir| heir.map(Some))?;
+        let heir = match finding.heir() {
+            Some(heir) => Some(stamped(heir)?),
+            None => None,
+        };
         Some(BatchItem { path, stamp, heir, users, reason: format!("{}{links}", report::reason(finding)) })
     };
     Ok(offers(garden, definition).filter_map(item).take(most).collect())
@@ -56,7 +59,7 @@ pub fn items(
 
 /// The path and stamp of each item on a card that waits, and of each that was left unticked on one
 /// that was answered Done.
-fn held_back(workspace: &Workspace, definition: &Loop) -> Result<HashSet<(String, String)>> {
+fn held_back(workspace: &Workspace, definition: &Loop) -> Result<HashSet<(VaultPath, String)>> {
     // An answer is in the ledger before its card is filed, so in this order none is missed.
     let cards = workspace.inbox().scan()?.cards;
     let ledger = Ledger::load(&workspace.vault, definition)?;
@@ -82,7 +85,7 @@ pub fn objection(garden: &Garden, definition: &Loop, item: &BatchItem) -> Option
     let heir = item.heir.as_ref().map(|(path, _)| path);
     if garden.scan.index.place(&item.path).is_some_and(|place| garden.users[place] > item.users) {
         Some("it has gained a link")
-    } else if offers(garden, definition).any(|it| it.path == item.path && it.finding.other.as_ref() == heir) {
+    } else if offers(garden, definition).any(|it| *it.path == item.path && it.finding.heir() == heir) {
         None
     } else {
         Some("the reason on the card no longer holds")

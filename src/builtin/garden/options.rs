@@ -8,7 +8,7 @@ use wildmatch::WildMatch;
 use crate::contract::keys::{Key, Scope};
 use crate::contract::{Loop, Settings, Values, settings};
 use crate::sys::{Error, Result, clock};
-use crate::vault::{NoteRef, Vault, names, obsidian};
+use crate::vault::{NoteRef, Vault, VaultPath, names, obsidian, path_text};
 
 pub const NAME: &str = "gardener";
 const YEAR: Duration = Duration::from_secs(365 * 86_400);
@@ -16,10 +16,10 @@ const YEAR: Duration = Duration::from_secs(365 * 86_400);
 pub struct Options {
     /// A note that was last changed before this is old.
     pub cutoff: Timestamp,
-    /// The folder that is reported on. Empty for the whole vault.
-    pub folder: String,
+    /// The folder that is reported on. The root for the whole vault.
+    pub folder: VaultPath,
     /// The folders of loops and of skills, if the vault is set up.
-    pub steering: Vec<String>,
+    pub steering: Vec<VaultPath>,
     /// loopvault's own folders. These and the paths below are folded with `names::fold`.
     own: Vec<String>,
     pruned: Option<String>,
@@ -53,20 +53,21 @@ impl Role {
 
 /// Checks for `format`, because the owner may have an ordinary note with the settings' name.
 fn is_set_up(vault: &Vault) -> Result<bool> {
-    Ok(vault.note(settings::FILE)?.is_some_and(|note| note.get(Key::Format.name()).is_some()))
+    Ok(vault.note(&settings::path())?.is_some_and(|note| note.get(Key::Format.name()).is_some()))
 }
 
 /// The nearest vault that a folder is part of, and the folder's path in it. Else the folder is the vault.
-pub fn enclosing(folder: Vault) -> (Vault, String) {
+pub fn enclosing(folder: Vault) -> (Vault, VaultPath) {
     // Unreadable settings count as a vault, so that `Options::of` reports them.
-    let is_vault = |vault: &Vault| vault.locate(".obsidian").is_dir() || is_set_up(vault) != Ok(false);
+    let is_vault =
+        |vault: &Vault| vault.locate(&".obsidian".into()).is_dir() || is_set_up(vault) != Ok(false);
     let around = folder.root().ancestors().filter_map(|root| Vault::at(root).ok()).find(is_vault);
     let found = around.and_then(|vault| {
-        let path = folder.root().strip_prefix(vault.root()).ok()?.to_str()?.to_string();
+        let path = VaultPath::verbatim(folder.root().strip_prefix(vault.root()).ok()?.to_str()?)?;
         // A dot folder is no part of the vault around it.
         (!path.split('/').any(|name| name.starts_with('.'))).then_some((vault, path))
     });
-    found.unwrap_or((folder, String::new()))
+    found.unwrap_or((folder, VaultPath::root()))
 }
 
 /// `1y`, `6 months` and `90d`.
@@ -89,14 +90,14 @@ fn is_under(path: &str, folder: &str) -> bool {
 
 /// Whether one of a path's folders has one of these names, whatever its number and signs.
 pub fn has_folder(folded: &str, wanted: &[&str]) -> bool {
-    names::parent(folded)
+    path_text::parent(folded)
         .split('/')
         .any(|name| wanted.contains(&name.trim_matches(|c: char| !c.is_alphabetic())))
 }
 
 /// Whether a note's name is only that of a day, a week, a month or a quarter.
 pub fn is_dated(path: &str) -> bool {
-    let stem = names::stem(path).to_lowercase();
+    let stem = path_text::stem(path).to_lowercase();
     let digits = stem.chars().filter(char::is_ascii_digit).count();
     let mut words =
         stem.split(|c: char| !c.is_alphabetic()).filter(|word| word.len() > 1 && !word.ends_with("day"));
@@ -108,8 +109,10 @@ pub fn is_dated(path: &str) -> bool {
 
 impl Options {
     pub fn new(vault: &Vault, settings: Option<&Settings>, values: &Values) -> Result<Self> {
-        let own = settings.into_iter().flat_map(|settings| settings.own_folders().chain([settings::FILE]));
-        let folder = |key| settings.map(|settings| settings.folder(key).to_string());
+        let own = settings
+            .into_iter()
+            .flat_map(|settings| settings.own_folders().map(VaultPath::as_str).chain([settings::FILE]));
+        let folder = |key| settings.map(|settings| settings.folder(key).clone());
         let patterns = values.parameters.get("ignore").into_iter().flat_map(|list| list.lines());
         let patterns = patterns.map(|pattern| names::fold(NoteRef::parse(pattern).target.trim_matches('/')));
 
@@ -121,7 +124,7 @@ impl Options {
 
         Ok(Self {
             cutoff: clock::before(clock::now(), stale_after(values)?),
-            folder: String::new(),
+            folder: VaultPath::root(),
             steering: [Key::LoopsFolder, Key::SkillsFolder].into_iter().filter_map(folder).collect(),
             own: own.map(names::fold).collect(),
             pruned: folder(Key::PrunedFolder).map(|folder| names::fold(&folder)),
@@ -146,15 +149,15 @@ impl Options {
         let mut values = settings.values.clone();
 
         // An unreadable contract is passed over here. The scan lists it as not read.
-        let is_gardener = |folder: &str| {
-            let contract = vault.note(&names::join(folder, Loop::FILE));
+        let is_gardener = |folder: &VaultPath| {
+            let contract = vault.note(&folder.join(Loop::FILE));
             matches!(contract, Ok(Some(note)) if note.get_text(Key::Builtin.name()) == Some(NAME))
         };
 
         let folders = vault.list(settings.folder(Key::LoopsFolder))?;
         if let Some(gardener) = folders.iter().find(|entry| is_gardener(&entry.path)) {
             for name in [Loop::FILE, "prompt.md"] {
-                if let Some(note) = vault.note(&names::join(&gardener.path, name))? {
+                if let Some(note) = vault.note(&gardener.path.join(name))? {
                     // Only the parameters are needed. `loopvault check` reports mistakes in the keys.
                     values.read(&note, Scope::Contract);
                 }
@@ -164,7 +167,7 @@ impl Options {
         Self::new(vault, Some(&settings), &values)
     }
 
-    pub fn within(self, folder: String) -> Self {
+    pub fn within(self, folder: VaultPath) -> Self {
         Self { folder, ..self }
     }
 

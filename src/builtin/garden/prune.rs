@@ -11,18 +11,18 @@ use crate::records::BatchItem;
 use crate::sys::{Result, text};
 use crate::vault::links::{Form, Index, Link};
 use crate::vault::markdown::Outline;
-use crate::vault::{Change, Note, Vault, names};
+use crate::vault::{Change, Note, Vault, VaultPath, names, path_text};
 
 const HEIR_UNREADABLE: &str = "the note that replaces it cannot be read";
 
 /// A digest that changes when the file does. `None` if the file cannot be read.
-pub fn stamp(vault: &Vault, path: &str) -> Option<String> {
+pub fn stamp(vault: &Vault, path: &VaultPath) -> Option<String> {
     read_stamp(vault, path)
-        .inspect_err(|cause| tracing::warn!(path, %cause, "cannot read a file to prune"))
+        .inspect_err(|cause| tracing::warn!(path = path.as_str(), %cause, "cannot read a file to prune"))
         .ok()
 }
 
-fn read_stamp(vault: &Vault, path: &str) -> io::Result<String> {
+fn read_stamp(vault: &Vault, path: &VaultPath) -> io::Result<String> {
     let mut file = std::fs::File::open(vault.locate(path))?;
     let mut hash = Sha256::new();
     let mut buffer = vec![0; 1 << 16];
@@ -45,12 +45,12 @@ pub struct Plan {
     pub moved: usize,
     pub mended: usize,
     /// Each path that stays, and why.
-    pub left: Vec<(String, &'static str)>,
+    pub left: Vec<(VaultPath, &'static str)>,
 }
 
 /// Where a pruned file goes, and its heir: the file that links to it will lead to.
 struct Fate {
-    path: String,
+    path: VaultPath,
     heir: usize,
     /// The heir, if it is another note.
     note: Option<(Note, Outline)>,
@@ -60,7 +60,7 @@ struct Fate {
 pub fn plan(
     vault: &Vault,
     scan: &Scan,
-    folder: &str,
+    folder: &VaultPath,
     items: &[&BatchItem],
     objection: impl Fn(&BatchItem) -> Option<&'static str>,
 ) -> Result<Plan> {
@@ -89,11 +89,11 @@ pub fn plan(
             }
         };
 
-        let is_taken = |path: &str| {
+        let is_taken = |path: &VaultPath| {
             scan.index.place(path).is_some()
                 || fates.values().any(|fate| names::fold(&fate.path) == names::fold(path))
         };
-        let path = vault.free_place(&names::join(folder, scan.path(place)), is_taken);
+        let path = vault.free_place(&folder.join(scan.path(place)), is_taken);
         fates.insert(place, Fate { path, heir: heir.unwrap_or(place), note });
     }
 
@@ -102,7 +102,7 @@ pub fn plan(
             Ok((changes, mended)) => return Ok(Plan { changes, moved: fates.len(), mended, left }),
             Err(place) => {
                 fates.remove(&place);
-                left.push((scan.path(place).to_string(), "a link to it or in it could not be mended"));
+                left.push((scan.path(place).clone(), "a link to it or in it could not be mended"));
             }
         }
     }
@@ -132,10 +132,10 @@ fn changes(
     fates: &BTreeMap<usize, Fate>,
 ) -> Result<Result<(Vec<Change>, usize), usize>> {
     let path = |place: usize| fates.get(&place).map_or(scan.path(place), |fate| &fate.path);
-    let after = Index::new((0..scan.files.len()).map(path));
+    let after = Index::new((0..scan.files.len()).map(|place| path(place).as_str()));
     // A move can change what any link to a file of the same name leads to.
     let moved_names: BTreeSet<_> =
-        fates.keys().map(|place| names::fold(names::file_name(scan.path(*place)))).collect();
+        fates.keys().map(|place| names::fold(scan.path(*place).file_name())).collect();
     let is_affected: Vec<_> =
         scan.files.iter().map(|file| moved_names.contains(&names::fold(file.entry.name()))).collect();
     let mut changes = vec![];
@@ -199,10 +199,10 @@ fn changes(
                 path(heir)
             };
             let is_enough =
-                link.form == Form::Wiki && after.resolve(names::file_name(whole), source) == Some(heir);
+                link.form == Form::Wiki && after.resolve(path_text::file_name(whole), source) == Some(heir);
             text.replace_range(
                 link.span.clone(),
-                &link.spell(if is_enough { names::file_name(whole) } else { whole }),
+                &link.spell(if is_enough { path_text::file_name(whole) } else { whole }),
             );
         }
         // Not every path can stand in every link, so parse the result and check it.
@@ -217,19 +217,23 @@ fn changes(
             return Ok(Err(blamed.unwrap_or(source)));
         }
         mended += mends.len();
-        changes.push(Change::Replace { path: file.entry.path.clone(), before: note.text, text: edited.text });
+        changes.push(Change::Replace {
+            path: file.entry.path.clone().into(),
+            before: note.text,
+            text: edited.text,
+        });
     }
 
     for (place, fate) in fates {
-        let from = scan.path(*place).to_string();
-        let is_edited = changes.iter().any(|change| change.path() == from);
+        let from = scan.path(*place).clone();
+        let is_edited = changes.iter().any(|change| change.path().inside() == Some(&from));
         let before = match vault.text(&from) {
             Ok(text) => text.filter(|_| !is_edited),
             Err(error) if scan.files[*place].facts.is_read => return Err(error),
             // A file that is not text, such as an image, is moved without a comparison.
             Err(_) => None,
         };
-        changes.push(Change::Move { before, from, path: fate.path.clone() });
+        changes.push(Change::Move { before, from: from.into(), path: fate.path.clone().into() });
     }
     Ok(Ok((changes, mended)))
 }
@@ -287,16 +291,16 @@ mod tests {
         std::os::unix::fs::symlink("Circle.md", folder.path().join("Circle.md")).unwrap();
         let vault = Vault::at(folder.path()).unwrap();
         let scan = Scan::read(&vault, &Options::of(&vault).unwrap(), &|_, _| {});
-        let item = |path: &str, heir: Option<&str>| BatchItem {
+        let item = |path: &'static str, heir: Option<&'static str>| BatchItem {
             path: path.into(),
-            stamp: stamp(&vault, path).unwrap_or_default(),
-            heir: heir.map(|heir| (heir.into(), stamp(&vault, heir).unwrap())),
+            stamp: stamp(&vault, &path.into()).unwrap_or_default(),
+            heir: heir.map(|heir| (heir.into(), stamp(&vault, &heir.into()).unwrap())),
             users: 0,
             reason: String::new(),
         };
 
         let items = [&item("Copy.md", Some("Original.md")), &item("Circle.md", None)];
-        let plan = plan(&vault, &scan, "Pruned", &items, |_| None).unwrap();
+        let plan = plan(&vault, &scan, &"Pruned".into(), &items, |_| None).unwrap();
 
         assert_eq!(
             plan.left,
@@ -306,43 +310,43 @@ mod tests {
     }
 
     proptest! {
-            #![proptest_config(ProptestConfig { cases: 150, ..crate::seeded() })]
-            #[test]
-            fn after_any_prune_all_content_exists_and_no_link_that_resolved_is_broken(
-                links in prop::collection::vec(prop::collection::vec((0..12usize, 0..6usize), 0..5), 10),
-                picked in prop::collection::btree_map(0..9usize, prop::option::of(0..6usize), 1..6),
-            ) {
-                let folder = tempfile::tempdir().unwrap();
-                for (place, path) in PATHS.iter().enumerate() {
-                    let file = folder.path().join("v").join(path);
-                    std::fs::create_dir_all(file.parent().unwrap()).and_then(|()| std::fs::write(file, text(place, &links[place]))).unwrap();
-                }
-                let vault = Vault::at(&folder.path().join("v")).unwrap();
-                let read = || Scan::read(&vault, &Options::of(&vault).unwrap(), &|_, _| {});
-                let stamped = |place: usize| (PATHS[place].to_string(), stamp(&vault, PATHS[place]).unwrap());
-                let item = |(place, heir): (&usize, &Option<usize>)| BatchItem { path: stamped(*place).0, stamp: stamped(*place).1, heir: heir.map(stamped), users: 0, reason: String::new() };
-                let before = read();
-                let items = picked.iter().map(item).collect::<Vec<_>>();
-                let resolving = |scan: &Scan, path: &str| {
-                    let text = vault.text(path).unwrap().filter(|_| scan::has_links(path)).unwrap_or_default();
-    let links = scan::links_in(path, text).2;
-                    links.iter().map(|link| scan.index.follow(link, scan.index.place(path).unwrap()).is_some()).collect::<Vec<_>>()
-                };
-                let resolved = PATHS.map(|path| resolving(&before, path));
-                let plan = plan(&vault, &before, "Pruned", &items.iter().collect::<Vec<_>>(), |_| None).unwrap();
-                prop_assert_eq!((plan.moved, &plan.left), (picked.len(), &vec![]));
-                let journal = Journal::open(&folder.path().join("state"), vault.root()).unwrap();
-                Writer::new(&vault, &journal).unwrap().commit("prune", &plan.changes).unwrap();
-                let after = read();
-                prop_assert_eq!(after.files.len(), PATHS.len());
-                for (place, old) in PATHS.into_iter().enumerate() {
-                    let moved = plan.changes.iter().rfind(|change| change.paths().next() == Some(old));
-                    let path = moved.map_or(old, Change::path);
-                    let has_content = old.ends_with(".canvas") || vault.text(path).unwrap().unwrap().contains(&format!("content {place}"));
-                    prop_assert!(has_content && path.starts_with("Pruned/") >= picked.contains_key(&place));
-                    let now = resolving(&after, path);
-                    prop_assert!(now.len() == resolved[place].len() && now.iter().zip(&resolved[place]).all(|(now, was)| now >= was), "{}", old);
-                }
+        #![proptest_config(ProptestConfig { cases: 150, ..crate::seeded() })]
+        #[test]
+        fn after_any_prune_all_content_exists_and_no_link_that_resolved_is_broken(
+            links in prop::collection::vec(prop::collection::vec((0..12usize, 0..6usize), 0..5), 10),
+            picked in prop::collection::btree_map(0..9usize, prop::option::of(0..6usize), 1..6),
+        ) {
+            let folder = tempfile::tempdir().unwrap();
+            for (place, path) in PATHS.iter().enumerate() {
+                let file = folder.path().join("v").join(path);
+                std::fs::create_dir_all(file.parent().unwrap()).and_then(|()| std::fs::write(file, text(place, &links[place]))).unwrap();
+            }
+            let vault = Vault::at(&folder.path().join("v")).unwrap();
+            let read = || Scan::read(&vault, &Options::of(&vault).unwrap(), &|_, _| {});
+            let stamped = |place: usize| (VaultPath::from(PATHS[place]), stamp(&vault, &PATHS[place].into()).unwrap());
+            let item = |(place, heir): (&usize, &Option<usize>)| BatchItem { path: stamped(*place).0, stamp: stamped(*place).1, heir: heir.map(stamped), users: 0, reason: String::new() };
+            let before = read();
+            let items = picked.iter().map(item).collect::<Vec<_>>();
+            let resolving = |scan: &Scan, path: &VaultPath| {
+                let text = vault.text(path).unwrap().filter(|_| scan::has_links(path)).unwrap_or_default();
+                let links = scan::links_in(path, text).2;
+                links.iter().map(|link| scan.index.follow(link, scan.index.place(path).unwrap()).is_some()).collect::<Vec<_>>()
+            };
+            let resolved = PATHS.map(|path| resolving(&before, &path.into()));
+            let plan = plan(&vault, &before, &"Pruned".into(), &items.iter().collect::<Vec<_>>(), |_| None).unwrap();
+            prop_assert_eq!((plan.moved, &plan.left), (picked.len(), &vec![]));
+            let journal = Journal::open(&folder.path().join("state"), vault.root()).unwrap();
+            Writer::new(&vault, &journal).unwrap().commit("prune", &plan.changes).unwrap();
+            let after = read();
+            prop_assert_eq!(after.files.len(), PATHS.len());
+            for (place, old) in PATHS.into_iter().enumerate() {
+                let moved = plan.changes.iter().rfind(|change| &**change.source() == old);
+                let path = moved.map_or(old.into(), |change| change.path().inside().unwrap().clone());
+                let has_content = old.ends_with(".canvas") || vault.text(&path).unwrap().unwrap().contains(&format!("content {place}"));
+                prop_assert!(has_content && path.starts_with("Pruned/") >= picked.contains_key(&place));
+                let now = resolving(&after, &path);
+                prop_assert!(now.len() == resolved[place].len() && now.iter().zip(&resolved[place]).all(|(now, was)| now >= was), "{}", old);
             }
         }
+    }
 }

@@ -3,7 +3,7 @@
 
 use std::hash::{DefaultHasher, Hash, Hasher};
 
-use crate::vault::{Note, names};
+use crate::vault::{Note, names, path_text};
 
 const MAX_LABELS: usize = 60;
 
@@ -20,14 +20,14 @@ impl Label {
 
     /// Those of a path and the folders above it, or of a tag and the tags above it.
     pub fn along(path: &str) -> impl Iterator<Item = Self> {
-        std::iter::successors(Some(path), |path| Some(names::parent(path)))
+        std::iter::successors(Some(path), |path| Some(path_text::parent(path)))
             .take_while(|path| !path.is_empty())
             .map(Self::of)
     }
 
     /// What a query looks for when it lists the notes that link to this one.
     pub fn linking_to(path: &str) -> Self {
-        Self::of(&format!("→{}", names::stem(path)))
+        Self::of(&format!("→{}", path_text::stem(path)))
     }
 }
 
@@ -64,8 +64,8 @@ pub fn sought(query: &str, path: &str) -> Vec<Label> {
     let literals = lines().flat_map(|line| line.split('"').skip(1).step_by(2)).chain(lines().flat_map(tags));
     let linked =
         lines().flat_map(|line| line.split("[[").skip(1)).filter_map(|rest| rest.split([']', '|']).next());
-    let own = (query.contains("this") || query.contains("[[]]")).then_some(names::stem(path));
+    let own = (query.contains("this") || query.contains("[[]]")).then_some(path_text::stem(path));
     let backlinks = linked.chain(own).flat_map(|name| [Label::linking_to(name), Label::of(name)]);
-    let folder = query.contains("this.file.folder").then(|| Label::of(names::parent(path)));
+    let folder = query.contains("this.file.folder").then(|| Label::of(path_text::parent(path)));
     literals.map(Label::of).chain(backlinks).chain(folder).collect()
 }

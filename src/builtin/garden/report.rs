@@ -1,6 +1,6 @@
 //! The gardener's report, and the scores that its chart is drawn from.
 
-use super::findings::{Finding, Garden, Kind};
+use super::findings::{Finding, Garden, Other};
 use crate::records::proposal_card::item_link as link;
 use crate::sys::text;
 use crate::vault::{inert, markdown};
@@ -21,10 +21,10 @@ pub fn scores(table: &str) -> Vec<(jiff::civil::Date, u8)> {
 
 /// What follows a finding's path, as Markdown.
 pub fn reason(finding: &Finding) -> String {
-    let other = match (&finding.other, finding.kind) {
-        (Some(target), Kind::BrokenLink) => format!(" “{}”", inert::line(&text::clip(target, 200))),
-        (Some(path), _) => format!(" {}", link(path)),
-        (None, _) => String::new(),
+    let other = match &finding.other {
+        Some(Other::Target(target)) => format!(" “{}”", inert::line(&text::clip(target, 200))),
+        Some(Other::File(path)) => format!(" {}", link(path)),
+        None => String::new(),
     };
     let likely = finding.likely.iter().map(|path| format!(". Perhaps {}", link(path)));
     format!("{}{other}{}", finding.reason, likely.collect::<String>())

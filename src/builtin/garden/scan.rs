@@ -12,7 +12,7 @@ use crate::sys::{Error, Result, text};
 use crate::vault::links::{self, Index, Link};
 use crate::vault::markdown::Outline;
 use crate::vault::properties::{self, Value};
-use crate::vault::{Entry, Note, Vault, names};
+use crate::vault::{Entry, Note, Vault, VaultPath};
 
 pub struct Scan {
     /// Sorted by path.
@@ -65,7 +65,7 @@ pub fn has_links(path: &str) -> bool {
     [".md", ".canvas", ".base"].iter().any(|ending| path.ends_with(ending))
 }
 
-pub fn links_in(path: &str, text: String) -> (Note, Outline, Vec<Link>) {
+pub fn links_in(path: &VaultPath, text: String) -> (Note, Outline, Vec<Link>) {
     let note = Note::parse(path, text);
     let outline = if path.ends_with(".md") { note.outline() } else { Outline::default() };
     let links = match () {
@@ -131,13 +131,13 @@ impl Scan {
         Self { files, index, skipped, is_partial, bookmarks: options.obsidian.bookmarks.clone(), needed }
     }
 
-    pub fn path(&self, place: usize) -> &str {
+    pub fn path(&self, place: usize) -> &VaultPath {
         &self.files[place].entry.path
     }
 }
 
 impl Facts {
-    fn read(vault: &Vault, path: &str, role: Role, index: &Index, place: usize) -> Result<Self> {
+    fn read(vault: &Vault, path: &VaultPath, role: Role, index: &Index, place: usize) -> Result<Self> {
         let mut facts = Self::default();
         let Some(text) = has_links(path).then(|| vault.text(path)).transpose()?.flatten() else {
             return Ok(facts);
@@ -221,7 +221,7 @@ impl Facts {
 
 /// Whether loopvault wrote this report: its name starts with a date, and `created` is in UTC.
 fn is_report(note: &Note) -> bool {
-    let day = text::head(names::file_name(&note.path), 11).strip_suffix(' ');
+    let day = text::head(note.path.file_name(), 11).strip_suffix(' ');
     note.get_text("kind") == Some("report")
         && day.is_some_and(|day| day.parse::<jiff::civil::Date>().is_ok())
         && note
@@ -250,8 +250,11 @@ mod tests {
             assert_eq!(expected.len(), 202);
             for (path, theirs) in expected {
                 let facts = &scan.files[scan.index.place(&path).unwrap()].facts;
-                let resolved =
-                    facts.uses.iter().filter(|(_, counts)| *counts).map(|(place, _)| scan.path(*place));
+                let resolved = facts
+                    .uses
+                    .iter()
+                    .filter(|(_, counts)| *counts)
+                    .map(|(place, _)| scan.path(*place).as_str());
                 let ours: BTreeSet<_> = if name == "resolvedLinks" {
                     resolved.collect()
                 } else {

@@ -4,13 +4,13 @@ use std::collections::HashMap;
 use std::hash::{DefaultHasher, Hash, Hasher};
 
 use super::scan::Scan;
-use crate::vault::names;
+use crate::vault::{names, path_text};
 
 /// Shorter names get no suggestion, because too many others differ from them by one letter.
 const SHORTEST_TYPO: usize = 5;
 
 fn letters(name: &str) -> Vec<char> {
-    names::fold(names::stem(name)).chars().filter(|c| c.is_alphanumeric()).take(100).collect()
+    names::fold(path_text::stem(name)).chars().filter(|c| c.is_alphanumeric()).take(100).collect()
 }
 
 /// A name, and the name less each letter. Two names that are one typo apart share one of these.
@@ -39,7 +39,8 @@ pub fn likely<'a>(scan: &Scan, targets: impl Iterator<Item = &'a str>) -> HashMa
     for (place, file) in
         scan.files.iter().enumerate().filter(|(_, file)| file.role.is_owners() && !wanted.is_empty())
     {
-        for name in [&file.entry.path].into_iter().chain(&file.facts.aliases).map(|name| letters(name)) {
+        let aliases = file.facts.aliases.iter().map(String::as_str);
+        for name in [file.entry.path.as_str()].into_iter().chain(aliases).map(letters) {
             for (nth, key) in variants(&name).enumerate() {
                 // Thousands of broken links to one name are looked at once each, not once for each such file.
                 for (target, is_cut) in wanted.get(&key).into_iter().flatten().take(50) {

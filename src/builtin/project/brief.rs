@@ -12,7 +12,7 @@ use crate::records::receipt;
 use crate::run::JobContext;
 use crate::sys::text::{self, sections};
 use crate::sys::{Error, Result};
-use crate::vault::{NoteRef, names};
+use crate::vault::{NoteRef, VaultPath};
 use crate::workspace::Workspace;
 
 /// The box that a blocked project's alert offers.
@@ -27,7 +27,7 @@ pub const MAX_ATTEMPTS: usize = 3;
 /// Only [`read`] makes one.
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Brief {
-    pub path: String,
+    pub path: VaultPath,
     /// The note as it was read.
     pub text: String,
     /// What a model is told, within fixed bounds.
@@ -54,10 +54,10 @@ pub fn project_note(workspace: &Workspace, definition: &Loop) -> Result<ProjectN
             .fix("Restore it, or correct `project`.");
         definition.blame(Key::Project, error)
     };
-    let steers = |path: &str| {
+    let steers = |path: &VaultPath| {
         workspace.is_runtime_path(path)
-            && (names::parent(path) != definition.folder
-                || ["LOOP", "prompt", "ledger"].iter().any(|own| names::stem(path).starts_with(own)))
+            && (path.parent() != definition.folder
+                || ["LOOP", "prompt", "ledger"].iter().any(|own| path.stem().starts_with(own)))
     };
     let candidates = NoteRef::parse(written)
         .candidates(&workspace.vault, |path| path.ends_with(".md") && !steers(path))?;
@@ -170,7 +170,7 @@ pub fn read(context: &mut JobContext) -> Result<Brief> {
     };
     let needs_review = review.as_ref().is_none_or(|(day, _)| age(*day) >= REVIEW_DAYS);
     let told = sections([
-        ("", format!("# The project: {}\n{}", names::stem(&it.note.path), facts.collect::<String>())),
+        ("", format!("# The project: {}\n{}", it.note.path.stem(), facts.collect::<String>())),
         ("## Objective", objective.clone()),
         ("## Goals", bullets(&goals)),
         ("## State", text::clip(&it.text(Part::State), 1500)),

@@ -7,7 +7,7 @@ use super::state::Day;
 use crate::records::receipt;
 use crate::run::JobContext;
 use crate::sys::Result;
-use crate::vault::{Change, inert, properties};
+use crate::vault::{Change, VaultPath, inert, properties};
 
 fn labelled(label: &str, words: &str) -> String {
     if words.is_empty() { String::new() } else { format!("**{label}:** {}\n\n", inert::line(words)) }
@@ -69,10 +69,12 @@ pub fn write(
             today(context)
         )
     });
-    let notes = [("log", Some(log)), ("review", review)].into_iter();
-    Ok(notes
-        .filter_map(|(key, text)| {
-            Some(Change::Create { path: payload[key].as_str()?.to_string(), text: text? })
-        })
-        .collect())
+    let mut changes = vec![];
+    for (key, text) in [("log", Some(log)), ("review", review)] {
+        let path = payload[key].as_str().and_then(VaultPath::verbatim);
+        if let Some((path, text)) = path.zip(text) {
+            changes.push(Change::Create { path: path.into(), text });
+        }
+    }
+    Ok(changes)
 }

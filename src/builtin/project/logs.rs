@@ -6,7 +6,7 @@ use serde_json::Value;
 use crate::contract::fold;
 use crate::run::JobContext;
 use crate::sys::{Result, text};
-use crate::vault::{Note, markdown};
+use crate::vault::{Note, VaultPath, markdown};
 
 pub const LOGS: &str = "logs";
 pub const REVIEWS: &str = "reviews";
@@ -47,7 +47,7 @@ fn dated(context: &JobContext, folder: &str, most: usize) -> Result<Vec<(Date, N
         vault.names(&folder)?.into_iter().filter_map(|name| Some((day(&name)?, name.len(), name))).collect();
     names.sort();
     let read = |(day, _, name): (Date, usize, String)| {
-        vault.note(&format!("{folder}/{name}")).map(|note| note.map(|note| (day, note))).transpose()
+        vault.note(&folder.join(&name)).map(|note| note.map(|note| (day, note))).transpose()
     };
     let notes = names
         .into_iter()
@@ -97,7 +97,7 @@ pub fn latest_review(context: &JobContext) -> Result<Option<(Date, String)>> {
     Ok(dated(context, REVIEWS, 1)?.pop().map(|(day, note)| (day, summary(&note, 1500))))
 }
 
-pub fn place(context: &JobContext, folder: &str, what: &str) -> String {
+pub fn place(context: &JobContext, folder: &str, what: &str) -> VaultPath {
     context
         .workspace
         .vault

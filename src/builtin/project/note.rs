@@ -261,7 +261,7 @@ mod tests {
             "**Purpose:** Ship it.\n**Goals**\n\n* First\n\nStatus:: Half.\nBlocked by: Money\n\nOther text.\n```\n## Blockers\n```",
             "---\nobjective: Ship it.\nstate: Half.\n---\n## Goals\nFirst\n## Blockers\nThese:\n- none yet\n- **Money**",
         ] {
-            let it = ProjectNote::new(Note::parse("p.md", text.into()));
+            let it = ProjectNote::new(Note::parse(&"p.md".into(), text.into()));
             let items = |part| it.items(part).into_iter().map(|item| item.text).collect::<Vec<_>>().join("|");
             assert_eq!(
                 [it.text(Part::Objective), items(Part::Goals), it.text(Part::State), items(Part::Blockers)],

@@ -32,7 +32,8 @@ pub fn prepare(context: &mut JobContext, day: &mut Day) -> Result<Publication> {
     let log = logs::place(context, logs::LOGS, "log");
     let review = day.review.as_ref().map(|_| logs::place(context, logs::REVIEWS, "review"));
     day.payload = json!({"project": path, "log": log, "review": review, "kept": kept});
-    let changes = (text != now.text).then(|| Change::Replace { path: path.clone(), before: now.text, text });
+    let changes =
+        (text != now.text).then(|| Change::Replace { path: path.clone().into(), before: now.text, text });
     if changes.is_some() {
         context.note_changed(&path);
     }
@@ -186,7 +187,7 @@ mod tests {
     use crate::vault::inert::tests::hostile;
 
     fn edited(before: &str, updates: &Updates) -> String {
-        let note = Note::parse("p.md", before.into());
+        let note = Note::parse(&"p.md".into(), before.into());
         edit(note.clone(), note, updates, &["Asked?".into()]).unwrap().0
     }
 
@@ -223,7 +224,7 @@ mod tests {
         fn no_model_text_disturbs_the_rest_of_the_note(state in hostile(), blocker in hostile(), next in hostile()) {
             let updates = Updates { state: Some(state), new_blockers: vec![blocker], next_action: NextAction::new(&next).ok(), ..Updates::default() };
             let after = edited("---\nmine: 1\n---\n## Objective\nO\n## State\nS\n\n## Blockers\n- B\n\n## Tasks\n- [ ] T\n", &updates);
-            let outline = Note::parse("p.md", after.clone()).outline();
+            let outline = Note::parse(&"p.md".into(), after.clone()).outline();
             prop_assert!(after.starts_with("---\nmine: 1\n") && after.contains("## Objective\nO\n## State\n") && after.ends_with("\n## Tasks\n- [ ] T\n"));
             prop_assert!((outline.headings.len(), outline.tasks.len()) == (4, 1) && !after.contains("<%"), "{}", after);
         }

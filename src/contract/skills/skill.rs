@@ -60,8 +60,7 @@ impl Skill {
                 let (text, _, is_damaged) = encoding_rs::UTF_8.decode(&bytes);
                 skill.warnings.extend(is_damaged.then(|| "it is not all UTF-8".to_string()));
                 skill.parse(
-                    &Note::parse(
-                        "SKILL.md",
+                    &Note::without_path(
                         text.replace("\r\n", "\n").replace('\r', "\n").trim_start().to_string(),
                     ),
                     has_secret,
@@ -162,7 +161,7 @@ fn written<'a>(header: &'a str, key: &str) -> Option<&'a str> {
 
 /// Metadata by itself, when the properties around it are broken.
 fn lone_metadata(raw: &str) -> Option<Json> {
-    Note::parse("", format!("---\nmetadata: {raw}\n---\n")).get("metadata").map(as_json)
+    Note::without_path(format!("---\nmetadata: {raw}\n---\n")).get("metadata").map(as_json)
 }
 
 fn as_json(value: &Value) -> Json {

@@ -90,7 +90,7 @@ struct Scan {
 }
 
 pub(super) fn findings(text: &str) -> Vec<Finding> {
-    let note = Note::parse("", text.to_string());
+    let note = Note::without_path(text.to_string());
     let mut scan = Scan::default();
     let outline = note.outline();
     let body = text.len() - note.body().len();

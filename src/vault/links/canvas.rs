@@ -13,7 +13,7 @@ pub fn in_canvas(json: &str) -> Vec<Link> {
     let mut links = vec![];
     for (text, span) in strings(json, ["\"text\"", "\"label\""]) {
         let offsets = offsets(&text, json, span.start);
-        let note = Note::parse("", text);
+        let note = Note::without_path(text);
         links.extend(
             in_note(&note, &note.outline())
                 .into_iter()

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use super::link::{Form, Link};
-use crate::vault::names;
+use crate::vault::{names, path_text};
 
 /// The files of a vault, by their places in a list.
 pub struct Index {
@@ -46,7 +46,7 @@ impl Index {
         if target.is_empty() {
             Some(source)
         } else {
-            self.resolve_in(target, names::parent(&self.paths[source]))
+            self.resolve_in(target, path_text::parent(&self.paths[source]))
         }
     }
 
@@ -54,15 +54,15 @@ impl Index {
     /// first, which is folded, and the shortest.
     pub fn resolve_in(&self, target: &str, folder: &str) -> Option<usize> {
         let mut wanted = names::fold(target);
-        let name = names::file_name(&wanted);
+        let name = path_text::file_name(&wanted);
         if !(name.contains('.') && self.by_ending.contains_key(name)) {
             wanted += ".md";
         }
         if wanted.starts_with("./") || wanted.starts_with("../") {
             let step = |folder: String, part: &str| match part {
                 "." => folder,
-                ".." => names::parent(&folder).to_string(),
-                _ => names::join(&folder, part),
+                ".." => path_text::parent(&folder).to_string(),
+                _ => path_text::join(&folder, part),
             };
             wanted = wanted.split('/').fold(folder.to_string(), step);
         }
@@ -73,13 +73,13 @@ impl Index {
         }
 
         let matching = self.by_ending.get(&wanted)?;
-        let beside = self.by_path.get(&names::join(folder, &wanted));
+        let beside = self.by_path.get(&path_text::join(folder, &wanted));
         beside.or_else(|| self.first_within(matching, folder)).or(matching.first()).copied()
     }
 
     /// One search for each length of path, since thousands of files can be named `index.md`.
     fn first_within<'a>(&self, mut places: &'a [usize], folder: &str) -> Option<&'a usize> {
-        let inside = names::join(folder, "");
+        let inside = path_text::join(folder, "");
         loop {
             let length = self.paths[*places.first()?].len();
             let (same, longer) =
