@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 
 use super::refusal::{Fault, Refusal, unusable, within};
 use crate::sys::{Error, Result, clock, text};
-use crate::vault::{Change, Untrusted, Vault, VaultPath, inert, names, properties};
+use crate::vault::{Change, Markdown, Untrusted, Vault, VaultPath, inert, names, properties};
 use crate::workspace::{HANDOFFS_FOLDER, Workspace};
 
 pub const USUAL_TOPIC: &str = "general";
@@ -48,7 +48,7 @@ fn read_body(body: &str) -> String {
 }
 
 /// Markdown, which is easier to read, if that gives the text back; else a code block, which always does.
-fn body(text: &str) -> String {
+fn body(text: &str) -> Markdown {
     let text = inert::visible(text);
     let document = Untrusted::new(trimmed(&text)).document();
     if read_body(&document) == trimmed(&text) { document } else { inert::exact(trimmed(&text)) }
@@ -59,7 +59,7 @@ pub fn write(vault: &Vault, folder: &VaultPath, text: &str) -> Result<Vec<Change
     let body = body(text);
     let old = vault.note(&path)?;
     // Sent again, as after a timeout, it must not push the previous one out.
-    if old.as_ref().is_some_and(|old| old.body() == body) {
+    if old.as_ref().is_some_and(|old| old.body() == &*body) {
         return Ok(vec![]);
     }
     let kept = old
@@ -69,7 +69,7 @@ pub fn write(vault: &Vault, folder: &VaultPath, text: &str) -> Result<Vec<Change
         .chain([Change::put(
             vault,
             &path,
-            properties::block([("updated", clock::utc(clock::now()))]) + &body,
+            properties::with_body([("updated", clock::utc(clock::now()))], &body),
         )])
         .collect()
 }

@@ -10,7 +10,7 @@ use crate::inbox::{self, Answer, Card, CardCopies, Choice, Draft, Kind, Reading}
 use crate::notify::alert::{Alert, Topic};
 use crate::sys::id::CardId;
 use crate::sys::{Error, Result, text};
-use crate::vault::{Change, Note, Writer, inert, markdown};
+use crate::vault::{Change, Note, Writer, inert, markdown, md};
 use crate::workspace::work::NO_LOOP;
 use crate::workspace::{Workspace, settle};
 
@@ -82,9 +82,9 @@ impl Ask {
         let title = text::clip(first, 200);
         let rest = if title == first { rest } else { whole.trim() };
         let options = self.distinct_options()?;
-        let heading = format!("# {}", inert::phrase(&title));
+        let heading = md!("# {}", inert::phrase(&title));
         let name = text::one_line(&markdown::reading(&heading));
-        let prose = format!("{heading}\n{}", inert::passage(rest));
+        let prose = md!("{}\n{}", heading, inert::passage(rest));
         let asked = text::digest([&text::one_line(&whole)].into_iter().chain(&options));
         let extra = self.key.iter().flat_map(|key| [("key", key.clone()), (ASKED, asked.clone())]).collect();
         Ok(Draft { extra, options, ..Draft::new(CardId::default(), Kind::Question, loop_name, &name, prose) })

@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 use super::refusal::{Refusal, malformed, unusable, within};
 use crate::contract::keys::Key;
 use crate::sys::{Result, clock, text};
-use crate::vault::{Change, Entry, Untrusted, VaultPath, inert, names, properties};
+use crate::vault::{Change, Entry, Markdown, Untrusted, VaultPath, inert, md, names, properties};
 use crate::workspace::Workspace;
 
 const MAX_COMMANDS: usize = 50;
@@ -66,7 +66,10 @@ impl Report {
             ("loop", loop_name.to_string()),
             (
                 "under",
-                shelf.filter(Entry::is_note).map(|note| inert::link_to(&note.path)).unwrap_or_default(),
+                shelf
+                    .filter(Entry::is_note)
+                    .map(|note| inert::link_to(&note.path).into())
+                    .unwrap_or_default(),
             ),
             ("created", clock::utc(clock::now())),
         ];
@@ -74,16 +77,19 @@ impl Report {
         let body = if is_report {
             Untrusted::new(self.body.trim()).document()
         } else {
-            inert::prose(&self.body) + "\n"
+            md!("{}\n", inert::prose(&self.body))
         };
-        let commands: String =
-            self.commands.iter().map(|command| format!("\n{}", inert::fence(command))).collect();
-        let block = properties::block(facts.into_iter().filter(|(_, value)| !value.is_empty()));
+        let commands: Markdown =
+            self.commands.iter().map(|command| md!("\n{}", inert::fence(command))).collect();
+        let text = properties::with_body(
+            facts.into_iter().filter(|(_, value)| !value.is_empty()),
+            &md!("# {}\n{}{}", inert::phrase(&self.title), body, commands),
+        );
+
         let day = clock::now().to_zoned_datetime(settings.values.zone()).date();
         let wanted = folder.join(&format!("{day} {}.md", names::legal(&self.title)));
         let path = workspace.vault.free_place(&wanted, taken);
 
-        let text = format!("{block}# {}\n{body}{commands}", inert::phrase(&self.title));
         Ok((path.clone(), Change::Create { path: path.into(), text }))
     }
 }

@@ -120,7 +120,7 @@ fn project_note(workspace: &Workspace, name: &str) -> Result<(String, Vec<Change
     let named =
         notes.filter(|path| letters(path.stem()) == letters(name) && !workspace.is_runtime_path(path));
     if let Some(path) = named.min_by_key(|path| (!path.split('/').any(is_shelf), path.len(), path.clone())) {
-        return Ok((inert::link_to(&path), vec![]));
+        return Ok((inert::link_to(&path).into(), vec![]));
     }
     let shelf = workspace
         .vault
@@ -130,7 +130,7 @@ fn project_note(workspace: &Workspace, name: &str) -> Result<(String, Vec<Change
         .min()
         .unwrap_or("Projects".into());
     let path = VaultPath::root().join(&shelf).join(&format!("{name}.md"));
-    let link = inert::link_to(&path);
+    let link = inert::link_to(&path).into();
     Ok((
         link,
         vec![Change::Create {

@@ -9,7 +9,7 @@ use crate::inbox::Card;
 use crate::records::{Event, Ledger, Proposal, Row, RowKey};
 use crate::sys::id::CardId;
 use crate::sys::{Error, Result, clock, text};
-use crate::vault::{Entry, Untrusted, VaultPath, Writer, inert, names};
+use crate::vault::{Entry, Markdown, Untrusted, VaultPath, Writer, inert, names};
 use crate::workspace::Workspace;
 
 type Tickets = Vec<(TicketNote, Entry)>;
@@ -109,6 +109,6 @@ pub(super) fn tell_wait(
     writer.commit("reply", &[ticket.replaced_by(text)])
 }
 
-pub(super) fn when(workspace: &Workspace) -> String {
-    clock::local(clock::now(), &workspace.settings.values.zone())
+pub(super) fn when(workspace: &Workspace) -> Markdown {
+    inert::line(&clock::local(clock::now(), &workspace.settings.values.zone()))
 }

@@ -7,7 +7,7 @@ use crate::contract::{ASSISTANT, LoopFolder};
 use crate::inbox::{self, Choice};
 use crate::sys::id::{CardId, RecordId};
 use crate::sys::{Error, text};
-use crate::vault::{Change, Note, markdown};
+use crate::vault::{Change, Markdown, Note, inert, markdown, md};
 
 const MARK: &str = "] loopvault";
 /// Starts a reply's last line.
@@ -34,24 +34,24 @@ pub struct TicketNote {
     comments: Vec<Range<usize>>,
 }
 
-/// A reply. `kind` is a callout's, and `lines` are safe Markdown.
-pub fn callout(kind: &str, title: &str, lines: &[String]) -> String {
-    format!("> [!{kind}{MARK} · {title}\n")
-        + &lines.iter().map(|line| format!("> {line}\n")).collect::<String>()
+/// A reply, as a callout of this `kind`.
+pub fn callout(kind: &'static str, title: &Markdown, lines: &[Markdown]) -> Markdown {
+    let lines: Markdown = lines.iter().map(|line| md!("> {}\n", line)).collect();
+    md!("> [!{}{} · {}\n{}", kind, MARK, title, lines)
 }
 
 /// A run's reply to `message`.
-pub fn answering(callout: &str, message: &str) -> String {
-    signed(callout, RAN, &digest(message))
+pub fn answering(callout: &Markdown, message: &str) -> Markdown {
+    signed(callout, RAN, &inert::line(&digest(message)))
 }
 
 /// A warning after which a tick runs the same message again.
-pub fn allowing_repeat(callout: &str) -> String {
-    signed(callout, AGAIN, &text::digest([CardId::random().as_bytes()]))
+pub fn allowing_repeat(callout: &Markdown) -> Markdown {
+    signed(callout, AGAIN, &inert::line(&text::digest([CardId::random().as_bytes()])))
 }
 
-fn signed(callout: &str, sign: &str, value: &str) -> String {
-    format!("{}{sign}{value}-->\n", callout.trim_end())
+fn signed(callout: &Markdown, sign: &'static str, value: &Markdown) -> Markdown {
+    md!("{}{}{}-->\n", callout.trimmed_end(), sign, value)
 }
 
 fn signature<'a>(reply: &'a str, sign: &str) -> Option<&'a str> {
@@ -251,29 +251,33 @@ impl TicketNote {
         Change::Replace { path: self.note.path.clone().into(), before: self.note.text.clone(), text }
     }
 
-    fn ending_with(&self, kept: &str, added: &str) -> String {
+    fn ending_with(&self, kept: &str, added: &Markdown) -> String {
         kept.trim_end_matches(['\r', '\n']).to_string()
             + &format!("\n\n{added}").replace('\n', self.note.newline())
     }
 
     /// Its text with a reply at the end, and a fresh box below that.
-    pub fn with_reply(&self, callout: &str) -> String {
+    pub fn with_reply(&self, callout: &Markdown) -> String {
         let kept = without(&self.note.text, 0..self.note.text.len(), &self.temporary_spans());
-        self.ending_with(&kept, &format!("{callout}\n\n\n- [ ] {}\n", Choice::Execute.label()))
+        self.ending_with(&kept, &md!("{}\n\n\n- [ ] {}\n", callout, Choice::Execute.label()))
     }
 
-    /// Its text with why its tick waits, in safe Markdown. `None` if it says so already.
-    pub fn with_wait(&self, title: &str, why: &str) -> Option<String> {
-        let wait = || self.ending_with(&self.note.text, &callout(WAIT, title, &[format!("→ {why}")]));
+    /// Its text with why its tick waits. `None` if it says so already.
+    pub fn with_wait(&self, title: &Markdown, why: &Markdown) -> Option<String> {
+        let wait = || self.ending_with(&self.note.text, &callout(WAIT, title, &[md!("→ {}", why)]));
         self.waits.is_empty().then(wait)
     }
 
     /// Its text with another reply in place of the last one that names the record.
-    pub fn with_reply_replaced(&self, record: &RecordId, callout: &str) -> Option<String> {
+    pub fn with_reply_replaced(&self, record: &RecordId, callout: &Markdown) -> Option<String> {
         let mut text = self.note.text.clone();
         let span = self.replies.iter().rfind(|span| text[(*span).clone()].contains(&**record))?;
-        let message = signature(&self.note.text[span.clone()], RAN);
-        let callout = message.map_or(callout.to_string(), |message| signed(callout, RAN, message));
+
+        // The new reply answers the same message, so it keeps the old reply's digest.
+        let callout = match signature(&self.note.text[span.clone()], RAN) {
+            Some(digest) => signed(callout, RAN, &Markdown::trust_read_back(digest.to_string())),
+            None => callout.clone(),
+        };
         text.replace_range(span.clone(), &callout.replace('\n', self.note.newline()));
         Some(text)
     }
@@ -309,12 +313,12 @@ mod tests {
     fn every_word_of_the_owners_stays_in_the_note_and_the_message() {
         let message = "- [ ] Execute (only after Dana agrees) the migration\n\nMail <dana@example.com>";
         let it = parse(&format!("{message}\n>\n- [x] Execute"));
-        assert!(it.with_reply("").starts_with(message) && it.exchanges()[0].0 == message);
+        assert!(it.with_reply(&"".into()).starts_with(message) && it.exchanges()[0].0 == message);
     }
 
     #[test]
     fn a_very_long_callout_is_one_reply() {
-        let it = parse(&callout("note", "Mon", &vec!["a".into(); 500_000]));
+        let it = parse(&callout("note", &"Mon".into(), &vec!["a".into(); 500_000]));
         assert_eq!((it.replies.len(), it.exchanges()), (1, vec![]));
     }
 
@@ -322,7 +326,8 @@ mod tests {
     fn a_quote_and_a_stray_comment_mark_are_part_of_the_message() {
         let message = "> Are you in?\n\nSay 100%% yes";
         let first = parse(&format!("{message}\n- [x] Execute"));
-        let replied = parse(&first.with_reply(&answering(&callout("note", "Mon", &["→ a".into()]), message)));
+        let replied =
+            parse(&first.with_reply(&answering(&callout("note", &"Mon".into(), &["→ a".into()]), message)));
         assert_eq!((replied.exchanges()[0].0.as_str(), replied.is_answered()), (message, true));
     }
 
@@ -331,7 +336,8 @@ mod tests {
         let first = parse(
             "---\r\nloop: \"[[Loops/06.1 - news/LOOP]]\"\r\n---\r\n- [x] Execute\r\nIt's “one”. %%mine%%\r\n",
         );
-        let replied = parse(&first.with_reply(&callout("note", "Mon", &["Hi.".into(), "→ [[r-1]]".into()])));
+        let replied =
+            parse(&first.with_reply(&callout("note", &"Mon".into(), &["Hi.".into(), "→ [[r-1]]".into()])));
         assert_eq!(
             (first.addressee().as_str(), replied.is_ticked(), replied.id()),
             ("news", false, first.id())

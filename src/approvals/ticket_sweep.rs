@@ -8,7 +8,7 @@ use crate::contract::keys::Key;
 use crate::contract::{ASSISTANT, Loop};
 use crate::notify::alert::{Alert, Topic};
 use crate::sys::Result;
-use crate::vault::{Entry, VaultPath, Writer, inert, names, path_text};
+use crate::vault::{Entry, VaultPath, Writer, inert, md, names, path_text};
 use crate::workspace::notice::{NoticeKind, ScanResult};
 use crate::workspace::work::{NO_LOOP, Task, Work};
 use crate::workspace::{Workspace, settle};
@@ -87,11 +87,7 @@ fn sweep_ticket(
     debug!(path = path.as_str(), ?verdict, "judged a ticket");
     let warning = |words: &str, found: &mut ScanResult| {
         found.tell(NoticeKind::Void, None, format!("{path}: {words}"));
-        ticket_note::callout(
-            "warning",
-            &ticket_folder::when(workspace),
-            &[format!("→ {}", inert::line(words))],
-        )
+        ticket_note::callout("warning", &ticket_folder::when(workspace), &[md!("→ {}", inert::line(words))])
     };
     let reply = match verdict {
         TicketVerdict::Run => {

@@ -14,11 +14,16 @@ use crate::sys::id::RecordId;
 use crate::sys::notify::Message;
 use crate::sys::status::{RunKind, Status};
 use crate::sys::{Error, Result, clock, text};
-use crate::vault::{Change, Entry, Untrusted, VaultPath, Writer, inert};
+use crate::vault::{Change, Entry, Markdown, Untrusted, VaultPath, Writer, inert, md};
 use crate::workspace::{Workspace, settle};
 
 /// Replaces the reply about a record, in whichever note has it now.
-fn reply(workspace: &Workspace, writer: &Writer, record: &RecordId, callout: &str) -> Result<Option<String>> {
+fn reply(
+    workspace: &Workspace,
+    writer: &Writer,
+    record: &RecordId,
+    callout: &Markdown,
+) -> Result<Option<String>> {
     let change = |(ticket, _): (TicketNote, Entry)| {
         let text = ticket.with_reply_replaced(record, callout)?;
         Some(ticket.replaced_by(text))
@@ -29,8 +34,8 @@ fn reply(workspace: &Workspace, writer: &Writer, record: &RecordId, callout: &st
 
 /// If an action with no outcome was a message, says so in its ticket.
 pub(super) fn give_up(workspace: &Workspace, writer: &Writer, record: &RecordId) -> Result<()> {
-    let said = "→ It was stopped before it ended, and may be partly done. Check before you run it again."
-        .to_string();
+    let said =
+        "→ It was stopped before it ended, and may be partly done. Check before you run it again.".into();
     reply(workspace, writer, record, &callout("failure", &ticket_folder::when(workspace), &[said])).map(drop)
 }
 
@@ -120,13 +125,13 @@ fn claim_message(
     let prose = proposal_card::describe(
         definition,
         &proposal,
-        &format!("*Your message in {}*\n\n", inert::link_to(path)),
+        &md!("*Your message in {}*\n\n", inert::link_to(path)),
     );
     let record = Record::draft(definition, proposal, &prose, None)?;
     let mut ledger = Ledger::load(&workspace.vault, definition)?;
     let stub = [
-        format!("{} is working on it.", inert::line(&definition.name)),
-        format!("→ {}", inert::link(&record.note.path, "Record")),
+        md!("{} is working on it.", inert::line(&definition.name)),
+        md!("→ {}", inert::link(&record.note.path, "Record")),
     ];
     let mut changes: Vec<_> = ledger.start_table().into_iter().collect();
     changes.push(ledger.append(&[Row::new(Event::Started, &record.proposal, "", RowKey::default())]));
@@ -175,8 +180,8 @@ fn conclude(workspace: &Workspace, definition: &Loop, record: &Record, report: &
     let cards = report.cards.iter().map(|(_, path)| (path.clone(), "Card"));
     let receipt = report.run.as_ref().map(|run| (receipt::path(definition, run), "Receipt"));
     let links = full.into_iter().chain(cards).chain(receipt);
-    let links: Vec<_> = links.map(|(path, label)| inert::link(&path, label)).collect();
-    let lines = [inert::phrase(&short).replacen("→", "->", 1), format!("→ {}", links.join(" · "))];
+    let links = Markdown::join(links.map(|(path, label)| inert::link(&path, label)), " · ");
+    let lines = [inert::phrase_with_plain_arrow(&short), md!("→ {}", links)];
     let path = reply(
         workspace,
         &writer,

@@ -2,7 +2,7 @@
 
 use crate::records::{Evidence, Proposal};
 use crate::sys::{Error, Result};
-use crate::vault::{Change, Note, NoteRef, VaultPath, inert};
+use crate::vault::{Change, Note, NoteRef, VaultPath, inert, md};
 use crate::workspace::Workspace;
 
 /// `path`, if it is one of the owner's notes.
@@ -42,12 +42,12 @@ pub fn add(workspace: &Workspace, argument: &str, proposal: &Proposal) -> Result
     let link = |path: &VaultPath| {
         if workspace.vault.exists(path) { inert::link_to(path) } else { inert::link_by_name(path) }
     };
-    let source = proposal.evidence.iter().find_map(Evidence::note).map(|path| format!(" ({})", link(&path)));
-    let mut text = format!("- [ ] {}{}\n", inert::line(task), source.unwrap_or_default());
+    let source = proposal.evidence.iter().find_map(Evidence::note).map(|path| md!(" ({})", link(&path)));
+    let mut text = md!("- [ ] {}{}\n", inert::line(task), source.unwrap_or_default());
     if let Some(note) = workspace.vault.note(&path)? {
         let ends_in_list = note.outline().tasks.last().is_some_and(|task| task.line.end == note.text.len());
         if !ends_in_list && note.body().lines().last().is_some_and(|line| !line.trim().is_empty()) {
-            text.insert(0, '\n');
+            text = md!("\n{}", text);
         }
         if Note::parse(&path, format!("{}\n{text}", note.text)).outline().tasks.len()
             <= note.outline().tasks.len()
@@ -59,5 +59,5 @@ pub fn add(workspace: &Workspace, argument: &str, proposal: &Proposal) -> Result
             .fix("Close it."));
         }
     }
-    Ok((vec![Change::Append { path: path.clone().into(), text }], format!("added to {path}")))
+    Ok((vec![Change::Append { path: path.clone().into(), text: text.into() }], format!("added to {path}")))
 }

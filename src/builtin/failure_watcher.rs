@@ -23,7 +23,7 @@ use crate::sys::stop::{Skip, Stop};
 use crate::sys::text::{self, sections};
 use crate::sys::{Error, Result, clock};
 use crate::tools::Origin;
-use crate::vault::{Untrusted, VaultPath, inert, markdown};
+use crate::vault::{Markdown, Untrusted, VaultPath, inert, markdown, md};
 use crate::workspace::Workspace;
 
 const NAME: &str = "failure-watcher";
@@ -182,18 +182,20 @@ impl Job for FailureWatcher {
         let Some(Diagnosis { title, summary, fix, evidence }) = diagnosis else { return Ok(out) };
         let failing = loops.iter().map(|(name, count, path)| {
             let receipt =
-                path.iter().map(|path| format!(" · {}", inert::link(path, "Receipt"))).collect::<String>();
-            format!("- **{}** failed {}{receipt}", inert::line(name), text::times_in_a_row(*count))
+                path.iter().map(|path| md!(" · {}", inert::link(path, "Receipt"))).collect::<Markdown>();
+            let times = inert::line(&text::times_in_a_row(*count));
+            md!("- **{}** failed {}{}", inert::line(name), times, receipt)
         });
         let advice = if fix.raw().trim().is_empty() {
-            String::new()
+            Markdown::default()
         } else {
-            format!("**What to do:** {}", fix.prose())
+            md!("**What to do:** {}", fix.prose())
         };
-        let mut blocks = vec![format!("# {}\n{}", title.line(), summary.prose()), advice];
-        blocks.extend(evidence.iter().map(|evidence| proposal_card::quotation(evidence, "")));
+        let mut blocks = vec![md!("# {}\n{}", title.line(), summary.prose()), advice];
+        blocks
+            .extend(evidence.iter().map(|evidence| proposal_card::quotation(evidence, &Markdown::default())));
         blocks.extend([
-            failing.collect::<Vec<_>>().join("\n"),
+            Markdown::join(failing, "\n"),
             "*A model wrote this diagnosis. Code checked its quotes.*".into(),
         ]);
         blocks.retain(|block| !block.is_empty());
@@ -204,7 +206,7 @@ impl Job for FailureWatcher {
                 Kind::Alert,
                 &context.definition.name,
                 title.raw(),
-                blocks.join("\n\n"),
+                Markdown::join(blocks, "\n\n"),
             ),
         );
 

@@ -2,7 +2,7 @@
 
 use super::report::Need;
 use crate::contract::keys::{Key, Scope};
-use crate::vault::{inert, properties};
+use crate::vault::{Markdown, inert, md, properties};
 
 /// A loop that is being put together.
 #[derive(Default)]
@@ -59,17 +59,18 @@ impl Draft {
     }
 
     /// The remarks for the owner, as a `%%` comment, which is never sent to a model.
-    pub fn comment(&self) -> String {
+    pub fn comment(&self) -> Markdown {
         let needs: Vec<_> = self.needs.iter().map(|need| need.line().replace("%%", "% %")).collect();
-        let needs = if needs.is_empty() { String::new() } else { inert::fence(&needs.join("\n")) };
-        let changes = self.changes.iter().map(|change| format!("- {}\n", inert::phrase(change))).collect();
+        let needs = if needs.is_empty() { Markdown::default() } else { inert::fence(&needs.join("\n")) };
+        let changes = self.changes.iter().map(|change| md!("- {}\n", inert::phrase(change))).collect();
         let sections = [("It may need:", needs), ("What differs:", changes)].into_iter();
-        let sections: String = sections
+        let sections: Markdown = sections
             .filter(|(_, lines)| !lines.is_empty())
-            .map(|(title, lines)| format!("\n{title}\n{lines}"))
+            .map(|(title, lines)| md!("\n{}\n{}", title, lines))
             .collect();
-        format!(
-            "%% From OpenClaw, and paused. Turn the job off there before you unpause it here.\n{sections}%%\n"
+        md!(
+            "%% From OpenClaw, and paused. Turn the job off there before you unpause it here.\n{}%%\n",
+            sections
         )
     }
 }

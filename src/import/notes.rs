@@ -23,7 +23,7 @@ fn body(text: &str) -> String {
     let text = inert::visible(text);
     let is_plain = active::added("", &text).is_empty()
         && Note::without_path(format!("---\n---\n{text}")).instructions() == text.trim();
-    if is_plain { format!("{}\n", text.trim()) } else { inert::fence(&text) }
+    if is_plain { format!("{}\n", text.trim()) } else { inert::fence(&text).into() }
 }
 
 fn slug(name: &str) -> String {

@@ -198,7 +198,7 @@ impl Plan<'_> {
                         ));
                     }
                     let is_readable = Note::parse(&path, text.clone()).problem.is_none();
-                    self.create(path.clone(), if is_readable { text } else { inert::fence(&text) });
+                    self.create(path.clone(), if is_readable { text } else { inert::fence(&text).into() });
                 }
                 unusable => {
                     let why =

@@ -130,7 +130,7 @@ impl Card {
         }
         if !reply.trim().is_empty() {
             let reply = inert::visible(reply);
-            let written = Some(inert::prose(&reply)).filter(|prose| prose == reply.trim());
+            let written = Some(inert::prose(&reply)).filter(|prose| **prose == *reply.trim());
             let written = written.unwrap_or_else(|| inert::exact(reply.trim()));
             let lines = format!("{}\n\n", written.trim_end()).replace('\n', self.note.newline());
             text.insert_str(first.task.line.start, &lines);
@@ -288,7 +288,7 @@ mod tests {
 
         #[test]
         fn no_model_text_can_add_tick_or_hide_a_box(title in hostile(), summary in hostile(), action in hostile(), reply in hostile()) {
-            let draft = draft(&format!("# {}\n{}\n\n> {}\n\n{}", inert::line(&title), inert::prose(&summary), inert::line(&summary), inert::fence(&action)));
+            let draft = draft(crate::vault::md!("# {}\n{}\n\n> {}\n\n{}", inert::line(&title), inert::prose(&summary), inert::line(&summary), inert::fence(&action)));
             let issued = card(&draft.text());
             prop_assert_eq!(issued.outline.tasks.iter().map(|task| task.text.as_str()).collect::<Vec<_>>(), ["Approve", "Reject", "Something else"]);
             prop_assert_eq!(issued.reading(), Reading::Blank);

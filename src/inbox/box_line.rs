@@ -55,7 +55,7 @@ pub fn words_after(line: &str, label: &str) -> Option<String> {
         let mut ends = (1..=line.len().min(written.len() + 32)).filter(|end| line.is_char_boundary(*end));
         ends.find(|end| seen(&line[..*end]).eq_ignore_ascii_case(&label)).map(|end| &line[end..])
     };
-    let rest = line.strip_prefix(&written).or_else(formatted).unwrap_or(&rest);
+    let rest = line.strip_prefix(&*written).or_else(formatted).unwrap_or(&rest);
     let mut words = APPENDED.as_ref().and_then(|it| it.find(rest)).map_or(rest, |end| &rest[..end.start()]);
     for mark in ["~~", "=="].into_iter().filter(|mark| line.starts_with(mark) && !written.starts_with(mark)) {
         words = words.strip_prefix(mark).or(words.strip_suffix(mark)).unwrap_or(words);

@@ -7,7 +7,7 @@ use serde::Serialize;
 use crate::sys::id::CardId;
 use crate::sys::{clock, text};
 use crate::vault::markdown::{self, Outline};
-use crate::vault::{Note, inert, properties};
+use crate::vault::{Markdown, Note, inert, md, properties};
 
 pub(super) const ANSWER_HEADING: &str = "Your answer";
 pub(super) const REPLY_LABEL: &str = "Reply:";
@@ -90,16 +90,16 @@ pub struct Draft {
     pub extra: Vec<(&'static str, String)>,
     /// For the file's name.
     pub name: String,
-    /// Markdown that is safe as it stands, starting with the title.
-    pub prose: String,
+    /// Starts with the title.
+    pub prose: Markdown,
     /// The options of a question, or what an alert offers besides Close.
     pub options: Vec<String>,
-    /// The items of a batch, as lines of Markdown that is safe as it stands. Any number of them may be ticked.
-    pub items: Vec<String>,
+    /// The items of a batch, one line each. Any number of them may be ticked.
+    pub items: Vec<Markdown>,
 }
 
 impl Draft {
-    pub fn new(id: CardId, kind: Kind, loop_name: &str, name: &str, prose: String) -> Self {
+    pub fn new(id: CardId, kind: Kind, loop_name: &str, name: &str, prose: Markdown) -> Self {
         Self {
             id,
             kind,
@@ -125,24 +125,26 @@ impl Draft {
             given.map(|(key, value)| format!("{key}: {}\n", properties::string(value))).collect();
         let block = format!("---\n{lines}created: {}\n---\n", clock::utc(clock::now()));
         let block = properties::with_list(block, "options", &self.options);
-        let label = |choice| match choice {
-            Choice::Option(index) => inert::line(&self.options[index]),
-            fixed => fixed.label().to_string(),
-        };
-        let reply = if self.kind == Kind::Alert || !self.items.is_empty() {
-            String::new()
-        } else {
-            format!("{REPLY_LABEL} \n\n")
-        };
-        let items: String =
-            self.items.iter().zip(1..).map(|(item, number)| format!("- [ ] {number}: {item}\n")).collect();
-        let boxes: String = self
-            .kind
-            .choices(self.options.len(), self.items.len())
-            .into_iter()
-            .map(|choice| format!("- [ ] {}\n", label(choice)))
-            .collect();
-        format!("{block}{}\n\n## {ANSWER_HEADING}\n{reply}{items}{boxes}", self.prose.trim_end())
+        block + &self.body()
+    }
+
+    fn body(&self) -> Markdown {
+        let mut body = md!("{}\n\n## {}\n", self.prose.trimmed_end(), ANSWER_HEADING);
+        if self.kind != Kind::Alert && self.items.is_empty() {
+            body += md!("{} \n\n", REPLY_LABEL);
+        }
+
+        for (index, item) in self.items.iter().enumerate() {
+            body += md!("- [ ] {}: {}\n", index + 1, item);
+        }
+        for choice in self.kind.choices(self.options.len(), self.items.len()) {
+            let label = match choice {
+                Choice::Option(index) => inert::line(&self.options[index]),
+                fixed => fixed.label().into(),
+            };
+            body += md!("- [ ] {}\n", label);
+        }
+        body
     }
 
     /// What [`Card::shown`] will give for this card for as long as nobody changes it.
@@ -251,7 +253,7 @@ fn reading(prose: &str) -> String {
 pub(super) mod tests {
     use super::*;
 
-    pub fn draft(prose: &str) -> Draft {
+    pub fn draft(prose: impl Into<Markdown>) -> Draft {
         Draft::new(CardId::random(), Kind::Proposal, "l", "T", prose.into())
     }
 

@@ -8,7 +8,7 @@ use crate::sys::id::{CardId, RecordId};
 use crate::sys::status::{RunKind, Status};
 use crate::sys::stop::{Cause, Stop};
 use crate::sys::{Error, Result, text};
-use crate::vault::{Note, VaultPath, Writer, inert};
+use crate::vault::{Markdown, Note, VaultPath, Writer, inert, md};
 use crate::workspace::Workspace;
 use crate::workspace::work::NO_LOOP;
 
@@ -241,20 +241,21 @@ impl<'a> Alert<'a> {
                 Some(path) if path.ends_with(".md") => inert::link(&path, file),
                 _ => inert::line(file),
             };
-            format!("**Where:** {shown}{}", line.map(|line| format!(", line {line}")).unwrap_or_default())
+            let line = line.map(|line| md!(", line {}", line));
+            md!("**Where:** {}{}", shown, line.unwrap_or_default())
         });
         let blocks = [
-            Some(format!(
+            Some(md!(
                 "# {}\n**What happened:** {}",
                 inert::line(&title),
                 inert::line(&text::clip(message, 2000))
             )),
             place,
-            fix.as_ref().map(|fix| format!("**What to do:** {}", inert::line(&fix.replace('`', "")))),
+            fix.as_ref().map(|fix| md!("**What to do:** {}", inert::line(&fix.replace('`', "")))),
             self.link.as_ref().map(|(path, label)| inert::link(path, label)),
         ];
 
-        let prose = blocks.into_iter().flatten().collect::<Vec<_>>().join("\n\n");
+        let prose = Markdown::join(blocks.into_iter().flatten(), "\n\n");
         Draft {
             extra: vec![(ABOUT, self.topic.category().name().to_string()), (CAUSE, self.digest())],
             options: self.offer.map(str::to_string).into_iter().collect(),

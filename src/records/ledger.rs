@@ -12,7 +12,7 @@ use super::row::{Event, Row, RowKey};
 use crate::contract::Loop;
 use crate::sys::id::RecordId;
 use crate::sys::{Error, Result};
-use crate::vault::{Change, Entry, Vault, VaultPath, inert, markdown};
+use crate::vault::{Change, Entry, Markdown, Vault, VaultPath, inert, markdown, md};
 
 const COLUMNS: [&str; 6] = ["Time", "Id", "Event", "Subject", "Note", "Key"];
 /// The ledger continues in a new file at this size, well under what Obsidian Sync carries.
@@ -114,15 +114,16 @@ impl Ledger {
 
     pub fn append(&self, rows: &[Row]) -> Change {
         let (path, is_open) = &self.tail;
-        let header = if *is_open {
-            String::new()
-        } else {
-            format!("\n| {} |\n|{}\n", COLUMNS.join(" | "), "---|".repeat(COLUMNS.len()))
-        };
-        Change::Append {
-            path: path.clone().into(),
-            text: header + &rows.iter().map(Row::line).collect::<String>(),
+        let mut text = Markdown::default();
+        if !is_open {
+            text += md!("\n| {} |\n|", Markdown::join(COLUMNS, " | "));
+            text += md!("{}\n", Markdown::from_iter(COLUMNS.map(|_| "---|")));
         }
+
+        for row in rows {
+            text += row.line();
+        }
+        Change::Append { path: path.clone().into(), text: text.into() }
     }
 }
 

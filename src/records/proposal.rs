@@ -56,7 +56,7 @@ pub struct BatchItem {
     /// How many files linked to it.
     #[serde(default)]
     pub users: usize,
-    /// As Markdown.
+    /// Why it is proposed. The record can be edited, so the card makes this inert again.
     pub reason: String,
 }
 

@@ -10,7 +10,7 @@ use crate::contract::keys::Key;
 use crate::inbox::{Draft, Kind};
 use crate::sys::Result;
 use crate::sys::id::CardId;
-use crate::vault::{Change, VaultPath, inert};
+use crate::vault::{Change, Markdown, VaultPath, inert, md};
 use crate::workspace::Workspace;
 
 /// A card that is ready to be written, and the ledger row that vouches for it.
@@ -33,8 +33,8 @@ pub fn issue(
 ) -> Result<Issue> {
     let proposal = &record.proposal;
     let remark_line =
-        if remark.is_empty() { String::new() } else { format!("*{}*\n\n", inert::line(remark)) };
-    let prose = format!(
+        if remark.is_empty() { Markdown::default() } else { md!("*{}*\n\n", inert::line(remark)) };
+    let prose = md!(
         "{}\n\n{}\n\n{} · {}",
         describe(definition, proposal, &remark_line),
         consequence(workspace, definition, proposal, kind)?,
@@ -46,7 +46,7 @@ pub fn issue(
     draft.items = proposal
         .items
         .iter()
-        .map(|item| format!("{}: {}", item_link(&item.path), inert::line(&item.reason)))
+        .map(|item| md!("{}: {}", item_link(&item.path), inert::line(&item.reason)))
         .collect();
     draft.extra.push(("record", format!("[[{}]]", record.note.path.trim_end_matches(".md"))));
 
@@ -61,48 +61,44 @@ pub fn issue(
     })
 }
 
-/// The title, facts, summary, quotes and exact action. `preface` is safe Markdown.
-pub fn describe(definition: &Loop, proposal: &Proposal, preface: &str) -> String {
-    let mut blocks = vec![format!("# {}\n{preface}{}", proposal.title.line(), proposal.summary.prose())];
+/// The title, facts, summary, quotes and exact action. `preface` goes under the title.
+pub fn describe(definition: &Loop, proposal: &Proposal, preface: &Markdown) -> Markdown {
+    let mut blocks = vec![md!("# {}\n{}{}", proposal.title.line(), preface, proposal.summary.prose())];
     let label = |name: &str| {
         let (first, rest) = name.split_at(name.ceil_char_boundary(1));
         inert::line(&(first.to_uppercase() + &rest.replace('_', " ")))
     };
     let fields = proposal.fields.iter().map(|(name, value)| {
-        format!("- **{}:** {}", label(name), inert::line(value.as_str().unwrap_or_default()))
+        md!("- **{}:** {}", label(name), inert::line(value.as_str().unwrap_or_default()))
     });
-    let score = proposal.score.map(|score| format!("- **Score:** {score} of 100"));
-    blocks.push(fields.chain(score).collect::<Vec<_>>().join("\n"));
+    let score = proposal.score.map(|score| md!("- **Score:** {} of 100", score));
+    blocks.push(Markdown::join(fields.chain(score), "\n"));
     for evidence in &proposal.evidence {
         let judged =
             evidence.criterion.as_ref().zip(evidence.score).filter(|_| definition.contract.rubric.len() > 1);
         let judged = judged
-            .map(|(criterion, score)| format!(" · {} {score}/10", inert::line(criterion)))
+            .map(|(criterion, score)| md!(" · {} {}/10", inert::line(criterion), score))
             .unwrap_or_default();
         blocks.push(quotation(evidence, &judged));
     }
     for (label, exact) in [("Action", &proposal.action), ("Command", &proposal.command)] {
-        blocks.extend(exact.iter().map(|exact| format!("**{label}**\n{}", inert::fence(exact.raw()))));
+        blocks.extend(exact.iter().map(|exact| md!("**{}**\n{}", label, inert::fence(exact.raw()))));
     }
-    blocks
-        .iter()
-        .map(|block| block.trim_end())
-        .filter(|block| !block.is_empty())
-        .collect::<Vec<_>>()
-        .join("\n\n")
+
+    Markdown::join(blocks.iter().map(Markdown::trimmed_end).filter(|block| !block.is_empty()), "\n\n")
 }
 
-/// A checked quote with its source. `remark` is safe Markdown.
-pub fn quotation(evidence: &Evidence, remark: &str) -> String {
+/// A checked quote with its source. `remark` follows the source.
+pub fn quotation(evidence: &Evidence, remark: &Markdown) -> Markdown {
     let source = match evidence.note() {
         Some(path) => inert::link_to(&path),
         None => inert::line(&evidence.source),
     };
-    format!("> “{}”\n> — {source}{remark}", evidence.quote.line())
+    md!("> “{}”\n> — {}{}", evidence.quote.line(), source, remark)
 }
 
 /// A link that shows the folder too, since files in one batch often have the same name.
-pub fn item_link(path: &VaultPath) -> String {
+pub fn item_link(path: &VaultPath) -> Markdown {
     let label = path.strip_suffix(".md").unwrap_or(path);
     // With a label, the words stay as they are when Obsidian mends the link after a rename.
     if path.contains(['#', '^']) {
@@ -113,29 +109,34 @@ pub fn item_link(path: &VaultPath) -> String {
 }
 
 /// Says what the card's first box does.
-fn consequence(workspace: &Workspace, definition: &Loop, proposal: &Proposal, kind: Kind) -> Result<String> {
+fn consequence(
+    workspace: &Workspace,
+    definition: &Loop,
+    proposal: &Proposal,
+    kind: Kind,
+) -> Result<Markdown> {
     let Some(action) = Action::of(definition, proposal) else {
-        return Ok("**Approve** records your yes. Nothing runs.".to_string());
+        return Ok("**Approve** records your yes. Nothing runs.".into());
     };
     let does = match action {
-        Action::Batch => return Ok("**Done** is the approval, and there is no ticket.".to_string()),
+        Action::Batch => return Ok("**Done** is the approval, and there is no ticket.".into()),
         Action::Builtin(call) => inert::line(&workspace.builtins.describe_action(workspace, call)?),
         Action::Script(script) => inert::line(&format!("runs your script: {script}")),
-        Action::Command(_) => "runs the command exactly as shown, with no model.".to_string(),
-        Action::Instruction(_) => format!(
+        Action::Command(_) => "runs the command exactly as shown, with no model.".into(),
+        Action::Instruction(_) => md!(
             "hands the action to an agent, whose instructions are:\n> {}\n",
             inert::line(definition.contract.action.as_deref().unwrap_or_default())
         ),
     };
 
     let granted = action.granted(definition);
-    let terms: String =
-        granted.iter().map(|(label, text)| format!("\n- {label}: {}", inert::line(text))).collect();
+    let terms: Markdown =
+        granted.iter().map(|(label, text)| md!("\n- {}: {}", label, inert::line(text))).collect();
     Ok(match kind {
-        Kind::Ticket => format!("**Execute** {does}{terms}"),
+        Kind::Ticket => md!("**Execute** {}{}", does, terms),
         _ if definition.values().is_on(Key::ExecuteOnApprove) => {
-            format!("There is no ticket: **Approve** at once {does}{terms}")
+            md!("There is no ticket: **Approve** at once {}{}", does, terms)
         }
-        _ => "**Approve** makes a ticket. Nothing runs until you tick Execute there.".to_string(),
+        _ => "**Approve** makes a ticket. Nothing runs until you tick Execute there.".into(),
     })
 }

@@ -6,7 +6,7 @@ use super::proposal::Proposal;
 use crate::contract::Loop;
 use crate::sys::id::RecordId;
 use crate::sys::{Context, Error, Result};
-use crate::vault::{Change, Note, Vault, VaultPath, inert, properties};
+use crate::vault::{Change, Markdown, Note, Vault, VaultPath, inert, md, properties};
 
 pub struct Record {
     pub note: Note,
@@ -42,18 +42,23 @@ impl Record {
         Ok(Self { note, proposal, data })
     }
 
-    /// A record that is yet to be written. `prose` is safe Markdown. A revision is added below the
-    /// `earlier` text, so that nothing which the owner wrote there is lost.
-    pub fn draft(definition: &Loop, proposal: Proposal, prose: &str, earlier: Option<&Self>) -> Result<Self> {
+    /// A record that is yet to be written. A revision is added below the `earlier` text, so that
+    /// nothing which the owner wrote there is lost.
+    pub fn draft(
+        definition: &Loop,
+        proposal: Proposal,
+        prose: &Markdown,
+        earlier: Option<&Self>,
+    ) -> Result<Self> {
         let data = serde_json::to_value(&proposal).about(&proposal.id, "write its data")?;
-        let section = format!("{prose}\n\n## Data\n{}", inert::json_fence(&data));
+        let section = md!("{}\n\n## Data\n{}", prose, inert::json_fence(&data));
         let text = match earlier {
             Some(earlier) => {
                 let text = earlier
                     .note
                     .with_property("status", "proposed")
                     .unwrap_or_else(|_| earlier.note.text.clone());
-                text + &format!("\n\n---\n*Revised after your reply:*\n\n{section}")
+                text + &md!("\n\n---\n*Revised after your reply:*\n\n{}", section)
                     .replace('\n', earlier.note.newline())
             }
             None => {
@@ -64,7 +69,7 @@ impl Record {
                     ("invalid", "false"),
                     ("outcome", ""),
                 ];
-                properties::block(own.map(|(key, value)| (key, value.to_string()))) + &section
+                properties::with_body(own.map(|(key, value)| (key, value.to_string())), &section)
             }
         };
         Ok(Self { note: Note::parse(&Self::path(definition, &proposal.id), text), proposal, data })

@@ -6,7 +6,7 @@ use super::proposal::Proposal;
 use crate::inbox::{Answer, Choice};
 use crate::sys::id::{CardId, RecordId};
 use crate::sys::{clock, text};
-use crate::vault::inert;
+use crate::vault::{Markdown, inert, md};
 
 const NOTE_LIMIT: usize = 4000;
 
@@ -132,11 +132,11 @@ impl Row {
         text::one_line(&inert::read_cell(&inert::line(&text::clip(text, NOTE_LIMIT))))
     }
 
-    pub(super) fn line(&self) -> String {
+    pub(super) fn line(&self) -> Markdown {
         let title = inert::cell(&self.title);
         let note = inert::cell(&text::clip(&self.note, NOTE_LIMIT));
-        let time = clock::utc(self.time);
+
         let key = inert::cell(&self.key.write());
-        format!("| {time} | {} | {} | {title} | {note} | {key} |\n", self.id, self.event.name())
+        md!("| {:.0} | {} | {} | {} | {} | {} |\n", self.time, self.id, self.event.name(), title, note, key)
     }
 }

@@ -16,7 +16,7 @@ use crate::sys::id::RunId;
 use crate::sys::status::RunKind;
 use crate::sys::stop::Stop;
 use crate::sys::{Context, Result, text};
-use crate::vault::{Change, Untrusted};
+use crate::vault::{Change, Markdown, Untrusted};
 
 pub enum Progress<'a> {
     /// A gate, a stage or a script begins.
@@ -130,10 +130,10 @@ impl<'a> Run<'a> {
         )
     }
 
-    /// Writes a file in the run's folder. `markdown` is `text` made safe.
-    pub fn write_file(&mut self, name: &str, text: Untrusted, markdown: String) -> Result<()> {
+    /// Writes a file in the run's folder. The file holds `markdown`, and later stages are given `text`.
+    pub fn write_file(&mut self, name: &str, text: Untrusted, markdown: Markdown) -> Result<()> {
         let path = receipt::folder(self.spec.definition, &self.open_folder()?).join(name);
-        self.commit(Change::Create { path: path.into(), text: markdown })?;
+        self.commit(Change::Create { path: path.into(), text: markdown.into() })?;
         self.state.files.push((name.to_string(), text));
         Ok(())
     }
@@ -152,7 +152,7 @@ impl<'a> Run<'a> {
             let path = folder.join(&name);
             let is_planned = self.folder.planned.iter().any(|change| change.path().inside() == Some(&path));
             if !is_planned && !self.spec.workspace.vault.exists(&path) {
-                self.commit(Change::Create { path: path.into(), text: reply.document() })?;
+                self.commit(Change::Create { path: path.into(), text: reply.document().into() })?;
             }
         }
         Ok(())

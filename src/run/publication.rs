@@ -14,7 +14,7 @@ use crate::records::{Event, Ledger, Proposal, Record, RowKey};
 use crate::sys::id::CardId;
 use crate::sys::stop::Outcome;
 use crate::sys::{Result, text};
-use crate::vault::{Change, Untrusted, VaultPath};
+use crate::vault::{Change, Markdown, Untrusted, VaultPath};
 use crate::workspace::Workspace;
 
 #[derive(Default)]
@@ -79,7 +79,7 @@ impl Publication {
         let record = Record::draft(
             proposer,
             proposal.clone(),
-            &proposal_card::describe(proposer, proposal, ""),
+            &proposal_card::describe(proposer, proposal, &Markdown::default()),
             None,
         )?;
         let key = RowKey { fingerprint: Some(proposal.fingerprint(proposer.values())), ..RowKey::default() };
@@ -94,7 +94,7 @@ impl Publication {
     fn add_revised(&mut self, spec: &RunSpec, revision: &Revision, proposal: &Proposal) -> Result<Issue> {
         let definition = spec.definition;
         let earlier = Record::load(&spec.workspace.vault, definition, &proposal.id)?;
-        let prose = proposal_card::describe(definition, proposal, "");
+        let prose = proposal_card::describe(definition, proposal, &Markdown::default());
         let record = Record::draft(definition, proposal.clone(), &prose, Some(&earlier))?;
         let remark = format!("Revised after your reply: “{}”", text::clip(&revision.reply, 300));
         let issue =

@@ -14,7 +14,7 @@ use crate::sys::id::RunId;
 use crate::sys::stop::Stop;
 use crate::sys::{Context, Error, Result};
 use crate::tools::Origin;
-use crate::vault::Untrusted;
+use crate::vault::{Markdown, Untrusted};
 use crate::workspace::Workspace;
 
 /// A revision that has died this often is given up, so that it cannot spend tokens for ever.
@@ -79,7 +79,7 @@ pub fn recall(run: &mut Run) -> Result<(), Stop> {
     for stage in &stages[..stages.len().saturating_sub(1)] {
         // Copied into this run's folder, where its receipt and any further revision look for them.
         if let Some(text) = workspace.vault.text(&folder.join(&stage.file))? {
-            run.write_file(&stage.file, Untrusted::new(&text), text)?;
+            run.write_file(&stage.file, Untrusted::new(&text), Markdown::trust_read_back(text))?;
         }
     }
     Ok(())

@@ -9,8 +9,8 @@ use crate::contract::Loop;
 use crate::records::receipt;
 use crate::sys::id::RunId;
 use crate::sys::status::{RunKind, Status};
-use crate::sys::{Error, Result, clock, text};
-use crate::vault::{Change, FilePath, Untrusted, Vault, VaultPath, inert, properties};
+use crate::sys::{Error, Result, clock};
+use crate::vault::{Change, FilePath, Markdown, Untrusted, Vault, VaultPath, inert, md, properties};
 
 const MAX_LISTED: usize = 200;
 
@@ -39,7 +39,7 @@ impl Receipt<'_> {
 
         let mut facts = self.facts();
         facts.push(("digest", receipt::digest(vault, facts.len(), &body, &files)?));
-        Change::put(vault, &receipt::path(definition, self.run), properties::block(facts) + &body)
+        Change::put(vault, &receipt::path(definition, self.run), properties::with_body(facts, &body))
     }
 
     fn facts(&self) -> Vec<(&'static str, String)> {
@@ -64,21 +64,21 @@ impl Receipt<'_> {
         facts.into_iter().filter(|(_, value)| !value.is_empty()).collect()
     }
 
-    fn body(&self, files: &[VaultPath]) -> String {
-        let mut body = format!("# {}: {}\n", inert::line(self.run), self.status.name());
+    fn body(&self, files: &[VaultPath]) -> Markdown {
+        let mut body = md!("# {}: {}\n", inert::line(self.run), self.status.name());
         if let Some(error) = self.error {
-            body += &format!("{}\n", inert::line(&error.to_string()));
+            body += md!("{}\n", inert::line(&error.to_string()));
         }
 
         let records = self
             .records
             .iter()
-            .map(|(title, path)| format!("{} · {}", title.line(), inert::link(path, "Record")));
+            .map(|(title, path)| md!("{} · {}", title.line(), inert::link(path, "Record")));
         let changed = |path: &FilePath| match path {
             FilePath::Inside(path) => inert::link_to(path),
             FilePath::Outside(path) => inert::line(path),
         };
-        let sections: [(&str, Vec<_>); 5] = [
+        let sections: [(&'static str, Vec<_>); 5] = [
             ("Published", records.chain(self.notes.iter().map(inert::link_to)).collect()),
             ("Files", files.iter().map(inert::link_to).collect()),
             ("Changed", self.state.changed.iter().map(changed).collect()),
@@ -86,44 +86,44 @@ impl Receipt<'_> {
             ("Remarks", self.state.remarks.iter().map(|line| inert::line(line)).collect()),
         ];
         for (heading, items) in sections.iter().filter(|(_, items)| !items.is_empty()) {
-            body += &format!("\n## {heading}\n");
-            items.iter().take(MAX_LISTED).for_each(|item| body += &format!("- {item}\n"));
+            body += md!("\n## {}\n", heading);
+            items.iter().take(MAX_LISTED).for_each(|item| body += md!("- {}\n", item));
             if items.len() > MAX_LISTED {
-                body += &format!("- and {}\n", text::count(items.len() - MAX_LISTED, "other"));
+                body += md!("- and {}\n", inert::count(items.len() - MAX_LISTED, "other"));
             }
         }
-        body + &folded_steps(&steps::from_log(self.log))
+        body += folded_steps(&steps::from_log(self.log));
+        body
     }
 }
 
 /// A callout that Obsidian shows closed. Why a step failed stands above it, among the refusals.
 /// Of a very long list, it keeps the start and the end.
-fn folded_steps(steps: &[Step]) -> String {
+fn folded_steps(steps: &[Step]) -> Markdown {
     if steps.is_empty() {
-        return String::new();
+        return Markdown::default();
     }
     let failed = steps.iter().filter(|step| step.end == StepEnd::Failed).count();
-    let failures = if failed > 0 { format!(", {failed} with an error") } else { String::new() };
-    let mut callout = format!("\n## Steps\n> [!abstract]- {}{failures}\n", text::count(steps.len(), "step"));
+    let failures = if failed > 0 { md!(", {} with an error", failed) } else { Markdown::default() };
+    let mut callout = md!("\n## Steps\n> [!abstract]- {}{}\n", inert::count(steps.len(), "step"), failures);
 
     let names_stages = steps.iter().filter(|step| step.stage.is_some()).count() > 1;
     let left_out = MAX_LISTED / 2..steps.len().saturating_sub(MAX_LISTED / 2);
     for (index, step) in steps.iter().enumerate() {
         if left_out.contains(&index) {
             if index == left_out.start {
-                callout +=
-                    &format!("> - and {} that the run's log has\n", text::count(left_out.len(), "other"));
+                callout += md!("> - and {} that the run's log has\n", inert::count(left_out.len(), "other"));
             }
             continue;
         }
         if let Some(stage) = step.stage.as_ref().filter(|_| names_stages) {
-            callout += &format!(">\n> **{}**\n", inert::line(stage));
+            callout += md!(">\n> **{}**\n", inert::line(stage));
         }
         let what = inert::line(&step.what);
-        callout += &match &step.end {
-            StepEnd::Ok => format!("> - ✓ {what}\n"),
-            StepEnd::Failed => format!("> - ✗ {what}\n"),
-            StepEnd::Unknown => format!("> - … {what} (it did not end)\n"),
+        callout += match &step.end {
+            StepEnd::Ok => md!("> - ✓ {}\n", what),
+            StepEnd::Failed => md!("> - ✗ {}\n", what),
+            StepEnd::Unknown => md!("> - … {} (it did not end)\n", what),
         };
     }
     callout
@@ -152,7 +152,7 @@ mod tests {
         fn no_text_in_a_step_leaves_the_callout_or_becomes_a_box(what in hostile()) {
             let callout = folded_steps(&[Step { stage: None, what, end: StepEnd::Failed }]);
             prop_assert_eq!(callout.lines().count(), 4);
-            let outline = Note::parse(&"receipt.md".into(), callout).outline();
+            let outline = Note::parse(&"receipt.md".into(), callout.into()).outline();
             prop_assert_eq!((outline.tasks.len(), outline.headings.len()), (0, 1));
         }
     }

@@ -11,7 +11,7 @@ use crate::records::receipt;
 use crate::sys::process::{self, Finished};
 use crate::sys::stop::{Cause, Stop};
 use crate::sys::{Context, Error, Result, clock};
-use crate::vault::{Untrusted, inert};
+use crate::vault::{Markdown, Untrusted, inert};
 
 pub const RESULT_FILE: &str = "01-result.md";
 
@@ -90,7 +90,7 @@ pub fn keep_output(run: &mut Run, done: &Finished) {
 }
 
 /// Writes the result of work that has been done. It stays done if that fails, so the error is only a remark.
-pub fn keep_result(run: &mut Run, result: Untrusted, markdown: String) {
+pub fn keep_result(run: &mut Run, result: Untrusted, markdown: Markdown) {
     if let Err(error) = run.write_file(RESULT_FILE, result, markdown) {
         run.state.remarks.push(error.to_string());
     }

@@ -13,7 +13,7 @@ use crate::inbox::Kind;
 use crate::sys::journal::{RunStage, Spent};
 use crate::sys::status::Status;
 use crate::sys::{Error, Result, clock, text};
-use crate::vault::{Change, Entry, Note, VaultPath, inert, names, properties};
+use crate::vault::{Change, Entry, Markdown, Note, VaultPath, inert, md, names, properties};
 use crate::workspace::Workspace;
 use crate::workspace::notice::Notice;
 use crate::workspace::work::NO_LOOP;
@@ -162,7 +162,7 @@ pub fn update(
     let rest = loops_and_spending(&it);
     let mut written: Written = journal.load(SCOPE, "written")?;
     written.times.retain(|time| *time <= now && clock::between(*time, now) < HOUR);
-    let digests = (text::digest([&urgent]), text::digest([&urgent, &rest]));
+    let digests = (text::digest([&*urgent]), text::digest([&*urgent, &*rest]));
     let allowance = if digests.0 != written.urgent { URGENT_WRITES } else { ROUTINE_WRITES };
     let is_news = digests.1 != written.whole && written.times.len() < allowance;
     let beat = before
@@ -175,16 +175,14 @@ pub fn update(
     }
     let heartbeat = if is_alive { Some(now) } else { before };
     let pulse = match heartbeat {
-        Some(time) => format!(
-            "Alive {}, and says so every 20 minutes.",
-            clock::local(time, &workspace.settings.values.zone())
-        ),
-        None => "`loopvault serve` has not run here yet.".to_string(),
+        Some(time) => {
+            let time = clock::local(time, &workspace.settings.values.zone());
+            md!("Alive {}, and says so every 20 minutes.", inert::line(&time))
+        }
+        None => "`loopvault serve` has not run here yet.".into(),
     };
-    let text = format!(
-        "{}{urgent}{rest}\n---\n*{pulse} This note is rewritten, so keep nothing in it.*\n",
-        front(&machine, heartbeat, &it)
-    );
+    let body = md!("{}{}\n---\n*{} This note is rewritten, so keep nothing in it.*\n", urgent, rest, pulse);
+    let text = front(&machine, heartbeat, &it) + &body;
     workspace.writer()?.refresh(&Change::put(&workspace.vault, &path, text)?)?;
     written.times.push(now);
     journal.store(
@@ -207,15 +205,15 @@ fn front(machine: &str, heartbeat: Option<Timestamp>, it: &Overview) -> String {
     properties::with_list(block, "overdue", &it.loops.iter().filter_map(line).take(100).collect::<Vec<_>>())
 }
 
-fn list(heading: &str, lines: &[String]) -> String {
-    let more = (lines.len() > MAX_LISTED).then(|| format!("and {} more", lines.len() - MAX_LISTED));
-    let items: String =
-        lines.iter().take(MAX_LISTED).chain(&more).map(|line| format!("- {line}\n")).collect();
-    if items.is_empty() { items } else { format!("\n## {heading}\n{items}") }
+fn list(heading: &'static str, lines: &[Markdown]) -> Markdown {
+    let more = (lines.len() > MAX_LISTED).then(|| md!("and {} more", lines.len() - MAX_LISTED));
+    let items: Markdown =
+        lines.iter().take(MAX_LISTED).chain(&more).map(|line| md!("- {}\n", line)).collect();
+    if items.is_empty() { items } else { md!("\n## {}\n{}", heading, items) }
 }
 
 /// The verdict, what waits, and what is wrong.
-fn needs_you(workspace: &Workspace, it: &Overview) -> String {
+fn needs_you(workspace: &Workspace, it: &Overview) -> Markdown {
     let mut waiting: Vec<_> = it.waiting.iter().collect();
     waiting.sort_by_key(|card| (card.remark.is_none(), card.kind != Kind::Alert));
     let line = |card: &&overview::Waiting| {
@@ -227,13 +225,13 @@ fn needs_you(workspace: &Workspace, it: &Overview) -> String {
         };
         let loop_name = Some(&card.loop_name)
             .filter(|loop_name| !loop_name.is_empty() && !card.title.starts_with(*loop_name));
-        let remark = card.remark.iter().map(|why| format!("\n  **No decision yet:** {}", inert::line(why)));
-        let tail: String = loop_name
-            .map(|loop_name| format!(" · {}", inert::line(loop_name)))
+        let remark = card.remark.iter().map(|why| md!("\n  **No decision yet:** {}", inert::line(why)));
+        let tail: Markdown = loop_name
+            .map(|loop_name| md!(" · {}", inert::line(loop_name)))
             .into_iter()
             .chain(remark)
             .collect();
-        format!("{sign} {}{tail}", inert::link(&card.path, &names::legal(&card.title)))
+        md!("{} {}{}", sign, inert::link(&card.path, &names::legal(&card.title)), tail)
     };
     let mut wrong: Vec<_> =
         it.troubles.iter().map(|trouble| inert::line(&text::clip(&trouble.replace('`', ""), 400))).collect();
@@ -245,26 +243,26 @@ fn needs_you(workspace: &Workspace, it: &Overview) -> String {
             (_, Some(_)) => "did not end well last time",
             _ => continue,
         };
-        wrong.push(format!("{} {trouble}", inert::line(&loop_status.name)));
+        wrong.push(md!("{} {}", inert::line(&loop_status.name), trouble));
     }
     // A loop's own alert may be about a fault that has passed. Its present faults are in `wrong`.
     let has_alert = waiting.iter().any(|card| card.kind == Kind::Alert && card.loop_name == NO_LOOP);
-    let cards = format!("{} for you", text::count(waiting.len(), "card"));
+    let cards = md!("{} for you", inert::count(waiting.len(), "card"));
     let verdict = match (wrong.is_empty() && !has_alert, waiting.is_empty()) {
-        (true, true) => "🟢 All is well".to_string(),
-        (true, false) => format!("🟡 {cards}"),
-        (false, true) => "🔴 Needs a look".to_string(),
-        (false, false) => format!("🔴 Needs a look, {cards}"),
+        (true, true) => "🟢 All is well".into(),
+        (true, false) => md!("🟡 {}", cards),
+        (false, true) => "🔴 Needs a look".into(),
+        (false, false) => md!("🔴 Needs a look, {}", cards),
     };
     let base = workspace.settings.loop_folder(BASE);
     let all = (waiting.len() > 3 && workspace.vault.exists(&base))
-        .then(|| format!("\n{}\n", inert::link(&base, "All cards as a table")));
+        .then(|| md!("\n{}\n", inert::link(&base, "All cards as a table")));
     let waiting = list("Waiting for you", &waiting.iter().map(line).collect::<Vec<_>>());
-    format!("# {verdict}\n{waiting}{}{}", all.unwrap_or_default(), list("Needs a look", &wrong))
+    md!("# {}\n{}{}{}", verdict, waiting, all.unwrap_or_default(), list("Needs a look", &wrong))
 }
 
-fn loops_and_spending(it: &Overview) -> String {
-    let mut text = String::new();
+fn loops_and_spending(it: &Overview) -> Markdown {
+    let mut text = Markdown::default();
     for loop_status in it.loops.iter().filter(|loop_status| loop_status.elsewhere.is_none()) {
         let square = |entry: &overview::RunSummary| match entry.stage {
             RunStage::Ended(Status::Ok) => "🟩",
@@ -273,10 +271,10 @@ fn loops_and_spending(it: &Overview) -> String {
             _ => "🟨",
         };
         let name = inert::link(&loop_status.folder.join(Loop::FILE), &loop_status.name);
-        let strip: String = loop_status.runs.iter().rev().map(square).collect();
+        let strip: Markdown = loop_status.runs.iter().rev().map(square).collect();
         let facts = [Some(loop_status.outlook()), loop_status.approval(), spending(loop_status.spent)];
-        text += format!("\n**{name}** {strip}").trim_end();
-        text += &format!("\n{}\n", inert::line(&facts.into_iter().flatten().collect::<Vec<_>>().join(" · ")));
+        text += md!("\n**{}** {}", name, strip).trimmed_end();
+        text += md!("\n{}\n", inert::line(&facts.into_iter().flatten().collect::<Vec<_>>().join(" · ")));
         if let Some((entry, status)) = loop_status.last_trouble() {
             let label = format!("{} {}", status.name(), clock::soon(entry.time, &loop_status.zone));
             let receipt = entry
@@ -285,30 +283,33 @@ fn loops_and_spending(it: &Overview) -> String {
                 .map(|run| loop_status.folder.join(&format!("runs/{}/receipt.md", run.folder_name())));
             let why =
                 inert::line(&text::clip(&entry.reason.as_deref().unwrap_or_default().replace('`', ""), 200));
-            text += &format!("{}: {why}\n", receipt.map_or(label.clone(), |path| inert::link(&path, &label)));
+            let label = receipt.map_or_else(|| inert::line(&label), |path| inert::link(&path, &label));
+            text += md!("{}: {}\n", label, why);
         }
     }
     if !text.is_empty() {
-        text = format!("\n## Loops{text}\n🟩 ok · ⬜ skipped · 🟨 missed or stopped · 🟥 failed\n");
+        text = md!("\n## Loops{}\n🟩 ok · ⬜ skipped · 🟨 missed or stopped · 🟥 failed\n", text);
     }
     let away = it.loops.iter().filter_map(|loop_status| {
         Some(inert::line(&format!("{} on {}", loop_status.name, loop_status.elsewhere.as_ref()?)))
     });
-    text += &list("On other machines", &away.collect::<Vec<_>>());
+    text += list("On other machines", &away.collect::<Vec<_>>());
     let total = it.days.iter().fold(Spent::default(), |sum, (_, day)| Spent {
         calls: 0,
         tokens: sum.tokens.saturating_add(day.tokens),
         cost: sum.cost + day.cost,
     });
     let Some(total) = spending(total) else { return text };
-    let row = |cell: &dyn Fn(&(jiff::civil::Date, Spent)) -> String| {
-        it.days.iter().map(cell).collect::<Vec<_>>().join(", ")
-    };
-    let days = row(&|(date, _)| format!("\"{}\"", date.day()));
-    let tokens = row(&|(_, day)| format!("{:.1}", day.tokens as f64 / 1000.0));
+    let days = it.days.iter().map(|(date, _)| md!("\"{}\"", date.day()));
+    let tokens = it.days.iter().map(|(_, day)| md!("{:.1}", day.tokens as f64 / 1000.0));
     let most = it.days.iter().map(|(_, day)| day.tokens.div_ceil(1000)).max().unwrap_or(1);
-    text + &format!(
-        "\n## The last {SPAN} days\n{}\n\n```mermaid\nxychart-beta\n  x-axis [{days}]\n  y-axis \"Thousand tokens\" 0 --> {most}\n  bar [{tokens}]\n```\n",
-        inert::line(&total)
-    )
+
+    text += md!("\n## The last {} days\n{}\n", SPAN, inert::line(&total));
+    text += md!(
+        "\n```mermaid\nxychart-beta\n  x-axis [{}]\n  y-axis \"Thousand tokens\" 0 --> {}\n  bar [{}]\n```\n",
+        Markdown::join(days, ", "),
+        most,
+        Markdown::join(tokens, ", ")
+    );
+    text
 }

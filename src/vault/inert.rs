@@ -5,6 +5,11 @@
 //! depend on our parser agreeing with Obsidian's. Emphasis, lists, tables, plain `[[links]]`,
 //! bare web addresses and inline code that would be harmless as prose still work.
 
+mod safe_markdown;
+
+pub use safe_markdown::Markdown;
+pub(crate) use safe_markdown::md;
+
 use serde::{Deserialize, Serialize};
 
 use super::markdown;
@@ -29,24 +34,24 @@ impl Untrusted {
         &self.0
     }
 
-    pub fn line(&self) -> String {
+    pub fn line(&self) -> Markdown {
         line(&self.0)
     }
 
-    pub fn prose(&self) -> String {
+    pub fn prose(&self) -> Markdown {
         prose(&self.0)
     }
 
     /// A whole note: like prose, but its headings and code blocks stay.
-    pub fn document(&self) -> String {
+    pub fn document(&self) -> Markdown {
         let text = visible(&self.0);
         let (properties, body) = split_properties(&text);
-        properties.map(fence).unwrap_or_default() + &blocks(body, true)
+        md!("{}{}", properties.map(fence).unwrap_or_default(), blocks(body, true))
     }
 }
 
 /// Like [`prose`], but its code blocks stay.
-pub fn passage(text: &str) -> String {
+pub fn passage(text: &str) -> Markdown {
     blocks(visible(text).trim(), false)
 }
 
@@ -63,7 +68,7 @@ fn split_properties(text: &str) -> (Option<&str>, &str) {
     }
 }
 
-fn blocks(text: &str, has_headings: bool) -> String {
+fn blocks(text: &str, has_headings: bool) -> Markdown {
     let mut out = String::new();
     let mut lines = text.lines();
     while let Some(current) = lines.next() {
@@ -82,7 +87,7 @@ fn blocks(text: &str, has_headings: bool) -> String {
         }
         out.push('\n');
     }
-    out
+    Markdown(out)
 }
 
 /// `text` without invisible characters, and with `\n` line endings. A joiner or a variation
@@ -125,20 +130,20 @@ pub(super) fn is_query(code: &str) -> bool {
 }
 
 /// A code block that holds `text`: exactly, unless it is [`unshowable`].
-pub fn fence(text: &str) -> String {
+pub fn fence(text: &str) -> Markdown {
     let text = visible(text).replace("<%", "< %");
     block("text", &format!("{}{text}", if is_query(&text) { "·\n" } else { "" }))
 }
 
-fn block(language: &str, code: &str) -> String {
+fn block(language: &str, code: &str) -> Markdown {
     let longest = code.split(|c| c != '`').map(str::len).max().unwrap_or(0);
     let ticks = "`".repeat(longest.max(2) + 1);
-    format!("{ticks}{language}\n{code}\n{ticks}\n")
+    Markdown(format!("{ticks}{language}\n{code}\n{ticks}\n"))
 }
 
 /// A code block from which [`read_exact`] gives back all of `text` that is [`visible`]. A dot
 /// breaks what would be active, and a dot that stands in such a place already is doubled.
-pub fn exact(text: &str) -> String {
+pub fn exact(text: &str) -> Markdown {
     let text = visible(text).replace("<·", "<··").replace("<%", "<·%");
     block(EXACT, &format!("{}{text}", if is_query(&text) || text.starts_with('·') { "·" } else { "" }))
 }
@@ -165,7 +170,7 @@ fn read_blocks(markdown: &str, read_prose: impl Fn(&str) -> String) -> String {
 }
 
 /// A code block of JSON that reads back exactly, with whatever is active written as an escape.
-pub fn json_fence(value: &serde_json::Value) -> String {
+pub fn json_fence(value: &serde_json::Value) -> Markdown {
     let mut json = String::new();
     for c in format!("{value:#}").chars() {
         if c == '`' || c == '<' || text::is_invisible(c) {
@@ -174,23 +179,33 @@ pub fn json_fence(value: &serde_json::Value) -> String {
             json.push(c);
         }
     }
-    format!("```json\n{json}\n```\n")
+    Markdown(format!("```json\n{json}\n```\n"))
 }
 
 /// One line, to follow something else on a line of a note.
-pub fn line(text: &str) -> String {
-    escape(&text::one_line(&visible(text)), false)
+pub fn line(text: &str) -> Markdown {
+    Markdown(escape(&text::one_line(&visible(text)), false))
+}
+
+/// `1 card` or `2 cards`.
+pub fn count(number: usize, noun: &'static str) -> Markdown {
+    Markdown(text::count(number, noun))
 }
 
 /// Like [`line`], for what is read and never read back: inline code stays where it can, and a web
 /// link becomes its words and its address, so that the reader sees where it leads.
-pub fn phrase(text: &str) -> String {
+pub fn phrase(text: &str) -> Markdown {
     let line = text::one_line(&visible(text));
     let pieces = line.split('`').enumerate().map(|(place, piece)| match place % 2 {
         0 => spell_out_links(piece),
         _ => piece.to_string(),
     });
-    escape(&pieces.collect::<Vec<_>>().join("`"), true)
+    Markdown(escape(&pieces.collect::<Vec<_>>().join("`"), true))
+}
+
+/// Like [`phrase`], with its first `→` written as `->`. In a ticket, that arrow marks a reply's last line.
+pub fn phrase_with_plain_arrow(text: &str) -> Markdown {
+    Markdown(phrase(text).replacen('→', "->", 1))
 }
 
 fn spell_out_links(text: &str) -> String {
@@ -207,8 +222,8 @@ fn spell_out_links(text: &str) -> String {
 }
 
 /// One line, for a table. [`read_cell`] gives the text back.
-pub fn cell(text: &str) -> String {
-    line(text).replace('|', "\\|")
+pub fn cell(text: &str) -> Markdown {
+    Markdown(line(text).replace('|', "\\|"))
 }
 
 pub fn read_cell(cell: &str) -> String {
@@ -229,28 +244,28 @@ pub fn read_document(document: &str) -> String {
 }
 
 /// Paragraphs and lists, with no headings or code blocks.
-pub fn prose(text: &str) -> String {
-    visible(text).trim().lines().map(block_line).collect::<Vec<_>>().join("\n")
+pub fn prose(text: &str) -> Markdown {
+    Markdown(visible(text).trim().lines().map(block_line).collect::<Vec<_>>().join("\n"))
 }
 
 /// A link to a note, or its path as text if a link cannot hold it.
-pub fn link(path: &VaultPath, label: &str) -> String {
+pub fn link(path: &VaultPath, label: &str) -> Markdown {
     let target = path.strip_suffix(".md").unwrap_or(path);
     let fits = |text: &str| is_link_text(text) && !text.contains('|');
 
     if !fits(target) || !fits(label) {
         return line(path);
     }
-    if target == label { format!("[[{target}]]") } else { format!("[[{target}|{label}]]") }
+    Markdown(if target == label { format!("[[{target}]]") } else { format!("[[{target}|{label}]]") })
 }
 
 /// A link that shows the note's name.
-pub fn link_to(path: &VaultPath) -> String {
+pub fn link_to(path: &VaultPath) -> Markdown {
     if path.contains(['#', '^']) { line(path) } else { link(path, path.stem()) }
 }
 
 /// Like [`link_to`], without the folder. Obsidian then finds the note wherever it is.
-pub fn link_by_name(path: &VaultPath) -> String {
+pub fn link_by_name(path: &VaultPath) -> Markdown {
     link_to(&VaultPath::root().join(path.file_name()))
 }
 
@@ -401,7 +416,7 @@ pub mod tests {
         #![proptest_config(ProptestConfig { cases: 3000, ..crate::seeded() })]
         #[test]
         fn nothing_active_survives(text in hostile()) {
-            for markdown in [format!("- {}", line(&text)), prose(&text), passage(&text), fence(&text), exact(&text), Untrusted::new(&text).document()] {
+            for markdown in [md!("- {}", line(&text)), prose(&text), passage(&text), fence(&text), exact(&text), Untrusted::new(&text).document()] {
                 assert_inert(&markdown);
             }
             let after_a_line = format!("a\n{}\n{}", prose(&text), passage(&text));

@@ -22,7 +22,8 @@ mod oracle;
 
 pub use change::{Change, Writer};
 pub use files::{Entry, NOTE_LIMIT, Vault};
-pub use inert::Untrusted;
+pub(crate) use inert::md;
+pub use inert::{Markdown, Untrusted};
 pub use note::{Note, newline_of};
 pub use note_ref::NoteRef;
 pub use path::{FilePath, VaultPath};

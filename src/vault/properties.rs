@@ -8,6 +8,7 @@ use std::ops::Range;
 
 use granit_parser::{Event, Parser, ScalarStyle, Span, StructureStyle};
 
+use super::inert::Markdown;
 use crate::sys::{Error, Result, text};
 
 pub const SIZE_LIMIT: usize = 64 * 1024;
@@ -119,6 +120,11 @@ fn quoted(value: &str) -> String {
         }
     }
     quoted + "\""
+}
+
+/// The whole text of a new note: a [`block`] of properties, and then the body.
+pub fn with_body<'a>(properties: impl IntoIterator<Item = (&'a str, String)>, body: &Markdown) -> String {
+    block(properties) + body
 }
 
 /// A properties block for a new note. An empty value is written as an empty property.

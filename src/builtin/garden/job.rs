@@ -13,7 +13,7 @@ use crate::records::BatchItem;
 use crate::run::{Job, JobContext, Publication};
 use crate::sys::stop::{Skip, Stop};
 use crate::sys::{Error, Result, clock, text};
-use crate::vault::{Change, Untrusted, VaultPath, inert, properties};
+use crate::vault::{Change, Untrusted, VaultPath, inert, md, properties};
 use crate::workspace::Workspace;
 
 const BATCH: usize = 25;
@@ -23,7 +23,7 @@ pub struct Gardener;
 
 #[derive(Default, Serialize, Deserialize)]
 struct Surveyed {
-    /// The report's body, and the row for the table of scores.
+    /// The whole text of the report, and the row for the table of scores.
     report: String,
     row: String,
 }
@@ -87,13 +87,10 @@ impl Job for Gardener {
             ("created", clock::utc(clock::now())),
             ("score", garden.score.to_string()),
         ];
+        let body = md!("# Garden report\n{}{}", headline, report::details(&garden, &scores));
         context.keep_state(&Surveyed {
-            report: format!(
-                "{}# Garden report\n{headline}{}",
-                properties::block(facts),
-                report::details(&garden, &scores)
-            ),
-            row: format!("| {today} | {} | {} |\n", garden.score, garden.notes),
+            report: properties::with_body(facts, &body),
+            row: md!("| {} | {} | {} |\n", today, garden.score, garden.notes).into(),
         })?;
         Ok(context.end_stage(RESULT, Untrusted::new(headline))?)
     }

@@ -3,7 +3,7 @@
 use super::findings::{Finding, Garden, Other};
 use crate::records::proposal_card::item_link as link;
 use crate::sys::text;
-use crate::vault::{inert, markdown};
+use crate::vault::{Markdown, inert, markdown, md};
 
 pub const SCORES: &str = "scores.md";
 pub const SCORES_HEADER: &str = "| Date | Score | Notes |\n|---|---|---|\n";
@@ -19,54 +19,57 @@ pub fn scores(table: &str) -> Vec<(jiff::civil::Date, u8)> {
     table.lines().filter_map(row).collect::<std::collections::BTreeMap<_, _>>().into_iter().collect()
 }
 
-/// What follows a finding's path, as Markdown.
-pub fn reason(finding: &Finding) -> String {
+/// What follows a finding's path.
+pub fn reason(finding: &Finding) -> Markdown {
     let other = match &finding.other {
-        Some(Other::Target(target)) => format!(" “{}”", inert::line(&text::clip(target, 200))),
-        Some(Other::File(path)) => format!(" {}", link(path)),
-        None => String::new(),
+        Some(Other::Target(target)) => md!(" “{}”", inert::line(&text::clip(target, 200))),
+        Some(Other::File(path)) => md!(" {}", link(path)),
+        None => Markdown::default(),
     };
-    let likely = finding.likely.iter().map(|path| format!(". Perhaps {}", link(path)));
-    format!("{}{other}{}", finding.reason, likely.collect::<String>())
+    let likely = finding.likely.iter().map(|path| md!(". Perhaps {}", link(path)));
+    md!("{}{}{}", inert::line(&finding.reason), other, likely.collect::<Markdown>())
 }
 
-pub fn headline(garden: &Garden, earlier: &[(jiff::civil::Date, u8)]) -> String {
+pub fn headline(garden: &Garden, earlier: &[(jiff::civil::Date, u8)]) -> Markdown {
     let trend = match earlier.last().map(|(_, last)| i16::from(garden.score) - i16::from(*last)) {
-        None => String::new(),
-        Some(0) => ", as last time".to_string(),
-        Some(change) => format!(", {} {}", if change > 0 { "up" } else { "down" }, change.abs()),
+        None => Markdown::default(),
+        Some(0) => ", as last time".into(),
+        Some(change) => md!(", {} {}", if change > 0 { "up" } else { "down" }, change.abs()),
     };
 
     let costs = garden.costs.iter().map(|(kind, count, points)| {
-        format!("- {}: {count}, costing {}\n", kind.about().0, text::count(usize::from(*points), "point"))
+        md!("- {}: {}, costing {}\n", kind.about().0, count, inert::count(usize::from(*points), "point"))
     });
 
-    format!(
-        "**{} of 100**{trend}, for {}.\n\n{}",
+    md!(
+        "**{} of 100**{}, for {}.\n\n{}",
         garden.score,
-        text::count(garden.notes, "note"),
-        costs.collect::<String>()
+        trend,
+        inert::count(garden.notes, "note"),
+        costs.collect::<Markdown>()
     )
 }
 
-pub fn details(garden: &Garden, scores: &[(jiff::civil::Date, u8)]) -> String {
+pub fn details(garden: &Garden, scores: &[(jiff::civil::Date, u8)]) -> Markdown {
     let shown = &scores[scores.len().saturating_sub(CHARTED)..];
-    let days: Vec<_> = shown.iter().map(|(day, _)| format!("\"{}\"", day.strftime("%-d %b"))).collect();
-    let values: Vec<_> = shown.iter().map(|(_, score)| score.to_string()).collect();
+    let days = shown.iter().map(|(day, _)| md!("\"{}\"", day.strftime("%-d %b")));
+    let values = shown.iter().map(|(_, score)| score);
 
     // A line needs two points.
     let shape = if shown.len() > 1 { "line" } else { "bar" };
-    let mut text = format!(
-        "\n```mermaid\nxychart-beta\n  x-axis [{}]\n  y-axis \"Score\" 0 --> 100\n  {shape} [{}]\n```\n",
-        days.join(", "),
-        values.join(", ")
+    let mut text = md!(
+        "\n```mermaid\nxychart-beta\n  x-axis [{}]\n  y-axis \"Score\" 0 --> 100\n  {} [{}]\n```\n",
+        Markdown::join(days, ", "),
+        shape,
+        Markdown::join(values, ", ")
     );
-    let mut section = |heading: &str, lines: Vec<String>, count: usize| {
+    let mut section = |heading: &'static str, lines: Vec<Markdown>, count: usize| {
         let more = (count > LISTED)
-            .then(|| format!("and {} more; `loopvault garden --json` lists them", count - LISTED));
-        text += &format!(
-            "\n## {heading}\n{}",
-            lines.into_iter().chain(more).map(|line| format!("- {line}\n")).collect::<String>()
+            .then(|| md!("and {} more; `loopvault garden --json` lists them", count - LISTED));
+        text += md!(
+            "\n## {}\n{}",
+            heading,
+            lines.into_iter().chain(more).map(|line| md!("- {}\n", line)).collect::<Markdown>()
         );
     };
 
@@ -75,8 +78,8 @@ pub fn details(garden: &Garden, scores: &[(jiff::civil::Date, u8)]) -> String {
         found.sort_by_key(|finding| finding.likely.is_none());
         let line = |finding: &&Finding| {
             let also = (!finding.also.is_empty())
-                .then(|| format!(", with {}", text::count(finding.also.len(), "other")));
-            format!("{}: {}{}", link(&finding.path), reason(finding), also.unwrap_or_default())
+                .then(|| md!(", with {}", inert::count(finding.also.len(), "other")));
+            md!("{}: {}{}", link(&finding.path), reason(finding), also.unwrap_or_default())
         };
         section(kind.about().0, found.iter().take(LISTED).map(line).collect(), *count);
     }
@@ -89,6 +92,8 @@ pub fn details(garden: &Garden, scores: &[(jiff::civil::Date, u8)]) -> String {
         );
     }
 
-    text.extend(garden.caveat().map(|caveat| format!("\n{caveat}\n")));
+    if let Some(caveat) = garden.caveat() {
+        text += md!("\n{}\n", caveat);
+    }
     text
 }

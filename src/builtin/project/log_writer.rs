@@ -7,15 +7,15 @@ use super::state::Day;
 use crate::records::receipt;
 use crate::run::JobContext;
 use crate::sys::Result;
-use crate::vault::{Change, VaultPath, inert, properties};
+use crate::vault::{Change, Markdown, VaultPath, inert, md, properties};
 
-fn labelled(label: &str, words: &str) -> String {
-    if words.is_empty() { String::new() } else { format!("**{label}:** {}\n\n", inert::line(words)) }
+fn labelled(label: &'static str, words: &str) -> Markdown {
+    if words.is_empty() { Markdown::default() } else { md!("**{}:** {}\n\n", label, inert::line(words)) }
 }
 
-fn listed(label: &str, items: &[String]) -> String {
-    let lines: String = items.iter().map(|item| format!("- {}\n", inert::line(item))).collect();
-    if items.is_empty() { lines } else { format!("**{label}:**\n{lines}\n") }
+fn listed(label: &'static str, items: &[String]) -> Markdown {
+    let lines: Markdown = items.iter().map(|item| md!("- {}\n", inert::line(item))).collect();
+    if items.is_empty() { lines } else { md!("**{}:**\n{}\n", label, lines) }
 }
 
 /// The log, and the review if one is due, at the paths in the day's payload.
@@ -29,7 +29,7 @@ pub fn write(
     let id = context.id()?;
     let project = inert::link_to(&brief.path);
     let facts = [
-        ("project", project.clone()),
+        ("project", project.to_string()),
         ("run", id.to_string()),
         ("attempt", plan.is_attempt.to_string()),
         ("news", has_news.to_string()),
@@ -46,14 +46,17 @@ pub fn write(
             &serde_json::from_value::<Vec<String>>(payload["kept"].clone()).unwrap_or_default(),
         ),
     ];
-    let links = format!("{project} · {}", inert::link(&receipt::path(context.definition, &id), "Run"));
-    let log = format!(
-        "{}# {}\n{}{links}\n{DATA}{}",
-        properties::block(facts),
+    let links = md!("{} · {}", project, inert::link(&receipt::path(context.definition, &id), "Run"));
+    let body = md!(
+        "# {}\n{}{}\n{}{}",
         inert::line(&plan.today_objective),
-        body.concat(),
+        Markdown::from_iter(body),
+        links,
+        DATA,
         inert::json_fence(output)
     );
+    let log = properties::with_body(facts, &body);
+
     let review = review.as_ref().map(|it| {
         let body = [
             ("Phase", &it.phase),
@@ -62,12 +65,13 @@ pub fn write(
             ("Progress", &it.progress),
             ("Mere activity", &it.activity),
         ];
-        let body: String = body.iter().map(|(label, words)| labelled(label, words)).collect();
-        format!(
-            "{}# Review of the week to {}\n{body}%% The next runs read this. Edit it to steer them. %%\n",
-            properties::block([("project", project)]),
-            today(context)
-        )
+        let body: Markdown = body.iter().map(|(label, words)| labelled(label, words)).collect();
+        let body = md!(
+            "# Review of the week to {}\n{}%% The next runs read this. Edit it to steer them. %%\n",
+            today(context),
+            body
+        );
+        properties::with_body([("project", project.into())], &body)
     });
     let mut changes = vec![];
     for (key, text) in [("log", Some(log)), ("review", review)] {

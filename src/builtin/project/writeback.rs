@@ -10,7 +10,7 @@ use super::questions::Updates;
 use super::state::Day;
 use crate::run::{JobContext, Publication};
 use crate::sys::{Error, Result, text};
-use crate::vault::{Change, Note, inert};
+use crate::vault::{Change, Markdown, Note, inert, md};
 
 /// The change to the note. Fills in the day's payload.
 pub fn prepare(context: &mut JobContext, day: &mut Day) -> Result<Publication> {
@@ -88,12 +88,12 @@ fn edit(read: Note, now: Note, updates: &Updates, answered: &[String]) -> Result
 }
 
 /// The note with `lines` in place of a span, or under a new heading at its end.
-fn splice(it: &ProjectNote, part: Part, span: Option<std::ops::Range<usize>>, lines: &str) -> String {
+fn splice(it: &ProjectNote, part: Part, span: Option<std::ops::Range<usize>>, lines: &Markdown) -> String {
     let mut text = it.note.text.clone();
     let newline = it.note.newline();
     let Some(span) = span else {
         let gap = if text.ends_with('\n') { "" } else { "\n" };
-        return text + &format!("{gap}\n## {}\n{lines}", part.names()[0]).replace('\n', newline);
+        return text + &md!("{}\n## {}\n{}", gap, part.names()[0], lines).replace('\n', newline);
     };
     let before = if text[..span.start].ends_with(['\n', ' ']) {
         ""
@@ -112,7 +112,7 @@ fn splice(it: &ProjectNote, part: Part, span: Option<std::ops::Range<usize>>, li
     } else {
         ""
     };
-    text.replace_range(span, &format!("{before}{lines}{after}").replace('\n', newline));
+    text.replace_range(span, &md!("{}{}{}", before, lines, after).replace('\n', newline));
     text
 }
 
@@ -123,19 +123,19 @@ fn with_state(it: &ProjectNote, state: &str) -> String {
         it,
         Part::State,
         it.span(Part::State).map(|span| it.opening(span)),
-        &format!("{}\n", inert::line(state)),
+        &md!("{}\n", inert::line(state)),
     )
 }
 
 fn with_item(it: &ProjectNote, part: Part, words: &str) -> String {
     let Some(span) = it.span(part) else {
-        return splice(it, part, None, &format!("- {}\n", inert::line(words)));
+        return splice(it, part, None, &md!("- {}\n", inert::line(words)));
     };
     let text = &it.note.text;
     let opening = it.opening(span.clone());
     if !opening.is_empty() && is_placeholder(&text[opening.clone()]) && text[..opening.start].ends_with('\n')
     {
-        return splice(it, part, Some(opening), &format!("- {}\n", inert::line(words)));
+        return splice(it, part, Some(opening), &md!("- {}\n", inert::line(words)));
     }
     let filled = span.start + text[span.clone()].trim_end().len();
     let end = if filled == span.start && text[..filled].ends_with('\n') {
@@ -150,7 +150,7 @@ fn with_item(it: &ProjectNote, part: Part, words: &str) -> String {
     } else {
         "- "
     };
-    splice(it, part, Some(end..end), &format!("{marker}{}\n", inert::line(words)))
+    splice(it, part, Some(end..end), &md!("{}{}\n", marker, inert::line(words)))
 }
 
 /// A task is ticked, and an entry with more under it is struck out, so that nothing else of the owner's goes.

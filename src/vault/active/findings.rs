@@ -67,7 +67,7 @@ impl Kind {
             (Self::Plugin, _) => "text".into(),
             // This one also reads well in a code block.
             (_, "<%") => "< %".into(),
-            _ => inert::line(span),
+            _ => inert::line(span).into(),
         }
     }
 }
