@@ -33,7 +33,7 @@ HEAD = (
     "Vault",
     "Idle, MiB",
     "Idle CPU, ms/min",
-    "Look",
+    "Scan",
     "Tick",
     "Run",
     "Request, kB",
@@ -66,14 +66,14 @@ def rows(scratch: Path, binary: Path, model: Model) -> Iterator[tuple[str | floa
 def measure(vault: Vault) -> tuple[float, ...]:
     run = run_ms(vault.model, lambda: vault.cli("run", "main"), 9)
     request = vault.model.first_request_bytes / 1000
-    look = median_ms(lambda: vault.cli("serve", "--once"), 5)
+    scan = median_ms(lambda: vault.cli("serve", "--once"), 5)
     status = median_ms(lambda: vault.cli("status"), 5)
     garden = median_ms(lambda: vault.cli("garden"), 3)
     with vault.serving() as pid:
         wait_for_rest(pid)
         memory, cpu = idle(pid)
         tick = tick_ms(vault, before=lambda: wait_for_rest(pid))
-    return memory, cpu, look, tick, run, request, status, garden
+    return memory, cpu, scan, tick, run, request, status, garden
 
 
 def tick_ms(vault: Vault, before: Callable[[], object]) -> float:
