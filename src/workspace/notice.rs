@@ -39,11 +39,13 @@ pub struct Notice {
     pub detail: Option<String>,
 }
 
+/// Its JSON goes to the daemon, which may be of an earlier release.
 #[derive(Default, Serialize, Deserialize)]
 pub struct ScanResult {
     pub work: Vec<Work>,
     pub notices: Vec<Notice>,
     /// When the next scan is due, if no file changes.
+    #[serde(rename = "look_again")]
     pub scan_again: Option<Timestamp>,
 }
 
@@ -125,5 +127,30 @@ impl ScanResult {
 
     pub fn scan_again_at(&mut self, time: Timestamp) {
         self.scan_again = Some(self.scan_again.map_or(time, |earlier| earlier.min(time)));
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn a_scan_and_its_work_keep_the_json_that_a_released_daemon_reads() {
+        let tasks = json!([
+            {"Owed": 7},
+            {"Chore": "Deliver"},
+            {"Revise": {"record": "r-0123456789abcdef"}},
+            {"Execute": {"card": "c-2znnsgp6j7"}},
+            {"Request": {"path": "Inbox/Tickets/a.md"}},
+        ]);
+        let work = |task| json!({"owner": "l", "task": task, "timeout": {"secs": 9, "nanos": 0}, "can_resume": true});
+        let released = json!({
+            "work": tasks.as_array().unwrap().iter().map(work).collect::<Vec<_>>(),
+            "notices": [{"kind": "missed", "loop": "l", "card": null, "message": "m"}],
+            "look_again": "2027-03-01T09:00:00Z",
+        });
+        assert_eq!(json!(serde_json::from_value::<ScanResult>(released.clone()).unwrap()), released);
     }
 }

@@ -13,8 +13,10 @@ use crate::vault::VaultPath;
 /// Stands for a loop's name on work or an alert that is about no one loop.
 pub const NO_LOOP: &str = "loopvault";
 
+/// After an upgrade, the old daemon starts workers of the new program, so the names in its JSON must stay.
 #[derive(Debug, Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Work {
+    #[serde(rename = "owner")]
     pub loop_name: String,
     pub task: Task,
     pub timeout: Duration,
@@ -25,6 +27,7 @@ pub struct Work {
 #[derive(Debug, Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum Task {
     /// A slot that is due, or a run that is to resume.
+    #[serde(rename = "Owed")]
     Due(RowId),
     Chore(Chore),
     Revise {
@@ -34,6 +37,7 @@ pub enum Task {
         card: CardId,
     },
     /// A ticket that the owner wrote.
+    #[serde(rename = "Request")]
     Ticket {
         path: VaultPath,
     },

@@ -36,8 +36,8 @@ impl Journal {
             connected => connected,
         };
 
-        let (db, version) = connected.about(path.display(), "open the journal")?;
-        if version > migrations::LATEST {
+        let (db, format) = connected.about(path.display(), "open the journal")?;
+        if format > migrations::FORMAT {
             let error = Error::new("a newer loopvault wrote this journal").file(path.display());
             return Err(error.fix("Upgrade loopvault."));
         }
@@ -91,11 +91,11 @@ fn is_damage(cause: &rusqlite::Error) -> bool {
     matches!(cause.sqlite_error_code(), Some(ErrorCode::NotADatabase | ErrorCode::DatabaseCorrupt))
 }
 
-/// Returns the connection, and the version that the file had before it was migrated.
+/// Returns the connection, and the format that the file had before it was migrated.
 fn connect(path: &Path) -> rusqlite::Result<(Connection, u32)> {
     let mut db = Connection::open(path)?;
     db.busy_timeout(Duration::from_secs(30))?;
     db.execute_batch("PRAGMA synchronous = FULL; PRAGMA fullfsync = ON;")?;
-    let version = migrations::apply(&mut db)?;
-    Ok((db, version))
+    let format = migrations::apply(&mut db)?;
+    Ok((db, format))
 }

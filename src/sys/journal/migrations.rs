@@ -1,6 +1,9 @@
-//! The journal's schema, as steps from an empty file. SQLite's `user_version` counts the steps applied.
+//! The journal's schema, as steps from an empty file. A mark counts the steps that have been applied.
+//!
+//! After an upgrade, the old daemon goes on using the journal until it is restarted. So a step only adds
+//! tables, indexes and optional columns, and [`FORMAT`] stays the same.
 
-use rusqlite::{Connection, TransactionBehavior};
+use rusqlite::{Connection, OptionalExtension, TransactionBehavior};
 use tracing::debug;
 
 use crate::sys::clock;
@@ -34,31 +37,46 @@ const STEPS: [&str; 2] = [
     UPDATE runs SET cause = 'gate' WHERE status = 'failed' AND reason LIKE '%`gate`%';",
 ];
 
-pub(super) const LATEST: u32 = STEPS.len() as u32;
+/// SQLite's `user_version`. A release refuses a journal with a higher one, so raise it only for a
+/// step that earlier releases could not work with.
+pub(super) const FORMAT: u32 = 1;
 
-/// Applies the missing steps, all or none. Returns the version that it found.
+/// Applies the missing steps, all or none. Returns the format that it found.
 pub(super) fn apply(db: &mut Connection) -> rusqlite::Result<u32> {
-    let version: u32 = db.query_row("PRAGMA user_version", [], |row| row.get(0))?;
-    if version >= LATEST {
-        return Ok(version);
+    let format: u32 = db.query_row("PRAGMA user_version", [], |row| row.get(0))?;
+    let applied = match format {
+        0 => 0,
+        1..=FORMAT => steps_applied(db)?,
+        _ => return Ok(format),
+    };
+    if applied >= STEPS.len() {
+        return Ok(format);
     }
-    if version == 0 {
+    if applied == 0 {
         db.execute_batch("PRAGMA auto_vacuum = FULL; PRAGMA journal_mode = WAL;")?;
     }
 
     let transaction = db.transaction_with_behavior(TransactionBehavior::Immediate)?;
-    for step in &STEPS[version as usize..] {
+    for step in &STEPS[applied..] {
         transaction.execute_batch(step)?;
     }
-    if version == 0 {
-        transaction
-            .execute("INSERT INTO marks VALUES ('journal', 'born', ?, 0)", [clock::utc(clock::now())])?;
+    let set_mark = "INSERT OR REPLACE INTO marks VALUES ('journal', ?, ?, 0)";
+    if applied == 0 {
+        transaction.execute(set_mark, ["born", &clock::utc(clock::now())])?;
     }
-    transaction.pragma_update(None, "user_version", LATEST)?;
+    transaction.execute(set_mark, ["steps", &STEPS.len().to_string()])?;
+    transaction.pragma_update(None, "user_version", FORMAT)?;
     transaction.commit()?;
 
-    debug!(from = version, to = LATEST, "migrated the journal");
-    Ok(version)
+    debug!(from = applied, to = STEPS.len(), "migrated the journal");
+    Ok(format)
+}
+
+fn steps_applied(db: &Connection) -> rusqlite::Result<usize> {
+    let sql = "SELECT CAST(value AS INTEGER) FROM marks WHERE scope = 'journal' AND key = 'steps'";
+    let counted: Option<u32> = db.query_row(sql, [], |row| row.get(0)).optional()?;
+    // 0.1.0 had the first step, and kept no count.
+    Ok(counted.map_or(1, |count| count as usize))
 }
 
 #[cfg(test)]
@@ -79,7 +97,7 @@ mod tests {
             db.execute(sql, row).unwrap();
         }
 
-        assert_eq!([apply(&mut db).unwrap(), apply(&mut db).unwrap()], [1, LATEST]);
+        assert_eq!([apply(&mut db).unwrap(), apply(&mut db).unwrap()], [1, 1], "0.1.0 must still open it");
         let mut query = db.prepare("SELECT coalesce(cause, '') FROM runs ORDER BY id").unwrap();
         let causes: Vec<String> =
             query.query_map([], |row| row.get(0)).unwrap().map(Result::unwrap).collect();
