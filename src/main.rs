@@ -11,7 +11,6 @@ mod contract;
 mod daemon;
 mod import;
 mod inbox;
-
 mod mcp;
 mod notify;
 mod records;

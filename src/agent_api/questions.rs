@@ -60,7 +60,7 @@ pub struct QuestionView {
 pub struct Question {
     waiting: Option<CardCopies>,
     filed: Option<CardCopies>,
-    pub standing: QuestionView,
+    pub view: QuestionView,
     /// How many times its key has been asked, and when this card was made.
     order: (u32, String),
 }
@@ -184,8 +184,8 @@ impl Question {
         );
         let id = card.id.clone();
         let question = card.title();
-        let standing = QuestionView { id, question, status, choice, reply, key: own("key") };
-        Ok(Some(Self { waiting, filed, standing, order }))
+        let view = QuestionView { id, question, status, choice, reply, key: own("key") };
+        Ok(Some(Self { waiting, filed, view, order }))
     }
 
     fn card(&self) -> Option<&Card> {
@@ -196,17 +196,16 @@ impl Question {
     pub fn mark(&self, workspace: &Workspace, status: QuestionStatus) -> Result<Vec<Change>> {
         let mut changes =
             self.waiting.iter().flat_map(|copies| workspace.inbox().file_away(copies)).collect::<Vec<_>>();
-        let Some((card, choice)) = self.card().zip(self.standing.choice.as_ref()) else { return Ok(vec![]) };
+        let Some((card, choice)) = self.card().zip(self.view.choice.as_ref()) else { return Ok(vec![]) };
         let moved_to =
             changes.first().filter(|_| self.filed.is_none()).and_then(|change| change.path().inside());
         let path = moved_to.unwrap_or(&card.note.path).clone();
-        let status = if status == QuestionStatus::Archived || self.standing.status == QuestionStatus::Archived
-        {
+        let status = if status == QuestionStatus::Archived || self.view.status == QuestionStatus::Archived {
             "archived"
         } else {
             "ready"
         };
-        let reply = text::clip(self.standing.reply.as_deref().unwrap_or_default(), 4000);
+        let reply = text::clip(self.view.reply.as_deref().unwrap_or_default(), 4000);
         let mut note = card.note.clone();
         for (key, value) in [("choice", choice.as_str()), ("reply", &reply), ("status", status)]
             .into_iter()
@@ -265,10 +264,10 @@ fn find(workspace: &Workspace, which: &Which) -> Result<Option<Question>, Refusa
         _ => return Err(malformed("give an id or a key, and not both")),
     };
     let (all, problem) = family(workspace, &start)?;
-    let latest = all.into_iter().rfind(|question| is_it(&question.standing));
+    let latest = all.into_iter().rfind(|question| is_it(&question.view));
     // A card that sync has emptied for a moment may be the one that is meant.
     match problem.filter(|_| {
-        latest.as_ref().is_none_or(|it| which.key.is_some() && it.standing.status == QuestionStatus::Archived)
+        latest.as_ref().is_none_or(|it| which.key.is_some() && it.view.status == QuestionStatus::Archived)
     }) {
         Some(problem) => Err(problem.into()),
         None => Ok(latest),
@@ -296,16 +295,16 @@ pub fn ask(workspace: &Workspace, ask: Ask) -> Result<(QuestionView, bool), Refu
         .transpose()?
         .flatten();
     let round = match earlier {
-        Some(earlier) if earlier.standing.status != QuestionStatus::Archived => {
+        Some(earlier) if earlier.view.status != QuestionStatus::Archived => {
             let asked = earlier.card().and_then(|card| card.note.get_text(ASKED));
             if asked.is_some_and(|asked| !draft.extra.contains(&(ASKED, asked.to_string()))) {
                 let message = format!(
                     "this key belongs to “{}” ({}), whose words or options differ",
-                    earlier.standing.question, earlier.standing.id
+                    earlier.view.question, earlier.view.id
                 );
                 return Err(unusable(&message, "Use another key, or collect that answer first."));
             }
-            return Ok((earlier.standing, false));
+            return Ok((earlier.view, false));
         }
         earlier => earlier.map(|earlier| ("round", earlier.order.0.saturating_add(1).to_string())),
     };
@@ -340,17 +339,17 @@ pub fn ask(workspace: &Workspace, ask: Ask) -> Result<(QuestionView, bool), Refu
 pub fn look(workspace: &Workspace, which: &Which) -> Result<QuestionView, Refusal> {
     // Nobody may move the card between the look in one folder and the look in the other.
     let _writer = workspace.writer()?;
-    Ok(found(workspace, which)?.standing)
+    Ok(found(workspace, which)?.view)
 }
 
 pub fn collect(workspace: &Workspace, which: &Which) -> Result<QuestionView, Refusal> {
     let writer = workspace.writer()?;
     let question = found(workspace, which)?;
     // A loop's answer is archived by the run that reads it, and by nobody else.
-    if question.standing.status == QuestionStatus::Pending
+    if question.view.status == QuestionStatus::Pending
         || question.card().is_some_and(|card| !card.loop_name.is_empty())
     {
-        return Ok(question.standing);
+        return Ok(question.view);
     }
     let settles_at =
         question.waiting.as_ref().map(|copies| settle::unsettled(workspace, copies)).transpose()?;
@@ -358,7 +357,7 @@ pub fn collect(workspace: &Workspace, which: &Which) -> Result<QuestionView, Ref
         question.waiting.iter().try_for_each(|copies| alert_on_second_answer(workspace, &writer, copies))?;
         writer.commit("collect", &question.mark(workspace, QuestionStatus::Archived)?)?;
     }
-    Ok(QuestionView { status: QuestionStatus::Archived, ..question.standing })
+    Ok(QuestionView { status: QuestionStatus::Archived, ..question.view })
 }
 
 /// Raises an alert if a copy is ticked otherwise than the answer that stands.

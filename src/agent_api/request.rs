@@ -26,9 +26,7 @@ pub type Reply = Result<(Value, bool), Refusal>;
 impl Request {
     pub fn perform(self, workspace: &Workspace) -> Reply {
         match self {
-            Self::Ask(ask) => {
-                questions::ask(workspace, ask).map(|(standing, is_new)| (json!(standing), is_new))
-            }
+            Self::Ask(ask) => questions::ask(workspace, ask).map(|(view, is_new)| (json!(view), is_new)),
             Self::Look(which) => Ok((json!(questions::look(workspace, &which)?), false)),
             Self::Collect(which) => Ok((json!(questions::collect(workspace, &which)?), false)),
             Self::Report(report) => Ok((json!({"path": reports::file(workspace, &report)?}), true)),

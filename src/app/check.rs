@@ -1,6 +1,5 @@
 //! A loop explained in plain words, with everything that would keep it from running.
 
-use crate::workspace::BuiltinRules;
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
 
@@ -11,7 +10,7 @@ use crate::records::Ledger;
 use crate::run::{Builtins, ToolSetup};
 use crate::sys::{Error, Result, clock, text};
 use crate::tools::{Grants, PathPolicy};
-use crate::workspace::Workspace;
+use crate::workspace::{BuiltinRules, Workspace};
 
 pub struct Explanation {
     pub name: String,

@@ -1,12 +1,13 @@
 //! `--verbose` and `RUST_LOG`: the reasons for loopvault's decisions, on standard error.
 
-use crate::sys::{clock, env};
 use std::fmt;
-use tracing::Level;
-use tracing::warn;
+
+use tracing::{Level, warn};
 use tracing_subscriber::filter::{Targets, filter_fn};
 use tracing_subscriber::fmt::time::FormatTime;
 use tracing_subscriber::prelude::*;
+
+use crate::sys::{clock, env};
 
 const CRATE: &str = env!("CARGO_CRATE_NAME");
 

@@ -1,6 +1,5 @@
 //! `loopvault show RUN --log`.
 
-use crate::run::log;
 use jiff::tz::TimeZone;
 use serde_json::json;
 
@@ -8,7 +7,7 @@ use super::output::{self, BAD, FAINT, GOOD, STRONG, WARN};
 use super::session::Session;
 use crate::agent::Usage;
 use crate::records::receipt;
-use crate::run::log::{LogEntry, LogEvent};
+use crate::run::log::{self, LogEntry, LogEvent};
 use crate::sys::id::RunId;
 use crate::sys::{Error, Result, text};
 use crate::workspace::Workspace;
@@ -94,14 +93,11 @@ fn print(entries: &[LogEntry], zone: &TimeZone) {
                 heading(STRONG, &format!("run {key}"));
                 print_indented(command);
             }
-            LogEvent::Result { result, millis } => {
+            LogEvent::Result { text, is_error, millis } => {
                 let took = millis.map(|millis| format!(", {}", seconds(millis))).unwrap_or_default();
-                let (style, label, words) = match result {
-                    Ok(content) => (GOOD, "result", content.without_images()),
-                    Err(why) => (BAD, "error", why.clone()),
-                };
+                let (style, label) = if *is_error { (BAD, "error") } else { (GOOD, "result") };
                 heading(style, &format!("{label}{took}"));
-                print_indented(&words);
+                print_indented(text);
             }
             LogEvent::Reply { text } => {
                 heading(STRONG, "reply");

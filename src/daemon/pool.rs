@@ -13,6 +13,7 @@ use tracing::{debug, warn};
 
 use super::news::News;
 use super::timing::MAX_SCAN_INTERVAL;
+use crate::sys::backoff::Backoff;
 use crate::sys::{Context, Error, Result, clock, env, process};
 use crate::workspace::notice::{Notice, NoticeKind};
 use crate::workspace::work::{Task, Work};
@@ -23,6 +24,7 @@ pub const WORKER_COMMAND: &str = "worker";
 const MAX_WORKERS: usize = 4;
 /// A worker enforces its own timeout. If it still runs this much later, it is killed.
 const KILL_GRACE: Duration = Duration::from_secs(90);
+const RETRY_BACKOFF: Backoff = Backoff { first: Duration::from_secs(1), longest: MAX_SCAN_INTERVAL };
 
 pub(super) struct Pool {
     vault: PathBuf,
@@ -234,10 +236,9 @@ impl Pool {
         }
     }
 
-    /// The wait before a retry starts at a second, and doubles with each attempt.
     fn record_attempt(&mut self, work: &Work) {
         let attempts = self.retries.get(work).map_or(0, |retry| retry.attempts);
-        let delay = Duration::from_secs(1 << attempts.min(12)).min(MAX_SCAN_INTERVAL);
+        let delay = RETRY_BACKOFF.delay(attempts);
         let retry = Retry { attempts: attempts + 1, not_before: clock::after(clock::now(), delay) };
         self.retries.insert(work.clone(), retry);
     }

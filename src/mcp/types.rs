@@ -35,7 +35,7 @@ impl ToolSpec {
 /// What the model is told of a call. An error goes to the model too, and does not end the work.
 pub type ToolResult = Result<Content, String>;
 
-/// What a tool returned. Chats and run logs store it as text, without the images' bytes.
+/// What a tool returned. A chat stores it as text, without the images' bytes.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(from = "String", into = "String")]
 pub struct Content {

@@ -1,12 +1,11 @@
 //! A proposal, and what makes two of them the same.
 
-use crate::contract::fold;
 use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
 use crate::contract::keys::Key;
-use crate::contract::{Loop, Prompt, Values};
+use crate::contract::{Loop, Prompt, Values, fold};
 use crate::sys::id::{RecordId, RunId};
 use crate::sys::text;
 use crate::vault::{Untrusted, VaultPath};

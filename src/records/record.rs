@@ -54,10 +54,7 @@ impl Record {
         let section = md!("{}\n\n## Data\n{}", prose, inert::json_fence(&data));
         let text = match earlier {
             Some(earlier) => {
-                let text = earlier
-                    .note
-                    .with_property("status", "proposed")
-                    .unwrap_or_else(|_| earlier.note.text.clone());
+                let text = earlier.with_status("proposed").unwrap_or_else(|| earlier.note.text.clone());
                 text + &md!("\n\n---\n*Revised after your reply:*\n\n{}", section)
                     .replace('\n', earlier.note.newline())
             }
@@ -99,12 +96,13 @@ impl Record {
     }
 
     /// The status is a copy for people, so a record that cannot take it holds nothing up.
+    fn with_status(&self, status: &str) -> Option<String> {
+        let edited = self.note.with_property("status", status);
+        edited.inspect_err(|problem| warn!("the status `{status}` is only in the ledger: {problem}")).ok()
+    }
+
     pub fn set_status(&self, status: &str) -> Option<Change> {
-        let text = self
-            .note
-            .with_property("status", status)
-            .ok()
-            .filter(|text| *text != self.note.text && !self.is_invalid())?;
+        let text = self.with_status(status).filter(|text| *text != self.note.text && !self.is_invalid())?;
         Some(Change::Replace { path: self.note.path.clone().into(), before: self.note.text.clone(), text })
     }
 }

@@ -88,7 +88,7 @@ impl<'a> Run<'a> {
         debug!(key, is_ok = words.is_ok(), "ran a script or a builtin");
         let output =
             words.map(|output| text::clip(&self.credentials.redactor.clean(&output), OUTPUT_LIMIT).into());
-        self.record(LogEvent::result(output, began));
+        self.record(LogEvent::result(&output, Some(began)));
         done
     }
 

@@ -66,7 +66,7 @@ pub(super) fn handoff(spec: &RunSpec) -> Result<String, Stop> {
 /// archived if the run ends well. The rest wait for the next run.
 pub(super) fn answers(spec: &RunSpec, state: &mut RunState) -> Result<String> {
     let all = questions::of_loop(spec.workspace, &spec.definition.name)?;
-    let having = |status| all.iter().map(|question| &question.standing).filter(move |it| it.status == status);
+    let having = |status| all.iter().map(|question| &question.view).filter(move |it| it.status == status);
     let line = |it: &QuestionView| {
         let choice = it.choice.as_deref().filter(|choice| *choice != Choice::Done.label());
         let said: Vec<_> = choice.into_iter().chain(it.reply.as_deref()).collect();

@@ -9,7 +9,6 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use crate::agent::Usage;
-
 use crate::mcp::{Arguments, Content, ToolResult};
 use crate::sys::id::RunId;
 use crate::sys::secret::Redactor;
@@ -61,7 +60,8 @@ pub enum LogEvent {
     },
     /// The result of the call or script before it.
     Result {
-        result: ToolResult,
+        text: String,
+        is_error: bool,
         millis: Option<u64>,
     },
     /// A final reply in a log from 0.1.0, which did not record requests.
@@ -79,8 +79,13 @@ pub enum LogEvent {
 }
 
 impl LogEvent {
-    pub fn result(result: ToolResult, began: Instant) -> Self {
-        Self::Result { result, millis: Some(began.elapsed().as_millis() as u64) }
+    /// With no `began`, the time that it took is not known.
+    pub fn result(result: &ToolResult, began: Option<Instant>) -> Self {
+        Self::Result {
+            text: result.as_ref().map_or_else(String::clone, Content::without_images),
+            is_error: result.is_err(),
+            millis: began.map(|began| began.elapsed().as_millis() as u64),
+        }
     }
 }
 
@@ -141,7 +146,7 @@ fn parse_line(line: &str) -> Vec<LogEntry> {
         Ok(Line::Current(entry)) => return vec![entry],
         Ok(Line::Prompt { system, prompt }) => vec![LogEvent::Prompt { system, prompt, tools: vec![] }],
         Ok(Line::Call { tool, arguments, result }) => {
-            vec![LogEvent::Call { tool, arguments }, LogEvent::Result { result, millis: None }]
+            vec![LogEvent::Call { tool, arguments }, LogEvent::result(&result, None)]
         }
         Ok(Line::Reply { reply }) => vec![LogEvent::Reply { text: reply }],
         Err(_) => vec![LogEvent::Note { text: "A line of the log is cut short or damaged here.".into() }],
@@ -208,7 +213,7 @@ fn redacted(mut event: LogEvent, redactor: &Redactor) -> LogEvent {
         | LogEvent::Message { text }
         | LogEvent::Request { text, .. }
         | LogEvent::Script { command: text, .. }
-        | LogEvent::Result { result: Ok(Content { text, .. }) | Err(text), .. }
+        | LogEvent::Result { text, .. }
         | LogEvent::Reply { text }
         | LogEvent::Note { text } => clean(text),
         LogEvent::End { reason, .. } => reason.iter_mut().for_each(clean),

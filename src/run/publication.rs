@@ -133,7 +133,7 @@ impl Publication {
 
         let asked =
             if outbox.answers.is_empty() { vec![] } else { questions::of_loop(workspace, &definition.name)? };
-        for question in asked.iter().filter(|question| outbox.answers.contains(&question.standing.id)) {
+        for question in asked.iter().filter(|question| outbox.answers.contains(&question.view.id)) {
             match question.mark(workspace, QuestionStatus::Archived) {
                 Ok(changes) => self.changes.extend(changes),
                 Err(problem) => warn!("the next run is given this answer again: {problem}"),

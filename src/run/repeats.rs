@@ -63,7 +63,7 @@ mod tests {
     }
 
     #[test]
-    fn only_the_same_call_and_result_in_three_laps_running_stops_a_run() {
+    fn only_the_same_call_and_result_in_three_laps_in_a_row_stops_a_run() {
         let [call, reordered] = [r#"{"a":1,"b":2}"#, r#"{"b":2,"a":1}"#];
         assert!(is_stopped(&[(1, call, "x"), (2, reordered, "x"), (3, call, "x")]));
         assert!(!is_stopped(&[(1, call, "x"), (2, call, "x"), (3, call, "changed")]));

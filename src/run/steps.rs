@@ -37,9 +37,9 @@ pub fn from_log(entries: &[LogEntry]) -> Vec<Step> {
                 stage = Some(name.clone());
                 continue;
             }
-            LogEvent::Result { result, .. } => {
+            LogEvent::Result { is_error, .. } => {
                 if let Some(step) = steps.last_mut() {
-                    step.end = if result.is_ok() { StepEnd::Ok } else { StepEnd::Failed };
+                    step.end = if *is_error { StepEnd::Failed } else { StepEnd::Ok };
                 }
                 continue;
             }
@@ -63,9 +63,9 @@ mod tests {
         let events = [
             LogEvent::Stage { name: "find".into() },
             call("read", r#"{"offset": 2, "path": "a.md"}"#),
-            LogEvent::Result { result: Err("it is not there".into()), millis: None },
+            LogEvent::result(&Err("it is not there".into()), None),
             LogEvent::Script { key: "verify".into(), command: "true".into() },
-            LogEvent::Result { result: Ok(String::new().into()), millis: None },
+            LogEvent::result(&Ok(String::new().into()), None),
             call("exec", r#"{"workdir": "x", "command": "sleep 9"}"#),
         ];
         assert_eq!(

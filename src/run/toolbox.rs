@@ -279,7 +279,7 @@ impl Toolbox for RunToolbox<'_, '_> {
             refused = result.as_ref().err().map(|why| for_log(why)),
             "handled a call"
         );
-        self.run.record(LogEvent::result(result, began));
+        self.run.record(LogEvent::result(&result, Some(began)));
 
         let handled = handled?;
         self.event(AgentEvent::Called(call, &handled.result));
@@ -290,7 +290,7 @@ impl Toolbox for RunToolbox<'_, '_> {
     fn decline(&mut self, call: &Call) -> ToolResult {
         let result = Err("it did not run, since an earlier call ended the work".to_string());
         self.log_call(call);
-        self.run.record(LogEvent::Result { result: result.clone(), millis: None });
+        self.run.record(LogEvent::result(&result, None));
         result
     }
 

@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
+use tracing::warn;
 
 use super::overview::{self, LoopStatus, Overview, SPAN, spending};
 use crate::contract::Loop;
@@ -82,7 +83,7 @@ impl MachineStatus {
 
     fn of_file(workspace: &Workspace, entry: &Entry) -> Option<Self> {
         // A board that cannot be read counts as damaged, and its status as a guess.
-        let note = workspace.vault.note(&entry.path).ok().flatten();
+        let note = workspace.vault.note(&entry.path).map_err(|problem| warn!("{problem}")).ok().flatten();
         let is_damaged = note
             .as_ref()
             .is_none_or(|note| note.text.trim().is_empty() || note.text.contains("heartbeat: 2"));

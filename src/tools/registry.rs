@@ -1,11 +1,10 @@
 //! The tools that one set of grants offers. Every call passes through here, to be redacted and cut to size.
 
-use super::search;
 use std::io::Write;
 use std::time::Duration;
 
 use super::tool::{Tool, ToolContext, ToolOutput};
-use super::{changes, exec, files, servers, web};
+use super::{changes, exec, files, search, servers, web};
 use crate::agent::Call;
 use crate::mcp::ToolSpec;
 use crate::sys::config::Config;

@@ -141,18 +141,16 @@ pub fn read(context: &mut JobContext) -> Result<Brief> {
     let asked = questions::of_loop(workspace, &definition.name)?;
     let answered: Vec<_> = asked
         .iter()
-        .filter(|it| new_answers.contains(&it.standing.id))
-        .map(|it| it.standing.question.clone())
+        .filter(|it| new_answers.contains(&it.view.id))
+        .map(|it| it.view.question.clone())
         .collect();
     let mut open = listed(Part::Questions);
     open.extend(
         asked
             .iter()
-            .filter(|it| {
-                it.standing.status == QuestionStatus::Pending && !open.contains(&it.standing.question)
-            })
+            .filter(|it| it.view.status == QuestionStatus::Pending && !open.contains(&it.view.question))
             .take(5)
-            .map(|it| it.standing.question.clone())
+            .map(|it| it.view.question.clone())
             .collect::<Vec<_>>(),
     );
     open.retain(|question| !answered.contains(question));

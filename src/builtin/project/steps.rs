@@ -44,7 +44,7 @@ pub fn read_state(context: &mut JobContext) -> Result<Option<Skip>, Stop> {
         let title = stuck_question(stuck).title().map_err(Error::from)?;
         if owner_questions::of_loop(context.workspace, &context.definition.name)?
             .iter()
-            .any(|it| it.standing.status == QuestionStatus::Pending && is_same(&it.standing.question, &title))
+            .any(|it| it.view.status == QuestionStatus::Pending && is_same(&it.view.question, &title))
         {
             return Ok(Some(Skip::NoWork("it waits for your answer on the bottleneck")));
         }
