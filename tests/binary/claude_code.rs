@@ -90,3 +90,16 @@ fn init_finds_it_only_when_it_is_signed_in() {
     world.install("claude", "#!/bin/sh\ntest \"$*\" = 'auth status'\n");
     assert_eq!(world.json(&["init"])["model"], "claude-code/sonnet");
 }
+
+#[test_with::env(LOOPVAULT_TEST_PROGRAMS)]
+#[test]
+fn its_requests_and_the_text_between_its_calls_are_logged_like_any_other() {
+    let world = world("");
+    let report = world.run([read("Notes/a.md").saying("I will look first."), say("Done.")]);
+    let printed = world.cli(&["show", text(&report["run"]), "--log"]).out;
+    for wanted in
+        ["request 2 to claude-code/sonnet", "    I will look first.", "call read\n    path: Notes/a.md"]
+    {
+        assert_has(&printed, wanted);
+    }
+}

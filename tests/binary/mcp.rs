@@ -17,6 +17,8 @@ for line in sys.stdin:
     if asked["method"] == "tools/call":
         said = f"own={os.environ.get('OWN')} leak={os.environ.get('LEAK')} {asked['params']['arguments']}"
         result = {"content": [{"type": "text", "text": said}], "isError": name == "oops"}
+        if asked["params"]["arguments"].get("photo"):
+            result["content"].append({"type": "image", "mimeType": "image/png", "data": "iVBORw0KGgo="})
     print(json.dumps({"jsonrpc": "2.0", "id": asked["id"], "result": result}), flush=True)
 "#;
 
@@ -103,4 +105,31 @@ fn the_protocols_own_reference_server_works_over_both_transports() {
         assert_eq!(world.try_tool(tool, json!({"message": "héllo"})), "Echo: héllo");
     }
     assert_eq!(world.mock.tools(0), ["piped__echo", "web__echo", "fail"]);
+}
+
+#[test_with::executable(python3)]
+#[test]
+fn an_image_goes_only_to_a_model_that_is_known_to_see() {
+    require(&["python3"]);
+    for (model, can_see) in [
+        ("anthropic/claude-haiku-4-5", true),
+        ("openai/gpt-5.4-mini", true),
+        ("gemini/gemini-flash-latest", true),
+        ("openrouter/anthropic/claude-sonnet-4.5", true),
+        ("ollama/m", false),
+    ] {
+        let world = world(&format!("allow_tools: [s__*]\nmodel: {model}"));
+        let provider = model.split('/').next().unwrap();
+        world.configure(&format!("[providers.{provider}]\nbase_url = \"{}\"", world.mock.url));
+        let report = world.run([call("s__whoami", json!({"photo": true})), say("Done.")]);
+        assert_eq!(report["status"], "ok", "{model}: {report}");
+
+        let sent = world.mock.requests().remove(1).text;
+        assert_eq!(
+            [sent.contains("iVBORw0KGgo="), sent.contains("(image left out)")],
+            [can_see, !can_see],
+            "{model}"
+        );
+        assert_has(world.cli(&["show", text(&report["run"]), "--log"]).out, "(image left out)");
+    }
 }

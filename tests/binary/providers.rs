@@ -280,7 +280,7 @@ fn thinking_is_asked_for_and_never_saved() {
 #[test]
 fn a_server_that_is_not_there_is_said_to_be_unreachable() {
     let world = World::with_loop("model: lab/m", "Job.");
-    world.configure(&format!("[providers.lab]\nbase_url = \"http://127.0.0.1:{}\"", free_port()));
+    world.configure(&format!("[providers.lab]\nbase_url = \"http://127.0.0.1:{}\"", closed_port()));
     assert_ends(&world.run([]), "failed", "lab/m cannot be reached: Connection refused");
 }
 

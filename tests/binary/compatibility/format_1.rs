@@ -117,3 +117,12 @@ fn its_gate_ticket_chat_and_project_go_on_from_where_they_were() {
         assert_has(world.mock.told(0), told);
     }
 }
+
+#[test]
+fn its_transcripts_are_read_as_run_logs() {
+    let printed = stored().cli(&["show", "l/2027-03-01", "--log"]).out;
+    for wanted in ["system prompt\n    You are l", "call propose", "result\n    Accepted.", "reply\n"] {
+        assert_has(&printed, wanted);
+    }
+    assert_lacks(printed, "damaged");
+}

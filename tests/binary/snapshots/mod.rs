@@ -10,10 +10,13 @@ use regex_lite::{Captures, Regex};
 use crate::support::*;
 
 /// What differs between two runs of one test, besides ids, the folder and the port.
-const FILTERS: [(&str, &str); 4] = [
+const FILTERS: [(&str, &str); 6] = [
     // `LOOPVAULT_NOW` only starts the clock. A slot is exact, and keeps its seconds.
     (r"\b((?:created|started|ended|heartbeat):? +\d{4}-\d\d-\d\dT\d\d:\d\d):\d\d", "$1:SS"),
     (r"(?m)^(\| \d{4}-\d\d-\d\dT\d\d:\d\d):\d\d", "$1:SS"),
+    // The times in a run's log.
+    (r"(?m)^(\d\d:\d\d):\d\d ", "$1:SS "),
+    (r"(?m), \d+\.\d\d s$", ", [time] s"),
     // These two cover a random id.
     (r"\bseal:[0-9a-f]{16}\b", "seal:[seal]"),
     (r"\bd-[0-9a-f]{16}\b", "d-[digest]"),

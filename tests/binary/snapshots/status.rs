@@ -69,3 +69,8 @@ fn check_with_problems() {
     world.add_loop("lost", "model: nowhere/m\nschedule: now and then\nallow_secrets: [TOKEN]", "Job.");
     pin_command(&world, "check_problems", &["check"]);
 }
+
+#[test]
+fn show_a_runs_log() {
+    pin_command(&staged().0, "show_run_log", &["show", "l/2027-03-01", "--log"]);
+}

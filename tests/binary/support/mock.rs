@@ -57,6 +57,11 @@ impl Step {
         Self::Turn(Turn { is_cut: true, ..self.turn() })
     }
 
+    /// Words that come with the calls.
+    pub fn saying(self, text: &str) -> Self {
+        Self::Turn(Turn { text: text.into(), ..self.turn() })
+    }
+
     pub fn using(self, input_tokens: u64) -> Self {
         Self::Turn(Turn { input_tokens, ..self.turn() })
     }

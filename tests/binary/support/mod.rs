@@ -328,7 +328,8 @@ impl World {
 
     /// Points the model at a port where nothing listens, or back at the mock.
     pub fn set_online(&self, is_online: bool) {
-        let url = if is_online { self.mock.url.clone() } else { format!("http://127.0.0.1:{}", free_port()) };
+        let url =
+            if is_online { self.mock.url.clone() } else { format!("http://127.0.0.1:{}", closed_port()) };
         let config = self.read("../lv/config.toml");
         self.edit(
             "../lv/config.toml",
@@ -450,6 +451,18 @@ pub fn require(programs: &[&str]) {
         let is_there = std::env::split_paths(&path).any(|folder| folder.join(program).is_file());
         assert!(is_there, "this test needs {program} on the PATH");
     }
+}
+
+/// A port on loopback that refuses connections. It is the client's end of an open connection, so no
+/// other test's server can take it.
+pub fn closed_port() -> u16 {
+    use std::net::{TcpListener, TcpStream};
+
+    static HELD: std::sync::LazyLock<(TcpStream, TcpListener)> = std::sync::LazyLock::new(|| {
+        let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+        (TcpStream::connect(listener.local_addr().unwrap()).unwrap(), listener)
+    });
+    HELD.0.local_addr().unwrap().port()
 }
 
 /// A port on loopback that was free a moment ago.

@@ -1,0 +1,47 @@
+//! What cannot be read is reported, and never taken for empty.
+
+use crate::support::*;
+
+const NOT_TEXT: &[u8] = b"---\nrun: \xff\xfe";
+
+#[test]
+fn a_slot_is_blocked_and_not_run_again_when_its_receipt_cannot_be_read() {
+    let world = World::with_loop(&format!("schedule: every 1h\n{COUNT}"), "");
+    world.look("01T08:30");
+    world.write("Loops/l/runs/2027-03-01/receipt.md", NOT_TEXT);
+    world.look("01T09:01");
+    assert_eq!((world.times_run("l"), world.statuses().as_str()), (0, "blocked"));
+    assert_has(world.read(&world.only("alert")), "not UTF-8");
+}
+
+#[test]
+fn a_damaged_receipt_or_ledger_shows_in_status_beside_all_that_can_be_read() {
+    let world = World::with_loop("", "Job.");
+    world.propose("it");
+    world.write("Loops/l/runs/2020-01-01/receipt.md", NOT_TEXT);
+    world.write("Loops/l/ledger.md", "");
+    let status = world.json(&["status"]);
+    for trouble in ["2020-01-01/receipt.md:2: the note is not UTF-8", "the ledger is empty"] {
+        assert_has(&status["troubles"], trouble);
+    }
+    assert_eq!(status["loops"][0]["runs"][0]["status"], "ok");
+}
+
+#[test]
+fn a_search_says_what_it_could_not_search() {
+    let world = World::with_loop("", "Job.");
+    world.write("Notes/b.md", NOT_TEXT);
+    let found = world.try_tool("search_notes", json!({"query": "budget"}));
+    assert_has(&found, PROMISE);
+    assert_has(&found, "Not searched: Notes/b.md");
+}
+
+#[test]
+fn a_runs_folder_with_stray_files_is_no_problem() {
+    let world = World::with_loop(&format!("schedule: every 1h\n{COUNT}"), "");
+    world.write("Loops/l/runs/.DS_Store", "");
+    world.write("Loops/l/runs/My notes.md", "Mine.");
+    world.look("01T08:30");
+    world.look("01T09:01");
+    assert_eq!((world.statuses().as_str(), &world.json(&["status"])["troubles"]), ("ok", &json!([])));
+}
