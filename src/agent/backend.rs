@@ -14,6 +14,9 @@ pub(super) trait Backend {
 
     /// Asks the model and runs its calls until it has finished. Each lap is added to `conversation`,
     /// so that a fallback repeats no call. An `Err` ends the run.
+    ///
+    /// Grants and limits hold only if the model has no tools but the toolbox's, and every request is
+    /// between [`Toolbox::before_request`] and [`Toolbox::after_request`].
     fn converse(
         &self,
         system: &str,

@@ -13,7 +13,7 @@ pub(super) struct Hosted {
     pub default_model: &'static str,
 }
 
-pub(super) const HOSTED: [Hosted; 4] = [
+pub(super) const HOSTED: &[Hosted] = &[
     Hosted {
         name: "anthropic",
         api: Api::Anthropic,
@@ -44,10 +44,26 @@ pub(super) const HOSTED: [Hosted; 4] = [
     },
 ];
 
-pub(super) const CLAUDE_CODE: &str = "claude-code";
+/// A provider that is another program on this machine. It has its own sign-in and its own names for models.
+pub(super) struct Program {
+    pub name: &'static str,
+    pub api: Api,
+    /// Its name for people.
+    pub title: &'static str,
+    pub command: &'static str,
+    /// Where it sends what it reads. `check` tells the owner.
+    pub url: &'static str,
+}
 
-/// The program that the provider `claude-code` runs.
-pub(super) const CLAUDE_PROGRAM: &str = "claude";
+pub(super) const CLAUDE_CODE: Program = Program {
+    name: "claude-code",
+    api: Api::ClaudeCode,
+    title: "Claude Code",
+    command: "claude",
+    url: "https://api.anthropic.com",
+};
+
+pub(super) const PROGRAMS: &[Program] = &[CLAUDE_CODE];
 
 #[derive(Clone, Copy)]
 pub(super) struct Listing {

@@ -10,7 +10,7 @@ use std::time::{Duration, Instant};
 use serde_json::{Value, json};
 
 use super::backend::{Attempt, Backend, BackendOptions};
-use super::catalog::CLAUDE_PROGRAM;
+use super::catalog::CLAUDE_CODE;
 use super::conversation::{Conversation, Lap, Reply};
 use super::failure::Failure;
 use super::model::{Model, Thinking};
@@ -37,7 +37,7 @@ enum Heard {
 }
 
 pub(super) fn is_signed_in() -> bool {
-    let mut command = Command::new(CLAUDE_PROGRAM);
+    let mut command = Command::new(CLAUDE_CODE.command);
     command.args(["auth", "status"]).env("CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC", "1");
     process::run(command, vec![], Duration::from_secs(15)).is_ok_and(|done| done.code() == Some(0))
 }
@@ -73,7 +73,7 @@ impl Backend for ClaudeCode {
         let calls = sender.clone();
         let server = Server::start(&toolbox.specs(), move |call| drop(calls.send(Heard::Call(call))))?;
         let mut process = Running::start(command(model, self.options.thinking, system, &server, time_left)?)
-            .about(CLAUDE_PROGRAM, "start it")?;
+            .about(CLAUDE_CODE.command, "start it")?;
         let earlier: Vec<_> = conversation.laps.iter().flat_map(Lap::pieces).collect();
         let prompt = if earlier.is_empty() {
             conversation.opening()
@@ -159,7 +159,7 @@ fn command(
     time_left: Duration,
 ) -> Result<Command> {
     let folder = server.folder.path();
-    let mut command = Command::new(CLAUDE_PROGRAM);
+    let mut command = Command::new(CLAUDE_CODE.command);
     std::fs::write(folder.join("system"), system).about(folder.display(), "write the prompt")?;
     let bridge = json!({"command": process::own_program()?.to_string_lossy(), "args": [mcp::BRIDGE_COMMAND, server.socket().to_string_lossy()]});
     command.args([

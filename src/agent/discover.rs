@@ -34,7 +34,7 @@ pub fn find(config: &Config) -> Option<Discovered> {
     });
     let subscription = || {
         claude_code::is_signed_in()
-            .then(|| found(format!("{CLAUDE_CODE}/sonnet"), "Claude Code is signed in".into()))
+            .then(|| found(format!("{}/sonnet", CLAUDE_CODE.name), "Claude Code is signed in".into()))
     };
     configured.or(keyed).or_else(|| in_ollama(config, None)).or_else(subscription)
 }

@@ -33,7 +33,9 @@ pub enum Ending {
 fn open(model: Model, options: BackendOptions) -> Result<Box<dyn Backend>> {
     Ok(match model.api {
         Api::ClaudeCode => Box::new(ClaudeCode { model, options }),
-        _ => Box::new(ProviderBackend::new(model, options)?),
+        Api::OpenaiChat | Api::OpenaiResponses | Api::Anthropic | Api::Gemini | Api::Ollama => {
+            Box::new(ProviderBackend::new(model, options)?)
+        }
     })
 }
 

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use url::Url;
 
-use super::catalog::{self, CLAUDE_CODE, HOSTED, Hosted};
+use super::catalog::{self, HOSTED, Hosted, PROGRAMS, Program};
 use super::ollama;
 use super::toolbox::Usage;
 use crate::sys::config::{self, Api, Config, ModelOptions, ToolCalls};
@@ -73,7 +73,8 @@ impl Model {
             let known = HOSTED
                 .iter()
                 .map(|hosted| hosted.name)
-                .chain(["ollama", CLAUDE_CODE])
+                .chain(["ollama"])
+                .chain(PROGRAMS.iter().map(|program| program.name))
                 .chain(config.providers.keys().map(String::as_str));
             let known = known.collect::<Vec<_>>().join(", ");
             let error =
@@ -96,12 +97,15 @@ impl Model {
             })?;
 
         let listed = hosted.and_then(|_| catalog::listing(provider, id));
-        if api == Api::ClaudeCode && !process::is_installed(catalog::CLAUDE_PROGRAM) {
-            return Err(Error::new("Claude Code is not installed, or `claude` is not on the PATH")
+        let program = PROGRAMS.iter().find(|program| program.api == api);
+        if let Some(Program { title, command, .. }) = program
+            && !process::is_installed(command)
+        {
+            return Err(Error::new(format!("{title} is not installed, or `{command}` is not on the PATH"))
                 .fix("Install it and sign in, or choose another model."));
         }
         // A server of the owner's own has names of its own, and an entry in the config vouches for any.
-        if api != Api::ClaudeCode
+        if program.is_none()
             && own.base_url.is_none()
             && listed.is_none()
             && !config.models.contains_key(name)
@@ -187,11 +191,12 @@ impl Model {
 }
 
 fn built_in(provider: &str) -> Option<(Api, String)> {
-    match HOSTED.iter().find(|hosted| hosted.name == provider) {
-        Some(hosted) => Some((hosted.api, hosted.url.to_string())),
-        None if provider == CLAUDE_CODE => Some((Api::ClaudeCode, HOSTED[0].url.to_string())),
-        None => (provider == "ollama").then(|| (Api::Ollama, ollama::address())),
+    if provider == "ollama" {
+        return Some((Api::Ollama, ollama::address()));
     }
+    let hosted = HOSTED.iter().map(|hosted| (hosted.name, hosted.api, hosted.url));
+    let programs = PROGRAMS.iter().map(|program| (program.name, program.api, program.url));
+    hosted.chain(programs).find(|(name, ..)| *name == provider).map(|(_, api, url)| (api, url.to_string()))
 }
 
 /// Refuses a name that a built-in provider does not have.

@@ -28,7 +28,7 @@ use super::toolbox::{Call, Usage};
 use crate::mcp::{Content, Image, ToolSpec};
 use crate::sys::config::Api;
 use crate::sys::stop::ProviderFault;
-use crate::sys::{Result, clock, http, interrupt};
+use crate::sys::{Error, Result, clock, http, interrupt};
 
 /// A reply longer than this is a server that has run away.
 const REPLY_LIMIT: usize = 4 << 20;
@@ -89,7 +89,8 @@ impl Client {
             (Api::OpenaiResponses, _) => open_ai(&wire::OPENAI).connect(http).responses(id).erase(),
             (Api::OpenaiChat, "openai") => open_ai(&wire::OPENAI).connect(http).chat(id).erase(),
             (Api::OpenaiChat, "openrouter") => open_ai(&wire::OPENROUTER).connect(http).chat(id).erase(),
-            (Api::OpenaiChat | Api::ClaudeCode, _) => open_ai(&COMPATIBLE).connect(http).chat(id).erase(),
+            (Api::OpenaiChat, _) => open_ai(&COMPATIBLE).connect(http).chat(id).erase(),
+            (other, _) => return Err(Error::new(format!("{other:?} is not an HTTP API"))),
         };
         Ok(Self { model, wire, runtime: http::runtime()? })
     }

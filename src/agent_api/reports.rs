@@ -1,6 +1,7 @@
 //! Reports, and commands for the owner to run. Each is a new note, named by its date and title.
 
 use serde::{Deserialize, Serialize};
+use tracing::warn;
 
 use super::refusal::{Refusal, malformed, unusable, within};
 use crate::contract::keys::Key;
@@ -101,18 +102,21 @@ fn shelf(workspace: &Workspace, name: &str) -> Result<Option<Entry>> {
     // `C`, `C++` and `C#` are three things, as are `1.2` and `12`.
     let loose = |name: &str| exact(name).replace(|c: char| !c.is_alphanumeric() && !"+#.".contains(c), "");
     let bare = |name: &str| loose(names::unnumbered(name));
-    let inside = |level: &[Entry]| -> Result<Vec<Entry>> {
+    let inside = |level: &[Entry]| {
         let mut children = vec![];
         for folder in level.iter().filter(|entry| entry.is_folder) {
-            children.extend(workspace.vault.list(&folder.path)?);
+            match workspace.vault.list(&folder.path) {
+                Ok(entries) => children.extend(entries),
+                Err(problem) => warn!("no report can be filed here: {problem}"),
+            }
         }
         children.retain(|entry| !entry.is_link && !workspace.is_runtime_path(&entry.path));
-        Ok(children)
+        children
     };
     let is_shelf =
         |top: &str| ["projects", "areas"].contains(&loose(top).trim_matches(|c: char| !c.is_alphabetic()));
-    let first = inside(&workspace.vault.list_named(&VaultPath::root(), is_shelf)?)?;
-    let mut all = [first.clone(), inside(&first)?].concat();
+    let first = inside(&workspace.vault.list_named(&VaultPath::root(), is_shelf)?);
+    let mut all = [first.clone(), inside(&first)].concat();
     // A folder note stands for its folder.
     let is_folder_note = |path: &VaultPath| loose(path.stem()) == bare(path.parent().file_name());
     all.retain(|entry| entry.is_folder || (entry.is_note() && !is_folder_note(&entry.path)));

@@ -151,7 +151,7 @@ pub fn add_starter_notes(workspace: &Workspace, is_first: bool) -> Result<Vec<St
         created.extend(create(workspace, GARDENER, None)?);
     }
     if is_first {
-        approvals::disown_ticked(workspace)?;
+        approvals::ignore_ticks_from_before_init(workspace)?;
     }
     if is_first && !workspace.vault.exists(&path) {
         created.push(path.to_string());

@@ -52,7 +52,8 @@ pub fn sweep_records(workspace: &Workspace, definition: &Loop) -> Result<()> {
     }
     let ledger = Ledger::load(&workspace.vault, definition)?;
     // The next sweep meets a damaged record again, and reports it.
-    LoopSweep { workspace, writer, definition, ledger, found: &mut ScanResult::default() }.records(records)
+    LoopSweep { workspace, writer, definition, ledger, found: &mut ScanResult::default() }
+        .log_record_edits(records)
 }
 
 pub(super) fn changed_records(workspace: &Workspace, definition: &Loop) -> Result<(Recent, Vec<Entry>)> {
@@ -63,8 +64,8 @@ pub(super) fn changed_records(workspace: &Workspace, definition: &Loop) -> Resul
 }
 
 impl LoopSweep<'_> {
-    /// Logs `invalid` and `outcome`.
-    pub(super) fn records(&mut self, (recent, entries): (Recent, Vec<Entry>)) -> Result<()> {
+    /// Adds a ledger row when the owner has set `invalid` or `outcome` on a record.
+    pub(super) fn log_record_edits(&mut self, (recent, entries): (Recent, Vec<Entry>)) -> Result<()> {
         let workspace = self.workspace;
         let definition = self.definition;
         let mut is_complete = !entries.is_empty();

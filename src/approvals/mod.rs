@@ -25,5 +25,5 @@ pub use execute::execute;
 pub use late_edits::sweep_records;
 pub use pending::pending;
 pub use sweep::sweep;
-pub use ticket_folder::{disown_ticked, problems as ticket_problems};
+pub use ticket_folder::{ignore_ticks_from_before_init, problems as ticket_problems};
 pub use tickets::run as run_ticket;

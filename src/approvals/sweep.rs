@@ -59,7 +59,10 @@ pub fn sweep(workspace: &Workspace, loops: &[Loop], found: &mut ScanResult) -> R
                 let closed = close_alert(workspace, writer, copies, found);
                 found.tolerate(Some(&card.loop_name), closed);
             }
-            _ => explain_if_not_ours(workspace, definition, copies, found),
+            // This machine's proposals and tickets were swept above, with their loops.
+            Kind::Proposal | Kind::Ticket | Kind::Question | Kind::Alert => {
+                explain_if_not_ours(workspace, definition, copies, found)
+            }
         }
     }
     for copies in filed
@@ -137,7 +140,7 @@ fn sweep_loop(
     })?;
 
     let mut sweep = LoopSweep { workspace, writer, definition, ledger, found };
-    sweep.attempt(|sweep| sweep.records(records));
+    sweep.attempt(|sweep| sweep.log_record_edits(records));
     sweep.attempt(unfinished::close);
     for copies in waiting {
         sweep.attempt(|sweep| proposals::sweep_card(sweep, copies));

@@ -47,7 +47,7 @@ pub fn problems(workspace: &Workspace) -> Result<Vec<Error>> {
 }
 
 /// For `init`: tickets that are ticked already belong to whatever ran this vault before, and never run.
-pub fn disown_ticked(workspace: &Workspace) -> Result<()> {
+pub fn ignore_ticks_from_before_init(workspace: &Workspace) -> Result<()> {
     let writer = workspace.writer()?;
     let assistant = workspace.find_loop(ASSISTANT)?;
     let row = |(ticket, _): &(TicketNote, Entry)| {
@@ -77,7 +77,7 @@ pub(super) enum History {
     /// These words have been run, or may have been.
     Run,
     /// It was ticked before loopvault was set up.
-    Disowned,
+    TickedBeforeInit,
 }
 
 pub(super) fn history(workspace: &Workspace, loops: &[&Loop], ticket: &TicketNote) -> Result<History> {
@@ -87,9 +87,9 @@ pub(super) fn history(workspace: &Workspace, loops: &[&Loop], ticket: &TicketNot
     for definition in loops {
         rows.extend(Ledger::load(&workspace.vault, definition)?.of(&id).cloned());
     }
-    // Only the note that was disowned is passed over in silence, and not a new one with its words.
+    // Only the very note that `init` saw is passed over in silence, and not a new one with its words.
     Ok(if rows.iter().any(|row| row.event == Event::Closed && row.title == name) {
-        History::Disowned
+        History::TickedBeforeInit
     } else if !rows.is_empty() || ticket.is_answered() || workspace.journal.mark(STARTED, &id)?.is_some() {
         History::Run
     } else {

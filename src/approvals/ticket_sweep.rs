@@ -65,7 +65,7 @@ fn sweep_ticket(
     }
     let ledgers: Vec<_> = definition.into_iter().chain(named(ASSISTANT)).collect();
     let history = ticket_folder::history(workspace, &ledgers, ticket)?;
-    if history == History::Disowned {
+    if history == History::TickedBeforeInit {
         return Ok(());
     }
     if let Some(time) = settle::settles_at(workspace, entry, &ticket.note.text)? {

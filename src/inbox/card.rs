@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 use crate::sys::id::CardId;
 use crate::sys::{clock, text};
@@ -12,7 +12,7 @@ use crate::vault::{Markdown, Note, inert, md, properties};
 pub(super) const ANSWER_HEADING: &str = "Your answer";
 pub(super) const REPLY_LABEL: &str = "Reply:";
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Kind {
     Proposal,
@@ -37,11 +37,10 @@ impl Kind {
     }
 
     fn parse(name: &str) -> Option<Self> {
-        [Self::Proposal, Self::Ticket, Self::Question, Self::Alert]
-            .into_iter()
-            .find(|kind| kind.name() == name)
+        serde_json::from_value(name.into()).ok()
     }
 
+    /// Its boxes. Only one may be ticked, apart from the items of a batch.
     fn choices(self, options: usize, items: usize) -> Vec<Choice> {
         match self {
             Self::Proposal if items > 0 => vec![Choice::Done],

@@ -92,7 +92,18 @@ impl Category {
     }
 
     pub fn is_on(self, card: &Card) -> bool {
-        card.kind == Kind::Alert && card.note.get_text(ABOUT) == Some(self.name())
+        let about = card.note.get_text(ABOUT).or_else(|| Self::of_released(card).map(Self::name));
+        card.kind == Kind::Alert && about == Some(self.name())
+    }
+
+    /// An alert that 0.1.0 wrote has no `about`. These are the titles that it gave.
+    fn of_released(card: &Card) -> Option<Self> {
+        card.note.get(CAUSE)?;
+        match card.title().strip_prefix(&card.loop_name)? {
+            " failed" | " is blocked" | " was interrupted" => Some(Self::Run),
+            " found something" => Some(Self::GateOutput),
+            _ => None,
+        }
     }
 }
 

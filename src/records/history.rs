@@ -21,8 +21,9 @@ impl Ledger {
         &self.content.older
     }
 
-    /// The rows that have a record's or a card's id anywhere, oldest first, and rarely another.
-    fn near(&self, id: &str) -> impl DoubleEndedIterator<Item = &Row> + use<'_> {
+    /// The rows that mention a record's or a card's id, oldest first. A hash collision may add others,
+    /// so a caller must filter them.
+    fn rows_mentioning(&self, id: &str) -> impl DoubleEndedIterator<Item = &Row> + use<'_> {
         let Index(hasher, places) = &self.content.index;
         let places = places.get_or_init(|| {
             let each = self.rows().iter().enumerate().flat_map(|(place, Row { id, key, .. })| {
@@ -45,12 +46,12 @@ impl Ledger {
 
     /// The row that issued a card.
     pub fn issued(&self, card: &CardId) -> Option<&Row> {
-        self.near(card).rfind(|row| row.key.card.as_ref() == Some(card))
+        self.rows_mentioning(card).rfind(|row| row.key.card.as_ref() == Some(card))
     }
 
     /// The rows that record a card's answer: one, and another for each reply that came late.
     pub fn answers<'a>(&'a self, card: &'a CardId) -> impl Iterator<Item = &'a Row> {
-        self.near(card).filter(move |row| row.key.answers.as_ref() == Some(card))
+        self.rows_mentioning(card).filter(move |row| row.key.answers.as_ref() == Some(card))
     }
 
     /// Whether nothing more may come of a card: it was answered or replaced, or its record has ended.
@@ -58,14 +59,15 @@ impl Ledger {
         let ends_record = |row: &Row| row.event >= Event::Rejected && row.event != Event::Outcome;
         let spends =
             |row: &Row| [&row.key.answers, &row.key.replaces].iter().any(|id| id.as_ref() == Some(card));
-        self.near(card).any(spends) || self.issued(card).is_some_and(|row| self.of(&row.id).any(ends_record))
+        self.rows_mentioning(card).any(spends)
+            || self.issued(card).is_some_and(|row| self.of(&row.id).any(ends_record))
     }
 
     pub fn of<'a>(&'a self, record: &'a RecordId) -> impl Iterator<Item = &'a Row> {
-        self.near(record).filter(move |row| row.id == *record)
+        self.rows_mentioning(record).filter(move |row| row.id == *record)
     }
 
-    /// Each record's furthest row.
+    /// For each record, the row of its most advanced event.
     pub fn states(&self) -> BTreeMap<&RecordId, &Row> {
         let due: HashSet<_> = self.due_revisions().iter().map(|row| &row.id).collect();
         let mut states = BTreeMap::<&RecordId, &Row>::new();

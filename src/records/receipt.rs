@@ -4,6 +4,7 @@
 use std::time::Duration;
 
 use jiff::Timestamp;
+use tracing::warn;
 
 use crate::contract::Loop;
 use crate::sys::id::RunId;
@@ -64,6 +65,15 @@ pub fn all<'a>(
     definition: &Loop,
     from_day: &str,
 ) -> Result<impl Iterator<Item = Result<Note>> + use<'a>> {
+    let folders = folders_from(vault, definition, from_day)?;
+    Ok(folders.filter_map(|folder| vault.note(&folder.join(FILE)).transpose()))
+}
+
+fn folders_from<'a>(
+    vault: &'a Vault,
+    definition: &Loop,
+    from_day: &str,
+) -> Result<impl Iterator<Item = VaultPath> + use<'a>> {
     let runs = definition.path("runs");
     let mut folders = vault.names(&runs)?;
     folders.retain(|name| name.as_str() >= from_day);
@@ -71,8 +81,7 @@ pub fn all<'a>(
     folders.sort_by(|a, b| (text::head(b, 10), b.len(), b).cmp(&(text::head(a, 10), a.len(), a)));
 
     let folders = folders.into_iter().map(move |name| runs.join(&name));
-    let folders = folders.filter(|folder| vault.locate(folder).is_dir());
-    Ok(folders.filter_map(|folder| vault.note(&folder.join(FILE)).transpose()))
+    Ok(folders.filter(|folder| vault.locate(folder).is_dir()))
 }
 
 fn is_run_of(receipt: &Note, prompt: &str) -> bool {
@@ -80,12 +89,15 @@ fn is_run_of(receipt: &Note, prompt: &str) -> bool {
 }
 
 /// When a prompt note's last good run began. The receipts are read if the journal has no such run.
+/// One that cannot be read is reported and passed over: an earlier time only makes a gate look further back.
 pub fn last_good(workspace: &Workspace, definition: &Loop, prompt: &str) -> Result<Option<Timestamp>> {
     if let Some(started) = workspace.journal.last_good(&definition.name, prompt)? {
         return Ok(Some(started));
     }
     for receipt in all(&workspace.vault, definition, "")? {
-        let receipt = receipt?;
+        let Ok(receipt) = receipt.inspect_err(|problem| warn!("looking past a receipt: {problem}")) else {
+            continue;
+        };
         if is_run_of(&receipt, prompt)
             && status(&receipt) == Some(Status::Ok)
             && let Some(started) = time(&receipt, "started")
@@ -96,11 +108,20 @@ pub fn last_good(workspace: &Workspace, definition: &Loop, prompt: &str) -> Resu
     Ok(None)
 }
 
-/// Whether the vault shows that this slot has run.
+/// Whether the vault shows that this slot has run. A receipt that cannot be read is an error, unless it
+/// is from before the slot's day.
 pub fn covers(vault: &Vault, definition: &Loop, prompt: &str, slot: Timestamp) -> Result<bool> {
     let day_before = clock::before(slot, Duration::from_secs(86_400)).strftime("%Y-%m-%d").to_string();
-    for receipt in all(vault, definition, &day_before)? {
-        let receipt = receipt?;
+    let zone = definition.prompt(prompt).unwrap_or(&definition.main).values.zone();
+    let own_day = slot.to_zoned_datetime(zone).date().to_string();
+
+    for folder in folders_from(vault, definition, &day_before)? {
+        let receipt = match vault.note(&folder.join(FILE)) {
+            Ok(Some(receipt)) => receipt,
+            Err(problem) if folder.file_name() >= own_day.as_str() => return Err(problem),
+            // The overview reports an older one.
+            Ok(None) | Err(_) => continue,
+        };
         if let Some(ran) = time(&receipt, "slot").filter(|ran| is_run_of(&receipt, prompt) && *ran <= slot) {
             return Ok(ran == slot);
         }

@@ -6,14 +6,17 @@ use crate::inbox::{CardCopies, Kind, Reading};
 use crate::sys::Result;
 use crate::workspace::Workspace;
 
-/// A loop's cards and tickets that wait for the owner. A deleted card does not.
+/// A loop's cards and tickets that wait for the owner, and so count against `max_pending`.
 pub fn cards_of(workspace: &Workspace, definition: &Loop, ledger: &Ledger) -> Result<Vec<CardCopies>> {
     let mut cards = workspace.inbox().scan()?.cards;
     cards.retain(|copies| {
-        copies.card().loop_name == definition.name
-            && copies.card().kind != Kind::Alert
-            && !(copies.card().kind == Kind::Question && matches!(copies.reading(), Reading::Answered(_)))
-            && !ledger.is_spent(&copies.card().id)
+        let card = copies.card();
+        let is_waiting = || match card.kind {
+            Kind::Proposal | Kind::Ticket => !ledger.is_spent(&card.id),
+            Kind::Question => !matches!(copies.reading(), Reading::Answered(_)),
+            Kind::Alert => false,
+        };
+        card.loop_name == definition.name && is_waiting()
     });
     Ok(cards)
 }

@@ -59,11 +59,13 @@ impl Sources {
         self.0.push(Happened::Observed(origin, if seen.is_empty() { NO_OUTPUT.to_string() } else { seen }));
     }
 
-    pub fn typed(&mut self, arguments: &serde_json::Value) {
+    pub fn note_model_text(&mut self, arguments: &serde_json::Value) {
         match arguments {
             serde_json::Value::String(typed) => self.0.push(Happened::Typed(text::plain(typed))),
-            serde_json::Value::Array(items) => items.iter().for_each(|item| self.typed(item)),
-            serde_json::Value::Object(members) => members.values().for_each(|member| self.typed(member)),
+            serde_json::Value::Array(items) => items.iter().for_each(|item| self.note_model_text(item)),
+            serde_json::Value::Object(members) => {
+                members.values().for_each(|member| self.note_model_text(member))
+            }
             _ => {}
         }
     }
@@ -134,7 +136,7 @@ mod tests {
         let mut sources = Sources::default();
         let note = Origin::Note("a.md".into());
         sources.observed(note.clone(), "I’ll send Dana the\r\n  budget — on Friday.");
-        sources.typed(&serde_json::json!({"command": ["echo the model made this sentence up; grep \"I'll send Dana the budget\""]}));
+        sources.note_model_text(&serde_json::json!({"command": ["echo the model made this sentence up; grep \"I'll send Dana the budget\""]}));
         for seen in ["the model made this sentence up", "", "42\n"] {
             sources.observed(Origin::Other("exec".into()), seen);
         }

@@ -95,19 +95,25 @@ pub fn save_marks(spec: &RunSpec, state: &RunState) -> Result<()> {
     let journal = &spec.workspace.journal;
     let scope = spec.mark_scope();
     // Misquoted input gets one more run and no more, or a weak model would never get past it.
-    let looks_again = state.misquoted && journal.mark(&scope, SECOND_LOOK)?.as_deref() != Some("true");
-    journal.set_mark(&scope, SECOND_LOOK, &looks_again.to_string())?;
+    let retry_after_misquote =
+        state.misquoted && journal.mark(&scope, SECOND_LOOK)?.as_deref() != Some("true");
+    journal.set_mark(&scope, SECOND_LOOK, &retry_after_misquote.to_string())?;
 
-    let marks = used_up(state, spec.max_cards(), looks_again);
-    debug!(saved = marks.len(), of = state.input.marks.len(), looks_again, "saving the gate's marks");
+    let marks = marks_to_save(state, spec.max_cards(), retry_after_misquote);
+    debug!(
+        saved = marks.len(),
+        of = state.input.marks.len(),
+        retry_after_misquote,
+        "saving the gate's marks"
+    );
     journal.atomically(|| marks.iter().try_for_each(|mark| journal.set_mark(&scope, &mark.key, &mark.value)))
 }
 
-/// The marks to save. If the model may have had more to say, the text that it did not quote is kept for the next run.
-fn used_up(state: &RunState, max_cards: usize, looks_again: bool) -> Vec<&Mark> {
+/// If the model may have had more to say, the text that it did not quote is kept for the next run.
+fn marks_to_save(state: &RunState, max_cards: usize, retry_after_misquote: bool) -> Vec<&Mark> {
     let evidence = state.proposals.iter().flat_map(|proposal| &proposal.evidence);
     let quotes: Vec<_> = evidence.map(|evidence| Quote::new(evidence.quote.raw())).collect();
-    let may_have_more = looks_again || (!quotes.is_empty() && state.proposals.len() >= max_cards);
+    let may_have_more = retry_after_misquote || (!quotes.is_empty() && state.proposals.len() >= max_cards);
     let is_quoted =
         |marked: &String| marked.trim().is_empty() || quotes.iter().any(|quote| quote.overlaps(marked));
     state
@@ -143,8 +149,11 @@ mod tests {
             proposals: vec![Proposal { evidence, ..Proposal::default() }],
             ..RunState::default()
         };
-        let saved = |max_cards, looks_again| {
-            used_up(&state, max_cards, looks_again).iter().map(|mark| mark.key.as_str()).collect::<Vec<_>>()
+        let saved = |max_cards, retry_after_misquote| {
+            marks_to_save(&state, max_cards, retry_after_misquote)
+                .iter()
+                .map(|mark| mark.key.as_str())
+                .collect::<Vec<_>>()
         };
         assert_eq!(saved(3, false), ["quoted", "other", "clock", "note"]);
         assert_eq!(saved(1, false), ["quoted", "clock"]);

@@ -79,7 +79,7 @@ pub struct JobSummary {
     pub offer: Option<&'static str>,
 }
 
-/// A job's view of its run. The job cannot reach the budget, the secrets, the log or the status.
+/// A job's view of its run. The job cannot reach the run's budget, credentials, log or status.
 pub struct JobContext<'r, 'a> {
     pub workspace: &'a Workspace,
     pub definition: &'a Loop,
@@ -199,7 +199,7 @@ impl JobContext<'_, '_> {
     }
 
     /// Asks, in a fresh context, until the model calls `tool` with arguments that `read` accepts.
-    /// `role` follows the model's name in the system prompt.
+    /// `role` is the system prompt's second sentence, after "You are LOOP."
     pub fn ask_model<T>(
         &mut self,
         setup: &mut ToolSetup,

@@ -168,7 +168,7 @@ impl RunLog {
         log
     }
 
-    /// Starts the file, with the entries so far. It replaces the log of an attempt that gave this id back.
+    /// Starts the file, with the entries so far. It replaces the log of a deferred attempt that had the same id.
     pub(super) fn start_file(&mut self, workspace: &Workspace, run: &RunId) {
         self.file = Some(state_file(workspace, run, "jsonl"));
         self.write("", false);

@@ -46,7 +46,8 @@ pub(super) fn post(run: &mut Run, call: &Call) -> ToolResult {
             agent_api::parse(arguments).and_then(|question| ask(&run.spec, &mut run.state, question))
         }
         (_, "report") => agent_api::parse(arguments).and_then(|report| add_report(outbox, report)),
-        _ => hand_off(outbox, arguments["text"].as_str().unwrap_or_default()),
+        (_, "handoff") => hand_off(outbox, arguments["text"].as_str().unwrap_or_default()),
+        (_, other) => Err(agent_api::malformed(&format!("there is no tool `{other}`"))),
     };
     posted.map(|words| words.to_string().into()).map_err(|Refusal(_, error)| {
         run.state.refusals.push(format!("{}: {error}", call.name));
@@ -57,8 +58,9 @@ pub(super) fn post(run: &mut Run, call: &Call) -> ToolResult {
 fn ask(spec: &RunSpec, state: &mut RunState, ask: Ask) -> Result<&'static str, Refusal> {
     let ask = Ask { key: None, ..ask };
     let mut asked = state.outbox.questions.iter().map(Ask::title).collect::<Result<Vec<_>, _>>()?;
-    let earlier =
-        questions::of_loop(spec.workspace, &spec.lead().0.name)?.into_iter().map(|question| question.view);
+    let earlier = questions::of_loop(spec.workspace, &spec.owning_loop().0.name)?
+        .into_iter()
+        .map(|question| question.view);
     asked.extend(earlier.filter(|it| it.status == QuestionStatus::Pending).map(|it| it.question));
 
     let fold = |title: &str| text::plain(title).to_lowercase();

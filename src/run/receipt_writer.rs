@@ -1,6 +1,7 @@
 //! Writing `receipt.md`: how a run ended, what it made, and the steps that it took.
 
 use jiff::Timestamp;
+use tracing::warn;
 
 use super::log::LogEntry;
 use super::state::RunState;
@@ -38,7 +39,10 @@ impl Receipt<'_> {
         let body = self.body(&files);
 
         let mut facts = self.facts();
-        facts.push(("digest", receipt::digest(vault, facts.len(), &body, &files)?));
+        match receipt::digest(vault, facts.len(), &body, &files) {
+            Ok(digest) => facts.push(("digest", digest)),
+            Err(problem) => warn!("{} gets no digest, and so is never cleared: {problem}", self.run),
+        }
         Change::put(vault, &receipt::path(definition, self.run), properties::with_body(facts, &body))
     }
 

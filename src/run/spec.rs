@@ -108,7 +108,7 @@ impl<'a> RunSpec<'a> {
     }
 
     /// The loop and the prompt note that the run belongs to.
-    pub fn lead(&self) -> (&'a Loop, &str) {
+    pub fn owning_loop(&self) -> (&'a Loop, &str) {
         self.lead
             .as_ref()
             .map_or((self.definition, &self.prompt.name), |lead| (lead.definition, &lead.prompt_name))

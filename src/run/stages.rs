@@ -26,8 +26,8 @@ pub fn run_all(run: &mut Run, ledger: &Ledger, digest: &str) -> Result<(), Stop>
         let is_last = index + 1 == stages.len();
         let opening = prompt::for_stage(&run.spec, &run.state, &setup, digest, index);
         let reply = converse::until_reply(run, &mut agent, &mut setup, opening, is_last.then_some(ledger))?;
-        // Or a later stage could quote it from the output of a command that reads this file.
-        run.state.sources.typed(&json!(reply));
+        // A later stage may see the reply in a command's output, and must not quote it as evidence.
+        run.state.sources.note_model_text(&json!(reply));
         run.end_stage(&stage.file, reply)?;
     }
     run.state.check_observations()

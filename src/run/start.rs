@@ -166,7 +166,7 @@ fn resume<'a>(
     let mut spec = RunSpec::new(workspace, definition, prompt, RunKind::Run, Mode::Live(row.id));
     spec.slot = row.slot;
     spec.is_resumed = row.stage != RunStage::Due;
-    // The gate's input is as old as the first attempt, and the next run looks back to `started`.
+    // Keep the time of the first attempt, so that the next run's gate sees all that has changed since.
     spec.started = row.started.filter(|_| spec.is_resumed || phase != Phase::Begun).unwrap_or(spec.started);
 
     let mut run = Run::new(spec, Credentials::default(), progress);

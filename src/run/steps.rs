@@ -29,6 +29,8 @@ pub fn from_log(entries: &[LogEntry]) -> Vec<Step> {
     let mut stage = None;
     for entry in entries {
         let what = match &entry.event {
+            // 0.1.0 did not redact the arguments that it logged.
+            LogEvent::Call { tool, .. } if entry.at.is_none() => tool.clone(),
             LogEvent::Call { tool, arguments } => {
                 Call { name: tool.clone(), arguments: arguments.clone(), defect: None }.summary()
             }
@@ -69,12 +71,19 @@ mod tests {
             call("exec", r#"{"workdir": "x", "command": "sleep 9"}"#),
         ];
         assert_eq!(
-            from_log(&events.map(|event| LogEntry { at: None, event })),
+            from_log(&events.map(|event| LogEntry { at: Some(jiff::Timestamp::UNIX_EPOCH), event })),
             [
                 Step { stage: Some("find".into()), what: "read a.md".into(), end: StepEnd::Failed },
                 Step { stage: None, what: "verify: true".into(), end: StepEnd::Ok },
                 Step { stage: None, what: "exec sleep 9".into(), end: StepEnd::Unknown },
             ]
         );
+    }
+
+    #[test]
+    fn a_call_that_was_logged_unredacted_shows_only_its_tool() {
+        let arguments = serde_json::from_str(r#"{"query": "a-secret"}"#).unwrap();
+        let event = LogEvent::Call { tool: "search_notes".into(), arguments };
+        assert_eq!(from_log(&[LogEntry { at: None, event }])[0].what, "search_notes");
     }
 }

@@ -102,7 +102,7 @@ impl ToolSetup {
         let context = ToolContext {
             grants,
             paths,
-            // One byte for each token of the window is about a quarter of it.
+            // At about 4 bytes a token, this limits a result to a quarter of the window.
             max_result_bytes: credentials.room().unwrap_or(RESULT_LIMIT).min(RESULT_LIMIT),
             // They hold what models wrote, and would crowd out the owner's notes.
             unsearched: own_paths(workspace).collect(),
@@ -131,9 +131,14 @@ fn own_paths(workspace: &Workspace) -> impl Iterator<Item = VaultPath> {
     workspace.settings.own_folders().cloned().chain([settings::path()])
 }
 
-/// A link in `context` never leads by name alone to a card, a record or a run's file, which models write.
+/// A link in `context` never leads by name alone to a pruned note, nor to a folder of models' writing.
 fn may_be_context(workspace: &Workspace, path: &VaultPath) -> bool {
+    let settings = &workspace.settings;
+    let folders =
+        [Key::PrunedFolder, Key::ReportsFolder, Key::CommandsFolder].map(|key| settings.folder(key));
     !workspace.is_bookkeeping(path)
+        && !folders.into_iter().any(|folder| path.is_within(folder))
+        && !path.file_name().starts_with("next_thread")
 }
 
 fn context_notes(workspace: &Workspace, values: &Values) -> Result<String> {
@@ -167,10 +172,14 @@ fn steering_files(workspace: &Workspace) -> Result<Vec<PathBuf>> {
         loops.iter().flat_map(Loop::prompts).map(|prompt| &prompt.values).chain([&workspace.settings.values]);
     let context: BTreeSet<_> = all_values.flat_map(|values| values.list(Key::Context)).collect();
     for note in context.into_iter().map(|written| NoteRef::parse(written)) {
-        // For a link too, since a note at that path would take the link over.
+        // Protect this path for a link too: a new note there would become the link's target.
         paths.extend(note.path());
         if note.is_link {
-            paths.extend(note.candidates(vault, |path| may_be_context(workspace, path))?);
+            match note.candidates(vault, |path| may_be_context(workspace, path)) {
+                Ok(candidates) => paths.extend(candidates),
+                // That blocks the loop which has the link, and should block no other.
+                Err(problem) => warn!("cannot follow the context link to {}: {problem}", note.target),
+            }
         }
     }
 

@@ -134,7 +134,7 @@ impl<'r, 'a> RunToolbox<'r, 'a> {
 
     /// Handles any call that touches the world.
     fn use_tool(&mut self, call: &Call) -> Result<ToolResult, Stop> {
-        self.run.state.sources.typed(&Value::Object(call.arguments.clone()));
+        self.run.state.sources.note_model_text(&Value::Object(call.arguments.clone()));
         let output = match call.defect {
             Some(defect) => Err(format!("the call did not run: {defect}")),
             None => self.toolset.call(call, self.run.budget.time_left()?).unwrap_or_else(|| {
@@ -166,11 +166,19 @@ impl<'r, 'a> RunToolbox<'r, 'a> {
             notice = Some("This is a dry run, so nothing was changed.".into());
         }
         for (origin, text) in seen {
-            match &origin {
-                Origin::Note(path) if self.run.spec.workspace.may_be_model_written(path)? => {
-                    debug!(path = path.as_str(), "a model may have written this note, so it is no evidence");
+            let may_be_model_written = match &origin {
+                Origin::Note(path) => self.run.spec.workspace.may_be_model_written(path),
+                Origin::Other(_) => Ok(false),
+            };
+            match may_be_model_written {
+                Ok(false) => self.run.state.sources.observed(origin, &text),
+                Ok(true) => debug!(?origin, "a model may have written this note, so it is no evidence"),
+                Err(problem) => {
+                    let remark = format!("Not usable as evidence: {problem}");
+                    if !self.run.state.remarks.contains(&remark) {
+                        self.run.state.remarks.push(remark);
+                    }
                 }
-                _ => self.run.state.sources.observed(origin, &text),
             }
         }
 
@@ -201,7 +209,7 @@ impl<'r, 'a> RunToolbox<'r, 'a> {
     /// Reads the notes again, since the owner may have ticked `paused` while this run was going.
     fn was_paused(&self) -> bool {
         let spec = &self.run.spec;
-        let (definition, prompt_name) = spec.lead();
+        let (definition, prompt_name) = spec.owning_loop();
         let is_paused = |definition: &Loop| {
             definition.prompt(prompt_name).is_ok_and(|prompt| prompt.values.is_on(Key::Paused))
         };

@@ -26,7 +26,7 @@ const PUNCTUAL: Duration = Duration::from_secs(60);
 /// A cursor this far in the future shows that the clock was set back.
 const SET_BACK: Duration = Duration::from_secs(3600);
 
-/// Journals the slots that have come due since the last look, and lists those that should run.
+/// Journals the slots that have come due since the last scan, and lists those that should run.
 /// A loop that has been broken for `alert_delay` raises its alert without waiting for a slot.
 pub fn plan(
     workspace: &Workspace,
@@ -85,7 +85,21 @@ fn add_slots(
         for slot in schedule.slots_after(cursor.unwrap_or(now), &zone).take_while(|slot| *slot <= now) {
             journal.add_slot(&definition.name, &prompt.name, slot)?;
         }
-        schedule.after(now, &zone).into_iter().for_each(|next| found.scan_again_at(next));
+        let next = schedule.after(now, &zone);
+        debug!(
+            name = definition.name,
+            prompt = prompt.name,
+            ?cursor,
+            ?next,
+            "looked for slots since the cursor"
+        );
+        next.into_iter().for_each(|next| found.scan_again_at(next));
+    } else {
+        debug!(
+            name = definition.name,
+            prompt = prompt.name,
+            "no slots: it has no schedule, is paused, or runs elsewhere"
+        );
     }
     // An inactive loop has no cursor. Once it is active again, it starts at its next scheduled time.
     let place = if is_active { now.to_string() } else { String::new() };

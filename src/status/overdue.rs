@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use jiff::Timestamp;
+use tracing::warn;
 
 use super::board::{HEARTBEAT, MachineStatus};
 use crate::contract::keys::Key;
@@ -119,9 +120,9 @@ pub fn find(workspace: &Workspace, loops: &[Loop]) -> Result<(Vec<Overdue>, bool
     for definition in
         loops.iter().filter(|definition| !pulses.iter().any(|pulse| is_on(definition, &pulse.machine)))
     {
-        let edited = workspace
-            .vault
-            .list(&definition.folder)?
+        let listed = workspace.vault.list(&definition.folder);
+        let Ok(entries) = listed.inspect_err(|problem| warn!("not watched: {problem}")) else { continue };
+        let edited = entries
             .iter()
             .filter(|entry| entry.name() == Loop::FILE || entry.name().starts_with("prompt"))
             .map(|entry| entry.arrived)

@@ -2,8 +2,6 @@
 
 use std::io;
 
-use super::env;
-
 /// Called before each step that writes. `LOOPVAULT_FAULT` is `kill:N`, `error:N`, or `full:N`,
 /// which fails every step from there on. A step that fails is named on standard error.
 #[cfg(debug_assertions)]
@@ -15,7 +13,7 @@ pub fn step() -> io::Result<()> {
     use rustix::process::{Signal, getpid, kill_process};
 
     static STEPS: AtomicUsize = AtomicUsize::new(0);
-    let Some(fault) = env::variable("LOOPVAULT_FAULT") else { return Ok(()) };
+    let Some(fault) = super::env::variable("LOOPVAULT_FAULT") else { return Ok(()) };
     let (kind, at) = fault.split_once(':').unwrap_or_default();
     let step = STEPS.fetch_add(1, Ordering::Relaxed);
     let at = at.parse().unwrap_or(usize::MAX);

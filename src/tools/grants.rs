@@ -24,7 +24,7 @@ type IsImplied = fn(&Grants) -> bool;
 
 impl Grants {
     /// Every tool that a grant can offer or withhold, except those of MCP servers.
-    const TOOLS: [(&str, IsImplied); 13] = [
+    const TOOLS: &[(&str, IsImplied)] = &[
         ("read", |_| true),
         ("ls", |_| true),
         ("search_notes", |grants| !grants.read.is_empty() || !grants.write.is_empty()),
@@ -41,10 +41,10 @@ impl Grants {
     ];
 
     /// The tools that `run` provides, since they put something in the inbox or the vault when the run ends.
-    pub const PUBLISHING: [&str; 4] = ["propose", "ask", "report", "handoff"];
+    pub const PUBLISHING: &[&str] = &["propose", "ask", "report", "handoff"];
 
     pub fn tool_names<'a>() -> impl Iterator<Item = &'a str> {
-        Self::TOOLS.into_iter().map(|(name, _)| name)
+        Self::TOOLS.iter().map(|(name, _)| *name)
     }
 
     pub fn offers(&self, tool: &str) -> bool {

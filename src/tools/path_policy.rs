@@ -69,7 +69,10 @@ impl PathPolicy {
             }
             let outside =
                 || Error::new(format!("{grant} is not a note in the vault")).fix("Write it as a path.");
-            Ok(note.resolve(vault, |_| true)?.ok_or_else(outside)?.to_string())
+            let path = note.resolve(vault, |_| true)?.ok_or_else(outside)?;
+            // In a grant, a leading `~` is the home folder, and leading space is dropped.
+            let is_misread = path.starts_with(|c: char| c == '~' || c.is_whitespace());
+            Ok(if is_misread { format!("./{path}") } else { path.to_string() })
         };
         grants.iter().map(follow).collect()
     }

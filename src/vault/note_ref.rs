@@ -8,6 +8,8 @@ use crate::sys::{Error, Result};
 
 pub struct NoteRef<'a> {
     written: &'a str,
+    /// All that is between a link's brackets.
+    inside: Option<&'a str>,
     /// The path or name alone, with no brackets, alias or heading.
     pub target: &'a str,
     pub is_link: bool,
@@ -19,7 +21,7 @@ impl<'a> NoteRef<'a> {
         let link =
             written.trim_start_matches('!').strip_prefix("[[").and_then(|rest| rest.strip_suffix("]]"));
         let target = link.and_then(|inside| inside.split(['|', '#']).next()).unwrap_or(written);
-        Self { written, target: target.trim(), is_link: link.is_some() }
+        Self { written, inside: link, target: target.trim(), is_link: link.is_some() }
     }
 
     /// The name of the loop or skill that is meant, where a link may lead to `main_note` in its folder.
@@ -44,8 +46,12 @@ impl<'a> NoteRef<'a> {
         is_wanted: impl Fn(&VaultPath) -> bool,
     ) -> Result<Vec<VaultPath>> {
         let Some(path) = self.path() else { return Ok(vec![]) };
-        if vault.exists(&path) && is_wanted(&path) {
-            return Ok(vec![path]);
+        // In `[[C# style]]`, the `#` may be part of a file's name.
+        let uncut = self.inside.and_then(VaultPath::parse).map(VaultPath::into_note);
+        if let Some(exact) =
+            uncut.into_iter().chain([path.clone()]).find(|it| vault.exists(it) && is_wanted(it))
+        {
+            return Ok(vec![exact]);
         }
 
         let file_names = [path.file_name(), path_text::file_name(self.target)].map(names::fold);

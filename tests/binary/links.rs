@@ -129,3 +129,20 @@ fn keep_runs_in_months_clears_a_run_only_once_they_have_passed() {
         assert_eq!(world.path(text(&first["receipt"])).exists(), is_kept, "{day}");
     }
 }
+
+#[test]
+fn a_context_link_is_not_met_by_a_pruned_note_or_a_report() {
+    let world = World::with_loop("context: \"[[Rules]]\"", "Job.");
+    world.write("Pruned/Rules.md", "Old rules.");
+    world.write("Reports/Rules.md", "A model's rules.");
+    assert_ends(&world.run([]), "blocked", "does not exist");
+}
+
+#[test]
+fn a_link_finds_a_note_with_a_hash_in_its_name_or_a_tilde_in_its_folder() {
+    let world = World::with_loop("context: \"[[C# style]]\"\nallow_read: \"[[Log]]\"", "Job.");
+    world.write("C# style.md", "Use tabs.");
+    world.write("~/Log.md", "In the vault.");
+    assert_eq!(world.try_tool("read", json!({"path": "./~/Log.md"})), "In the vault.");
+    assert_has(world.mock.told(0), "Use tabs.");
+}

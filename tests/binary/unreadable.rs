@@ -45,3 +45,39 @@ fn a_runs_folder_with_stray_files_is_no_problem() {
     world.look("01T09:01");
     assert_eq!((world.statuses().as_str(), &world.json(&["status"])["troubles"]), ("ok", &json!([])));
 }
+
+#[test]
+fn an_unreadable_receipt_stops_no_script_after_the_state_is_lost() {
+    let world = World::with_loop(COUNT, "");
+    world.write("Loops/l/runs/2020-01-01/receipt.md", NOT_TEXT);
+    let ran = world.cli(&["run", "l"]);
+    assert_eq!((ran.code, world.times_run("l")), (0, 1));
+    assert_has(ran.err, "2020-01-01/receipt.md:2: the note is not UTF-8");
+}
+
+#[test]
+fn a_run_whose_stage_file_cannot_be_read_keeps_its_card_and_its_receipt() {
+    let world = World::with_loop(r"verify: printf '\377' >> runs/2027-03-01/01-result.md", "Job.");
+    world.at("2027-03-01T09:00:00Z").propose("it");
+    let receipt = world.read("Loops/l/runs/2027-03-01/receipt.md");
+    assert_has(&receipt, "status: ok");
+    assert_lacks(&receipt, "digest:");
+}
+
+#[test]
+fn a_note_too_large_to_check_for_a_models_words_can_still_be_read() {
+    let world = World::with_loop("", "Job.");
+    world.at("2027-03-01T09:00:00Z");
+    world.write("Notes/2026-01-05 trip.md", "We set off at dawn.\n".repeat(300_000));
+    assert_has(world.try_tool("read", json!({"path": "Notes/2026-01-05 trip.md"})), "We set off at dawn.");
+    assert_has(world.read("Loops/l/runs/2027-03-01/receipt.md"), "Not usable as evidence");
+}
+
+#[test]
+fn an_unreadable_receipt_of_yesterday_does_not_cost_todays_slot() {
+    let world = World::with_loop(&format!("schedule: daily 09:00\n{COUNT}"), "");
+    world.look("02T08:30");
+    world.write("Loops/l/runs/2027-03-01/receipt.md", NOT_TEXT);
+    world.look("02T09:01");
+    assert_eq!(world.times_run("l"), 1);
+}

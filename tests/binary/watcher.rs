@@ -73,3 +73,12 @@ fn a_model_that_never_gives_a_true_quote_fails_after_three_tries() {
         world.run([say("It is the disk."), diagnosis("short"), diagnosis("something that it made up")]);
     assert_ends(&report, "failed", "refused 3 times");
 }
+
+#[test]
+fn a_diagnosis_also_replaces_an_alert_that_has_no_about() {
+    let world = watching("");
+    (0..2).for_each(|_| drop(world.cli(&["run", "backup"])));
+    world.edit(&world.only("alert"), "about: run\n", "");
+    world.run([diagnosis(COMPLAINT)]);
+    assert_has(world.read(&world.only("alert")), "# The backup host is down");
+}

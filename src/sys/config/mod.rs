@@ -60,6 +60,7 @@ pub enum Api {
     Anthropic,
     Gemini,
     Ollama,
+    /// A program, which the config cannot name as an `api`.
     #[serde(skip)]
     ClaudeCode,
 }
