@@ -112,7 +112,7 @@ pub fn last_good(workspace: &Workspace, definition: &Loop, prompt: &str) -> Resu
 /// is from before the slot's day.
 pub fn covers(vault: &Vault, definition: &Loop, prompt: &str, slot: Timestamp) -> Result<bool> {
     let day_before = clock::before(slot, Duration::from_secs(86_400)).strftime("%Y-%m-%d").to_string();
-    let zone = definition.prompt(prompt).unwrap_or(&definition.main).values.zone();
+    let zone = definition.prompt_or_main(prompt).values.zone();
     let own_day = slot.to_zoned_datetime(zone).date().to_string();
 
     for folder in folders_from(vault, definition, &day_before)? {

@@ -100,7 +100,7 @@ impl<'a> Run<'a> {
         let RunSpec { workspace, definition, .. } = self.spec;
         let writer = self.spec.row().map(|_| workspace.writer()).transpose()?;
 
-        let day = self.spec.started.to_zoned_datetime(self.spec.values().zone()).date();
+        let day = self.spec.day();
         let mut id = RunId::new(&definition.name, &day.to_string());
         let mut number = 1;
         while workspace.vault.exists(&receipt::folder(definition, &id)) {

@@ -1,6 +1,7 @@
 //! The seam for builtin jobs, and all that one may do with its run.
 
 use jiff::Timestamp;
+use jiff::civil::Date;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
@@ -98,6 +99,10 @@ impl<'r, 'a> JobContext<'r, 'a> {
 
     pub fn started(&self) -> Timestamp {
         self.run.spec.started
+    }
+
+    pub fn day(&self) -> Date {
+        self.run.spec.day()
     }
 
     pub fn is_dry(&self) -> bool {

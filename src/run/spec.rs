@@ -1,6 +1,7 @@
 //! What a run is to do, and in which mode.
 
 use jiff::Timestamp;
+use jiff::civil::Date;
 
 use super::input::GateFn;
 use super::revision::Revision;
@@ -97,6 +98,11 @@ impl<'a> RunSpec<'a> {
 
     pub fn values(&self) -> &Values {
         &self.prompt.values
+    }
+
+    /// The day on which the run began, in the loop's time zone.
+    pub fn day(&self) -> Date {
+        self.started.to_zoned_datetime(self.values().zone()).date()
     }
 
     pub fn row(&self) -> Option<RowId> {

@@ -53,6 +53,11 @@ pub fn unnumbered(name: &str) -> &str {
     if separated && !bare.is_empty() { bare } else { name }
 }
 
+/// Whether a name starts with a date and a space, as a report's does.
+pub fn is_dated(name: &str) -> bool {
+    text::head(name, 11).strip_suffix(' ').is_some_and(|day| day.parse::<jiff::civil::Date>().is_ok())
+}
+
 /// Whether `name` is what a sync tool calls its copy of `<stem>.md`.
 pub fn is_conflict_copy(name: &str, stem: &str) -> bool {
     let Some(rest) = name.strip_prefix(stem).and_then(|rest| rest.strip_suffix(".md")) else { return false };

@@ -168,9 +168,7 @@ impl Workspace {
 
     /// An agent's report is not the owner's writing, wherever it is filed.
     pub fn is_report(&self, path: &VaultPath) -> Result<bool> {
-        let day = text::head(path.file_name(), 11).strip_suffix(' ');
-        let is_dated_note =
-            path.ends_with(".md") && day.is_some_and(|day| day.parse::<jiff::civil::Date>().is_ok());
+        let is_dated_note = path.ends_with(".md") && names::is_dated(path.file_name());
         Ok(is_dated_note
             && self.vault.note(path)?.is_some_and(|note| note.get_text("kind") == Some("report")))
     }

@@ -78,7 +78,7 @@ impl Job for Gardener {
             &workspace.vault.text(&context.definition.path(report::SCORES))?.unwrap_or_default(),
         );
         let headline = report::headline(&garden, &scores);
-        let today = context.started().to_zoned_datetime(context.prompt().values.zone()).date();
+        let today = context.day();
         scores.retain(|(day, _)| *day < today);
         scores.push((today, garden.score));
         let facts = [
@@ -99,7 +99,7 @@ impl Job for Gardener {
         let Surveyed { report, row } = context.state()?;
         let workspace = context.workspace;
         let scores = context.definition.path(report::SCORES);
-        let day = context.started().to_zoned_datetime(context.prompt().values.zone()).date();
+        let day = context.day();
         let path = workspace.vault.free_place(
             &workspace.settings.folder(Key::ReportsFolder).join(&format!("{day} Garden report.md")),
             |_| false,

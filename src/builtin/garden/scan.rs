@@ -8,11 +8,11 @@ use super::age::{self, Dates};
 use super::options::{Options, Role};
 use super::queries::{self, Label};
 use super::{likeness, needed, substance};
-use crate::sys::{Error, Result, text};
+use crate::sys::{Error, Result};
 use crate::vault::links::{self, Index, Link};
 use crate::vault::markdown::Outline;
 use crate::vault::properties::{self, Value};
-use crate::vault::{Entry, Note, Vault, VaultPath};
+use crate::vault::{Entry, Note, Vault, VaultPath, names};
 
 pub struct Scan {
     /// Sorted by path.
@@ -221,9 +221,8 @@ impl Facts {
 
 /// Whether loopvault wrote this report: its name starts with a date, and `created` is in UTC.
 fn is_report(note: &Note) -> bool {
-    let day = text::head(note.path.file_name(), 11).strip_suffix(' ');
     note.get_text("kind") == Some("report")
-        && day.is_some_and(|day| day.parse::<jiff::civil::Date>().is_ok())
+        && names::is_dated(note.path.file_name())
         && note
             .get_text("created")
             .is_some_and(|it| it.ends_with('Z') && it.parse::<jiff::Timestamp>().is_ok())

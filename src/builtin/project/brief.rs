@@ -81,7 +81,7 @@ pub fn is_afresh_since(context: &JobContext, time: jiff::Timestamp) -> Result<bo
 pub fn read(context: &mut JobContext) -> Result<Brief> {
     let workspace = context.workspace;
     let definition = context.definition;
-    let today = logs::today(context);
+    let today = context.day();
     let good_runs =
         definition.prompts().map(|prompt| receipt::last_good(workspace, definition, &prompt.name));
     let last_good = good_runs.collect::<Result<Vec<_>>>()?.into_iter().flatten().max();

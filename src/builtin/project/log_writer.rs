@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use super::logs::{DATA, is_same, today};
+use super::logs::{DATA, is_same};
 use super::state::Day;
 use crate::records::receipt;
 use crate::run::JobContext;
@@ -68,7 +68,7 @@ pub fn write(
         let body: Markdown = body.iter().map(|(label, words)| labelled(label, words)).collect();
         let body = md!(
             "# Review of the week to {}\n{}%% The next runs read this. Edit it to steer them. %%\n",
-            today(context),
+            context.day(),
             body
         );
         properties::with_body([("project", project.into())], &body)

@@ -25,10 +25,6 @@ pub struct Log {
     pub was_attempt: bool,
 }
 
-pub fn today(context: &JobContext) -> Date {
-    context.started().to_zoned_datetime(context.prompt().values.zone()).date()
-}
-
 pub fn is_same(a: &str, b: &str) -> bool {
     fold(a) == fold(b)
 }
@@ -101,5 +97,5 @@ pub fn place(context: &JobContext, folder: &str, what: &str) -> VaultPath {
     context
         .workspace
         .vault
-        .free_place(&context.definition.path(&format!("{folder}/{} {what}.md", today(context))), |_| false)
+        .free_place(&context.definition.path(&format!("{folder}/{} {what}.md", context.day())), |_| false)
 }
