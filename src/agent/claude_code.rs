@@ -14,6 +14,7 @@ use super::catalog::CLAUDE_CODE;
 use super::conversation::{Conversation, Lap, Reply};
 use super::failure::Failure;
 use super::model::{Model, Thinking};
+use super::thoughts::without_thoughts;
 use super::toolbox::{AgentEvent, Call, Exchange, Handled, Toolbox, Usage};
 use crate::mcp::{self, Incoming, Server};
 use crate::sys::process::{self, Running};
@@ -210,7 +211,7 @@ fn command(
 
 /// `subtype` says "success" even for a refused request, so only `is_error` is read.
 fn ending(result: &Value) -> Result<Reply, Failure> {
-    let text = result["result"].as_str().unwrap_or_default().trim().to_string();
+    let text = without_thoughts(result["result"].as_str().unwrap_or_default());
     if result["is_error"] != false {
         let status = result["api_error_status"].as_u64().and_then(|status| status.try_into().ok());
         return Err(Failure {

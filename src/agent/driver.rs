@@ -23,7 +23,7 @@ pub struct Agent {
 
 /// How a conversation ended well.
 pub enum Ending {
-    /// The model's final reply.
+    /// The model's final reply, which may be empty.
     Reply(String),
     /// The toolbox accepted a call as the model's answer.
     Answered,
@@ -68,6 +68,12 @@ impl Agent {
                 Attempt::Answered => return Ok(Ending::Answered),
                 Attempt::Replied(reply) => {
                     let text = final_text(&reply)?;
+                    // Providers refuse a history that has an empty message.
+                    let reply = if text.is_empty() {
+                        Reply { text: "(no reply)".into(), original: None, ..reply }
+                    } else {
+                        reply
+                    };
                     conversation.laps.push(Lap { reply, ..Lap::default() });
                     return Ok(Ending::Reply(text));
                 }
@@ -89,10 +95,6 @@ fn final_text(reply: &Reply) -> Result<String, Stop> {
     if let Some(why) = reply.cut {
         let error = Error::new(why).fix("Ask for less in one reply, or split the job into stages.");
         return Err(Stop::new(Cause::CutOff(why), error));
-    }
-    if reply.text.is_empty() {
-        let error = Error::new("the model's last reply was empty");
-        return Err(error.fix("Say in the job what the reply should hold.").into());
     }
     Ok(reply.text.clone())
 }

@@ -15,7 +15,9 @@ pub mod model_json;
 mod ollama;
 mod provider;
 mod schema_calls;
+mod thoughts;
 mod toolbox;
+pub mod written_call;
 
 pub use conversation::Conversation;
 pub use driver::{Agent, Ending};

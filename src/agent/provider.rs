@@ -24,6 +24,7 @@ use super::conversation::{Lap, Reply};
 use super::failure::Failure;
 use super::model::{Model, Thinking};
 use super::schema_calls::{self, Written};
+use super::thoughts::without_thoughts;
 use super::toolbox::{Call, Usage};
 use crate::mcp::{Content, Image, ToolSpec};
 use crate::sys::config::Api;
@@ -295,7 +296,7 @@ impl Client {
                 .as_ref()
                 .map(|_| "its arguments were not a JSON object")),
         });
-        let mut text = without_thoughts(&response.text()).to_string();
+        let mut text = without_thoughts(&response.text());
         let mut calls = calls.collect::<Vec<_>>();
         let written = text.len() + calls.iter().map(|call| call.to_json().len()).sum::<usize>();
         let mut usage = Usage {
@@ -317,12 +318,6 @@ impl Client {
         }
         Ok(Reply { text, calls, cut, usage, original })
     }
-}
-
-/// Some servers leave a model's reasoning at the start of its reply.
-fn without_thoughts(text: &str) -> &str {
-    let thought = text.trim_start().strip_prefix("<think>");
-    thought.map_or(text, |thought| thought.split_once("</think>").map_or("", |(_, reply)| reply)).trim()
 }
 
 fn classify(error: ProviderError) -> Failure {

@@ -47,6 +47,8 @@ pub enum Topic<'a> {
         target: &'a str,
     },
     Git,
+    /// A good run was denied the commands or hosts that this text stands for.
+    MissingGrant(&'a str),
     /// The failure watcher's gate printed this, and no model could diagnose it.
     GateOutput(&'a str),
     /// The monitor found a machine or a loop overdue.
@@ -64,6 +66,7 @@ pub enum Category {
     Answer,
     Delivery,
     Git,
+    Grant,
     GateOutput,
     Overdue,
 }
@@ -86,6 +89,7 @@ impl Category {
             Self::Answer => "answer",
             Self::Delivery => "delivery",
             Self::Git => "git",
+            Self::Grant => "grant",
             Self::GateOutput => "gate-output",
             Self::Overdue => "overdue",
         }
@@ -118,6 +122,7 @@ impl Topic<'_> {
             }
             Self::Undelivered { .. } => Category::Delivery,
             Self::Git => Category::Git,
+            Self::MissingGrant(_) => Category::Grant,
             Self::GateOutput(_) => Category::GateOutput,
             Self::Overdue { .. } => Category::Overdue,
         }
@@ -146,6 +151,7 @@ impl Topic<'_> {
             Self::UnreadableTicket { path, .. } => format!("The ticket {} cannot be read", path.stem()),
             Self::Undelivered { target } => format!("Notifications to {target} do not arrive"),
             Self::Git => "Changes are not reaching git".to_string(),
+            Self::MissingGrant(_) => format!("{loop_name} may need a grant"),
             Self::GateOutput(_) => format!("{loop_name} found something"),
             Self::Overdue { title, .. } => title.to_string(),
         }
@@ -217,6 +223,7 @@ impl<'a> Alert<'a> {
             Topic::UnreadableTicket { message, .. } => message.to_string(),
             Topic::Undelivered { target } => format!("delivery {target}"),
             Topic::Git => "git".to_string(),
+            Topic::MissingGrant(identity) => format!("grant {identity}"),
             Topic::GateOutput(printed) => text::digest([printed]),
             Topic::Overdue { identity, .. } => identity.to_string(),
         };

@@ -46,7 +46,7 @@ pub fn result(
             .next_back()
             .is_some_and(|line| line.trim_matches(|c: char| !c.is_alphanumeric()) == *word)
     });
-    if is_silence || !targets::is_wanted(values, "result") {
+    if is_silence || text.is_empty() || !targets::is_wanted(values, "result") {
         return Ok(());
     }
     let title = definition.name.clone();

@@ -103,10 +103,9 @@ impl<'a> Chat<'a> {
         self.conversation.say(message);
         let ending = converse::agent(&run).map_err(Stop::from).and_then(|mut agent| {
             let mut toolbox = RunToolbox::new(&mut run, &mut self.setup.toolset, Goal::Reply);
-            agent.run(&self.system, &mut self.conversation, &mut toolbox)
+            converse::acceptable_reply(&mut agent, &self.system, &mut self.conversation, &mut toolbox)
         });
-        let reply =
-            ending.map(converse::reply_text).map_err(|stop| stop.redacted(&self.credentials.redactor));
+        let reply = ending.map_err(|stop| stop.redacted(&self.credentials.redactor));
         (self.save().map_err(Stop::from).and(reply), run.state.usage)
     }
 

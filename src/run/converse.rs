@@ -2,6 +2,8 @@
 
 use std::cell::RefCell;
 
+use tracing::debug;
+
 use super::context::Run;
 use super::evidence::Sources;
 use super::log::LogEvent;
@@ -10,12 +12,13 @@ use super::propose;
 use super::structured::StructuredOutput;
 use super::tool_setup::ToolSetup;
 use super::toolbox::{Goal, RunToolbox};
-use crate::agent::{Agent, Ending, Thinking, model_json};
+use crate::agent::{Agent, Conversation, Ending, Thinking, Toolbox, model_json, written_call};
 use crate::contract::keys::Key;
 use crate::mcp::{Arguments, ToolSpec};
 use crate::records::Ledger;
-use crate::sys::stop::Stop;
-use crate::sys::{Result, text};
+use crate::sys::status::RunKind;
+use crate::sys::stop::{Cause, Stop};
+use crate::sys::{Error, Result, text};
 use crate::vault::Untrusted;
 
 const MAX_ANSWER_ATTEMPTS: usize = 3;
@@ -36,15 +39,79 @@ pub(super) fn until_reply(
     let goal = ledger.filter(|_| setup.offers(propose::NAME)).map_or(Goal::Reply, Goal::Propose);
     let mut toolbox = RunToolbox::new(run, &mut setup.toolset, goal);
     let mut conversation = toolbox.open(&opening);
-    let ending = agent.run(&opening.system, &mut conversation, &mut toolbox)?;
-    Ok(Untrusted::new(run.credentials.redactor.clean(&reply_text(ending))))
+    let reply = acceptable_reply(agent, &opening.system, &mut conversation, &mut toolbox)?;
+    Ok(Untrusted::new(run.credentials.redactor.clean(&reply)))
 }
 
-/// Only a toolbox with a [`Goal::Answer`] ends a conversation with no reply.
-pub(super) fn reply_text(ending: Ending) -> String {
-    match ending {
-        Ending::Reply(text) => text,
-        Ending::Answered => String::new(),
+/// Why a final reply is not acceptable.
+struct Objection {
+    /// What the model is told, the first time.
+    reminder: String,
+    /// How the work ends the second time.
+    stop: Stop,
+    /// The reply stands if the reminder does not help, so that finished work is not lost.
+    is_waivable: bool,
+}
+
+/// `work_done` counts what this conversation did.
+fn objection(
+    reply: &str,
+    conversation: &Conversation,
+    toolbox: &RunToolbox,
+    work_done: usize,
+) -> Option<Objection> {
+    if reply.is_empty() {
+        let is_chat = toolbox.run.spec.kind == RunKind::Chat;
+        let silence = if is_chat { "" } else { ", or NO_REPLY if there is nothing to say" };
+        let reminder = format!("Your reply was empty. Give your final reply{silence}.");
+        return Some(Objection { reminder, stop: empty_reply(), is_waivable: work_done > 0 });
+    }
+
+    let tools = toolbox.specs();
+    let tool = written_call::tool_in(reply, &tools, conversation)?;
+    let error = Error::new(format!("the model wrote a `{tool}` call as text, so it did not run"))
+        .fix("Turn on tool calls in the model's server, or set tool_calls = \"schema\" for the model in the config.");
+    Some(Objection {
+        reminder: format!(
+            "That `{tool}` call was written as text, so it did not run. Make it as a real tool call, or give your final reply in words."
+        ),
+        stop: Stop::new(Cause::WrittenCall, error),
+        is_waivable: false,
+    })
+}
+
+fn empty_reply() -> Stop {
+    let error = Error::new("the model's last reply was empty");
+    Stop::new(Cause::EmptyReply, error.fix("Say in the job what the reply should hold."))
+}
+
+/// Runs the conversation to its final reply, with one reminder for each kind of [`objection`].
+pub(super) fn acceptable_reply(
+    agent: &mut Agent,
+    system: &str,
+    conversation: &mut Conversation,
+    toolbox: &mut RunToolbox,
+) -> Result<String, Stop> {
+    let work_before = toolbox.run.state.work_done();
+    let mut reminded = vec![];
+    loop {
+        let Ending::Reply(reply) = agent.run(system, conversation, toolbox)? else {
+            return Ok(String::new());
+        };
+        let work_done = toolbox.run.state.work_done().saturating_sub(work_before);
+        let Some(Objection { reminder, stop, is_waivable }) =
+            objection(&reply, conversation, toolbox, work_done)
+        else {
+            return Ok(reply);
+        };
+        if reminded.contains(&stop.cause) || !toolbox.has_room() {
+            return if is_waivable { Ok(reply) } else { Err(stop) };
+        }
+
+        debug!(cause = ?stop.cause, "sending a reply back");
+        reminded.push(stop.cause);
+        conversation.say(&reminder);
+        toolbox.run.record(LogEvent::Message { text: reminder });
     }
 }
 
@@ -102,7 +169,11 @@ pub fn once_for_answer<T>(
     let mut toolbox = RunToolbox::new(run, &mut setup.toolset, Goal::Answer(&output));
     let mut conversation = toolbox.open(&opening);
 
-    let reply = reply_text(agent.run(&opening.system, &mut conversation, &mut toolbox)?);
+    let reply = match agent.run(&opening.system, &mut conversation, &mut toolbox)? {
+        Ending::Reply(reply) if reply.is_empty() => return Err(empty_reply()),
+        Ending::Reply(reply) => reply,
+        Ending::Answered => String::new(),
+    };
     Ok(answer.take().map_or_else(
         || Answered::InProse(Untrusted::new(run.credentials.redactor.clean(&reply))),
         Answered::ByCall,

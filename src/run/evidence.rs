@@ -2,9 +2,11 @@
 
 use serde::{Deserialize, Serialize};
 
+use super::quote::{Found, Quotable, Quote};
 use crate::records::Evidence;
 use crate::sys::{Result, text};
 use crate::tools::Origin;
+use crate::vault::reader::Style;
 use crate::vault::{Untrusted, inert};
 
 const SHORTEST_QUOTE: usize = 20;
@@ -12,56 +14,37 @@ const LONGEST_QUOTE: usize = 4000;
 /// How an empty result is shown to the model, and so how it is quoted.
 pub const NO_OUTPUT: &str = "no output";
 
-/// In the order in which things happened, as [`text::plain`] gives them.
+/// In the order in which things happened.
 #[derive(Debug, Default, Serialize, Deserialize)]
 pub struct Sources(Vec<Happened>);
 
 #[derive(Debug, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 enum Happened {
-    Observed(Origin, String),
+    Observed(Origin, Quotable),
     /// What the model sent into the world, which could come back looking like a finding.
-    Typed(String),
-}
-
-/// Quoted words, in the one form in which they are compared with any text.
-#[derive(PartialEq)]
-pub struct Quote(String);
-
-impl Quote {
-    pub fn new(words: &str) -> Self {
-        Self(text::plain(words))
-    }
-
-    pub fn as_str(&self) -> &str {
-        &self.0
-    }
-
-    /// Whether the words stand in `text`, whatever its white space and typography.
-    pub fn is_in(&self, text: &str) -> bool {
-        self.is_in_plain(&text::plain(text))
-    }
-
-    /// Whether either of the two holds the other.
-    pub fn overlaps(&self, text: &str) -> bool {
-        let other = Self::new(text);
-        self.is_in_plain(&other.0) || other.is_in_plain(&self.0)
-    }
-
-    fn is_in_plain(&self, plain: &str) -> bool {
-        !self.0.is_empty() && plain.contains(&self.0)
-    }
+    Typed(Quotable),
+    /// What the model saw in a place that is no evidence, after the reason for that.
+    Uncounted(String, Quotable),
 }
 
 impl Sources {
     pub fn observed(&mut self, origin: Origin, seen: &str) {
-        let seen = text::plain(seen);
-        self.0.push(Happened::Observed(origin, if seen.is_empty() { NO_OUTPUT.to_string() } else { seen }));
+        let is_empty = seen.chars().all(|c| c.is_whitespace() || text::is_invisible(c));
+        self.0.push(Happened::Observed(origin, Quotable::new(if is_empty { NO_OUTPUT } else { seen })));
+    }
+
+    /// Keeps text that is no evidence, so that a model which quotes it can be told `why`.
+    pub fn note_uncounted(&mut self, why: &str, seen: &str) {
+        if !self.0.iter().any(|item| matches!(item, Happened::Uncounted(_, known) if known.source() == seen))
+        {
+            self.0.push(Happened::Uncounted(why.to_string(), Quotable::new(seen)));
+        }
     }
 
     pub fn note_model_text(&mut self, arguments: &serde_json::Value) {
         match arguments {
-            serde_json::Value::String(typed) => self.0.push(Happened::Typed(text::plain(typed))),
+            serde_json::Value::String(typed) => self.0.push(Happened::Typed(Quotable::new(typed))),
             serde_json::Value::Array(items) => items.iter().for_each(|item| self.note_model_text(item)),
             serde_json::Value::Object(members) => {
                 members.values().for_each(|member| self.note_model_text(member))
@@ -80,20 +63,25 @@ impl Sources {
         };
         let names = |text: &str| text.match_indices(url).any(|(at, _)| ends_there(&text[at + url.len()..]));
         let was_fetched = |item: &Happened| matches!(item, Happened::Observed(Origin::Other(page), _) if page.trim_end_matches('/') == url);
-        let first = self.0.iter().find(|(Happened::Observed(_, text) | Happened::Typed(text))| names(text));
+        let first = self.0.iter().find(|item| match item {
+            Happened::Observed(_, seen) | Happened::Typed(seen) => names(&text::plain(seen.source())),
+            Happened::Uncounted(..) => false,
+        });
         self.0.iter().any(was_fetched) || matches!(first, Some(Happened::Observed(..)))
     }
 
-    /// A quote with the place where this run observed it, or why it does not count.
+    /// A quote as it reads, with the place where this run observed it, or why it does not count.
     pub fn evidence(&self, quote: &str) -> Result<Evidence, String> {
         if quote.len() > LONGEST_QUOTE {
             return Err(format!("a quote is longer than {LONGEST_QUOTE} bytes"));
         }
-        let quote = text::one_line(&inert::visible(quote));
-        let quote = if self.find(&quote).is_ok() { &quote } else { text::unquote(&quote) };
-        let origin = self
-            .find(quote)
-            .map_err(|why| format!("the quote “{}” does not count: {why}", text::clip(quote, 80)))?;
+        let quote = self.tidy(quote);
+        let (origin, found) = self
+            .find(&quote)
+            .map_err(|why| format!("the quote “{}” does not count: {why}", text::clip(&quote, 80)))?;
+        // With no markup in them, the model's own words stand. So they do if they are all markup.
+        let read = text::one_line(&inert::visible(found.as_read(style_of(origin))));
+        let quote = if read.is_empty() || Quote::new(&read) == Quote::new(&quote) { quote } else { read };
 
         let source = match origin {
             Origin::Note(path) => path.to_string(),
@@ -103,27 +91,69 @@ impl Sources {
         Ok(Evidence { quote: Untrusted::new(quote), source, in_vault, ..Evidence::default() })
     }
 
-    fn find(&self, quote: &str) -> Result<&Origin, &'static str> {
+    /// Every form in which the words of this quote could have been quoted before.
+    pub fn spellings(&self, quote: &str) -> Vec<String> {
+        let quote = self.tidy(quote);
+        let mut spellings = self.find(&quote).map_or(vec![], |(_, found)| found.spellings());
+        spellings.push(quote);
+        spellings
+    }
+
+    /// On one line, and without quotation marks that the source does not have.
+    fn tidy(&self, quote: &str) -> String {
+        let quote = text::one_line(&inert::visible(quote));
+        if self.find(&quote).is_ok() { quote } else { text::unquote(&quote).to_string() }
+    }
+
+    fn find(&self, quote: &str) -> Result<(&Origin, Found<'_>), &str> {
+        const TYPED: &str = "you typed it before you saw it";
+
         let quote = Quote::new(quote);
-        let is_short = quote.0.chars().count() < SHORTEST_QUOTE;
-        for item in &self.0 {
-            match item {
-                Happened::Observed(origin, seen)
-                    if *seen == quote.0 || (!is_short && quote.is_in_plain(seen)) =>
-                {
-                    return Ok(origin);
-                }
-                Happened::Typed(typed) if quote.is_in_plain(typed) => {
-                    return Err("you typed it before you saw it");
-                }
-                _ => {}
-            }
+        for (index, item) in self.0.iter().enumerate() {
+            let Happened::Observed(origin, seen) = item else { continue };
+            let found = if is_short(&quote) { seen.find_whole(&quote) } else { seen.find(&quote) };
+            let Some(found) = found else { continue };
+
+            let forms = [quote.as_str(), found.as_written(), found.as_read(Style::Markdown)].map(Quote::new);
+            let is_typed = forms.iter().any(|form| was_typed(&self.0[..index], form));
+            return if is_typed { Err(TYPED) } else { Ok((origin, found)) };
         }
-        Err(if is_short {
-            "it is shorter than 20 characters; quote more"
-        } else {
-            "it is not in the input or in anything that you read; copy the words exactly"
+
+        let uncounted = self.0.iter().rev().find_map(|item| match item {
+            Happened::Uncounted(why, seen) if is_short(&quote) => seen.find_whole(&quote).map(|_| why),
+            Happened::Uncounted(why, seen) => seen.find(&quote).map(|_| why),
+            _ => None,
+        });
+        Err(match uncounted {
+            Some(why) => why,
+            None if was_typed(&self.0, &quote) => TYPED,
+            None if is_short(&quote) => "it is shorter than 20 characters; quote more",
+            None => "it is not in the input or in anything that you read; copy the words exactly",
         })
+    }
+}
+
+fn is_short(quote: &Quote) -> bool {
+    quote.as_str().chars().count() < SHORTEST_QUOTE
+}
+
+fn was_typed(happened: &[Happened], quote: &Quote) -> bool {
+    happened.iter().any(|item| match item {
+        Happened::Typed(typed) if is_short(quote) => typed.find_word(quote).is_some(),
+        Happened::Typed(typed) => typed.find(quote).is_some(),
+        _ => false,
+    })
+}
+
+/// Only notes and pages are known to be Markdown.
+fn style_of(origin: &Origin) -> Style {
+    let is_page = |place: &str| url::Url::parse(place).is_ok_and(|url| url.has_host());
+    match origin {
+        Origin::Note(path) if path.ends_with(".md") => Style::Markdown,
+        Origin::Other(place) if is_page(place) || place.starts_with('/') && place.ends_with(".md") => {
+            Style::Markdown
+        }
+        _ => Style::Output,
     }
 }
 
@@ -140,7 +170,7 @@ mod tests {
         for seen in ["the model made this sentence up", "", "42\n"] {
             sources.observed(Origin::Other("exec".into()), seen);
         }
-        assert_eq!(sources.find("I'll send Dana the budget"), Ok(&note));
+        assert_eq!(sources.find("I'll send Dana the budget").map(|(origin, _)| origin), Ok(&note));
         assert!(sources.find("no output").is_ok() && sources.find("42").is_ok());
         for refused in
             ["the model made this sentence up", "send Dana", "I'll send Dana the budget on Monday", ""]

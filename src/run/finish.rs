@@ -10,7 +10,7 @@ use super::publication::Publication;
 use super::receipt_writer::Receipt;
 use super::report::RunReport;
 use super::spec::RunSpec;
-use super::{gate, post_run, recall};
+use super::{denials, gate, post_run, recall};
 use crate::notify::alert::{self, Alert, Topic};
 use crate::records::{Record, receipt};
 use crate::sys::status::{RunKind, Status};
@@ -76,6 +76,13 @@ fn conclude(run: &mut Run, outcome: &Outcome, job: Option<&dyn Job>) -> Result<R
         let alert = Alert::new(&definition.name, Topic::Stopped(kind, stop), &stop.error);
         let alert = alert.linking(report.receipt.clone(), "Receipt").offering(offer);
         report.alert = alert.raise(workspace, &workspace.writer()?)?;
+    }
+
+    if written.is_ok() && outcome.is_done() && !run.spec.is_dry() {
+        match denials::tell_owner(run, report.receipt.clone()) {
+            Ok(alert) => report.alert = alert,
+            Err(error) => report.remarks.push(error.to_string()),
+        }
     }
 
     match written {

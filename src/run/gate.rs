@@ -3,8 +3,8 @@
 use tracing::debug;
 
 use super::context::Run;
-use super::evidence::Quote;
 use super::input::{GateContext, GateFn, Input, Mark};
+use super::quote::Quote;
 use super::scripts;
 use super::spec::RunSpec;
 use super::state::RunState;

@@ -4,7 +4,7 @@
 //! |---|---|
 //! | `spec`, `state`, `budget`, `log`, `checkpoint` | The parts of a [`Run`], which `context` holds together |
 //! | `gate`, `stages`, `scripts`, `message`, `recall`, `chat` | The kinds of work |
-//! | `converse`, `toolbox`, `propose`, `outbox`, `structured`, `evidence` | A model's turn, and the tools that a run adds |
+//! | `converse`, `toolbox`, `propose`, `outbox`, `structured`, `evidence`, `quote`, `denials` | A model's turn, and the tools that a run adds |
 //! | `job`, `builtins` | The seam for builtins |
 //! | `defer`, `finish`, `publication`, `receipt_writer`, `post_run`, `interrupted` | How a run ends |
 
@@ -15,6 +15,7 @@ pub mod checkpoint;
 mod context;
 pub mod converse;
 mod defer;
+mod denials;
 mod digest;
 mod evidence;
 mod finish;
@@ -29,6 +30,7 @@ mod post_run;
 pub mod prompt;
 mod propose;
 mod publication;
+mod quote;
 mod recall;
 mod receipt_writer;
 mod repeats;
@@ -48,11 +50,12 @@ mod toolbox;
 pub use builtins::{BuiltinAction, BuiltinGate, Builtins};
 pub use chat::Chat;
 pub use context::{Progress, Run};
-pub use evidence::{Quote, Sources};
+pub use evidence::Sources;
 pub use finish::finish;
 pub use input::{GateContext, Input, Mark};
 pub use job::{Job, JobContext, JobSummary};
 pub use publication::Publication;
+pub use quote::Quote;
 pub use report::RunReport;
 pub use spec::RunSpec;
 pub use start::{Trigger, start};

@@ -10,6 +10,8 @@ use crate::contract::Loop;
 use crate::sys::clock;
 use crate::sys::text::sections;
 
+const RESULT: &str = "Your final reply is saved as the result. To stay silent, reply NO_REPLY.";
+
 /// How a conversation starts.
 pub struct Opening {
     pub system: String,
@@ -106,10 +108,10 @@ pub(super) fn for_stage(
                 .to_string()
         }
         (true, true) => format!(
-            "Call propose for each thing that needs the owner's decision: at most {}, and none is fine. Your final reply is saved as the result.",
+            "Call propose for each thing that needs the owner's decision: at most {}, and none is fine. {RESULT}",
             spec.max_cards()
         ),
-        (true, false) => "Your final reply is saved as the result.".to_string(),
+        (true, false) => RESULT.to_string(),
     };
     let message = sections([
         ("", time(spec)),

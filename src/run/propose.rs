@@ -1,5 +1,7 @@
 //! The `propose` tool: its schema for one loop, and every reason to refuse a call.
 
+use std::collections::BTreeSet;
+
 use jiff::Timestamp;
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
@@ -168,7 +170,8 @@ impl ProposalRules<'_> {
             _ => {}
         }
         proposal.score = self.score(&proposal.evidence)?;
-        self.check_history(&proposal, &state.proposals)?;
+        let spellings = evidence.first().map_or(vec![], |first| state.sources.spellings(&first.quote));
+        self.check_history(&proposal, &spellings, &state.proposals)?;
         Ok(proposal)
     }
 
@@ -240,7 +243,22 @@ impl ProposalRules<'_> {
         }
     }
 
-    fn check_history(&self, proposal: &Proposal, earlier: &[Proposal]) -> Result<(), String> {
+    /// The proposal's fingerprint, and the one for each other spelling of its first quote. A ledger
+    /// from 0.1.0 has those of quotes with their markup.
+    fn fingerprints(&self, proposal: &Proposal, spellings: &[String]) -> BTreeSet<String> {
+        let respelt = spellings.iter().map(|quote| {
+            let evidence = vec![Evidence { quote: Untrusted::new(quote), ..Evidence::default() }];
+            Proposal { evidence, ..proposal.clone() }.fingerprint(self.values)
+        });
+        respelt.chain([proposal.fingerprint(self.values)]).collect()
+    }
+
+    fn check_history(
+        &self,
+        proposal: &Proposal,
+        spellings: &[String],
+        earlier: &[Proposal],
+    ) -> Result<(), String> {
         let Self { values, ledger, .. } = *self;
         let mut facts = proposal.fields.values().filter_map(Value::as_str).chain([proposal.title.raw()]);
         if let Some(fact) = facts.find(|fact| self.definition.excluded.covers(fact)) {
@@ -253,14 +271,17 @@ impl ProposalRules<'_> {
                 proposal.target(values).unwrap_or_default()
             ));
         }
-        let fingerprint = proposal.fingerprint(values);
-        if earlier.iter().any(|earlier| earlier.fingerprint(values) == fingerprint) {
+        let fingerprints = self.fingerprints(proposal, spellings);
+        if earlier.iter().any(|earlier| fingerprints.contains(&earlier.fingerprint(values))) {
             return Err("it is a duplicate: you have proposed it in this run, and that card stands".into());
         }
         let since = values
             .given_duration(Key::RepeatAfter)
             .map_or(Timestamp::MIN, |wait| clock::before(clock::now(), wait));
-        match ledger.proposed(&fingerprint, since, Some(&proposal.id)) {
+        match fingerprints
+            .iter()
+            .find_map(|fingerprint| ledger.proposed(fingerprint, since, Some(&proposal.id)))
+        {
             Some(row) => {
                 Err(format!("it is a duplicate of “{}” from {}", row.title, row.time.strftime("%Y-%m-%d")))
             }

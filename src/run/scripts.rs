@@ -41,6 +41,7 @@ fn spawn(run: &Run, key: Key, script: &str, input: String) -> Result<Finished, S
         .current_dir(workspace.vault.locate(&definition.folder))
         .env("LOOPVAULT_VAULT", workspace.vault.root())
         .env("LOOPVAULT_SINCE", since.map(clock::utc).unwrap_or_default())
+        .envs(run.spec.is_dry().then_some(("LOOPVAULT_DRY_RUN", "1")))
         .envs(parameters);
     let done = process::run(command, input.into_bytes(), run.budget.time_left()?)
         .about(&definition.folder, &format!("start `{}`", key.name()))?;

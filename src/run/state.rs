@@ -35,6 +35,8 @@ pub struct RunState {
     pub writes: Tally,
     /// A proposal was refused for its quote, and none has been accepted since.
     pub misquoted: bool,
+    /// The commands and hosts that were denied.
+    pub missing_grants: Vec<MissingGrant>,
     pub outbox: Outbox,
     /// A builtin job's own state.
     pub job: Value,
@@ -46,6 +48,17 @@ pub struct RunState {
 pub struct Tally {
     pub good: usize,
     pub errors: usize,
+}
+
+/// A denial, with what the owner needs in order to grant it.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct MissingGrant {
+    /// The contract that lacks it.
+    pub file: String,
+    pub key: String,
+    pub granted: Vec<String>,
+    pub subject: String,
+    pub entry: String,
 }
 
 /// What `ask`, `report` and `handoff` collect. Only a good run publishes it.
@@ -72,6 +85,11 @@ impl RunState {
     /// Proposals and questions so far.
     pub fn cards_made(&self) -> usize {
         self.proposals.len() + self.outbox.questions.len()
+    }
+
+    /// How many proposals, questions, reports and writes there are so far.
+    pub fn work_done(&self) -> usize {
+        self.cards_made() + self.outbox.reports.len() + self.writes.good
     }
 
     pub fn has_used_a_tool(&self) -> bool {

@@ -7,6 +7,7 @@ use tracing::debug;
 
 use super::context::Run;
 use super::evidence::Sources;
+use crate::agent::model_json;
 use crate::mcp::{Arguments, ToolSpec};
 use crate::sys::stop::{Cause, Stop};
 use crate::sys::{Error, Result};
@@ -43,7 +44,9 @@ impl<'a> StructuredOutput<'a> {
 
     /// Returns what to tell the model if the answer is refused. `given` is an error if there were no usable arguments.
     pub fn check(&self, run: &mut Run, given: Result<&Arguments, &str>) -> Result<Option<String>, Stop> {
-        let arguments = given.map(|arguments| run.credentials.redactor.clean_arguments(arguments));
+        let arguments = given
+            .map(|arguments| model_json::unpacked(arguments, &self.tool.parameters))
+            .map(|arguments| run.credentials.redactor.clean_arguments(&arguments));
         let checked = arguments
             .map_err(str::to_string)
             .and_then(|arguments| (self.accept)(&run.state.sources, &arguments));

@@ -9,6 +9,7 @@ use tracing::debug;
 
 use super::budget::{self, DailyLimit};
 use super::context::{Progress, Run};
+use super::denials::Denials;
 use super::evidence::NO_OUTPUT;
 use super::log::LogEvent;
 use super::outbox;
@@ -16,7 +17,7 @@ use super::prompt::Opening;
 use super::propose::{self, ProposalRules, Rejection};
 use super::repeats::Repeats;
 use super::structured::StructuredOutput;
-use crate::agent::{AgentEvent, Call, Conversation, Exchange, Handled, Toolbox};
+use crate::agent::{AgentEvent, Call, Conversation, Exchange, Handled, Toolbox, model_json};
 use crate::contract::Loop;
 use crate::contract::keys::Key;
 use crate::mcp::{Content, ToolResult, ToolSpec};
@@ -24,10 +25,17 @@ use crate::records::Ledger;
 use crate::sys::status::RunKind;
 use crate::sys::stop::{Cause, Stop};
 use crate::sys::{Error, Result, text};
-use crate::tools::{Origin, ToolOutput, Toolset};
-use crate::vault::Change;
+use crate::tools::{Denial, Origin, ToolOutput, Toolset};
+use crate::vault::{Change, VaultPath, inert};
 
 const FAIL: &str = "fail";
+
+// Why a quote from each of these places does not count.
+const IN_JOB: &str = "it is in your job, context notes or skills, which are instructions and not findings; \
+                      quote the input, or something that you read";
+const IN_PROMPT: &str = "it is in your prompt's instructions or its digest of earlier runs and stages, which this \
+                         run did not observe; quote the input, or read the source and quote that";
+const IN_ERROR: &str = "it is in an error, which shows only that a call failed; quote a result";
 
 pub struct RunToolbox<'r, 'a> {
     pub run: &'r mut Run<'a>,
@@ -35,6 +43,7 @@ pub struct RunToolbox<'r, 'a> {
     goal: Goal<'r>,
     laps: usize,
     repeats: Repeats,
+    denials: Denials,
 }
 
 /// What the model may do besides use its tools.
@@ -49,7 +58,7 @@ pub enum Goal<'r> {
 
 impl<'r, 'a> RunToolbox<'r, 'a> {
     pub fn new(run: &'r mut Run<'a>, toolset: &'r mut Toolset, goal: Goal<'r>) -> Self {
-        Self { run, toolset, goal, laps: 0, repeats: Repeats::default() }
+        Self { run, toolset, goal, laps: 0, repeats: Repeats::default(), denials: Denials::default() }
     }
 
     /// Starts a conversation, and logs how it starts.
@@ -57,6 +66,8 @@ impl<'r, 'a> RunToolbox<'r, 'a> {
         let tools: Vec<_> = self.specs().into_iter().map(|spec| spec.name).collect();
         debug!(tools = tools.join(" "), bytes = system.len() + message.len(), "starting a conversation");
         self.run.record(LogEvent::Prompt { system: system.clone(), prompt: message.clone(), tools });
+        self.run.state.sources.note_uncounted(IN_JOB, system);
+        self.run.state.sources.note_uncounted(IN_PROMPT, message);
         Conversation::new(message.clone())
     }
 
@@ -68,6 +79,17 @@ impl<'r, 'a> RunToolbox<'r, 'a> {
             .into_iter()
             .filter(|spec| has_outbox && self.toolset.context.grants.offers(&spec.name))
             .collect()
+    }
+
+    /// Whether the run's own limits allow another request.
+    pub fn has_room(&self) -> bool {
+        self.run.budget.check(self.laps, &self.run.state.usage).is_ok()
+    }
+
+    fn unpacked(&self, call: &Call) -> Call {
+        let spec = self.specs().into_iter().find(|spec| spec.name == call.name);
+        let schema = spec.map_or(Value::Null, |spec| spec.parameters);
+        Call { arguments: model_json::unpacked(&call.arguments, &schema), ..call.clone() }
     }
 
     fn handle(&mut self, call: &Call) -> Result<Handled, Stop> {
@@ -138,6 +160,8 @@ impl<'r, 'a> RunToolbox<'r, 'a> {
         let output = match call.defect {
             Some(defect) => Err(format!("the call did not run: {defect}")),
             None => self.toolset.call(call, self.run.budget.time_left()?).unwrap_or_else(|| {
+                let context = &mut self.toolset.context;
+                context.memory.denial = Denial::of_unoffered(call, &context.grants);
                 let offered: Vec<_> = self.specs().into_iter().map(|spec| spec.name).collect();
                 Err(format!("there is no such tool here. You have: {}", offered.join(", ")))
             }),
@@ -151,6 +175,7 @@ impl<'r, 'a> RunToolbox<'r, 'a> {
             Ok(_) => tally.good += 1,
             Err(why) => {
                 tally.errors += 1;
+                state.sources.note_uncounted(IN_ERROR, why);
                 state.refusals.push(format!("{}: {}", text::clip(&call.name, 80), text::clip(why, 400)));
             }
         }
@@ -166,18 +191,10 @@ impl<'r, 'a> RunToolbox<'r, 'a> {
             notice = Some("This is a dry run, so nothing was changed.".into());
         }
         for (origin, text) in seen {
-            let may_be_model_written = match &origin {
-                Origin::Note(path) => self.run.spec.workspace.may_be_model_written(path),
-                Origin::Other(_) => Ok(false),
-            };
-            match may_be_model_written {
-                Ok(false) => self.run.state.sources.observed(origin, &text),
-                Ok(true) => debug!(?origin, "a model may have written this note, so it is no evidence"),
-                Err(problem) => {
-                    let remark = format!("Not usable as evidence: {problem}");
-                    if !self.run.state.remarks.contains(&remark) {
-                        self.run.state.remarks.push(remark);
-                    }
+            if let Err(problem) = self.observe(origin, &text) {
+                let remark = format!("Not usable as evidence: {problem}");
+                if !self.run.state.remarks.contains(&remark) {
+                    self.run.state.remarks.push(remark);
                 }
             }
         }
@@ -185,6 +202,41 @@ impl<'r, 'a> RunToolbox<'r, 'a> {
         let text = if text.trim().is_empty() && images.is_empty() { NO_OUTPUT.to_string() } else { text };
         let text = notice.map_or(text.clone(), |notice| format!("{}\n[{notice}]", text.trim_end()));
         Ok(if is_error { Err(text) } else { Ok(Content { text, images }) })
+    }
+
+    /// Keeps what a tool saw as a source, unless a model may have written it.
+    fn observe(&mut self, origin: Origin, seen: &str) -> Result<()> {
+        let workspace = self.run.spec.workspace;
+        match &origin {
+            Origin::Note(path) if workspace.may_be_model_written(path)? => {
+                debug!(?origin, "a model may have written this note, so it is no evidence");
+                let kind = workspace.describe_model_written(path)?;
+                let why = format!(
+                    "it is in {path}, {kind}, which holds a model's words; quote the original source"
+                );
+                self.run.state.sources.note_uncounted(&why, seen);
+                if workspace.is_ledger(path) {
+                    self.observe_replies(path, seen)?;
+                }
+            }
+            _ => self.run.state.sources.observed(origin, seen),
+        }
+        Ok(())
+    }
+
+    /// Keeps the owner's replies in the part of a ledger that was read.
+    fn observe_replies(&mut self, path: &VaultPath, seen: &str) -> Result<()> {
+        let workspace = self.run.spec.workspace;
+        let folders = workspace.loop_folders()?;
+        let Some(folder) = folders.iter().find(|folder| path.is_within(&folder.path)) else { return Ok(()) };
+        let ledger = Ledger::load(&workspace.vault, &workspace.load_loop(folder, &folders))?;
+
+        let seen = inert::read_cell(seen);
+        let replied = ledger.rows().iter().filter(|row| row.key.answers.is_some() && !row.note.is_empty());
+        for row in replied.filter(|row| seen.contains(&row.note)) {
+            self.run.state.sources.observed(Origin::Note(path.clone()), &row.note);
+        }
+        Ok(())
     }
 
     /// False if a dry run only noted the change.
@@ -275,6 +327,7 @@ impl Toolbox for RunToolbox<'_, '_> {
         self.event(AgentEvent::Calling(call));
         self.log_call(call);
         let began = Instant::now();
+        let call = &self.unpacked(call);
         let handled = self.handle(call);
 
         let result = handled
@@ -291,6 +344,9 @@ impl Toolbox for RunToolbox<'_, '_> {
 
         let handled = handled?;
         self.event(AgentEvent::Called(call, &handled.result));
+        if let Some(denial) = self.toolset.context.memory.denial.take().filter(|_| handled.result.is_err()) {
+            self.denials.note(self.run, self.laps, &call.name, &denial)?;
+        }
         self.repeats.note(self.laps, call, &handled.result)?;
         Ok(handled)
     }

@@ -66,6 +66,11 @@ pub enum Cause {
     /// The model called `fail`.
     GaveUp,
     RepeatedCall,
+    /// The model kept asking for the missing grant that this text stands for.
+    Denied(String),
+    EmptyReply,
+    /// The final reply was a tool call, written as text.
+    WrittenCall,
     OnlyErrors,
     /// The model's structured output was refused too often.
     AnswerRefused,
@@ -193,6 +198,9 @@ impl Stop {
             Cause::Script { key, code } => format!("{key} {code:?}"),
             Cause::GaveUp => "fail".into(),
             Cause::RepeatedCall => "repeat".into(),
+            Cause::Denied(grant) => format!("denied {grant}"),
+            Cause::EmptyReply => "the model's last reply was empty".into(),
+            Cause::WrittenCall => "written call".into(),
             Cause::OnlyErrors => "only errors".into(),
             Cause::AnswerRefused => "refused".into(),
             Cause::Action(record) => format!("action {record}"),

@@ -5,6 +5,7 @@ use std::time::Duration;
 use serde::Deserialize;
 use serde_json::json;
 
+use super::denial::Denial;
 use super::grants::Grants;
 use super::sandboxed;
 use super::tool::{Origin, Tool, ToolContext, ToolOutput};
@@ -82,6 +83,7 @@ impl Tool for ExecTool {
                 (sandboxed::shell(context, &command, &folder, timeout), None)
             }
             None => {
+                context.memory.denial = Denial::of_command(&command);
                 return Err(format!(
                     "that command is not granted. It must start with one of: {}",
                     context.grants.commands.join(", ")

@@ -1,6 +1,7 @@
 //! Grants, and the tools that touch the world. Knows nothing of loops or proposals.
 
 mod changes;
+mod denial;
 mod exec;
 mod files;
 mod grants;
@@ -12,6 +13,7 @@ mod servers;
 mod tool;
 mod web;
 
+pub use denial::Denial;
 pub use grants::Grants;
 pub use path_policy::PathPolicy;
 pub use registry::Toolset;

@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
+use super::denial::Denial;
 use super::grants::Grants;
 use super::path_policy::{CheckedPath, PathPolicy};
 use crate::mcp::{Arguments, Image, ToolSpec};
@@ -113,6 +114,8 @@ pub struct ToolMemory {
     pub(super) read: HashMap<PathBuf, Seen>,
     /// The files that hold the whole of a long result, each with where that came from.
     pub(super) spilled: HashMap<PathBuf, Origin>,
+    /// The missing grant for which the last call was refused. The caller takes it.
+    pub denial: Option<Denial>,
 }
 
 /// A file as the model last saw it.
@@ -135,7 +138,12 @@ impl ToolContext {
 
         let mut wider = self.paths.clone();
         wider.widen(path, to_write);
-        let (Ok(place), Some(consent)) = (check(&wider), &mut self.consent) else { return Err(refusal) };
+        let Ok(place) = check(&wider) else { return Err(refusal) };
+        let Some(consent) = &mut self.consent else {
+            let path = place.path.to_string();
+            self.memory.denial = Some(if to_write { Denial::Write(path) } else { Denial::Read(path) });
+            return Err(refusal);
+        };
         let verb = if to_write { "write" } else { "read" };
         let extent = if place.real.is_dir() { " and what is in it" } else { "" };
         if !consent(&format!("{verb} {}{extent}", place.real.display())) {

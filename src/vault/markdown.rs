@@ -4,6 +4,8 @@ use std::ops::Range;
 
 use pulldown_cmark::{CodeBlockKind, Event, LinkType, Options, Parser, Tag, TagEnd};
 
+use super::reader::{Reading, Style};
+
 #[derive(Debug, Default)]
 pub struct Outline {
     pub headings: Vec<Heading>,
@@ -208,6 +210,11 @@ pub fn cells(line: &str) -> Option<Vec<String>> {
 /// Whether these are the cells of the `|---|---|` line under a table's header.
 pub fn is_rule(cells: &[String]) -> bool {
     cells.iter().all(|cell| cell.contains('-') && cell.chars().all(|c| matches!(c, '-' | ':')))
+}
+
+/// A sentence or a whole text as a reader sees it: its words and line breaks, with no markup.
+pub fn as_read(text: &str) -> String {
+    Reading::new(text, Style::Markdown).text
 }
 
 /// What a reader sees of Markdown outside its code blocks, with the targets of its web links. Those

@@ -166,6 +166,24 @@ impl Workspace {
             || self.journal.mark(MODEL_WROTE, path)?.is_some())
     }
 
+    /// What kind of file it is, in words, for one that [`Self::may_be_model_written`].
+    pub fn describe_model_written(&self, path: &VaultPath) -> Result<&'static str> {
+        let within = |key| path.is_within(self.settings.folder(key));
+        Ok(match self.name_in_loop(path).as_str() {
+            "runs" => "a run's stage file or receipt",
+            "records" => "a record",
+            _ if self.is_ledger(path) => "a ledger (where only the owner's replies count)",
+            _ if self.is_bookkeeping(path) => "a card",
+            _ if within(Key::CommandsFolder) || self.is_report(path)? => "a report",
+            _ if self.is_runtime_path(path) => "a handoff",
+            _ => "a note that a loop made",
+        })
+    }
+
+    pub fn is_ledger(&self, path: &VaultPath) -> bool {
+        self.name_in_loop(path).starts_with("ledger")
+    }
+
     /// An agent's report is not the owner's writing, wherever it is filed.
     pub fn is_report(&self, path: &VaultPath) -> Result<bool> {
         let is_dated_note = path.ends_with(".md") && names::is_dated(path.file_name());

@@ -57,7 +57,6 @@ fn the_runtime_decides_failure_and_a_failed_run_publishes_nothing() {
     let cases: Vec<(&str, Vec<Step>, &str)> = vec![
         ("", vec![call("fail", json!({"reason": "the site is down"}))], "the site is down"),
         ("verify: echo too thin >&2; exit 1", vec![say("done")], "`verify` exited with 1: too thin"),
-        ("", vec![say(" ")], "empty"),
         ("", vec![say("It was go").cut()], "cut off"),
         ("", vec![missing(), call("web_fetch", json!({})), say("Sorry.")], "every tool call was an error"),
         ("", vec![missing(), missing(), missing()], "three times"),
@@ -170,7 +169,7 @@ fn a_dry_run_shows_its_card_and_leaves_the_vault_as_it_was() {
         ran.out.contains("- [ ] Approve") && ran.out.contains("would write Loops/l/ledger.md"),
         "{ran:?}"
     );
-    assert_ends(&world.run_with(&["l", "--dry-run"], [say("")]), "failed", "empty");
+    assert_ends(&world.run_with(&["l", "--dry-run"], [say(""), say("")]), "failed", "empty");
     assert_eq!(world.snapshot(), before);
     assert!(!world.path("Loops/l/runs").exists());
 }

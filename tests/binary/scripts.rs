@@ -65,7 +65,7 @@ fn a_script_gets_only_what_is_listed_and_its_secrets_are_redacted() {
 fn since_is_the_last_good_run_even_without_the_state_folder() {
     let world = World::with_loop("gate: echo \"since $LOOPVAULT_SINCE\"", "Job.");
     world.at("2027-03-01T09:00:00Z").run([say("Done.")]);
-    world.at("2027-03-02T09:00:00Z").run([say("")]);
+    world.at("2027-03-02T09:00:00Z").run([say(""), say("")]);
     world.lose_state();
     world.at("2027-03-03T09:00:00Z").run([say("Done.")]);
     assert_has(world.mock.told(0), "# Input\nsince 2027-03-01T09:00:");

@@ -11,6 +11,7 @@ use super::{guard, page};
 use crate::agent::model_json;
 use crate::mcp::{Arguments, ToolSpec};
 use crate::sys::{Result, clock, http, interrupt, text};
+use crate::tools::denial::Denial;
 use crate::tools::grants::Grants;
 use crate::tools::tool::{Origin, Tool, ToolContext, ToolOutput};
 
@@ -45,8 +46,9 @@ impl Tool for FetchTool {
     ) -> Result<ToolOutput, String> {
         let FetchArguments { url } = model_json::arguments(arguments)?;
         let url = Url::parse(url.trim()).map_err(|cause| format!("that is not a web address: {cause}"))?;
-        let (response, body, is_cut) =
-            finish(time_left, async { download(follow(&context.grants.hosts, url).await?).await })?;
+        let (response, body, is_cut) = finish(time_left, async {
+            download(follow(&context.grants.hosts, url, &mut context.memory.denial).await?).await
+        })?;
         let kind =
             response.headers().get("content-type").and_then(|kind| kind.to_str().ok()).unwrap_or_default();
         let text = page::text(&body, kind, response.url()).map(|text| {
@@ -93,12 +95,18 @@ pub(super) async fn download(
     Ok((response, body, is_cut))
 }
 
-async fn follow(hosts: &[String], mut url: Url) -> Result<reqwest::Response, String> {
+/// Sets `denial` if it comes to a host that is not granted.
+async fn follow(
+    hosts: &[String],
+    mut url: Url,
+    denial: &mut Option<Denial>,
+) -> Result<reqwest::Response, String> {
     for hop in 0..=MAX_REDIRECTS {
         let refuse = |why: String| if hop == 0 { why } else { format!("it redirects to {url}, and {why}") };
         let name = url.host_str().unwrap_or_default();
         let port = url.port_or_known_default().unwrap_or_default();
         if !guard::allows_url(hosts, &url) {
+            *denial = Denial::of_address(&url);
             return Err(refuse(format!(
                 "that address is not granted. You may fetch from: {}",
                 hosts.join(", ")
