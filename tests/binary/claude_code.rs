@@ -64,7 +64,7 @@ fn it_runs_our_tools_under_our_grants_and_is_offered_no_other() {
 fn our_limits_stop_it_before_its_next_request() {
     let world = world("max_run_tokens: 5000");
     assert_ends(&world.run([read("Notes/a.md").using(9000)]), "failed", "max_run_tokens");
-    assert_ends(&world.run([read("none"), read("none"), read("none")]), "failed", "three times");
+    assert_ends(&world.run(["Notes/none.md"; 3].map(read)), "failed", "three times");
 }
 
 #[test_with::env(LOOPVAULT_TEST_PROGRAMS)]

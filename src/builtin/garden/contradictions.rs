@@ -20,7 +20,7 @@ use crate::run::{JobContext, Mark, Quote, ToolSetup};
 use crate::sys::Result;
 use crate::sys::stop::{Cause, Stop};
 use crate::sys::text::{self, sections};
-use crate::vault::{Note, Untrusted, inert};
+use crate::vault::{Note, Untrusted, inert, markdown};
 
 const USUAL_PAIRS: usize = 5;
 /// A word in more notes than this names no one subject.
@@ -172,7 +172,7 @@ fn judge(
             let quote = Quote::new(text::unquote(quote));
             let is_there = (10..2000).contains(&quote.as_str().len()) && quote.is_in(&texts[index]);
             let evidence = Evidence {
-                quote: Untrusted::new(quote.as_str()),
+                quote: Untrusted::new(markdown::as_read(quote.as_str())),
                 source: notes[index].path.to_string(),
                 in_vault: true,
                 ..Evidence::default()
