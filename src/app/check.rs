@@ -3,6 +3,7 @@
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
 
+use crate::agent::Model;
 use crate::contract::keys::{FOR_ACTION, FOR_RUN, GrantKeys, Key};
 use crate::contract::{BuiltinCall, Credentials, Loop, Prompt};
 use crate::notify::targets;
@@ -112,17 +113,18 @@ impl Explanation {
         for (values, secrets, needs_model) in runs.chain([(definition.values(), Key::ActionSecrets, false)]) {
             match Credentials::gather_all(&workspace.config, definition, values, secrets, needs_model) {
                 Ok(credentials) => {
-                    let models: Vec<_> = credentials
-                        .models
-                        .iter()
-                        .map(|model| format!("{} {}", model.name, model.whereabouts()))
-                        .collect();
+                    let describe = |model: &Model| format!("{} {}", model.name, model.whereabouts());
+                    let models: Vec<_> = credentials.chain(None).iter().map(describe).collect();
                     self.fact("Model", models.join(", else "));
+                    for (stage, model) in &credentials.stage_models {
+                        let models: Vec<_> = credentials.chain(Some(model)).iter().map(describe).collect();
+                        self.fact("Model", format!("for {stage}: {}", models.join(", else ")));
+                    }
                     for key in [Key::MaxCost, Key::MaxDailyCost]
                         .into_iter()
                         .filter(|key| values.number(*key).is_some())
                     {
-                        for model in credentials.models.iter().filter(|model| !model.has_price()) {
+                        for model in credentials.models().filter(|model| !model.has_price()) {
                             let error = Error::new(format!(
                                 "`{}` cannot count {}, whose price is not known",
                                 key.name(),
@@ -199,13 +201,38 @@ impl Explanation {
                 .filter(|tool| grants.offers(tool) && definition.job.is_none())
                 .map(|tool| tool.to_string()),
         );
-        self.fact("Tools", tools.chain(["fail".to_string()]).collect::<Vec<_>>().join(", "));
+        let tools: Vec<_> = tools.chain(["fail".to_string()]).collect();
+        self.fact("Tools", tools.join(", "));
+        self.stage_tools(definition, &tools);
         if grants.offers("propose") && definition.job.is_none() {
             let cards = text::count(values.count(Key::MaxCards), "card");
             self.fact(
                 "Proposes",
                 format!("up to {cards} a run, and pauses while {} wait", values.count(Key::MaxPending)),
             );
+        }
+    }
+
+    /// `granted` is every tool that the loop has.
+    fn stage_tools(&mut self, definition: &Loop, granted: &[String]) {
+        for stage in &definition.contract.stages {
+            let Some(key) = definition.values().stages.tools(stage) else { continue };
+            let is_listed = |tool: &&str| {
+                *tool == "fail" || key.items().iter().any(|pattern| Grants::matches(pattern, tool))
+            };
+            let own: Vec<_> = granted.iter().map(String::as_str).filter(is_listed).collect();
+            self.fact("Tools", format!("for {}: {}", stage.name, own.join(", ")));
+
+            // An MCP server's tools are known only where it could be started.
+            let is_known = self.problems.is_empty() && definition.runs_elsewhere().is_none();
+            let is_unmatched =
+                |pattern: &&String| is_known && !granted.iter().any(|tool| Grants::matches(pattern, tool));
+            for pattern in key.items().iter().filter(is_unmatched) {
+                let error = Error::new(format!("`{pattern}` matches none of the loop's tools"));
+                self.warnings.push(key.blame(
+                    error.fix("A stage can only have fewer tools than the loop. Correct it, or grant it."),
+                ));
+            }
         }
     }
 
@@ -298,11 +325,7 @@ impl Explanation {
                 &format!("List some in `{}`.", keys.hosts.name()),
             );
         }
-        if grants.reaches_any_host()
-            && ![&grants.read, &grants.write, definition.values().list(Key::Context)]
-                .iter()
-                .all(|notes| notes.is_empty())
-        {
+        if could_leak(definition, keys, grants) {
             let key = match grants.hosts.iter().any(|host| host == "*") {
                 _ if grants.opens_shell() && grants.network => keys.network,
                 true if grants.offers("web_fetch") => keys.hosts,
@@ -346,6 +369,21 @@ impl Explanation {
             lines.join("\n"),
         );
     }
+}
+
+/// Whether the model can reach any host at a point where it may know private notes. What one stage
+/// has read, it can pass to the later ones in its reply.
+fn could_leak(definition: &Loop, keys: &GrantKeys, grants: &Grants) -> bool {
+    let has_notes = !grants.read.is_empty() || !grants.write.is_empty();
+    let mut knows_notes = !definition.values().list(Key::Context).is_empty();
+    definition.contract.stages.iter().any(|stage| {
+        let stage_tools = definition.tools_of(stage).filter(|_| keys.tools == Key::AllowTools);
+        let grants = Grants { stage_tools, ..grants.clone() };
+        let can_read = grants.stage_tools.is_none()
+            || ["read", "ls", "search_notes", "edit", "exec"].iter().any(|tool| grants.offers(tool));
+        knows_notes |= has_notes && can_read;
+        knows_notes && grants.reaches_any_host()
+    })
 }
 
 /// What a gate or an action script does. A builtin that is wrong is among the loop's problems, and has no description.

@@ -44,8 +44,9 @@ fn page() -> String {
          ## Templates\n\n| Name | What it is |\n|---|---|\n{templates}\n\
          ## Settings\n\nThese count only in `loopvault.md`.\n\n{}\n\
          ## Knobs\n\nEach of `loopvault.md`, `LOOP.md`, `prompt.md`, `prompt-NAME.md` and `--set` overrides those before it. \
-         `param_NAME` is a knob of the loop's own, given to the model and to scripts.\n\n{}\n\
-         ## Contract keys\n\nThese count only in `LOOP.md`.\n\n{}",
+         `param_NAME` is a knob of the loop's own, given to the model and to scripts. \
+         `model_STAGE` is the model for [one stage](loops.md#a-model-or-tools-for-one-stage).\n\n{}\n\
+         ## Contract keys\n\nThese count only in `LOOP.md`. So does `tools_STAGE`, which narrows the tools of one stage.\n\n{}",
         arguments(&cli),
         commands(&cli),
         keys(Scope::Setting),

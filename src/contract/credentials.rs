@@ -1,5 +1,8 @@
 //! The models and secrets that a run needs from this machine, gathered before anything is spent.
 
+use std::collections::BTreeMap;
+
+use super::body::Stage;
 use super::definition::Loop;
 use super::keys::Key;
 use super::settings;
@@ -11,8 +14,11 @@ use crate::sys::{Error, Result};
 
 #[derive(Default, Clone)]
 pub struct Credentials {
-    /// The loop's model, then its fallbacks. Empty when no model is needed.
-    pub models: Vec<Model>,
+    /// `None` when no model is needed.
+    pub model: Option<Model>,
+    pub fallbacks: Vec<Model>,
+    /// By the stage's name.
+    pub stage_models: BTreeMap<String, Model>,
     pub secrets: Vec<(String, Secret)>,
     pub redactor: Redactor,
 }
@@ -40,44 +46,70 @@ impl Credentials {
     ) -> Result<Self, Vec<Error>> {
         let mut credentials = Self { redactor: config.redactor(), ..Self::default() };
         let mut problems = vec![];
-        let mut blame = |key, error| problems.push(values.blame(key, &definition.path(Loop::FILE), error));
+        let blame = |key, error| values.blame(key, &definition.path(Loop::FILE), error);
         if needs_model {
-            if values.text(Key::Model).is_none() {
-                let fix = format!(
-                    "Set `model` here or in {}; `loopvault init` finds one from a key or a running Ollama.",
-                    settings::FILE
-                );
-                blame(Key::Model, Error::new("the loop has no model").fix(fix));
-            }
-            let fallbacks = values.list(Key::Fallbacks).iter().map(|name| (Key::Fallbacks, name.as_str()));
-            for (key, name) in
-                values.text(Key::Model).map(|name| (Key::Model, name)).into_iter().chain(fallbacks)
-            {
-                match Model::resolve(name, config) {
-                    Ok(model) => credentials.models.push(model),
-                    Err(problem) => blame(key, problem),
-                }
-            }
+            problems = credentials.resolve_models(config, definition, values);
         }
         for name in values.list(secrets) {
             match secret(config, name) {
                 Ok(secret) => credentials.secrets.push((name.clone(), secret)),
-                Err(problem) => blame(secrets, problem),
+                Err(problem) => problems.push(blame(secrets, problem)),
             }
         }
-        let keys = credentials.models.iter().filter_map(|model| model.key.as_ref());
-        credentials
-            .secrets
-            .iter()
-            .map(|(_, secret)| secret)
-            .chain(keys)
-            .for_each(|secret| credentials.redactor.add(secret));
+        let keys: Vec<_> = credentials.models().filter_map(|model| model.key.clone()).collect();
+        for secret in credentials.secrets.iter().map(|(_, secret)| secret).chain(&keys) {
+            credentials.redactor.add(secret);
+        }
         if problems.is_empty() { Ok(credentials) } else { Err(problems) }
+    }
+
+    /// Returns the problems.
+    fn resolve_models(&mut self, config: &Config, definition: &Loop, values: &Values) -> Vec<Error> {
+        let mut problems = vec![];
+        let blame = |key, error| values.blame(key, &definition.path(Loop::FILE), error);
+        let main = values.text(Key::Model);
+        if main.is_none() {
+            let fix = format!(
+                "Set `model` here or in {}; `loopvault init` finds one from a key or a running Ollama.",
+                settings::FILE
+            );
+            problems.push(blame(Key::Model, Error::new("the loop has no model").fix(fix)));
+        }
+
+        let mut resolve = |key, name: &str| {
+            Model::resolve(name, config).map_err(|problem| problems.push(blame(key, problem))).ok()
+        };
+        self.model = main.and_then(|name| resolve(Key::Model, name));
+        self.fallbacks =
+            values.list(Key::Fallbacks).iter().filter_map(|name| resolve(Key::Fallbacks, name)).collect();
+
+        for stage in &definition.contract.stages {
+            let Some(key) = values.stages.model(stage) else { continue };
+            match Model::resolve(&key.items().concat(), config) {
+                Ok(model) => drop(self.stage_models.insert(stage.name.clone(), model)),
+                Err(problem) => problems.push(key.blame(problem)),
+            }
+        }
+        problems
+    }
+
+    /// Every model that a run may call.
+    pub fn models(&self) -> impl Iterator<Item = &Model> {
+        self.model.iter().chain(&self.fallbacks).chain(self.stage_models.values())
+    }
+
+    /// The model to ask, and then its fallbacks. `own` takes the place of the loop's model.
+    pub fn chain(&self, own: Option<&Model>) -> Vec<Model> {
+        own.or(self.model.as_ref()).into_iter().chain(&self.fallbacks).cloned().collect()
+    }
+
+    pub fn model_of(&self, stage: &Stage) -> Option<&Model> {
+        self.stage_models.get(&stage.name)
     }
 
     /// The smallest context window among the models, in tokens.
     pub fn room(&self) -> Option<usize> {
-        self.models.iter().map(Model::room).min()
+        self.models().map(Model::room).min()
     }
 }
 

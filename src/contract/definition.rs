@@ -1,10 +1,10 @@
 //! A loop's folder, read: its contract, its prompt notes, and whatever is wrong with them.
 
-use super::body::Contract;
+use super::body::{Contract, Stage};
 use super::control;
 use super::excluded::Excluded;
 use super::keys::{FOR_ACTION, FOR_RUN, GrantKeys, Key, Scope};
-use super::settings::Settings;
+use super::settings::{self, Settings};
 use super::values::{Findings, Values};
 use crate::sys::config::Config;
 use crate::sys::{Error, Result, text};
@@ -133,6 +133,7 @@ impl Loop {
         }
         loaded.other_machine = loaded.values().other_machine(config).map(str::to_string);
         loaded.check_contract(vault, config);
+        loaded.check_stage_keys();
         loaded
     }
 
@@ -256,6 +257,25 @@ impl Loop {
         self.problems.extend(found);
     }
 
+    fn check_stage_keys(&mut self) {
+        let stages = &self.contract.stages;
+        let mut problems = vec![];
+        let mut warnings = vec![];
+        for Prompt { values, .. } in self.prompts() {
+            problems.extend(values.stages.problems(stages));
+            warnings.extend(values.stages.strays(stages, settings::FILE));
+        }
+
+        // Each prompt note inherits the contract's keys, and so their faults.
+        for (found, known) in [(problems, &mut self.problems), (warnings, &mut self.warnings)] {
+            for error in found {
+                if !known.contains(&error) {
+                    known.push(error);
+                }
+            }
+        }
+    }
+
     pub fn path(&self, name: &str) -> VaultPath {
         self.folder.join(name)
     }
@@ -307,7 +327,13 @@ impl Loop {
             network: self.values().is_on(keys.network),
             tools: self.values().given_list(keys.tools).map(<[_]>::to_vec),
             denied: list(Key::DenyTools),
+            stage_tools: None,
         }
+    }
+
+    /// What `tools_<stage>` narrows a stage's tools to.
+    pub fn tools_of(&self, stage: &Stage) -> Option<Vec<String>> {
+        self.values().stages.tools(stage).map(|key| key.items().to_vec())
     }
 
     /// Whether proposals may carry a `command`.

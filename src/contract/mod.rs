@@ -11,6 +11,7 @@ mod sameness;
 pub mod schedule;
 pub mod settings;
 pub mod skills;
+mod stage_keys;
 mod values;
 
 pub use builtin_call::BuiltinCall;

@@ -8,6 +8,7 @@ use jiff::tz::TimeZone;
 
 use super::keys::{Key, PARAMETER_PREFIX, Scope, TABLE, Type};
 use super::schedule::Schedule;
+use super::stage_keys::StageKeys;
 use crate::sys::config::Config;
 use crate::sys::{Error, Result, clock, text};
 use crate::vault::properties::{self, Value};
@@ -40,6 +41,7 @@ pub struct Values {
     pub parameters: BTreeMap<String, String>,
     /// Each `--set` that was applied.
     pub assignments: Vec<String>,
+    pub stages: StageKeys,
 }
 
 /// What is wrong with a note's properties.
@@ -71,6 +73,12 @@ impl Values {
                 findings.problems.extend(
                     self.set_parameter(parameter, &property.value).err().map(|error| (None, here(error))),
                 );
+            } else if StageKeys::is_tools_key(name) && own != Scope::Contract {
+                findings.warnings.push(here(
+                    Error::new(format!("`{name}` has no effect here")).fix("Move it to LOOP.md."),
+                ));
+            } else if StageKeys::is_tools_key(name) || StageKeys::is_model_key(name) {
+                self.stages.insert(name, &property.value, Some((note.path.clone(), property.line)));
             } else if let Some(key) = Key::named(name) {
                 if ![Scope::Knob, own].contains(&key.row().place) {
                     let home = if key.row().place == Scope::Setting { "loopvault.md" } else { "LOOP.md" };
@@ -109,6 +117,10 @@ impl Values {
         self.assignments.push(assignment.to_string());
         if let Some(parameter) = name.strip_prefix(PARAMETER_PREFIX) {
             return self.set_parameter(parameter, &value).map_err(usage);
+        }
+        if StageKeys::is_model_key(name) {
+            self.stages.insert(name, &value, None);
+            return Ok(());
         }
         let key = Key::named(name).filter(|key| key.row().place == Scope::Knob).ok_or_else(|| {
             let fix = match (Key::named(name), Key::near(name)) {

@@ -32,6 +32,14 @@ pub fn card(workspace: &Workspace, values: &Values, message: &Message) -> Result
     if targets::is_wanted(values, "cards") { enqueue(workspace, values, message) } else { Ok(()) }
 }
 
+/// Whether a run's result says that there is nothing to say, as OpenClaw's jobs and skills also put it.
+pub fn is_silence(result: &str) -> bool {
+    let last = result.trim().lines().next_back();
+    last.is_none_or(|line| {
+        ["NO_REPLY", "HEARTBEAT_OK"].contains(&line.trim_matches(|c: char| !c.is_alphanumeric()))
+    })
+}
+
 pub fn result(
     workspace: &Workspace,
     definition: &Loop,
@@ -40,13 +48,7 @@ pub fn result(
     result: &Untrusted,
 ) -> Result<()> {
     let text = inert::visible(text::head(result.raw().trim(), 16_000));
-    // How OpenClaw's jobs, and the skills that were written for it, say that there is nothing to say.
-    let is_silence = ["NO_REPLY", "HEARTBEAT_OK"].iter().any(|word| {
-        text.lines()
-            .next_back()
-            .is_some_and(|line| line.trim_matches(|c: char| !c.is_alphanumeric()) == *word)
-    });
-    if is_silence || text.is_empty() || !targets::is_wanted(values, "result") {
+    if is_silence(&text) || !targets::is_wanted(values, "result") {
         return Ok(());
     }
     let title = definition.name.clone();

@@ -40,15 +40,19 @@ pub fn digest(vault: &Vault, properties: usize, body: &str, files: &[VaultPath])
     Ok(format!("d-{}", text::digest(texts.iter().map(|text| text.replace("\r\n", "\n")))))
 }
 
-/// The files of a run, its receipt last, if they are all still just as the runtime wrote them.
-pub fn untouched_files(vault: &Vault, receipt: &Note) -> Result<Option<Vec<VaultPath>>> {
+/// The stage files that a receipt lists, in order. The last is the run's result.
+pub fn files(receipt: &Note) -> Vec<VaultPath> {
     let outline = receipt.outline();
     let folder = receipt.path.parent();
     let section = outline.headings.iter().position(|heading| heading.text == "Files");
     let section = section.map(|index| outline.section(index, receipt.text.len())).unwrap_or_default();
     let links = outline.links.iter().filter(|link| section.contains(&link.span.start));
-    let mut files: Vec<_> =
-        links.map(|link| folder.join(&format!("{}.md", path_text::file_name(&link.target)))).collect();
+    links.map(|link| folder.join(&format!("{}.md", path_text::file_name(&link.target)))).collect()
+}
+
+/// The files of a run, its receipt last, if they are all still just as the runtime wrote them.
+pub fn untouched_files(vault: &Vault, receipt: &Note) -> Result<Option<Vec<VaultPath>>> {
+    let mut files = files(receipt);
     let Some(written) = receipt.get_text("digest") else { return Ok(None) };
     let is_untouched = written == digest(vault, receipt.properties.len() - 1, receipt.body(), &files)?;
     files.push(receipt.path.clone());
@@ -88,6 +92,10 @@ fn is_run_of(receipt: &Note, prompt: &str) -> bool {
     kind(receipt) == Some(RunKind::Run) && receipt.get_text("prompt").unwrap_or_default() == prompt
 }
 
+pub fn is_good_run_of(receipt: &Note, prompt: &str) -> bool {
+    is_run_of(receipt, prompt) && status(receipt) == Some(Status::Ok)
+}
+
 /// When a prompt note's last good run began. The receipts are read if the journal has no such run.
 /// One that cannot be read is reported and passed over: an earlier time only makes a gate look further back.
 pub fn last_good(workspace: &Workspace, definition: &Loop, prompt: &str) -> Result<Option<Timestamp>> {
@@ -98,8 +106,7 @@ pub fn last_good(workspace: &Workspace, definition: &Loop, prompt: &str) -> Resu
         let Ok(receipt) = receipt.inspect_err(|problem| warn!("looking past a receipt: {problem}")) else {
             continue;
         };
-        if is_run_of(&receipt, prompt)
-            && status(&receipt) == Some(Status::Ok)
+        if is_good_run_of(&receipt, prompt)
             && let Some(started) = time(&receipt, "started")
         {
             return Ok(Some(started));

@@ -83,7 +83,7 @@ impl<'a> Chat<'a> {
     }
 
     pub fn model(&self) -> &str {
-        self.credentials.models.first().map_or("", |model| &model.name)
+        self.credentials.model.as_ref().map_or("", |model| &model.name)
     }
 
     /// The reply and what it used. The conversation is kept even if the turn is stopped.

@@ -12,7 +12,7 @@ use super::propose;
 use super::structured::StructuredOutput;
 use super::tool_setup::ToolSetup;
 use super::toolbox::{Goal, RunToolbox};
-use crate::agent::{Agent, Conversation, Ending, Thinking, Toolbox, model_json, written_call};
+use crate::agent::{Agent, Conversation, Ending, Model, Thinking, Toolbox, model_json, written_call};
 use crate::contract::keys::Key;
 use crate::mcp::{Arguments, ToolSpec};
 use crate::records::Ledger;
@@ -24,8 +24,13 @@ use crate::vault::Untrusted;
 const MAX_ANSWER_ATTEMPTS: usize = 3;
 
 pub(super) fn agent(run: &Run) -> Result<Agent> {
+    agent_on(run, None)
+}
+
+/// `own` takes the place of the loop's model.
+pub(super) fn agent_on(run: &Run, own: Option<&Model>) -> Result<Agent> {
     let thinking = run.spec.values().text(Key::Thinking).and_then(Thinking::parse);
-    Agent::new(run.credentials.models.clone(), thinking, run.budget.timeout())
+    Agent::new(run.credentials.chain(own), thinking, run.budget.timeout())
 }
 
 /// With a `ledger` to check proposals against, the model may propose, if its grants allow that.

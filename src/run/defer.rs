@@ -102,7 +102,7 @@ fn give_back_folder(run: &Run, row: RowId) -> Result<()> {
 /// A gate that needs the network fails in its own words, so then the model's server is asked.
 fn is_offline(run: &Run, stop: &Stop) -> Result<bool> {
     let failed_in_gate = stop.status() == Status::Failed && run.phase == Phase::Begun;
-    let can_ask = failed_in_gate && !run.credentials.models.is_empty();
+    let can_ask = failed_in_gate && run.credentials.model.is_some();
     Ok(stop.is_unreachable() || (can_ask && !converse::agent(run)?.is_reachable()?))
 }
 

@@ -7,14 +7,19 @@ use super::state::RunState;
 use crate::agent_api::handoffs;
 use crate::agent_api::questions::{self, QuestionStatus, QuestionView};
 use crate::inbox::{CardCopies, Choice};
-use crate::records::{Event, Ledger};
-use crate::sys::Result;
+use crate::notify::queue;
+use crate::records::{Event, Ledger, receipt};
 use crate::sys::stop::Stop;
 use crate::sys::text::{self, sections};
+use crate::sys::{Result, clock};
+use crate::vault::inert;
 
 const LINE_LIMIT: usize = 110;
 const REPLY_LIMIT: usize = 400;
 const ANSWER_LIMIT: usize = 1200;
+const RESULT_LIMIT: usize = 2000;
+/// How far back the last result is looked for.
+const RECEIPTS_SEARCHED: usize = 50;
 
 pub(super) fn read(
     spec: &RunSpec,
@@ -39,6 +44,10 @@ pub(super) fn read(
         .map(|row| format!("On “{}” ({}): {}", text::clip(&row.title, 50), row.event.name(), row.note));
     // The first line is the older table's header.
     let older = ledger.older().iter().take(1).chain(ledger.older().iter().skip(1).rev()).cloned();
+    let last_result = last_result(spec).unwrap_or_else(|problem| {
+        state.remarks.push(format!("It was not told how its last good run ended: {problem}"));
+        String::new()
+    });
     Ok(sections([
         (
             "Waiting for the owner; do not propose or ask again:",
@@ -54,7 +63,35 @@ pub(super) fn read(
         ("Excluded by the owner:", capped(definition.excluded.lines.iter().cloned(), LINE_LIMIT, 400)),
         ("From an older ledger:", capped(older, 2 * LINE_LIMIT, 800)),
         ("Left for this run:", handoff(spec)?),
+        ("", last_result),
     ]))
+}
+
+/// How the prompt note's last good run ended, so that a digest need not repeat itself. A run that
+/// had nothing to say is passed over, or the next would say the old news again.
+fn last_result(spec: &RunSpec) -> Result<String> {
+    let vault = &spec.workspace.vault;
+    if spec.revision.is_some() {
+        return Ok(String::new());
+    }
+    for receipt in receipt::all(vault, spec.definition, "")?.take(RECEIPTS_SEARCHED) {
+        let receipt = receipt?;
+        if !receipt::is_good_run_of(&receipt, &spec.prompt.name) {
+            continue;
+        }
+        let result = receipt::files(&receipt).last().map(|file| vault.text(file)).transpose()?.flatten();
+        let result = result.map(|text| inert::read_document(&text)).filter(|text| !queue::is_silence(text));
+        if let Some((result, started)) = result.zip(receipt::time(&receipt, "started")) {
+            let time = clock::local(started, &spec.values().zone());
+            // Quoted, so that no line of it passes for a part of the prompt.
+            let lines: String = result.trim().lines().map(|line| format!("> {line}\n")).collect();
+            return Ok(format!(
+                "Your reply on {time}, which the owner already has:\n{}",
+                text::clip(&lines, RESULT_LIMIT)
+            ));
+        }
+    }
+    Ok(String::new())
 }
 
 pub(super) fn handoff(spec: &RunSpec) -> Result<String, Stop> {

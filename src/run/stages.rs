@@ -1,5 +1,8 @@
 //! The model's part of a run: each stage in a fresh context, its final reply becoming its file.
 
+use std::collections::HashMap;
+use std::collections::hash_map::Entry;
+
 use serde_json::json;
 use tracing::debug;
 
@@ -13,8 +16,8 @@ use crate::sys::stop::Stop;
 pub fn run_all(run: &mut Run, ledger: &Ledger, digest: &str) -> Result<(), Stop> {
     let stages = &run.spec.definition.contract.stages;
     let mut setup = ToolSetup::for_run(&run.spec, &mut run.credentials)?;
-    // One agent for all stages, so that a model which has failed is not tried again.
-    let mut agent = converse::agent(run)?;
+    // Stages that have the same model share an agent, so that a model which has failed is not tried again.
+    let mut agents = HashMap::new();
 
     let first = if run.spec.revision.is_some() { stages.len() - 1 } else { 0 };
     for (index, stage) in stages.iter().enumerate().skip(first) {
@@ -23,9 +26,16 @@ pub fn run_all(run: &mut Run, ledger: &Ledger, digest: &str) -> Result<(), Stop>
             continue;
         }
         run.begin_stage(&stage.name);
+        let model = run.credentials.model_of(stage);
+        let agent = match agents.entry(model.map(|model| model.name.clone())) {
+            Entry::Occupied(known) => known.into_mut(),
+            Entry::Vacant(place) => place.insert(converse::agent_on(run, model)?),
+        };
+        setup.toolset.narrow(run.spec.definition.tools_of(stage));
+
         let is_last = index + 1 == stages.len();
         let opening = prompt::for_stage(&run.spec, &run.state, &setup, digest, index);
-        let reply = converse::until_reply(run, &mut agent, &mut setup, opening, is_last.then_some(ledger))?;
+        let reply = converse::until_reply(run, agent, &mut setup, opening, is_last.then_some(ledger))?;
         // A later stage may see the reply in a command's output, and must not quote it as evidence.
         run.state.sources.note_model_text(&json!(reply));
         run.end_stage(&stage.file, reply)?;

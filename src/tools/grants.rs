@@ -17,6 +17,8 @@ pub struct Grants {
     /// If it is given, only these tools are offered.
     pub tools: Option<Vec<String>>,
     pub denied: Vec<String>,
+    /// If it is given, the present stage has only those of the granted tools that it lists.
+    pub stage_tools: Option<Vec<String>>,
 }
 
 /// Says whether a tool comes with these grants when `allow_tools` is not given.
@@ -50,7 +52,9 @@ impl Grants {
     pub fn offers(&self, tool: &str) -> bool {
         let listed = |patterns: &[String]| patterns.iter().any(|pattern| Self::matches(pattern, tool));
         let is_implied = Self::TOOLS.iter().any(|(name, is_implied)| *name == tool && is_implied(self));
-        !listed(&self.denied) && self.tools.as_deref().map_or(is_implied, listed)
+        !listed(&self.denied)
+            && self.tools.as_deref().map_or(is_implied, listed)
+            && self.stage_tools.as_deref().is_none_or(listed)
     }
 
     /// Whether `exec` takes any command line, and not only the listed commands.

@@ -50,8 +50,14 @@ impl Toolset {
         self.tools.clear();
     }
 
+    /// Offers only those of the granted tools that `listed` matches, or all of them again.
+    pub fn narrow(&mut self, listed: Option<Vec<String>>) {
+        self.context.grants.stage_tools = listed;
+    }
+
     pub fn specs(&self) -> Vec<ToolSpec> {
-        self.tools.iter().map(|(spec, _)| spec.clone()).collect()
+        let specs = self.tools.iter().map(|(spec, _)| spec);
+        specs.filter(|spec| self.context.grants.offers(&spec.name)).cloned().collect()
     }
 
     /// Whether the tool of this name changes files, whether or not it is offered.
@@ -65,7 +71,10 @@ impl Toolset {
 
     /// `None` if no tool of this name is offered. An error is for the model to read.
     pub fn call(&mut self, call: &Call, time_left: Duration) -> Option<Result<ToolOutput, String>> {
-        let (_, tool) = self.tools.iter().find(|(spec, _)| spec.name == call.name)?;
+        let (_, tool) = self
+            .tools
+            .iter()
+            .find(|(spec, _)| spec.name == call.name && self.context.grants.offers(&spec.name))?;
         let context = &mut self.context;
         let mut output = match tool.call(context, &call.arguments, time_left) {
             Ok(output) => output,

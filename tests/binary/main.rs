@@ -37,6 +37,7 @@ mod setup;
 mod shell;
 mod skills;
 mod snapshots;
+mod stages;
 mod support;
 mod tickets;
 mod unreadable;

@@ -125,7 +125,7 @@ pub fn warnings(workspace: &Workspace) -> Result<Vec<Error>> {
                 definition.uses_model(),
             ) {
                 Ok(credentials) => {
-                    sources.extend(credentials.models.into_iter().filter_map(|model| model.key_source))
+                    sources.extend(credentials.models().filter_map(|model| model.key_source.clone()))
                 }
                 // The loop's keys could not be checked, so say why.
                 Err(mut problems) => {
