@@ -113,12 +113,10 @@ impl Explanation {
         for (values, secrets, needs_model) in runs.chain([(definition.values(), Key::ActionSecrets, false)]) {
             match Credentials::gather_all(&workspace.config, definition, values, secrets, needs_model) {
                 Ok(credentials) => {
-                    let describe = |model: &Model| format!("{} {}", model.name, model.whereabouts());
-                    let models: Vec<_> = credentials.chain(None).iter().map(describe).collect();
-                    self.fact("Model", models.join(", else "));
+                    self.fact("Model", describe_models(&credentials.chain(None)));
                     for (stage, model) in &credentials.stage_models {
-                        let models: Vec<_> = credentials.chain(Some(model)).iter().map(describe).collect();
-                        self.fact("Model", format!("for {stage}: {}", models.join(", else ")));
+                        let models = describe_models(&credentials.chain(Some(model)));
+                        self.fact("Model", format!("for {stage}: {models}"));
                     }
                     for key in [Key::MaxCost, Key::MaxDailyCost]
                         .into_iter()
@@ -369,6 +367,12 @@ impl Explanation {
             lines.join("\n"),
         );
     }
+}
+
+/// A model and its fallbacks, each with where notes go when it reads them.
+fn describe_models(chain: &[Model]) -> String {
+    let each: Vec<_> = chain.iter().map(|model| format!("{} {}", model.name, model.whereabouts())).collect();
+    each.join(", else ")
 }
 
 /// Whether the model can reach any host at a point where it may know private notes. What one stage

@@ -52,7 +52,7 @@ impl StageKeys {
     }
 
     fn get(&self, prefix: &str, stage: &Stage) -> Option<&StageKey> {
-        self.0.get(&fold(&format!("{prefix}{}", stage.name)))
+        self.0.get(&key_for(prefix, stage))
     }
 
     pub(super) fn problems(&self, stages: &[Stage]) -> Vec<Error> {
@@ -69,18 +69,13 @@ impl StageKeys {
 
     /// A warning for each key that names no stage, unless the settings gave it to every loop.
     pub fn strays(&self, stages: &[Stage], settings: &str) -> Vec<Error> {
-        let is_used = |key: &&StageKey| {
-            stages.iter().any(|stage| {
-                [MODEL, TOOLS]
-                    .iter()
-                    .any(|prefix| fold(&key.name) == fold(&format!("{prefix}{}", stage.name)))
-            })
-        };
+        let used: Vec<_> =
+            stages.iter().flat_map(|stage| [MODEL, TOOLS].map(|prefix| key_for(prefix, stage))).collect();
         let is_default =
             |key: &&StageKey| key.place.as_ref().is_some_and(|(file, _)| file.as_str() == settings);
         let names: Vec<_> = stages.iter().map(|stage| fold(&stage.name)).collect();
         let fix = format!("The stages are: {}.", names.join(", "));
-        let strays = self.0.values().filter(|key| !is_used(key) && !is_default(key));
+        let strays = self.0.values().filter(|key| !used.contains(&fold(&key.name)) && !is_default(key));
         strays.map(|key| key.wrong("names no stage, and has no effect", &fix)).collect()
     }
 }
@@ -101,6 +96,10 @@ impl StageKey {
     fn wrong(&self, what: &str, fix: &str) -> Error {
         self.blame(Error::new(format!("`{}` {what}", self.name)).fix(fix))
     }
+}
+
+fn key_for(prefix: &str, stage: &Stage) -> String {
+    fold(&format!("{prefix}{}", stage.name))
 }
 
 /// `model_find_it`, `model_Find it` and `model_find-it` all name the stage “Find it”.

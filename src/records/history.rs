@@ -111,6 +111,11 @@ impl Ledger {
         self.rows().iter().rev().filter(same).find(|row| row.time > since || row.key.target.is_some())
     }
 
+    /// The rows whose note is the owner's reply, oldest first.
+    pub fn replies(&self) -> impl DoubleEndedIterator<Item = &Row> {
+        self.rows().iter().filter(|row| row.key.answers.is_some() && !row.note.is_empty())
+    }
+
     /// The rows by which the owner closed a target for good.
     pub fn closed_targets(&self) -> impl DoubleEndedIterator<Item = &Row> {
         self.rows().iter().filter(|row| row.event == Event::Closed && row.key.target.is_some())

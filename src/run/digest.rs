@@ -39,8 +39,9 @@ pub(super) fn read(
         };
         format!("{} {what}: {}", row.time.strftime("%Y-%m-%d"), row.title)
     });
-    let replied = ledger.rows().iter().rev().filter(|row| row.key.answers.is_some() && !row.note.is_empty());
-    let replies = replied
+    let replies = ledger
+        .replies()
+        .rev()
         .map(|row| format!("On “{}” ({}): {}", text::clip(&row.title, 50), row.event.name(), row.note));
     // The first line is the older table's header.
     let older = ledger.older().iter().take(1).chain(ledger.older().iter().skip(1).rev()).cloned();

@@ -232,8 +232,7 @@ impl<'r, 'a> RunToolbox<'r, 'a> {
         let ledger = Ledger::load(&workspace.vault, &workspace.load_loop(folder, &folders))?;
 
         let seen = inert::read_cell(seen);
-        let replied = ledger.rows().iter().filter(|row| row.key.answers.is_some() && !row.note.is_empty());
-        for row in replied.filter(|row| seen.contains(&row.note)) {
+        for row in ledger.replies().filter(|row| seen.contains(&row.note)) {
             self.run.state.sources.observed(Origin::Note(path.clone()), &row.note);
         }
         Ok(())
