@@ -16,6 +16,7 @@ mod notify;
 mod records;
 mod run;
 mod scheduler;
+mod sources;
 mod status;
 mod sys;
 mod tools;

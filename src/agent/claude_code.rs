@@ -281,6 +281,7 @@ impl Meter<'_> {
         toolbox.after_request(&Exchange {
             model: &self.model.name,
             usage: Usage { cost: self.model.price(&usage), ..usage },
+            tokens: &[],
             elapsed: std::mem::replace(&mut self.asked, Instant::now()).elapsed(),
             text: &std::mem::take(&mut self.text),
         })

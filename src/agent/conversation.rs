@@ -2,6 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
+use super::odds::Token;
 use super::toolbox::{Call, Usage};
 use crate::mcp::{Content, ToolResult};
 
@@ -31,6 +32,8 @@ pub(super) struct Reply {
     pub cut: Option<&'static str>,
     #[serde(skip)]
     pub usage: Usage,
+    #[serde(skip)]
+    pub tokens: Vec<Token>,
     #[serde(skip)]
     /// The reply in the form of the back end that received it, which only that back end can read.
     pub original: Option<Box<dyn std::any::Any>>,

@@ -49,6 +49,11 @@ impl Agent {
         Ok(Self { backend: open(model, options)?, fallbacks, options })
     }
 
+    /// The model that is asked next.
+    pub fn model(&self) -> &Model {
+        self.backend.model()
+    }
+
     /// Whether any of its models' servers takes a connection.
     pub fn is_reachable(&self) -> Result<bool> {
         let fallbacks =

@@ -100,8 +100,15 @@ impl ProviderBackend {
         loop {
             let prompt = conversation.opening();
             let laps = &conversation.laps;
-            let request =
-                Request { system, prompt: &prompt, laps, tools: &tools, thinking: self.options.thinking };
+            let form = tools.first().filter(|_| toolbox.is_form());
+            let request = Request {
+                system,
+                prompt: &prompt,
+                laps,
+                tools: &tools,
+                form,
+                thinking: self.options.thinking,
+            };
             let size = size_in_tokens(&request);
             let window = model.window.unwrap_or(u64::MAX);
 
@@ -150,6 +157,7 @@ impl ProviderBackend {
                         usage: reply.usage,
                         elapsed,
                         text: &reply.text,
+                        tokens: &reply.tokens,
                     })?;
                     return Ok(Ok(reply));
                 }
@@ -181,8 +189,14 @@ impl ProviderBackend {
         let room_bytes = model.room().min(size as usize) * 3;
         let count = compaction::laps_to_fold(&conversation.laps, room_bytes);
         let prompt = compaction::transcript(conversation, count, room_bytes * 2 / 3);
-        let request =
-            Request { system: compaction::SYSTEM, prompt: &prompt, laps: &[], tools: &[], thinking: None };
+        let request = Request {
+            system: compaction::SYSTEM,
+            prompt: &prompt,
+            laps: &[],
+            tools: &[],
+            form: None,
+            thinking: None,
+        };
 
         let why = match self.ask(&request, false, toolbox)? {
             Ok(reply) if !reply.text.is_empty() => {

@@ -12,6 +12,7 @@ mod failure;
 mod laps;
 mod model;
 pub mod model_json;
+pub mod odds;
 mod ollama;
 mod provider;
 mod schema_calls;

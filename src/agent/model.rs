@@ -173,6 +173,11 @@ impl Model {
             || self.options.input_price.or(self.options.output_price).is_some()
     }
 
+    /// Whether it is to be asked one small thing at a time.
+    pub fn is_small(&self) -> bool {
+        self.calls_by_schema()
+    }
+
     pub(super) fn calls_by_schema(&self) -> bool {
         self.options.tool_calls == ToolCalls::Schema
     }

@@ -33,6 +33,8 @@ use crate::sys::{Error, Result, clock, http, interrupt};
 
 /// A reply longer than this is a server that has run away.
 const REPLY_LIMIT: usize = 4 << 20;
+/// How many of the likeliest tokens are asked for at each place of a form.
+const CANDIDATES: usize = 12;
 const COMPATIBLE: Dialect = Dialect::gateway("compatible", "", "");
 
 pub(super) struct Request<'a> {
@@ -40,6 +42,8 @@ pub(super) struct Request<'a> {
     pub prompt: &'a str,
     pub laps: &'a [Lap],
     pub tools: &'a [ToolSpec],
+    /// The one tool, if it is a form to fill in.
+    pub form: Option<&'a ToolSpec>,
     pub thinking: Option<Thinking>,
 }
 
@@ -153,11 +157,20 @@ impl Client {
         let mut encoded = CompletionRequest::from(history).on_unsupported(OnUnsupported::Ignore);
         let mut thinking = request.thinking;
         if by_schema {
-            let schema = rig_core::schemars::Schema::try_from(schema_calls::schema(request.tools)).ok();
-            let system = format!("{}\n\n{}", request.system, schema_calls::instructions(request.tools));
+            let (schema, instructions, temperature) = match request.form {
+                Some(form) => (form.parameters.clone(), schema_calls::form_instructions(form), 0.0),
+                None => (
+                    schema_calls::schema(request.tools),
+                    format!("\n{}", schema_calls::instructions(request.tools)),
+                    0.2,
+                ),
+            };
+            let schema = rig_core::schemars::Schema::try_from(schema).ok();
+            let system = format!("{}\n{instructions}", request.system);
             // A small model that is held to a grammar can fill the window with white space.
             let most = (self.model.room() as u64 / 4).min(4096);
-            encoded = encoded.preamble(system).output_schema(schema).temperature(0.2).max_tokens(most);
+            encoded =
+                encoded.preamble(system).output_schema(schema).temperature(temperature).max_tokens(most);
             thinking = thinking.or((self.model.api == Api::Ollama).then_some(Thinking::Off));
         } else {
             let tools = request.tools.iter().filter_map(|tool| {
@@ -179,8 +192,14 @@ impl Client {
         }
         match self.model.api {
             // Without `truncate`, Ollama drops the start of a long conversation and says nothing.
-            Api::Ollama => encoded
-                .additional_params(json!({"num_ctx": self.model.room(), "truncate": false, "shift": false})),
+            Api::Ollama => {
+                let mut options = json!({"num_ctx": self.model.room(), "truncate": false, "shift": false});
+                if by_schema && request.form.is_some() {
+                    options["logprobs"] = true.into();
+                    options["top_logprobs"] = CANDIDATES.into();
+                }
+                encoded.additional_params(options)
+            }
             Api::OpenaiResponses => encoded.additional_params(json!({"store": false})),
             Api::Anthropic
                 if encoded.max_tokens.is_none()
@@ -310,13 +329,22 @@ impl Client {
             let message = response.continued(response.choice.clone());
             Box::new(Original { model: self.model.name.clone(), message }) as Box<dyn std::any::Any>
         });
-        if by_schema && calls.is_empty() {
+        // A form's arguments stay the reply's text.
+        if by_schema && calls.is_empty() && request.form.is_none() {
             match schema_calls::read(&std::mem::take(&mut text)) {
                 Written::Final(reply) => text = reply,
                 Written::Call(call) => calls.push(Call { defect: cut.or(call.defect), ..call }),
             }
         }
-        Ok(Reply { text, calls, cut, usage, original })
+        let tokens = response.raw.get("logprobs").filter(|tokens| tokens.is_array());
+        let tokens =
+            tokens.map(|tokens| serde_json::from_value(tokens.clone())).transpose().map_err(|cause| {
+                Failure::new(
+                    ProviderFault::Broken,
+                    format!("its token probabilities cannot be read: {cause}"),
+                )
+            })?;
+        Ok(Reply { text, calls, cut, usage, tokens: tokens.unwrap_or_default(), original })
     }
 }
 

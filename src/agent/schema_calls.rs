@@ -46,6 +46,13 @@ pub(super) fn instructions(tools: &[ToolSpec]) -> String {
     text
 }
 
+/// The same for a reply that is only the arguments of one tool.
+pub(super) fn form_instructions(form: &ToolSpec) -> String {
+    let names = form.parameters["properties"].as_object().into_iter().flat_map(|members| members.keys());
+    let members: Vec<_> = names.map(|name| format!("\"{name}\": ...")).collect();
+    format!("Reply in JSON: {{{}}}", members.join(", "))
+}
+
 /// A schema as an example of its shape, which is shorter and easier on a small model.
 fn sketch(schema: &Value) -> String {
     if let Some(properties) = schema["properties"].as_object() {

@@ -5,6 +5,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
+use super::odds::Token;
 use crate::mcp::{Arguments, ToolResult, ToolSpec};
 use crate::sys::stop::Stop;
 use crate::sys::{Result, text};
@@ -69,6 +70,8 @@ pub struct Exchange<'a> {
     pub elapsed: Duration,
     /// What the model wrote besides its calls.
     pub text: &'a str,
+    /// The reply's tokens, for a [form](Toolbox::is_form) on a server that reports their probabilities.
+    pub tokens: &'a [Token],
 }
 
 pub enum AgentEvent<'a> {
@@ -93,6 +96,11 @@ pub struct Handled {
 /// Everything outside the conversation. Limits, pauses and repeats are enforced here.
 pub trait Toolbox {
     fn specs(&self) -> Vec<ToolSpec>;
+
+    /// Whether its one tool is a form to fill in. A small model then writes only the arguments.
+    fn is_form(&self) -> bool {
+        false
+    }
 
     /// Called before each request to a model. Returns the time that is left.
     fn before_request(&mut self) -> Result<Duration, Stop>;

@@ -3,6 +3,7 @@
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
 
+use super::check_items;
 use crate::agent::Model;
 use crate::contract::keys::{FOR_ACTION, FOR_RUN, GrantKeys, Key};
 use crate::contract::{BuiltinCall, Credentials, Loop, Prompt};
@@ -50,6 +51,8 @@ pub fn explain(workspace: &Workspace, builtins: &Builtins, definition: &Loop) ->
     }
     let job = builtins.job_of(definition).filter(|_| definition.problems.is_empty());
     it.warnings.extend(job.iter().flat_map(|job| job.warnings(workspace, definition)));
+    it.facts.extend(check_items::facts(definition));
+    it.warnings.extend(check_items::warnings(workspace, definition));
     it.job(workspace, builtins, definition);
     it.grants(workspace, definition);
     it.action(workspace, builtins, definition);
@@ -109,11 +112,19 @@ impl Explanation {
             );
         }
         let runs =
-            definition.prompts().map(|prompt| (&prompt.values, Key::AllowSecrets, definition.uses_model()));
+            definition.prompts().map(|prompt| (&prompt.values, Key::AllowSecrets, definition.needs_model()));
         for (values, secrets, needs_model) in runs.chain([(definition.values(), Key::ActionSecrets, false)]) {
             match Credentials::gather_all(&workspace.config, definition, values, secrets, needs_model) {
                 Ok(credentials) => {
-                    self.fact("Model", describe_models(&credentials.chain(None)));
+                    if credentials.model.is_some() {
+                        self.fact("Model", describe_models(&credentials.chain(None)));
+                    }
+                    if let Some(model) = &credentials.triage_model {
+                        self.fact(
+                            "Model",
+                            format!("for triage: {}", describe_models(&credentials.chain(Some(model)))),
+                        );
+                    }
                     for (stage, model) in &credentials.stage_models {
                         let models = describe_models(&credentials.chain(Some(model)));
                         self.fact("Model", format!("for {stage}: {models}"));
@@ -199,7 +210,8 @@ impl Explanation {
                 .filter(|tool| grants.offers(tool) && definition.job.is_none())
                 .map(|tool| tool.to_string()),
         );
-        let tools: Vec<_> = tools.chain(["fail".to_string()]).collect();
+        let endings = definition.takes_each().then_some("skip").into_iter().chain(["fail"]);
+        let tools: Vec<_> = tools.chain(endings.map(str::to_string)).collect();
         self.fact("Tools", tools.join(", "));
         self.stage_tools(definition, &tools);
         if grants.offers("propose") && definition.job.is_none() {
@@ -216,7 +228,8 @@ impl Explanation {
         for stage in &definition.contract.stages {
             let Some(key) = definition.values().stages.tools(stage) else { continue };
             let is_listed = |tool: &&str| {
-                *tool == "fail" || key.items().iter().any(|pattern| Grants::matches(pattern, tool))
+                ["skip", "fail"].contains(tool)
+                    || key.items().iter().any(|pattern| Grants::matches(pattern, tool))
             };
             let own: Vec<_> = granted.iter().map(String::as_str).filter(is_listed).collect();
             self.fact("Tools", format!("for {}: {}", stage.name, own.join(", ")));
@@ -269,7 +282,8 @@ impl Explanation {
                 },
             );
         }
-        let known = || Grants::tool_names().chain(["fail", "done"]).chain(names.iter().map(String::as_str));
+        let known =
+            || Grants::tool_names().chain(["skip", "fail", "done"]).chain(names.iter().map(String::as_str));
         for (key, pattern) in [keys.tools, Key::DenyTools]
             .into_iter()
             .flat_map(|key| values.list(key).iter().map(move |pattern| (key, pattern)))
@@ -379,7 +393,8 @@ fn describe_models(chain: &[Model]) -> String {
 /// has read, it can pass to the later ones in its reply.
 fn could_leak(definition: &Loop, keys: &GrantKeys, grants: &Grants) -> bool {
     let has_notes = !grants.read.is_empty() || !grants.write.is_empty();
-    let mut knows_notes = !definition.values().list(Key::Context).is_empty();
+    let has_own_items = definition.sources().iter().any(|line| line.kind == "notes");
+    let mut knows_notes = has_own_items || !definition.values().list(Key::Context).is_empty();
     definition.contract.stages.iter().any(|stage| {
         let stage_tools = definition.tools_of(stage).filter(|_| keys.tools == Key::AllowTools);
         let grants = Grants { stage_tools, ..grants.clone() };

@@ -1,6 +1,7 @@
 //! What the commands and the daemon call: setting up, checking, maintenance, and handing work to the modules below.
 
 pub mod check;
+mod check_items;
 pub mod maintenance;
 pub mod setup;
 pub mod templates;

@@ -9,10 +9,11 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 
-use super::passages::{self, Prose};
+use super::passages;
 use crate::run::{GateContext, Input, Mark};
 use crate::sys::{Error, Result, clock, text};
 use crate::tools::Origin;
+use crate::vault::prose::Prose;
 use crate::vault::{Entry, VaultPath, obsidian};
 use crate::workspace::Workspace;
 
@@ -79,7 +80,7 @@ pub fn gather(gate: &GateContext) -> Result<Input> {
             continue;
         }
         match vault.note(&entry.path) {
-            Ok(Some(note)) if !portion.add(gate, &entry, &passages::read(&note))? => waiting = 1,
+            Ok(Some(note)) if !portion.add(gate, &entry, &Prose::read(&note))? => waiting = 1,
             Ok(_) => portion.input.marks.push(read),
             // Said once for each version of the file, and tried again every time.
             Err(problem) => {
@@ -121,8 +122,9 @@ impl Portion {
         let mut body = String::new();
         let mut fits = true;
         let mut keys = HashSet::new();
+        let passages = passages::of(prose);
         let mut last: Option<(usize, &passages::Passage)> = None;
-        for (index, passage) in prose.passages.iter().enumerate() {
+        for (index, passage) in passages.iter().enumerate() {
             // By name and not by path, so that filing a note elsewhere does not make it new.
             let key = text::digest([text::nfc(entry.name()), text::plain(&passage.text)]);
             if !keys.insert(key.clone()) || gate.workspace.journal.mark(gate.scope, &key)?.is_some() {

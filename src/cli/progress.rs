@@ -74,6 +74,7 @@ impl Display {
                 self.step = if step == "result" { String::new() } else { format!("{step}: ") };
                 self.doing("running");
             }
+            Progress::Items(words) => self.keep(&output::paint(FAINT, words)),
             Progress::Agent(AgentEvent::Asking { model }) => {
                 (self.model, self.tail) = (model.to_string(), String::new());
                 self.doing(&format!("{model} is reading"));

@@ -4,6 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use super::output::{self, BAD, FAINT, GOOD, WARN};
 use crate::run::RunReport;
+use crate::sources::Counts;
 use crate::sys::id::{CardId, RunId};
 use crate::sys::status::{RunKind, Status};
 use crate::sys::text;
@@ -24,6 +25,9 @@ pub struct RunJson {
     pub remarks: Vec<String>,
     pub tokens: u64,
     pub cost: Option<f64>,
+    /// Only from a run that looked at its sources.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub items: Option<Counts>,
     /// Only from a builtin job that has one.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub output: Option<serde_json::Value>,
@@ -47,6 +51,7 @@ impl RunJson {
             remarks: report.remarks.clone(),
             tokens: report.usage.tokens(),
             cost: report.usage.cost,
+            items: report.items,
             output: report.output.clone(),
             would_write: report.planned.as_ref().map(|changes| {
                 let mut paths: Vec<_> = changes.iter().map(|change| change.path().to_string()).collect();
@@ -85,6 +90,11 @@ impl RunJson {
         let fix = self.fix.iter().map(|fix| format!("fix: {fix}"));
         let remarks =
             self.remarks.iter().cloned().chain(self.alert.iter().map(|alert| format!("alert: {alert}")));
-        text + &fix.chain(remarks).map(|line| format!("\n  {}", output::safe(&line))).collect::<String>()
+        let items = self.items.and_then(|items| items.words()).map(|words| format!("items: {words}"));
+        text + &fix
+            .chain(items)
+            .chain(remarks)
+            .map(|line| format!("\n  {}", output::safe(&line)))
+            .collect::<String>()
     }
 }

@@ -71,7 +71,9 @@ fn start(session: &Session, arguments: &Arguments) -> Result<RunReport> {
 }
 
 fn print(report: &RunReport) {
-    if let Some(result) = report.result.as_ref().filter(|_| report.status == Status::Ok) {
+    if let Some(result) =
+        report.result.as_ref().filter(|result| report.status == Status::Ok && !result.raw().is_empty())
+    {
         output::line(&format!("{}\n", output::markdown(&text::clip(result.raw(), 4000))));
     }
     let shown = RunJson::new(report);

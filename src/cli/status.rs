@@ -134,6 +134,7 @@ fn row(loop_status: &LoopStatus) -> Vec<String> {
     let notes = [
         loop_status.overdue.as_ref().map(|_| "overdue".to_string()),
         trouble,
+        loop_status.items_in_words(),
         loop_status.approval(),
         spending(loop_status.spent),
     ];
@@ -156,6 +157,7 @@ fn as_json(workspace: &Workspace, it: &Overview, pulses: &[MachineStatus]) -> Re
             "overdue": it.overdue.is_some(), "next": it.next.map(|next| clock::zoned(next, &it.zone)),
             "approved": it.approved, "decided": it.decided, "tokens": it.spent.tokens, "cost": it.spent.cost,
             "runs": it.runs.iter().map(entry_json).collect::<Vec<_>>(),
+            "items": it.items.map(|it| json!({"dropped": it.dropped, "handled": it.handled, "waiting": it.waiting, "set_aside": it.set_aside, "lapsed": it.lapsed})),
         })
     });
     let machines =

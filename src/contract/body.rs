@@ -1,7 +1,9 @@
-//! The body of `LOOP.md`: the job, its stages, the rubric and the action.
+//! The body of `LOOP.md`: the job, the triage, its stages, the rubric and the action.
 
+use super::table::{self, Table};
+use super::triage::Triage;
 use crate::sys::{Error, text};
-use crate::vault::{Note, markdown, names};
+use crate::vault::{Note, names};
 
 const MAX_STAGES: usize = 20;
 const MAX_CRITERIA: usize = 20;
@@ -10,6 +12,7 @@ const MAX_CRITERIA: usize = 20;
 pub struct Contract {
     /// Everything that is not one of the sections below.
     pub job: String,
+    pub triage: Option<Triage>,
     /// Never empty once the note has been read: a loop with none has one, `result`.
     pub stages: Vec<Stage>,
     pub rubric: Vec<Criterion>,
@@ -41,7 +44,8 @@ impl Stage {
 }
 
 impl Contract {
-    pub fn read(note: &Note) -> (Self, Vec<Error>) {
+    /// In a loop with no sources, a section named Triage is a part of the job.
+    pub fn read(note: &Note, has_sources: bool) -> (Self, Vec<Error>) {
         let mut contract = Self::default();
         let mut problems = vec![];
         let outline = note.outline();
@@ -50,7 +54,8 @@ impl Contract {
             |span: std::ops::Range<usize>| outline.without_comments(&note.text, span).replace("\r\n", "\n");
         let mut from = note.text.len() - note.body().len();
         for (index, heading) in outline.headings.iter().enumerate() {
-            let Some(part) = Part::of(&heading.text).filter(|_| heading.span.start >= from) else { continue };
+            let part = Part::of(&heading.text).filter(|part| has_sources || !matches!(part, Part::Triage));
+            let Some(part) = part.filter(|_| heading.span.start >= from) else { continue };
             let mut section = outline.section(index, note.text.len());
             let inner = outline.headings[index + 1..].iter().find(|next| {
                 next.span.start < section.end && matches!(Part::of(&next.text), Some(Part::Stage(_)))
@@ -76,7 +81,12 @@ impl Contract {
                 }
                 Part::Action if contract.action.is_none() => contract.action = Some(body.trim().to_string()),
                 Part::Rubric if contract.rubric.is_empty() => contract.read_rubric(&body, &mut wrong),
-                Part::Action | Part::Rubric => wrong(0, "this section is given twice", "Keep one."),
+                Part::Triage if contract.triage.is_none() => {
+                    contract.triage = Some(Triage::read(&body, &mut wrong))
+                }
+                Part::Action | Part::Rubric | Part::Triage => {
+                    wrong(0, "this section is given twice", "Keep one.")
+                }
             }
         }
         contract.job = (contract.job + &visible(from..note.text.len())).trim().to_string();
@@ -88,30 +98,12 @@ impl Contract {
 
     fn read_rubric(&mut self, body: &str, wrong: &mut dyn FnMut(usize, &str, &str)) {
         const SHAPE: &str = "Give it a table with the columns `| Criterion | Weight | Asks |`.";
-        let mut header: Option<Vec<String>> = None;
+        let table = Table::read(body);
+        self.rubric_notes += &table.prose;
         let mut complained = false;
-        for (offset, line) in body.lines().enumerate() {
-            let barred =
-                if line.trim_start().starts_with('|') { line.to_string() } else { format!("|{line}") };
-            let Some(cells) = markdown::cells(&barred).filter(|_| line.contains('|')) else {
-                self.rubric_notes += &format!("{line}\n");
-                continue;
-            };
-            let Some(header) = &header else {
-                header =
-                    Some(cells.iter().map(|cell| cell.trim_matches(['*', '_']).to_lowercase()).collect());
-                continue;
-            };
-            if markdown::is_rule(&cells) || cells.iter().all(String::is_empty) {
-                continue;
-            }
-            let cell = |name: &str| {
-                header
-                    .iter()
-                    .position(|title| title.starts_with(name))
-                    .map(|at| cells.get(at).map_or("", String::as_str))
-            };
-            let name = text::one_line(cell("criteri").unwrap_or_default().trim_matches(['*', '_']));
+        for row in &table.rows {
+            let cell = |column| table.cell(row, column);
+            let name = table::name_in(cell("criteri").unwrap_or_default());
             let weight =
                 cell("weight").map_or(Some(1.0), |weight| weight.trim_end_matches('%').trim().parse().ok());
             let (message, fix) = match weight.filter(|weight| *weight > 0.0 && *weight <= 1e6) {
@@ -121,7 +113,7 @@ impl Contract {
                 }
                 _ if self.criterion(&name).is_some() => ("this criterion is given twice", "Keep one."),
                 _ if self.rubric.len() == MAX_CRITERIA => {
-                    return wrong(offset + 1, "there are more than 20 criteria", "Keep those that decide.");
+                    return wrong(row.offset, "there are more than 20 criteria", "Keep those that decide.");
                 }
                 Some(weight) => {
                     self.rubric.push(Criterion {
@@ -133,7 +125,7 @@ impl Contract {
                 }
             };
             complained = true;
-            wrong(offset + 1, message, fix);
+            wrong(row.offset, message, fix);
         }
         if self.rubric.is_empty() && !complained {
             wrong(0, "the rubric has no criteria", SHAPE);
@@ -148,6 +140,7 @@ impl Contract {
 
 enum Part<'a> {
     Stage(&'a str),
+    Triage,
     Rubric,
     Action,
 }
@@ -159,6 +152,7 @@ impl<'a> Part<'a> {
         let label = label.trim().to_lowercase();
         match (label.trim_end_matches(|c: char| c.is_ascii_digit() || c == ' '), name) {
             ("stage", name) => Some(Self::Stage(name.unwrap_or_default())),
+            ("triage", None | Some("")) => Some(Self::Triage),
             ("rubric", None | Some("")) => Some(Self::Rubric),
             ("action", None | Some("")) => Some(Self::Action),
             _ => None,
@@ -171,7 +165,7 @@ mod tests {
     use super::*;
 
     fn read(text: &str) -> (Contract, Vec<Error>) {
-        Contract::read(&Note::parse(&"LOOP.md".into(), text.to_string()))
+        Contract::read(&Note::parse(&"LOOP.md".into(), text.to_string()), false)
     }
 
     #[test]

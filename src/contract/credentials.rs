@@ -17,6 +17,7 @@ pub struct Credentials {
     /// `None` when no model is needed.
     pub model: Option<Model>,
     pub fallbacks: Vec<Model>,
+    pub triage_model: Option<Model>,
     /// By the stage's name.
     pub stage_models: BTreeMap<String, Model>,
     pub secrets: Vec<(String, Secret)>,
@@ -67,8 +68,11 @@ impl Credentials {
     fn resolve_models(&mut self, config: &Config, definition: &Loop, values: &Values) -> Vec<Error> {
         let mut problems = vec![];
         let blame = |key, error| values.blame(key, &definition.path(Loop::FILE), error);
-        let main = values.text(Key::Model);
-        if main.is_none() {
+        let triage_model = values.text(Key::TriageModel).filter(|_| definition.contract.triage.is_some());
+        // A script that does the work needs a model only for triage.
+        let needs_main = definition.uses_model() || triage_model.is_none();
+        let main = values.text(Key::Model).filter(|_| needs_main);
+        if needs_main && main.is_none() {
             let fix = format!(
                 "Set `model` here or in {}; `loopvault init` finds one from a key or a running Ollama.",
                 settings::FILE
@@ -82,6 +86,7 @@ impl Credentials {
         self.model = main.and_then(|name| resolve(Key::Model, name));
         self.fallbacks =
             values.list(Key::Fallbacks).iter().filter_map(|name| resolve(Key::Fallbacks, name)).collect();
+        self.triage_model = triage_model.and_then(|name| resolve(Key::TriageModel, name));
 
         for stage in &definition.contract.stages {
             let Some(key) = values.stages.model(stage) else { continue };
@@ -95,7 +100,7 @@ impl Credentials {
 
     /// Every model that a run may call.
     pub fn models(&self) -> impl Iterator<Item = &Model> {
-        self.model.iter().chain(&self.fallbacks).chain(self.stage_models.values())
+        self.model.iter().chain(&self.fallbacks).chain(&self.triage_model).chain(self.stage_models.values())
     }
 
     /// The model to ask, and then its fallbacks. `own` takes the place of the loop's model.
@@ -107,9 +112,9 @@ impl Credentials {
         self.stage_models.get(&stage.name)
     }
 
-    /// The smallest context window among the models, in tokens.
+    /// The smallest context window among the models that do the work, in tokens.
     pub fn room(&self) -> Option<usize> {
-        self.models().map(Model::room).min()
+        self.model.iter().chain(&self.fallbacks).chain(self.stage_models.values()).map(Model::room).min()
     }
 }
 

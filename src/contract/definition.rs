@@ -5,6 +5,7 @@ use super::control;
 use super::excluded::Excluded;
 use super::keys::{FOR_ACTION, FOR_RUN, GrantKeys, Key, Scope};
 use super::settings::{self, Settings};
+use super::source_line::SourceLine;
 use super::values::{Findings, Values};
 use crate::sys::config::Config;
 use crate::sys::{Error, Result, text};
@@ -133,7 +134,7 @@ impl Loop {
         }
         loaded.other_machine = loaded.values().other_machine(config).map(str::to_string);
         loaded.check_contract(vault, config);
-        loaded.check_stage_keys();
+        loaded.check_dependent_keys();
         loaded
     }
 
@@ -141,7 +142,7 @@ impl Loop {
         if let Some(note) = self.control(vault, Self::FILE, entries) {
             let findings = self.main.values.read(&note, Scope::Contract);
             self.take(findings);
-            let (contract, problems) = Contract::read(&note);
+            let (contract, problems) = Contract::read(&note, self.has_sources());
             self.contract = contract;
             self.problems.extend(problems);
         }
@@ -257,13 +258,24 @@ impl Loop {
         self.problems.extend(found);
     }
 
-    fn check_stage_keys(&mut self) {
+    /// Checks the keys that count only with sources, or only with a stage of their name.
+    fn check_dependent_keys(&mut self) {
         let stages = &self.contract.stages;
         let mut problems = vec![];
         let mut warnings = vec![];
         for Prompt { values, .. } in self.prompts() {
+            problems.extend(values.item_problems.iter().filter(|_| self.has_sources()).cloned());
             problems.extend(values.stages.problems(stages));
             warnings.extend(values.stages.strays(stages, settings::FILE));
+        }
+        if self.has_sources() && self.values().text(Key::Builtin).is_some() {
+            let error = Error::new("the loop has both a `builtin` and `sources`").fix("Keep one.");
+            problems.push(self.blame(Key::Sources, error));
+        }
+        if !self.has_sources() && self.values().is_on(Key::Each) {
+            let error = Error::new("`each` has no effect without `sources`")
+                .fix("Add some, such as `sources: [notes]`.");
+            warnings.push(self.blame(Key::Each, error));
         }
 
         // Each prompt note inherits the contract's keys, and so their faults.
@@ -274,6 +286,19 @@ impl Loop {
                 }
             }
         }
+    }
+
+    pub fn sources(&self) -> Vec<SourceLine<'_>> {
+        self.values().list(Key::Sources).iter().map(|written| SourceLine::parse(written)).collect()
+    }
+
+    pub fn has_sources(&self) -> bool {
+        !self.values().list(Key::Sources).is_empty()
+    }
+
+    /// Whether every item has a turn of its own.
+    pub fn takes_each(&self) -> bool {
+        self.has_sources() && self.values().is_on(Key::Each)
     }
 
     pub fn path(&self, name: &str) -> VaultPath {
@@ -307,6 +332,12 @@ impl Loop {
         self.prompt(name).unwrap_or(&self.main)
     }
 
+    /// Whether a run calls any model, if only for triage.
+    pub fn needs_model(&self) -> bool {
+        self.uses_model() || self.contract.triage.is_some()
+    }
+
+    /// Whether a model does the work.
     pub fn uses_model(&self) -> bool {
         self.job.map_or(self.values().text(Key::Script).is_none(), |job| job.uses_model)
     }

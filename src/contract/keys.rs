@@ -79,6 +79,7 @@ keys! {
         Paused "paused" Checkbox, "false", "Stops the loop, and a run in flight at its next lap. In `loopvault.md` it stops every loop";
         Model "model" Text, "", "`provider/model`, split at the first slash";
         Fallbacks "fallbacks" List, "", "Models to try, in order, when the one before fails";
+        TriageModel "triage_model" Text, "", "The model that labels items; otherwise `model`";
         Thinking "thinking" OneOf(&Thinking::NAMES), "", "How much the model reasons, where it can be told";
         Context "context" List, "", "Notes to put in the system prompt, by path or link, such as `AGENTS.md`";
         Timeout "timeout" Duration, "20m", "Awake time for a whole run, scripts included";
@@ -87,6 +88,8 @@ keys! {
         MaxCost "max_cost" Dollars, "", "Dollars in one run";
         MaxCards "max_cards" Count, "3", "Cards from one run";
         MaxPending "max_pending" Count, "10", "Runs are skipped while this many cards and tickets wait";
+        MaxItems "max_items" Count, "50", "Kept items that one run works on. The rest wait";
+        LookBack "look_back" Duration, "30d", "How old an item may be when it is first seen, and how long it may wait";
         MinScore "min_score" Score, "0", "The lowest rubric score that makes a card";
         RepeatAfter "repeat_after" Duration, "", "When a fingerprint may be proposed again; otherwise never";
         Notify "notify" List, "", "Targets from the config, by name; otherwise all that are not `only_if_named`";
@@ -114,6 +117,8 @@ keys! {
         Fields "fields" List, "", "Facts that every proposal carries";
         Fingerprint "fingerprint" List, "", "The fields that identify a proposal, or `title` or `quote`; otherwise all fields, else the title";
         TargetField "target_field" Text, "", "The field that names a proposal's target";
+        Sources "sources" List, "", "Where items come from: `notes`, `notes FOLDER` or `script COMMAND`";
+        Each "each" Checkbox, "false", "Takes every item through the stages on its own";
         Gate "gate" Script, "", "Runs first, and its output is the run's input. Silence skips the run";
         Script "script" Script, "", "The whole job, with no model";
         Verify "verify" Script, "", "Runs last, and can fail the run";
@@ -169,6 +174,11 @@ impl Key {
 
     pub fn named(name: &str) -> Option<Self> {
         TABLE.iter().find(|row| row.name == name).map(|row| row.key)
+    }
+
+    /// Whether it means nothing in a loop with no sources. Such a loop may use its name for something else.
+    pub fn is_for_items(self) -> bool {
+        matches!(self, Self::Sources | Self::Each | Self::TriageModel | Self::MaxItems | Self::LookBack)
     }
 
     /// The key that an unknown property is probably a slip for.

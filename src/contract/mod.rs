@@ -11,7 +11,10 @@ mod sameness;
 pub mod schedule;
 pub mod settings;
 pub mod skills;
+mod source_line;
 mod stage_keys;
+mod table;
+mod triage;
 mod values;
 
 pub use builtin_call::BuiltinCall;
@@ -19,4 +22,6 @@ pub use credentials::Credentials;
 pub use definition::{ASSISTANT, BuiltinJob, Loop, LoopFolder, Prompt};
 pub use sameness::fold;
 pub use settings::Settings;
+pub use source_line::SourceLine;
+pub use triage::{Keep, Label, Triage};
 pub use values::Values;

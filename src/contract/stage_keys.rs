@@ -74,7 +74,7 @@ impl StageKeys {
         let is_default =
             |key: &&StageKey| key.place.as_ref().is_some_and(|(file, _)| file.as_str() == settings);
         let names: Vec<_> = stages.iter().map(|stage| fold(&stage.name)).collect();
-        let fix = format!("The stages are: {}.", names.join(", "));
+        let fix = format!("The stages are: {}. The model for triage is `triage_model`.", names.join(", "));
         let strays = self.0.values().filter(|key| !used.contains(&fold(&key.name)) && !is_default(key));
         strays.map(|key| key.wrong("names no stage, and has no effect", &fix)).collect()
     }

@@ -8,6 +8,7 @@ use jiff::tz::TimeZone;
 
 use super::keys::{Key, PARAMETER_PREFIX, Scope, TABLE, Type};
 use super::schedule::Schedule;
+use super::source_line::SourceLine;
 use super::stage_keys::StageKeys;
 use crate::sys::config::Config;
 use crate::sys::{Error, Result, clock, text};
@@ -42,6 +43,8 @@ pub struct Values {
     /// Each `--set` that was applied.
     pub assignments: Vec<String>,
     pub stages: StageKeys,
+    /// The problems of keys that count only in a loop with sources.
+    pub(super) item_problems: Vec<Error>,
 }
 
 /// What is wrong with a note's properties.
@@ -68,40 +71,59 @@ impl Values {
         let mut findings = Findings::default();
         for property in &note.properties {
             let name = property.key.as_str();
+            let place = Some((note.path.clone(), property.line));
             let here = |error: Error| error.file(&note.path).line(property.line);
+            let misplaced = |home: &str| {
+                here(Error::new(format!("`{name}` has no effect here")).fix(format!("Move it to {home}.")))
+            };
+
             if let Some(parameter) = name.strip_prefix(PARAMETER_PREFIX) {
                 findings.problems.extend(
                     self.set_parameter(parameter, &property.value).err().map(|error| (None, here(error))),
                 );
             } else if StageKeys::is_tools_key(name) && own != Scope::Contract {
-                findings.warnings.push(here(
-                    Error::new(format!("`{name}` has no effect here")).fix("Move it to LOOP.md."),
-                ));
+                findings.warnings.push(misplaced("LOOP.md"));
             } else if StageKeys::is_tools_key(name) || StageKeys::is_model_key(name) {
-                self.stages.insert(name, &property.value, Some((note.path.clone(), property.line)));
+                self.stages.insert(name, &property.value, place);
             } else if let Some(key) = Key::named(name) {
-                if ![Scope::Knob, own].contains(&key.row().place) {
-                    let home = if key.row().place == Scope::Setting { "loopvault.md" } else { "LOOP.md" };
-                    findings.warnings.push(here(
-                        Error::new(format!("`{name}` has no effect here")).fix(format!("Move it to {home}.")),
-                    ));
-                } else if property.value != Value::Empty || [Key::AllowTools, Key::ActionTools].contains(&key)
-                {
-                    // Obsidian leaves a property empty when its value is cleared; an empty list of tools is none.
-                    match parse(key, &property.value) {
-                        Ok(value) => {
-                            drop(self.given.insert(
-                                key,
-                                Given { value, place: Some((note.path.clone(), property.line)) },
-                            ))
-                        }
-                        Err(error) => findings.problems.push((Some(key), here(error))),
+                // Obsidian leaves a property empty when its value is cleared; an empty list of tools is none.
+                let is_cleared =
+                    property.value == Value::Empty && ![Key::AllowTools, Key::ActionTools].contains(&key);
+                match parse(key, &property.value) {
+                    _ if ![Scope::Knob, own].contains(&key.row().place) => {
+                        findings.warnings.push(misplaced(if key.row().place == Scope::Setting {
+                            "loopvault.md"
+                        } else {
+                            "LOOP.md"
+                        }));
                     }
+                    _ if is_cleared => {}
+                    _ if key == Key::Sources && !SourceLine::is_in(&property.value) => {
+                        let error = Error::new(
+                            "no entry of `sources` starts with a kind of source, so it has no effect",
+                        );
+                        findings.warnings.push(here(error.fix(
+                            "For items, write a list such as [notes] or [notes Daily, script ./new.sh].",
+                        )));
+                    }
+                    Ok(value) => drop(self.given.insert(key, Given { value, place })),
+                    Err(error) if key == Key::Sources => {
+                        findings.problems.push((
+                            Some(key),
+                            here(error.fix("Put an entry that has a colon and a space in quotes.")),
+                        ));
+                    }
+                    Err(error) if key.is_for_items() => self.item_problems.push(here(error)),
+                    Err(error) => findings.problems.push((Some(key), here(error))),
                 }
             } else if let Some(key) = Key::near(name).filter(|key| note.get(key.name()).is_none()) {
                 let error = Error::new(format!("`{name}` is not a key"))
                     .fix(format!("Did you mean `{}`?", key.name()));
-                findings.problems.push((Some(key), here(error)));
+                if key.is_for_items() {
+                    findings.warnings.push(here(error));
+                } else {
+                    findings.problems.push((Some(key), here(error)));
+                }
             }
         }
         findings

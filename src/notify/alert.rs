@@ -49,6 +49,10 @@ pub enum Topic<'a> {
     Git,
     /// A good run was denied the commands or hosts that this text stands for.
     MissingGrant(&'a str),
+    /// One of a loop's sources has failed for a day. The text stands for this spell of failures.
+    SourceFailing(&'a str),
+    /// Items were set aside, and this is the alert's id.
+    SetAside(&'a CardId),
     /// The failure watcher's gate printed this, and no model could diagnose it.
     GateOutput(&'a str),
     /// The monitor found a machine or a loop overdue.
@@ -67,6 +71,7 @@ pub enum Category {
     Delivery,
     Git,
     Grant,
+    Items,
     GateOutput,
     Overdue,
 }
@@ -90,6 +95,7 @@ impl Category {
             Self::Delivery => "delivery",
             Self::Git => "git",
             Self::Grant => "grant",
+            Self::Items => "items",
             Self::GateOutput => "gate-output",
             Self::Overdue => "overdue",
         }
@@ -123,6 +129,7 @@ impl Topic<'_> {
             Self::Undelivered { .. } => Category::Delivery,
             Self::Git => Category::Git,
             Self::MissingGrant(_) => Category::Grant,
+            Self::SourceFailing(_) | Self::SetAside(_) => Category::Items,
             Self::GateOutput(_) => Category::GateOutput,
             Self::Overdue { .. } => Category::Overdue,
         }
@@ -152,6 +159,8 @@ impl Topic<'_> {
             Self::Undelivered { target } => format!("Notifications to {target} do not arrive"),
             Self::Git => "Changes are not reaching git".to_string(),
             Self::MissingGrant(_) => format!("{loop_name} may need a grant"),
+            Self::SourceFailing(_) => format!("A source of {loop_name} keeps failing"),
+            Self::SetAside(_) => format!("{loop_name} set items aside"),
             Self::GateOutput(_) => format!("{loop_name} found something"),
             Self::Overdue { title, .. } => title.to_string(),
         }
@@ -224,6 +233,8 @@ impl<'a> Alert<'a> {
             Topic::Undelivered { target } => format!("delivery {target}"),
             Topic::Git => "git".to_string(),
             Topic::MissingGrant(identity) => format!("grant {identity}"),
+            Topic::SourceFailing(spell) => format!("source {spell}"),
+            Topic::SetAside(card) => format!("set aside {card}"),
             Topic::GateOutput(printed) => text::digest([printed]),
             Topic::Overdue { identity, .. } => identity.to_string(),
         };

@@ -2,6 +2,7 @@
 
 mod action;
 mod history;
+mod item;
 mod ledger;
 mod proposal;
 pub mod proposal_card;
@@ -13,6 +14,7 @@ mod summary;
 pub mod waiting;
 
 pub use action::Action;
+pub use item::Item;
 pub use ledger::Ledger;
 pub use proposal::{BatchItem, Evidence, Proposal};
 pub use record::Record;

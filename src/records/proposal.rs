@@ -4,10 +4,12 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
+use super::item::Item;
 use crate::contract::keys::Key;
 use crate::contract::{Loop, Prompt, Values, fold};
 use crate::sys::id::{RecordId, RunId};
 use crate::sys::text;
+use crate::tools::Origin;
 use crate::vault::{Untrusted, VaultPath};
 
 /// Stored in its record as JSON, and given to `action_script` as it stands there.
@@ -39,7 +41,10 @@ pub struct Proposal {
     /// The items of a batch, each with a box of its own.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub items: Vec<BatchItem>,
-    /// The fingerprint, where a builtin job gives one.
+    /// The item that it is about, in a loop with `each`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub item: Option<Item>,
+    /// The fingerprint, where a builtin job or an item gives one.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub identity: Option<String>,
 }
@@ -74,6 +79,15 @@ pub struct Evidence {
 }
 
 impl Evidence {
+    pub fn new(quote: String, origin: &Origin) -> Self {
+        let source = match origin {
+            Origin::Note(path) => path.to_string(),
+            Origin::Other(place) => place.clone(),
+        };
+        let in_vault = matches!(origin, Origin::Note(_));
+        Self { quote: Untrusted::new(quote), source, in_vault, ..Self::default() }
+    }
+
     /// The file in the vault where the quote was found, if it was found in one.
     pub fn note(&self) -> Option<VaultPath> {
         VaultPath::verbatim(&self.source).filter(|_| self.in_vault)

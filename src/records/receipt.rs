@@ -88,7 +88,7 @@ fn folders_from<'a>(
     Ok(folders.filter(|folder| vault.locate(folder).is_dir()))
 }
 
-fn is_run_of(receipt: &Note, prompt: &str) -> bool {
+pub fn is_run_of(receipt: &Note, prompt: &str) -> bool {
     kind(receipt) == Some(RunKind::Run) && receipt.get_text("prompt").unwrap_or_default() == prompt
 }
 

@@ -57,6 +57,27 @@ impl Budget {
         Ok(left)
     }
 
+    /// How much of its timeout the run has used, from 0 to 1.
+    pub fn share_of_time(&self) -> f64 {
+        self.elapsed().div_duration_f64(self.timeout)
+    }
+
+    /// The largest share that the run has used of any limit. Of a daily one, it has what other runs left.
+    pub fn largest_share(&self, workspace: &Workspace, usage: &Usage) -> Result<f64> {
+        let tokens = usage.tokens() as f64;
+        let cost = usage.cost.unwrap_or(0.0);
+        let today = spent_today(workspace)?;
+        let daily = |key, others: f64| workspace.settings.values.number(key).map(|limit| limit - others);
+        let limits = [
+            (tokens, self.max_tokens),
+            (cost, self.max_cost),
+            (tokens, daily(Key::MaxDailyTokens, today.tokens as f64 - tokens)),
+            (cost, daily(Key::MaxDailyCost, today.cost - cost)),
+        ];
+        let shares = limits.into_iter().filter_map(|(used, limit)| Some(used / limit?));
+        Ok(shares.fold(self.share_of_time(), f64::max))
+    }
+
     /// Whether one more request is allowed, after `laps` in this stage and `usage` in the whole run.
     pub fn check(&self, laps: usize, usage: &Usage) -> Result<(), Stop> {
         let tokens = usage.tokens();
@@ -86,12 +107,16 @@ pub struct DailyLimit {
     pub error: Error,
 }
 
-/// Counts all use since midnight, that of runs which are going on now included.
+/// All use since midnight, that of runs which are going on now included.
+fn spent_today(workspace: &Workspace) -> Result<Spent> {
+    let now = clock::now().to_zoned_datetime(workspace.settings.values.zone());
+    let midnight = now.start_of_day().about("clock", "find midnight")?;
+    workspace.journal.spent_between(midnight.timestamp(), Timestamp::MAX)
+}
+
 pub fn daily_limit_reached(workspace: &Workspace) -> Result<Option<DailyLimit>> {
     let settings = &workspace.settings.values;
-    let midnight =
-        clock::now().to_zoned_datetime(settings.zone()).start_of_day().about("clock", "find midnight")?;
-    let Spent { tokens, cost, .. } = workspace.journal.spent_between(midnight.timestamp(), Timestamp::MAX)?;
+    let Spent { tokens, cost, .. } = spent_today(workspace)?;
     for (key, used, words) in [
         (Key::MaxDailyTokens, tokens as f64, format!("{tokens} tokens")),
         (Key::MaxDailyCost, cost, format!("${cost:.2}")),

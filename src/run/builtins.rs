@@ -5,6 +5,7 @@ use super::job::Job;
 use crate::contract::keys::Key;
 use crate::contract::{BuiltinCall, BuiltinJob, Loop};
 use crate::records::Proposal;
+use crate::sources::kinds;
 use crate::sys::{Error, Result};
 use crate::vault::Change;
 use crate::workspace::{BuiltinRules, Workspace};
@@ -89,6 +90,8 @@ impl BuiltinRules for Builtins {
         {
             problems.push((Key::ActionScript, problem));
         }
+        let of_sources = definition.sources().into_iter().filter_map(|line| kinds::describe(&line).err());
+        problems.extend(of_sources.map(|problem| (Key::Sources, problem)));
 
         for (key, problem) in problems {
             definition.problems.push(definition.blame(key, problem));

@@ -6,6 +6,7 @@ use tracing::debug;
 
 use super::budget::Budget;
 use super::checkpoint::{Checkpoint, Phase};
+use super::item_state::Turn;
 use super::log::{LogEvent, RunLog};
 use super::spec::RunSpec;
 use super::state::RunState;
@@ -21,6 +22,8 @@ use crate::vault::{Change, Markdown, Untrusted};
 pub enum Progress<'a> {
     /// A gate, a stage or a script begins.
     Step(&'a str),
+    /// How far the run has got with its items.
+    Items(&'a str),
     Agent(AgentEvent<'a>),
 }
 
@@ -58,6 +61,14 @@ impl<'a> Run<'a> {
             saved_laps: 0,
             progress,
         }
+    }
+
+    /// The turn that is under way, if it is one item's own.
+    pub(super) fn own_turn(&self) -> Option<&Turn> {
+        self.state
+            .turn
+            .as_ref()
+            .filter(|_| self.spec.kind == RunKind::Run && self.spec.definition.takes_each())
     }
 
     /// Adds to the run log.
@@ -139,9 +150,11 @@ impl<'a> Run<'a> {
     }
 
     /// Writes the file of a stage that has ended. The run is saved first, so after a crash between
-    /// the two, the file is written again and the stage is not run again.
+    /// the two, the file is written again and the stage is not run again. An item's own turn only keeps the reply.
     pub(super) fn end_stage(&mut self, name: &str, reply: Untrusted) -> Result<()> {
-        self.state.files.push((name.to_string(), reply));
+        let is_own = self.own_turn().is_some();
+        let own = self.state.turn.as_mut().filter(|_| is_own).map(|turn| &mut turn.replies);
+        own.unwrap_or(&mut self.state.files).push((name.to_string(), reply));
         self.save()?;
         self.write_missing_stage_files()
     }

@@ -33,7 +33,7 @@ pub(super) fn agent_on(run: &Run, own: Option<&Model>) -> Result<Agent> {
     Agent::new(run.credentials.chain(own), thinking, run.budget.timeout())
 }
 
-/// With a `ledger` to check proposals against, the model may propose, if its grants allow that.
+/// A `ledger` is given for the last conversation of the work. The model may then propose, if its grants allow that.
 pub(super) fn until_reply(
     run: &mut Run,
     agent: &mut Agent,
@@ -42,7 +42,10 @@ pub(super) fn until_reply(
     ledger: Option<&Ledger>,
 ) -> Result<Untrusted, Stop> {
     let goal = ledger.filter(|_| setup.offers(propose::NAME)).map_or(Goal::Reply, Goal::Propose);
+    let needs_verdict = ledger.is_some() && run.own_turn().is_some();
     let mut toolbox = RunToolbox::new(run, &mut setup.toolset, goal);
+    toolbox.needs_verdict = needs_verdict;
+    toolbox.ends_at_verdict = needs_verdict && agent.model().is_small();
     let mut conversation = toolbox.open(&opening);
     let reply = acceptable_reply(agent, &opening.system, &mut conversation, &mut toolbox)?;
     Ok(Untrusted::new(run.credentials.redactor.clean(&reply)))
@@ -65,6 +68,11 @@ fn objection(
     toolbox: &RunToolbox,
     work_done: usize,
 ) -> Option<Objection> {
+    let tools = toolbox.specs();
+    let written_tool = written_call::tool_in(reply, &tools, conversation);
+    if toolbox.needs_verdict && written_tool.is_none() {
+        return (!toolbox.run.state.has_verdict()).then(no_verdict);
+    }
     if reply.is_empty() {
         let is_chat = toolbox.run.spec.kind == RunKind::Chat;
         let silence = if is_chat { "" } else { ", or NO_REPLY if there is nothing to say" };
@@ -72,8 +80,7 @@ fn objection(
         return Some(Objection { reminder, stop: empty_reply(), is_waivable: work_done > 0 });
     }
 
-    let tools = toolbox.specs();
-    let tool = written_call::tool_in(reply, &tools, conversation)?;
+    let tool = written_tool?;
     let error = Error::new(format!("the model wrote a `{tool}` call as text, so it did not run"))
         .fix("Turn on tool calls in the model's server, or set tool_calls = \"schema\" for the model in the config.");
     Some(Objection {
@@ -83,6 +90,16 @@ fn objection(
         stop: Stop::new(Cause::WrittenCall, error),
         is_waivable: false,
     })
+}
+
+fn no_verdict() -> Objection {
+    let error = Error::new("the model only talked about an item, and neither acted on it nor skipped it")
+        .fix("Say in the job what to do with an item, and when to skip one.");
+    Objection {
+        reminder: "A reply alone does nothing with this item. Act on it with a tool as the job says, or call skip with the reason.".into(),
+        stop: Stop::new(Cause::NoVerdict, error),
+        is_waivable: false,
+    }
 }
 
 fn empty_reply() -> Stop {
@@ -109,7 +126,8 @@ pub(super) fn acceptable_reply(
         else {
             return Ok(reply);
         };
-        if reminded.contains(&stop.cause) || !toolbox.has_room() {
+        // If a limit is what keeps the model from its verdict, the next request says so.
+        if reminded.contains(&stop.cause) || (!toolbox.has_room() && !toolbox.needs_verdict) {
             return if is_waivable { Ok(reply) } else { Err(stop) };
         }
 

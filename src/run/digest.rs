@@ -72,7 +72,7 @@ pub(super) fn read(
 /// had nothing to say is passed over, or the next would say the old news again.
 fn last_result(spec: &RunSpec) -> Result<String> {
     let vault = &spec.workspace.vault;
-    if spec.revision.is_some() {
+    if spec.revision.is_some() || spec.definition.has_sources() {
         return Ok(String::new());
     }
     for receipt in receipt::all(vault, spec.definition, "")?.take(RECEIPTS_SEARCHED) {

@@ -6,8 +6,8 @@ use super::quote::{Found, Quotable, Quote};
 use crate::records::Evidence;
 use crate::sys::{Result, text};
 use crate::tools::Origin;
+use crate::vault::inert;
 use crate::vault::reader::Style;
-use crate::vault::{Untrusted, inert};
 
 const SHORTEST_QUOTE: usize = 20;
 const LONGEST_QUOTE: usize = 4000;
@@ -29,6 +29,16 @@ enum Happened {
 }
 
 impl Sources {
+    /// How much has happened, for [`Self::rewind`].
+    pub fn position(&self) -> usize {
+        self.0.len()
+    }
+
+    /// Forgets all that happened after a position.
+    pub fn rewind(&mut self, position: usize) {
+        self.0.truncate(position);
+    }
+
     pub fn observed(&mut self, origin: Origin, seen: &str) {
         let is_empty = seen.chars().all(|c| c.is_whitespace() || text::is_invisible(c));
         self.0.push(Happened::Observed(origin, Quotable::new(if is_empty { NO_OUTPUT } else { seen })));
@@ -82,13 +92,7 @@ impl Sources {
         // With no markup in them, the model's own words stand. So they do if they are all markup.
         let read = text::one_line(&inert::visible(found.as_read(style_of(origin))));
         let quote = if read.is_empty() || Quote::new(&read) == Quote::new(&quote) { quote } else { read };
-
-        let source = match origin {
-            Origin::Note(path) => path.to_string(),
-            Origin::Other(place) => place.clone(),
-        };
-        let in_vault = matches!(origin, Origin::Note(_));
-        Ok(Evidence { quote: Untrusted::new(quote), source, in_vault, ..Evidence::default() })
+        Ok(Evidence::new(quote, origin))
     }
 
     /// Every form in which the words of this quote could have been quoted before.

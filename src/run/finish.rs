@@ -1,4 +1,4 @@
-//! The end of a run. Only here is anything published, and a receipt written for a run that ended by itself.
+//! The end of a run. It publishes what no item's turn has, and writes the receipt of a run that ended by itself.
 
 use jiff::Timestamp;
 use tracing::debug;
@@ -10,11 +10,12 @@ use super::publication::Publication;
 use super::receipt_writer::Receipt;
 use super::report::RunReport;
 use super::spec::RunSpec;
-use super::{denials, gate, post_run, recall};
+use super::{denials, gate, items, post_run};
 use crate::notify::alert::{self, Alert, Topic};
 use crate::records::{Record, receipt};
+use crate::sources::set_aside;
 use crate::sys::status::{RunKind, Status};
-use crate::sys::stop::Outcome;
+use crate::sys::stop::{Outcome, Stop};
 use crate::sys::{Error, Result};
 
 /// Ends a run that has no builtin job, and will not resume.
@@ -57,6 +58,14 @@ fn conclude(run: &mut Run, outcome: &Outcome, job: Option<&dyn Job>) -> Result<R
         result: run.state.result().cloned(),
         remarks: run.state.remarks.clone(),
         usage: run.state.usage,
+        items: run.state.items.as_ref().map(|items| items.counts),
+        cards: run
+            .state
+            .items
+            .iter()
+            .filter(|_| !run.spec.is_dry())
+            .flat_map(|items| items.cards.clone())
+            .collect(),
         ..RunReport::new(&definition.name, kind, outcome)
     };
     let offer = summarise(run, job, &mut report);
@@ -70,17 +79,31 @@ fn conclude(run: &mut Run, outcome: &Outcome, job: Option<&dyn Job>) -> Result<R
     }
 
     let written = write_out(run, outcome, job, &mut report);
-    if let Some(stop) =
-        outcome.stop().filter(|stop| stop.status() != Status::Interrupted && !run.spec.is_dry())
-    {
+    if run.state.items.is_some() && !run.spec.is_dry() {
+        let (account, receipt) = (run.spec.account(), report.receipt.clone());
+        match workspace
+            .writer()
+            .and_then(|writer| set_aside::report(workspace, &writer, definition, &account, receipt))
+        {
+            Ok(alert) => report.alert = alert,
+            Err(error) => {
+                report.remarks.push(format!("The next run reports the items that are set aside: {error}"))
+            }
+        }
+    }
+    // An alert for items that were set aside gives the cause already.
+    let is_told = |stop: &Stop| report.alert.is_some() && items::may_set_aside(stop);
+    let needs_alert =
+        |stop: &&Stop| stop.status() != Status::Interrupted && !run.spec.is_dry() && !is_told(stop);
+    if let Some(stop) = outcome.stop().filter(needs_alert) {
         let alert = Alert::new(&definition.name, Topic::Stopped(kind, stop), &stop.error);
         let alert = alert.linking(report.receipt.clone(), "Receipt").offering(offer);
-        report.alert = alert.raise(workspace, &workspace.writer()?)?;
+        report.alert = alert.raise(workspace, &workspace.writer()?)?.or(report.alert);
     }
 
     if written.is_ok() && outcome.is_done() && !run.spec.is_dry() {
         match denials::tell_owner(run, report.receipt.clone()) {
-            Ok(alert) => report.alert = alert,
+            Ok(alert) => report.alert = report.alert.take().or(alert),
             Err(error) => report.remarks.push(error.to_string()),
         }
     }
@@ -128,11 +151,10 @@ fn write_out(run: &mut Run, outcome: &Outcome, job: Option<&dyn Job>, report: &m
         publication = job.publish(&mut JobContext::new(run))?;
         summarise(run, Some(job), report);
     }
-    publication.add_cards(&run.spec, &run.state, outcome)?;
     if outcome.is_done() {
-        publication.add_outbox(&run.spec, &run.state.outbox)?;
-        let kept = recall::keep_for_revision(run, &id);
-        run.state.remarks.extend(kept.err().map(|error| error.to_string()));
+        publication.add_work(run, &id)?;
+    } else {
+        publication.add_cards(&run.spec, &run.state, outcome)?;
     }
     run.state.remarks.extend(run.log.problem.take().map(|problem| problem.to_string()));
     report.remarks = run.state.remarks.clone();
@@ -166,7 +188,7 @@ fn write_out(run: &mut Run, outcome: &Outcome, job: Option<&dyn Job>, report: &m
     if let Some(error) = writer.begin(&id, &changes)? {
         report.remarks.push(format!("Not all of it is written yet; the next sweep goes on: {error}"));
     }
-    report.cards = cards;
+    report.cards.extend(cards);
     report.receipt = Some(receipt::path(definition, &id));
     Ok(())
 }

@@ -11,8 +11,8 @@ use super::state::RunState;
 use crate::contract::BuiltinCall;
 use crate::contract::keys::{FOR_RUN, Key};
 use crate::records::receipt;
+use crate::sys::Result;
 use crate::sys::stop::{Skip, Stop};
-use crate::sys::{Error, Result};
 use crate::tools::{Origin, PathPolicy};
 
 /// Runs the gate, if the loop has one. Returns why the run is to be skipped, if it is.
@@ -68,21 +68,9 @@ fn run_builtin(run: &Run, gate: GateFn, argument: &str) -> Result<Input, Stop> {
 }
 
 fn run_script(run: &mut Run, script: &str) -> Result<Input, Stop> {
-    let done = scripts::run(run, Key::Gate, script, String::new())?;
-    if done.cut {
-        let error = Error::new("the gate printed more than 1 MB").fix("Have it print less at a time.");
-        return Err(run.spec.definition.blame(Key::Gate, error).into());
-    }
-    // `grep` exits with 1 when it finds nothing. A script that crashed may too, but not in silence.
-    let is_silent = done.stdout.trim().is_empty() && done.stderr.trim().is_empty();
-    match done.code() {
-        Some(0) => {
-            let sources = vec![(Origin::Other("the gate's output".into()), done.stdout.clone())];
-            Ok(Input { sources, text: done.stdout, ..Input::default() })
-        }
-        Some(1) if is_silent => Ok(Input::default()),
-        _ => Err(scripts::failure(run, Key::Gate, &done)),
-    }
+    let text = scripts::findings(run, Key::Gate, script, 1)?;
+    let sources = vec![(Origin::Other("the gate's output".into()), text.clone())];
+    Ok(Input { sources, text, ..Input::default() })
 }
 
 /// Saves how far the gate has got, after a run that ended well or had nothing to do.

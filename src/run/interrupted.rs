@@ -11,6 +11,7 @@ use super::state::RunState;
 use crate::contract::Loop;
 use crate::notify::alert::{Alert, Topic};
 use crate::records::receipt;
+use crate::sources::{Account, set_aside};
 use crate::sys::journal::{RowEnd, RunRow, RunStage};
 use crate::sys::lock::Lock;
 use crate::sys::secret::Redactor;
@@ -53,11 +54,16 @@ fn close_all(
         let checkpoint = Checkpoint::load(workspace, row)?;
         let path = row.run.as_ref().map(|run| receipt::path(definition, run));
         let written = path.map(|path| workspace.vault.note(&path)).transpose()?.flatten();
+        let account = Account::new(&workspace.journal, definition, &row.prompt, false);
+        let receipt = row.run.as_ref().map(|run| receipt::path(definition, run));
+        let has_items = checkpoint.state.items.is_some();
+        let has_alert =
+            has_items && set_aside::report(workspace, writer, definition, &account, receipt)?.is_some();
         // If it died while publishing, that has rolled forward, receipt and all.
         match written.as_ref().and_then(receipt::status).filter(|status| *status != Status::Interrupted) {
             Some(status) => close_ended(workspace, writer, definition, row, status, &checkpoint.state)?,
             None => {
-                close_cut_short(workspace, writer, definition, row, checkpoint)?;
+                close_cut_short(workspace, writer, definition, row, checkpoint, has_alert)?;
                 cut_short += 1;
             }
         }
@@ -88,12 +94,14 @@ fn close_ended(
     post_run::end_row(workspace, definition, definition.prompt_or_main(&row.prompt), &ended)
 }
 
+/// With `has_alert`, the owner has been told of the items that this run leaves set aside.
 fn close_cut_short(
     workspace: &Workspace,
     writer: &Writer,
     definition: &Loop,
     row: &RunRow,
     mut checkpoint: Checkpoint,
+    has_alert: bool,
 ) -> Result<()> {
     let can_resume = checkpoint.can_resume(row);
     debug!(name = definition.name, phase = ?checkpoint.phase, can_resume, "a run's process died");
@@ -129,7 +137,7 @@ fn close_cut_short(
     if can_resume {
         return workspace.journal.postpone(row.id, RunStage::Ended(Status::Interrupted), why, clock::now());
     }
-    if row.slot.is_some() || row.has_resumed {
+    if (row.slot.is_some() || row.has_resumed) && !has_alert {
         raise_alert(workspace, writer, definition, row, why)?;
     }
     workspace.journal.end_run(row.id, &RowEnd::new(Status::Interrupted, why))

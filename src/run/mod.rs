@@ -2,9 +2,10 @@
 //!
 //! | Files | Job |
 //! |---|---|
-//! | `spec`, `state`, `budget`, `log`, `checkpoint` | The parts of a [`Run`], which `context` holds together |
+//! | `spec`, `state`, `item_state`, `budget`, `log`, `checkpoint` | The parts of a [`Run`], which `context` holds together |
 //! | `gate`, `stages`, `scripts`, `message`, `recall`, `chat` | The kinds of work |
-//! | `converse`, `toolbox`, `propose`, `outbox`, `structured`, `evidence`, `quote`, `denials` | A model's turn, and the tools that a run adds |
+//! | `items` | The work of a loop with sources: triage, and turns |
+//! | `converse`, `toolbox`, `meter`, `propose`, `outbox`, `structured`, `evidence`, `quote`, `denials` | A model's turn, and the tools that a run adds |
 //! | `job`, `builtins` | The seam for builtins |
 //! | `defer`, `finish`, `publication`, `receipt_writer`, `post_run`, `interrupted` | How a run ends |
 
@@ -22,9 +23,12 @@ mod finish;
 mod gate;
 mod input;
 pub mod interrupted;
+mod item_state;
+mod items;
 mod job;
 pub mod log;
 pub mod message;
+mod meter;
 mod outbox;
 mod post_run;
 pub mod prompt;

@@ -57,7 +57,9 @@ pub fn end_row(workspace: &Workspace, definition: &Loop, prompt: &Prompt, ended:
     workspace.journal.atomically(|| {
         if kind == RunKind::Run {
             Streak::note(workspace, definition, &prompt.name, end.status)?;
-            if let (Status::Ok, Some(id), Some((file, result))) = (end.status, id, state.files.last()) {
+            if let (Status::Ok, Some(id), Some((file, result))) =
+                (end.status, id, state.replies().next_back())
+            {
                 let path = receipt::folder(definition, id).join(file);
                 queue::result(workspace, definition, &prompt.values, &path, result)?;
             }

@@ -2,13 +2,14 @@
 
 use std::collections::BTreeMap;
 
+use super::context::Run;
 use super::propose;
 use super::spec::RunSpec;
-use super::state::RunState;
 use super::tool_setup::ToolSetup;
 use crate::contract::Loop;
+use crate::records::Item;
 use crate::sys::clock;
-use crate::sys::text::sections;
+use crate::sys::text::{self, sections};
 
 const RESULT: &str = "Your final reply is saved as the result. To stay silent, reply NO_REPLY.";
 
@@ -83,13 +84,9 @@ pub(super) fn system(definition: &Loop, setup: &ToolSetup) -> String {
     ])
 }
 
-pub(super) fn for_stage(
-    spec: &RunSpec,
-    state: &RunState,
-    setup: &ToolSetup,
-    digest: &str,
-    index: usize,
-) -> Opening {
+pub(super) fn for_stage(run: &Run, setup: &ToolSetup, digest: &str, index: usize) -> Opening {
+    let Run { spec, state, .. } = run;
+    let is_own_turn = run.own_turn().is_some();
     let contract = &spec.definition.contract;
     let stage = &contract.stages[index];
     let count = contract.stages.len();
@@ -107,24 +104,58 @@ pub(super) fn for_stage(
             "Call propose once, with the proposal revised as the owner asks. Then give a short final reply."
                 .to_string()
         }
+        (true, true) if is_own_turn => {
+            "Call propose if the item below needs the owner's decision, or skip if it needs nothing. The card will quote the item."
+                .to_string()
+        }
+        (true, false) if is_own_turn => {
+            format!("Act on the item below, or call skip if it needs nothing. {RESULT}")
+        }
         (true, true) => format!(
             "Call propose for each thing that needs the owner's decision: at most {}, and none is fine. {RESULT}",
             spec.max_cards()
         ),
         (true, false) => RESULT.to_string(),
     };
+    let items = state.turn.iter().flat_map(|turn| &turn.entries).map(|entry| item(&entry.item, run));
+    let items = items.collect::<Vec<_>>().join("\n");
+    // One item comes last, so that a server which caches reads the rest once for all the turns.
+    let (all_items, own_item) = if is_own_turn { (String::new(), items) } else { (items, String::new()) };
     let message = sections([
         ("", time(spec)),
         ("", spec.prompt.text.clone()),
         ("# Parameters", parameters(&spec.values().parameters)),
         ("# Earlier runs", digest.to_string()),
         ("# Input", state.input.text.clone()),
+        ("# Items", all_items),
         (
             "# Earlier stages",
-            state.files.iter().map(|(name, text)| format!("## {name}\n{}\n\n", text.raw())).collect(),
+            state.replies().map(|(name, text)| format!("## {name}\n{}\n\n", text.raw())).collect(),
         ),
         ("# To revise", spec.revision.as_ref().map(|revision| revision.brief()).unwrap_or_default()),
         (&heading, format!("{}\n{closing}", stage.text)),
+        ("# Item", own_item),
     ]);
     Opening { system: system(spec.definition, setup), message }
+}
+
+/// How many bytes of items a prompt takes: about three eighths of the smallest window.
+pub(super) fn room_for_items(run: &Run) -> usize {
+    run.credentials.room().map_or(usize::MAX, |tokens| tokens * 3 / 2)
+}
+
+/// Its text is quoted, so that no line of it passes for a part of the prompt.
+pub(super) fn item(item: &Item, run: &Run) -> String {
+    let spec = &run.spec;
+    let place = item.place();
+    // A sentence's time is only when its note last changed.
+    let time = item.time.filter(|_| item.note.is_none());
+    let facts = [
+        Some(format!("From: {}", if place.is_empty() { &item.source } else { &place })),
+        time.map(|time| format!("Time: {}", clock::local(time, &spec.values().zone()))),
+        item.after.as_ref().map(|after| format!("The sentence before it, as context only: {}", after.raw())),
+    ];
+    let words = text::clip(&item.words(), room_for_items(run));
+    let quoted = words.lines().map(|line| format!("> {line}"));
+    facts.into_iter().flatten().chain(quoted).map(|line| line + "\n").collect()
 }

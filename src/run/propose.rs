@@ -7,27 +7,40 @@ use serde::Deserialize;
 use serde_json::{Map, Value, json};
 
 use super::evidence::Sources;
+use super::quote::Quote;
 use super::state::RunState;
 use crate::agent::model_json;
 use crate::contract::keys::Key;
-use crate::contract::{Loop, Values};
+use crate::contract::{Loop, Values, fold};
 use crate::mcp::ToolSpec;
-use crate::records::{Evidence, Ledger, Proposal};
+use crate::records::{Evidence, Item, Ledger, Proposal};
 use crate::sys::{Result, clock, text};
 use crate::vault::{Untrusted, inert};
 
 pub const NAME: &str = "propose";
 const MAX_QUOTES: usize = 40;
 
+/// What there is to quote.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Quoting {
+    Usual,
+    /// The runtime attaches an item as evidence, and the model may quote more.
+    BesidesItem,
+    OnlyItem,
+}
+
 /// Only what this loop uses. Evidence comes first, so that a model quotes before it concludes.
-pub fn spec(definition: &Loop) -> ToolSpec {
+pub fn spec(definition: &Loop, quoting: Quoting) -> ToolSpec {
     let object = |members: Map<String, Value>| json!({"type": "object", "required": members.keys().collect::<Vec<_>>(), "properties": members});
     let rubric = &definition.contract.rubric;
     let fields = definition.values().list(Key::Fields);
-    let mut evidence = Map::from_iter([(
-        "quote".to_string(),
-        ToolSpec::string("exact words from the input or a tool result"),
-    )]);
+    let mut evidence = Map::new();
+    let quote = match quoting {
+        Quoting::Usual => Some("exact words from the input or a tool result"),
+        Quoting::BesidesItem => Some("exact words from a tool result; leave it empty to cite the item"),
+        Quoting::OnlyItem => None,
+    };
+    evidence.extend(quote.map(|words| ("quote".to_string(), ToolSpec::string(words))));
     if !rubric.is_empty() {
         evidence.insert("criterion".into(), json!({"type": "string", "enum": rubric.iter().map(|criterion| &criterion.name).collect::<Vec<_>>()}));
         evidence.insert(
@@ -35,9 +48,18 @@ pub fn spec(definition: &Loop) -> ToolSpec {
             json!({"type": "integer", "minimum": 0, "maximum": 10, "description": "0 to 10"}),
         );
     }
-    let mut members = json!({"evidence": {"type": "array", "items": object(evidence)}, "title": {"type": "string"}, "summary": {"type": "string"}});
-    let mut required = vec!["title", "summary"];
-    if needs_evidence(definition) {
+    let mut members = json!({});
+    if !evidence.is_empty() {
+        members["evidence"] = json!({"type": "array", "items": object(evidence)});
+    }
+    let string = json!({"type": "string"});
+    let mut required = vec![];
+    let is_about_item = quoting != Quoting::Usual;
+    for name in (!is_about_item).then_some("title").into_iter().chain(["summary"]) {
+        members[name] = string.clone();
+        required.push(name);
+    }
+    if !rubric.is_empty() || (!is_about_item && needs_evidence(definition)) {
         members["evidence"]["minItems"] = 1.into();
         required.insert(0, "evidence");
     }
@@ -47,7 +69,12 @@ pub fn spec(definition: &Loop) -> ToolSpec {
         required.push("fields");
     }
     if definition.has_action() {
-        members["action"] = ToolSpec::string("the exact text to carry out");
+        // Asked for "exact text", a small model copies the item.
+        members["action"] = ToolSpec::string(if is_about_item {
+            "what is to be done"
+        } else {
+            "the exact text to carry out"
+        });
         required.extend((!definition.has_command()).then_some("action"));
     }
     if definition.has_command() {
@@ -56,6 +83,11 @@ pub fn spec(definition: &Loop) -> ToolSpec {
         } else {
             "a shell command to run as it stands"
         });
+    }
+    // A small model that names an item's task before it has worked that out gives a heading instead.
+    if is_about_item {
+        members["title"] = string;
+        required.push("title");
     }
     ToolSpec::new(
         NAME,
@@ -85,6 +117,7 @@ struct Given {
 
 #[derive(Deserialize)]
 struct Quoted {
+    #[serde(default)]
     quote: String,
     criterion: Option<String>,
     #[serde(default)]
@@ -117,12 +150,23 @@ fn exact(what: &str, given: Option<String>) -> Result<Option<Untrusted>, String>
 pub enum Rejection {
     /// The run did not observe one of its quotes.
     Misquote(String),
+    /// It is well formed, and the owner has had it before or would not want it. That is a verdict on its item.
+    Unwanted(String),
     Other(String),
 }
 
 impl From<String> for Rejection {
     fn from(why: String) -> Self {
         Self::Other(why)
+    }
+}
+
+/// An item's first proposal has the item's own fingerprint. Any other adds its title to that.
+fn tell_from_first(proposal: &mut Proposal, earlier: &[Proposal]) {
+    let Some((first, identity)) = earlier.first().zip(proposal.identity.as_ref()) else { return };
+    let title = fold(proposal.title.raw());
+    if title != fold(first.title.raw()) {
+        proposal.identity = Some(text::digest([identity, &title]));
     }
 }
 
@@ -152,7 +196,7 @@ impl ProposalRules<'_> {
         }
         let mut proposal = Proposal {
             fields: self.fields(&fields)?,
-            evidence: self.evidence(&evidence, &state.sources)?,
+            evidence: self.evidence(&evidence, &state.sources, blank.item.as_ref())?,
             action: exact("action", action.filter(|_| self.definition.has_action()))?,
             command: exact("command", command.filter(|_| self.definition.has_command()))?,
             title: Untrusted::new(title),
@@ -170,8 +214,10 @@ impl ProposalRules<'_> {
             _ => {}
         }
         proposal.score = self.score(&proposal.evidence)?;
-        let spellings = evidence.first().map_or(vec![], |first| state.sources.spellings(&first.quote));
-        self.check_history(&proposal, &spellings, &state.proposals)?;
+        tell_from_first(&mut proposal, &state.proposals);
+        let first_quote = evidence.first().filter(|_| proposal.item.is_none());
+        let spellings = first_quote.map_or(vec![], |first| state.sources.spellings(&first.quote));
+        self.check_history(&proposal, &spellings, &state.proposals).map_err(Rejection::Unwanted)?;
         Ok(proposal)
     }
 
@@ -190,16 +236,30 @@ impl ProposalRules<'_> {
         self.definition.values().list(Key::Fields).iter().map(field).collect()
     }
 
-    fn evidence(&self, given: &[Quoted], sources: &Sources) -> Result<Vec<Evidence>, Rejection> {
+    /// An `item` comes first, unless a quote already shows it.
+    fn evidence(
+        &self,
+        given: &[Quoted],
+        sources: &Sources,
+        item: Option<&Item>,
+    ) -> Result<Vec<Evidence>, Rejection> {
         if given.len() > MAX_QUOTES {
             return Err(format!("there are more than {MAX_QUOTES} quotes").into());
         }
         let contract = &self.definition.contract;
-        if given.is_empty() && contract.rubric.is_empty() && needs_evidence(self.definition) {
+        if given.is_empty() && item.is_none() && contract.rubric.is_empty() && needs_evidence(self.definition)
+        {
             return Err("it has no evidence; give a quote".to_string().into());
         }
+        let attached = item.map(|item| Evidence::new(item.quote(), &item.origin()));
         let check = |Quoted { quote, criterion, score }: &Quoted| {
-            let mut evidence = sources.evidence(quote).map_err(Rejection::Misquote)?;
+            let is_in_item = |shown: &&Evidence| {
+                quote.trim().is_empty() || Quote::new(text::unquote(quote)).is_in(shown.quote.raw())
+            };
+            let mut evidence = match attached.as_ref().filter(is_in_item) {
+                Some(attached) => attached.clone(),
+                None => sources.evidence(quote).map_err(Rejection::Misquote)?,
+            };
             if !contract.rubric.is_empty() {
                 let name = criterion.as_deref().unwrap_or_default();
                 let criterion = contract
@@ -218,18 +278,26 @@ impl ProposalRules<'_> {
             }
             Ok(evidence)
         };
-        given.iter().map(check).collect()
+        let mut all = given.iter().map(check).collect::<Result<Vec<_>, Rejection>>()?;
+        if let Some(attached) = attached {
+            all.retain(|evidence| evidence.criterion.is_some() || evidence.quote != attached.quote);
+            all.sort_by_key(|evidence| evidence.quote != attached.quote);
+            if all.first().is_none_or(|first| first.quote != attached.quote) {
+                all.insert(0, attached);
+            }
+        }
+        Ok(all)
     }
 
     /// The weighted mean of the criteria, times ten. Several quotes for one criterion are averaged.
-    fn score(&self, evidence: &[Evidence]) -> Result<Option<u8>, String> {
+    fn score(&self, evidence: &[Evidence]) -> Result<Option<u8>, Rejection> {
         let mut sum = 0.0;
         let mut weights = 0.0;
         for criterion in &self.definition.contract.rubric {
             let own = evidence.iter().filter(|evidence| evidence.criterion.as_ref() == Some(&criterion.name));
             let scores: Vec<_> = own.filter_map(|evidence| evidence.score.map(f64::from)).collect();
             if scores.is_empty() {
-                return Err(format!("the criterion `{}` has no evidence", criterion.name));
+                return Err(format!("the criterion `{}` has no evidence", criterion.name).into());
             }
             sum += criterion.weight * scores.iter().sum::<f64>() / scores.len() as f64;
             weights += criterion.weight;
@@ -237,7 +305,7 @@ impl ProposalRules<'_> {
         let least = self.values.number(Key::MinScore).unwrap_or(0.0);
         match (weights > 0.0).then(|| (sum / weights * 10.0).round()) {
             Some(score) if score < least => {
-                Err(format!("its score is {score}, under the min_score of {least}"))
+                Err(Rejection::Unwanted(format!("its score is {score}, under the min_score of {least}")))
             }
             score => Ok(score.map(|score| score as u8)),
         }
@@ -316,7 +384,10 @@ mod tests {
 
     #[track_caller]
     fn assert_refused(considered: Result<Proposal, Rejection>, words: &str) {
-        assert!(matches!(&considered, Err(Rejection::Other(why)) if why.contains(words)), "{considered:?}");
+        assert!(
+            matches!(&considered, Err(Rejection::Other(why) | Rejection::Unwanted(why)) if why.contains(words)),
+            "{considered:?}"
+        );
     }
 
     fn scored(quote: &str, due: u8, mine: u8) -> Value {

@@ -1,7 +1,9 @@
-//! What a run puts in the vault when it ends: records, ledger rows, cards, reports and its handoff.
+//! What a run, or an item's turn, puts in the vault when it ends: records, ledger rows, cards, reports and its handoff.
 
 use tracing::warn;
 
+use super::context::Run;
+use super::recall;
 use super::revision::Revision;
 use super::spec::RunSpec;
 use super::state::{Outbox, RunState};
@@ -11,7 +13,7 @@ use crate::contract::Loop;
 use crate::inbox::{Draft, Kind};
 use crate::records::proposal_card::{self, Issue};
 use crate::records::{Event, Ledger, Proposal, Record, RowKey};
-use crate::sys::id::CardId;
+use crate::sys::id::{CardId, RunId};
 use crate::sys::stop::Outcome;
 use crate::sys::{Result, text};
 use crate::vault::{Change, Markdown, Untrusted, VaultPath};
@@ -34,6 +36,15 @@ impl Publication {
         let inbox = workspace.inbox();
         self.cards.push((draft.id.clone(), inbox.path_for(draft)));
         self.changes.push(inbox.issue(draft));
+    }
+
+    /// Adds all that good work has to publish, and keeps what a revision would need. Call this while holding the writer.
+    pub(super) fn add_work(&mut self, run: &mut Run, id: &RunId) -> Result<()> {
+        self.add_cards(&run.spec, &run.state, &Outcome::Done)?;
+        self.add_outbox(&run.spec, &run.state.outbox)?;
+        let kept = recall::keep_for_revision(run, id);
+        run.state.remarks.extend(kept.err().map(|error| error.to_string()));
+        Ok(())
     }
 
     /// Adds a record, a ledger row and a card for each proposal of a good run. A revision gets a card
@@ -118,7 +129,7 @@ impl Publication {
     }
 
     /// Adds the run's reports, handoff and questions, and archives the answers that it was given.
-    pub(super) fn add_outbox(&mut self, spec: &RunSpec, outbox: &Outbox) -> Result<()> {
+    fn add_outbox(&mut self, spec: &RunSpec, outbox: &Outbox) -> Result<()> {
         let RunSpec { workspace, definition, .. } = *spec;
         for report in &outbox.reports {
             let is_taken =

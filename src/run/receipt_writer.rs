@@ -65,7 +65,12 @@ impl Receipt<'_> {
             ("output_tokens", usage.output.to_string()),
             ("cost", usage.cost.map(|cost| format!("{cost:.4}")).unwrap_or_default()),
         ];
-        facts.into_iter().filter(|(_, value)| !value.is_empty()).collect()
+        let of_items = self
+            .state
+            .items
+            .iter()
+            .flat_map(|items| items.counts.properties().into_iter().chain([items.bookmark.property()]));
+        facts.into_iter().chain(of_items).filter(|(_, value)| !value.is_empty()).collect()
     }
 
     fn body(&self, files: &[VaultPath]) -> Markdown {
@@ -73,17 +78,23 @@ impl Receipt<'_> {
         if let Some(error) = self.error {
             body += md!("{}\n", inert::line(&error.to_string()));
         }
+        let items = self.state.items.as_ref();
+        if let Some(counts) = items.and_then(|items| items.counts.words()) {
+            body += md!("\n**Items:** {}\n", inert::line(&counts));
+        }
 
-        let records = self
-            .records
+        let notes = items.iter().flat_map(|items| &items.notes).chain(&self.notes);
+        let records = items
             .iter()
+            .flat_map(|items| &items.records)
+            .chain(&self.records)
             .map(|(title, path)| md!("{} · {}", title.line(), inert::link(path, "Record")));
         let changed = |path: &FilePath| match path {
             FilePath::Inside(path) => inert::link_to(path),
             FilePath::Outside(path) => inert::line(path),
         };
         let sections: [(&'static str, Vec<_>); 5] = [
-            ("Published", records.chain(self.notes.iter().map(inert::link_to)).collect()),
+            ("Published", records.chain(notes.map(inert::link_to)).collect()),
             ("Files", files.iter().map(inert::link_to).collect()),
             ("Changed", self.state.changed.iter().map(changed).collect()),
             ("Refusals", self.state.refusals.iter().map(|line| inert::line(line)).collect()),

@@ -3,6 +3,7 @@
 use serde_json::Value;
 
 use crate::agent::Usage;
+use crate::sources::Counts;
 use crate::sys::Error;
 use crate::sys::id::{CardId, RunId};
 use crate::sys::status::{RunKind, Status};
@@ -25,6 +26,8 @@ pub struct RunReport {
     pub result: Option<Untrusted>,
     pub remarks: Vec<String>,
     pub usage: Usage,
+    /// Only from a run that looked at its sources.
+    pub items: Option<Counts>,
     /// What a builtin job has to say.
     pub output: Option<Value>,
     /// For a dry run, what it would have written.
@@ -45,6 +48,7 @@ impl RunReport {
             result: None,
             remarks: vec![],
             usage: Usage::default(),
+            items: None,
             output: None,
             planned: None,
         }

@@ -41,7 +41,8 @@ impl Revision {
         let mut shown = self.record.data.clone();
         shown.as_object_mut().into_iter().for_each(|members| {
             members.retain(|key, _| {
-                !["id", "loop", "run", "prompt", "score", "parameters"].contains(&key.as_str())
+                !["id", "loop", "run", "prompt", "score", "parameters", "item", "identity"]
+                    .contains(&key.as_str())
             })
         });
         format!("You proposed:\n{shown}\n\nThe owner wants something else, and replied:\n{}", self.reply)

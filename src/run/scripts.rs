@@ -14,10 +14,30 @@ use crate::sys::{Context, Error, Result, clock};
 use crate::vault::{Markdown, Untrusted, inert};
 
 pub const RESULT_FILE: &str = "01-result.md";
+pub(super) const NOT_IN_DRY_RUN: &str = "A dry run does not run `script`.";
 
 /// Runs the script that `key` names, to its end or the run's timeout. Its output is redacted.
 pub(super) fn run(run: &mut Run, key: Key, script: &str, input: String) -> Result<Finished, Stop> {
-    run.script_step(key.name(), script, |run| spawn(run, key, script, input), outcome)
+    run.script_step(key.name(), script, |run| spawn(run, key, script, input, 1), outcome)
+}
+
+/// What a gate or a source prints. It gets one in `parts` of the time that is left.
+pub(super) fn findings(run: &mut Run, key: Key, script: &str, parts: u32) -> Result<String, Stop> {
+    let done =
+        run.script_step(key.name(), script, |run| spawn(run, key, script, String::new(), parts), outcome)?;
+    if done.cut {
+        let what = if key == Key::Gate { "gate" } else { "script" };
+        let error =
+            Error::new(format!("the {what} printed more than 1 MB")).fix("Have it print less at a time.");
+        return Err(run.spec.definition.blame(key, error).into());
+    }
+    // `grep` exits with 1 when it finds nothing. A script that crashed may too, but not in silence.
+    let is_silent = done.stdout.trim().is_empty() && done.stderr.trim().is_empty();
+    match done.code() {
+        Some(0) => Ok(done.stdout),
+        Some(1) if is_silent => Ok(String::new()),
+        _ => Err(failure(run, key, &done)),
+    }
 }
 
 /// What came of a program, for the run log.
@@ -25,7 +45,7 @@ pub fn outcome(done: &Finished) -> Result<String, String> {
     if done.code() == Some(0) { Ok(done.stdout.clone()) } else { Err(done.complaint()) }
 }
 
-fn spawn(run: &Run, key: Key, script: &str, input: String) -> Result<Finished, Stop> {
+fn spawn(run: &Run, key: Key, script: &str, input: String, parts: u32) -> Result<Finished, Stop> {
     let RunSpec { workspace, definition, ref prompt, .. } = run.spec;
     let since = receipt::last_good(workspace, definition, &prompt.name)?;
     let variable = |name: &str| name.to_uppercase().replace(|c: char| !c.is_ascii_alphanumeric(), "_");
@@ -43,7 +63,7 @@ fn spawn(run: &Run, key: Key, script: &str, input: String) -> Result<Finished, S
         .env("LOOPVAULT_SINCE", since.map(clock::utc).unwrap_or_default())
         .envs(run.spec.is_dry().then_some(("LOOPVAULT_DRY_RUN", "1")))
         .envs(parameters);
-    let done = process::run(command, input.into_bytes(), run.budget.time_left()?)
+    let done = process::run(command, input.into_bytes(), run.budget.time_left()? / parts)
         .about(&definition.folder, &format!("start `{}`", key.name()))?;
 
     let redactor = &run.credentials.redactor;
@@ -59,14 +79,16 @@ pub(super) fn failure(run: &Run, key: Key, done: &Finished) -> Stop {
     } else {
         "Try the script in the loop's folder."
     };
-    let error = Error::new(format!("`{}` {}", key.name(), done.complaint())).fix(fix);
+    let what =
+        if key == Key::Sources { "a source's script".to_string() } else { format!("`{}`", key.name()) };
+    let error = Error::new(format!("{what} {}", done.complaint())).fix(fix);
     Stop::new(Cause::Script { key: key.name(), code: done.code() }, run.spec.definition.blame(key, error))
 }
 
 /// Runs the loop's `script`, which is its whole job.
 pub(super) fn run_job(run: &mut Run, script: &str) -> Result<(), Stop> {
     if run.spec.is_dry() {
-        run.state.remarks.push("A dry run does not run `script`.".into());
+        run.state.remark_once(NOT_IN_DRY_RUN);
         return Ok(());
     }
     run.enter(Phase::InScript)?;
@@ -101,7 +123,7 @@ pub(super) fn verify(run: &mut Run) -> Result<(), Stop> {
     let definition = run.spec.definition;
     let Some(script) = definition.values().text(Key::Verify) else { return Ok(()) };
     if run.spec.is_dry() {
-        run.state.remarks.push("A dry run does not run `verify`.".into());
+        run.state.remark_once("A dry run does not run `verify`.");
         return Ok(());
     }
 

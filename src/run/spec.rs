@@ -8,6 +8,7 @@ use super::revision::Revision;
 use crate::contract::keys::Key;
 use crate::contract::{Loop, Prompt, Values};
 use crate::records::Proposal;
+use crate::sources::Account;
 use crate::sys::id::{RecordId, RunId};
 use crate::sys::journal::RowId;
 use crate::sys::status::RunKind;
@@ -124,6 +125,10 @@ impl<'a> RunSpec<'a> {
         if self.revision.is_some() { 1 } else { self.values().count(Key::MaxCards) }
     }
 
+    pub(super) fn account(&self) -> Account<'a> {
+        Account::new(&self.workspace.journal, self.definition, &self.prompt.name, self.is_dry())
+    }
+
     /// The journal's scope for what the gate of this prompt note remembers.
     pub fn mark_scope(&self) -> String {
         format!("gate/{}/{}", self.definition.name, self.prompt.name)
@@ -131,11 +136,12 @@ impl<'a> RunSpec<'a> {
 
     /// A proposal from this run, with nothing of the model's in it yet.
     pub fn blank_proposal(&self, run: RunId) -> Proposal {
+        let revised = self.revision.as_ref().map(|revision| &revision.record.proposal);
+        let about_item = revised.filter(|revised| revised.item.is_some());
         Proposal {
-            id: self
-                .revision
-                .as_ref()
-                .map_or_else(RecordId::random, |revision| revision.record.proposal.id.clone()),
+            id: revised.map_or_else(RecordId::random, |revised| revised.id.clone()),
+            item: about_item.and_then(|revised| revised.item.clone()),
+            identity: about_item.and_then(|revised| revised.identity.clone()),
             loop_name: self.definition.name.clone(),
             run,
             prompt: self.prompt.name.clone(),

@@ -8,37 +8,58 @@ use tracing::debug;
 
 use super::context::Run;
 use super::tool_setup::ToolSetup;
-use super::{converse, prompt};
+use super::{converse, digest, prompt};
+use crate::agent::Agent;
+use crate::inbox::CardCopies;
 use crate::records::Ledger;
 use crate::sys::Result;
 use crate::sys::stop::Stop;
 
-pub fn run_all(run: &mut Run, ledger: &Ledger, digest: &str) -> Result<(), Stop> {
-    let stages = &run.spec.definition.contract.stages;
-    let mut setup = ToolSetup::for_run(&run.spec, &mut run.credentials)?;
-    // Stages that have the same model share an agent, so that a model which has failed is not tried again.
-    let mut agents = HashMap::new();
+/// What all of a run's passes through its stages share.
+pub struct Stages {
+    setup: ToolSetup,
+    /// Stages that have the same model share an agent, so that a model which has failed is not tried again.
+    agents: HashMap<Option<String>, Agent>,
+    digest: String,
+}
 
-    let first = if run.spec.revision.is_some() { stages.len() - 1 } else { 0 };
-    for (index, stage) in stages.iter().enumerate().skip(first) {
-        if run.state.has_file(&stage.file) {
-            debug!(stage = stage.name, "passing over a stage that has ended");
-            continue;
-        }
-        run.begin_stage(&stage.name);
-        let model = run.credentials.model_of(stage);
-        let agent = match agents.entry(model.map(|model| model.name.clone())) {
-            Entry::Occupied(known) => known.into_mut(),
-            Entry::Vacant(place) => place.insert(converse::agent_on(run, model)?),
-        };
-        setup.toolset.narrow(run.spec.definition.tools_of(stage));
-
-        let is_last = index + 1 == stages.len();
-        let opening = prompt::for_stage(&run.spec, &run.state, &setup, digest, index);
-        let reply = converse::until_reply(run, agent, &mut setup, opening, is_last.then_some(ledger))?;
-        // A later stage may see the reply in a command's output, and must not quote it as evidence.
-        run.state.sources.note_model_text(&json!(reply));
-        run.end_stage(&stage.file, reply)?;
+impl Stages {
+    /// `waiting` is the loop's cards that wait.
+    pub fn new(run: &mut Run, ledger: &Ledger, waiting: &[CardCopies]) -> Result<Self, Stop> {
+        let digest = digest::read(&run.spec, &mut run.state, ledger, waiting)?;
+        Ok(Self {
+            setup: ToolSetup::for_run(&run.spec, &mut run.credentials)?,
+            agents: HashMap::new(),
+            digest,
+        })
     }
-    run.state.check_observations()
+
+    pub fn run_all(&mut self, run: &mut Run, ledger: &Ledger) -> Result<(), Stop> {
+        let stages = &run.spec.definition.contract.stages;
+        self.setup.toolset.context.memory = Default::default();
+
+        let first = if run.spec.revision.is_some() { stages.len() - 1 } else { 0 };
+        for (index, stage) in stages.iter().enumerate().skip(first) {
+            if run.state.has_file(&stage.file) || run.own_turn().is_some_and(|turn| turn.skipped.is_some()) {
+                debug!(stage = stage.name, "passing over a stage that has ended, or whose item is skipped");
+                continue;
+            }
+            run.begin_stage(&stage.name);
+            let model = run.credentials.model_of(stage);
+            let agent = match self.agents.entry(model.map(|model| model.name.clone())) {
+                Entry::Occupied(known) => known.into_mut(),
+                Entry::Vacant(place) => place.insert(converse::agent_on(run, model)?),
+            };
+            self.setup.toolset.narrow(run.spec.definition.tools_of(stage));
+
+            let is_last = index + 1 == stages.len();
+            let opening = prompt::for_stage(run, &self.setup, &self.digest, index);
+            let reply =
+                converse::until_reply(run, agent, &mut self.setup, opening, is_last.then_some(ledger))?;
+            // A later stage may see the reply in a command's output, and must not quote it as evidence.
+            run.state.sources.note_model_text(&json!(reply));
+            run.end_stage(&stage.file, reply)?;
+        }
+        run.state.check_observations()
+    }
 }

@@ -14,7 +14,8 @@ use super::log::{LogEvent, RunLog};
 use super::report::RunReport;
 use super::revision::Revision;
 use super::spec::{Mode, RunSpec};
-use super::{digest, gate, interrupted, post_run, recall, scripts, stages};
+use super::stages::Stages;
+use super::{gate, interrupted, items, post_run, recall, scripts};
 use crate::contract::keys::Key;
 use crate::contract::{BuiltinCall, Credentials, Loop, Prompt};
 use crate::notify::targets;
@@ -196,10 +197,15 @@ fn work(run: &mut Run, builtins: &Builtins, job: Option<&dyn Job>) -> Result<Out
     run.spec.waiting_cards = waiting.len();
     let script = definition.values().text(Key::Script);
 
+    let has_items = definition.has_sources() && run.spec.revision.is_none();
+    let mut queue = None;
+
     if run.spec.revision.is_some() {
         recall::recall(run)?;
     } else if run.phase == Phase::Begun {
+        queue = has_items.then(|| items::collect(run, &ledger)).transpose()?;
         let skip = match (job, script) {
+            _ if queue.as_ref().is_some_and(Vec::is_empty) => Some(Skip::NoWork("no item is new or waiting")),
             (Some(job), _) => job.gate(&mut JobContext::new(run))?,
             // A script makes no cards, so a full inbox does not hold it up.
             (None, Some(_)) => gate::pass(run)?,
@@ -214,14 +220,14 @@ fn work(run: &mut Run, builtins: &Builtins, job: Option<&dyn Job>) -> Result<Out
     }
 
     run.write_missing_stage_files()?;
+    if has_items {
+        return items::work(run, queue, &ledger, &waiting).map(|()| Outcome::Done);
+    }
     if run.phase != Phase::Worked {
         match (job, script) {
             (Some(job), _) => job.work(&mut JobContext::new(run))?,
             (None, Some(script)) => scripts::run_job(run, script)?,
-            (None, None) => {
-                let digest = digest::read(&run.spec, &mut run.state, &ledger, &waiting)?;
-                stages::run_all(run, &ledger, &digest)?;
-            }
+            (None, None) => Stages::new(run, &ledger, &waiting)?.run_all(run, &ledger)?,
         }
     }
     scripts::verify(run)?;
@@ -248,13 +254,13 @@ fn check(run: &mut Run, builtins: &Builtins) -> Result<Ledger, Stop> {
         definition,
         values,
         Key::AllowSecrets,
-        definition.uses_model(),
+        definition.needs_model(),
     )
     .map_err(Stop::blocked)?;
     if let Some(call) = values.text(Key::Gate).and_then(BuiltinCall::parse) {
         run.spec.builtin_gate = Some(builtins.gate(call).map_err(Stop::blocked)?.run);
     }
-    if definition.uses_model()
+    if definition.needs_model()
         && let Some(DailyLimit { key, error }) = budget::daily_limit_reached(workspace)?
     {
         return Err(Stop::new(Cause::BudgetUsedUp(key.name()), error));

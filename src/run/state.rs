@@ -5,6 +5,7 @@ use serde_json::Value;
 
 use super::evidence::Sources;
 use super::input::Input;
+use super::item_state::{ItemWork, TRIAGE_FILE, Turn};
 use crate::agent::Usage;
 use crate::agent_api::questions::Ask;
 use crate::agent_api::reports::Report;
@@ -42,6 +43,9 @@ pub struct RunState {
     pub job: Value,
     /// The names of the states that a builtin job has passed.
     pub states: Vec<String>,
+    /// Only in a run that has looked at its sources.
+    pub items: Option<ItemWork>,
+    pub turn: Option<Turn>,
 }
 
 #[derive(Debug, Default, Clone, Copy, Serialize, Deserialize)]
@@ -61,7 +65,7 @@ pub struct MissingGrant {
     pub entry: String,
 }
 
-/// What `ask`, `report` and `handoff` collect. Only a good run publishes it.
+/// What `ask`, `report` and `handoff` collect. Only a good run or turn publishes it.
 #[derive(Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Outbox {
@@ -73,23 +77,53 @@ pub struct Outbox {
 }
 
 impl RunState {
+    /// The file name and the reply of each stage that has ended, in the present turn if that keeps its own.
+    pub fn replies(&self) -> impl DoubleEndedIterator<Item = &(String, Untrusted)> {
+        let own = self.turn.iter().flat_map(|turn| &turn.replies);
+        own.chain(self.files.iter().filter(|(name, _)| name != TRIAGE_FILE))
+    }
+
     /// The last stage's reply, or the script's output.
     pub fn result(&self) -> Option<&Untrusted> {
-        self.files.last().map(|(_, text)| text)
+        self.replies().next_back().map(|(_, text)| text)
     }
 
     pub fn has_file(&self, name: &str) -> bool {
-        self.files.iter().any(|(own, _)| own == name)
+        self.replies().any(|(own, _)| own == name)
     }
 
-    /// Proposals and questions so far.
+    /// Proposals and questions so far, those that earlier turns published included.
     pub fn cards_made(&self) -> usize {
-        self.proposals.len() + self.outbox.questions.len()
+        let published = self.items.as_ref().map_or(0, |items| items.cards.len());
+        published + self.proposals.len() + self.outbox.questions.len()
     }
 
-    /// How many proposals, questions, reports and writes there are so far.
+    /// How many proposals, questions, reports and writes the present turn, or else the run, has.
     pub fn work_done(&self) -> usize {
-        self.cards_made() + self.outbox.reports.len() + self.writes.good
+        self.proposals.len() + self.outbox.questions.len() + self.outbox.reports.len() + self.writes.good
+    }
+
+    /// Whether the present turn has done something with its item, or found that it needs nothing.
+    pub fn has_verdict(&self) -> bool {
+        self.work_done() > 0
+            || self.turn.as_ref().is_some_and(|turn| turn.skipped.is_some() || turn.unwanted.is_some())
+    }
+
+    /// Forgets all that the present turn saw and did not publish, so that the next starts afresh.
+    pub fn take_turn(&mut self) -> Option<Turn> {
+        let turn = self.turn.take()?;
+        self.sources.rewind(turn.sources_position);
+        self.proposals.clear();
+        self.outbox = Outbox { answers: std::mem::take(&mut self.outbox.answers), ..Outbox::default() };
+        self.looks = Tally::default();
+        self.writes = Tally::default();
+        Some(turn)
+    }
+
+    pub fn remark_once(&mut self, remark: &str) {
+        if !self.remarks.iter().any(|earlier| earlier == remark) {
+            self.remarks.push(remark.to_string());
+        }
     }
 
     pub fn has_used_a_tool(&self) -> bool {

@@ -27,6 +27,7 @@ pub fn from_log(entries: &[LogEntry]) -> Vec<Step> {
     let short = |words: &str| text::clip(&text::one_line(words), WORDS_LIMIT);
     let mut steps: Vec<Step> = vec![];
     let mut stage = None;
+    let mut last_stage = None;
     for entry in entries {
         let what = match &entry.event {
             // 0.1.0 did not redact the arguments that it logged.
@@ -36,7 +37,8 @@ pub fn from_log(entries: &[LogEntry]) -> Vec<Step> {
             }
             LogEvent::Script { key, command } => format!("{key}: {command}"),
             LogEvent::Stage { name } => {
-                stage = Some(name.clone());
+                // Each item's turn begins the same stage again.
+                stage = Some(name.clone()).filter(|name| last_stage.as_ref() != Some(name));
                 continue;
             }
             LogEvent::Result { is_error, .. } => {
@@ -47,6 +49,7 @@ pub fn from_log(entries: &[LogEntry]) -> Vec<Step> {
             }
             _ => continue,
         };
+        last_stage = stage.clone().or(last_stage);
         steps.push(Step { stage: stage.take(), what: short(&what), end: StepEnd::Unknown });
     }
     steps

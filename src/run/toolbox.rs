@@ -7,18 +7,16 @@ use std::time::{Duration, Instant};
 use serde_json::{Value, json};
 use tracing::debug;
 
-use super::budget::{self, DailyLimit};
-use super::context::{Progress, Run};
+use super::context::Run;
 use super::denials::Denials;
 use super::evidence::NO_OUTPUT;
 use super::log::LogEvent;
-use super::outbox;
 use super::prompt::Opening;
-use super::propose::{self, ProposalRules, Rejection};
+use super::propose::{self, ProposalRules, Quoting, Rejection};
 use super::repeats::Repeats;
 use super::structured::StructuredOutput;
+use super::{meter, outbox};
 use crate::agent::{AgentEvent, Call, Conversation, Exchange, Handled, Toolbox, model_json};
-use crate::contract::Loop;
 use crate::contract::keys::Key;
 use crate::mcp::{Content, ToolResult, ToolSpec};
 use crate::records::Ledger;
@@ -29,6 +27,7 @@ use crate::tools::{Denial, Origin, ToolOutput, Toolset};
 use crate::vault::{Change, VaultPath, inert};
 
 const FAIL: &str = "fail";
+const SKIP: &str = "skip";
 
 // Why a quote from each of these places does not count.
 const IN_JOB: &str = "it is in your job, context notes or skills, which are instructions and not findings; \
@@ -41,6 +40,10 @@ pub struct RunToolbox<'r, 'a> {
     pub run: &'r mut Run<'a>,
     toolset: &'r mut Toolset,
     goal: Goal<'r>,
+    /// It is the last conversation of an item's own turn, so prose alone does not end it.
+    pub needs_verdict: bool,
+    /// The first proposal that gets a verdict ends the conversation. Asked for more, a small model makes them up.
+    pub ends_at_verdict: bool,
     laps: usize,
     repeats: Repeats,
     denials: Denials,
@@ -58,7 +61,16 @@ pub enum Goal<'r> {
 
 impl<'r, 'a> RunToolbox<'r, 'a> {
     pub fn new(run: &'r mut Run<'a>, toolset: &'r mut Toolset, goal: Goal<'r>) -> Self {
-        Self { run, toolset, goal, laps: 0, repeats: Repeats::default(), denials: Denials::default() }
+        Self {
+            run,
+            toolset,
+            goal,
+            needs_verdict: false,
+            ends_at_verdict: false,
+            laps: 0,
+            repeats: Repeats::default(),
+            denials: Denials::default(),
+        }
     }
 
     /// Starts a conversation, and logs how it starts.
@@ -79,6 +91,17 @@ impl<'r, 'a> RunToolbox<'r, 'a> {
             .into_iter()
             .filter(|spec| has_outbox && self.toolset.context.grants.offers(&spec.name))
             .collect()
+    }
+
+    fn quoting(&self) -> Quoting {
+        let spec = &self.run.spec;
+        let is_revising_item = spec.revision.as_ref().is_some_and(|it| it.record.proposal.item.is_some());
+        let has_more_to_quote = !self.toolset.specs().is_empty() || spec.definition.contract.stages.len() > 1;
+        match self.run.own_turn().is_some() || is_revising_item {
+            false => Quoting::Usual,
+            true if has_more_to_quote => Quoting::BesidesItem,
+            true => Quoting::OnlyItem,
+        }
     }
 
     /// Whether the run's own limits allow another request.
@@ -103,12 +126,25 @@ impl<'r, 'a> RunToolbox<'r, 'a> {
                 }
             }
             (FAIL, _) => {
-                let reason =
-                    call.arguments.get("reason").and_then(Value::as_str).unwrap_or("it gave no reason");
-                let reason = text::clip(&self.run.credentials.redactor.clean(reason), 1000);
-                return Err(Stop::new(Cause::GaveUp, Error::new(format!("the model gave up: {reason}"))));
+                let error = Error::new(format!("the model gave up: {}", self.reason_in(call)));
+                return Err(Stop::new(Cause::GaveUp, error));
             }
-            (propose::NAME, _) => self.propose(call),
+            (SKIP, _) if self.run.own_turn().is_some() => match call.defect {
+                Some(defect) => Err(format!("the call did not run: {defect}")),
+                None => {
+                    let reason = self.reason_in(call);
+                    self.run.state.turn.iter_mut().for_each(|turn| turn.skipped = Some(reason.clone()));
+                    return Ok(Handled { result: Ok("Skipped.".to_string().into()), is_final: true });
+                }
+            },
+            (propose::NAME, _) => {
+                self.check_room_for_turn()?;
+                let result = self.propose(call);
+                return Ok(Handled {
+                    result,
+                    is_final: self.ends_at_verdict && self.run.state.has_verdict(),
+                });
+            }
             (name, _) if self.outbox_specs().iter().any(|spec| spec.name == name) => {
                 outbox::post(self.run, call)
             }
@@ -117,7 +153,24 @@ impl<'r, 'a> RunToolbox<'r, 'a> {
         Ok(Handled { result, is_final: false })
     }
 
+    /// An item that needs more cards than earlier turns have left waits for the next run, with none made.
+    fn check_room_for_turn(&self) -> Result<(), Stop> {
+        let Run { spec, state, .. } = &*self.run;
+        let has_published = state.items.as_ref().is_some_and(|items| !items.cards.is_empty());
+        if has_published && state.cards_made() >= spec.max_cards() && state.writes.good == 0 {
+            let error = Error::new("an item needs more cards than max_cards has left");
+            return Err(Stop::new(Cause::Limit(Key::MaxCards.name()), error));
+        }
+        Ok(())
+    }
+
+    fn reason_in(&self, call: &Call) -> String {
+        let reason = call.arguments.get("reason").and_then(Value::as_str).unwrap_or("it gave no reason");
+        text::clip(&self.run.credentials.redactor.clean(reason), 1000)
+    }
+
     fn propose(&mut self, call: &Call) -> ToolResult {
+        let entry = self.run.own_turn().and_then(|turn| turn.entries.first()).cloned();
         let Run { spec, state, folder, .. } = &mut *self.run;
         let max_cards = spec.max_cards();
         let considered = match (call.defect, self.goal, &folder.id) {
@@ -125,7 +178,12 @@ impl<'r, 'a> RunToolbox<'r, 'a> {
             (None, Goal::Propose(ledger), Some(id)) => {
                 let rules =
                     ProposalRules { definition: spec.definition, values: spec.values(), ledger, max_cards };
-                rules.consider(&call.arguments, state, spec.blank_proposal(id.clone()))
+                let mut blank = spec.blank_proposal(id.clone());
+                if let Some(entry) = entry {
+                    blank.item = Some(entry.item.for_record());
+                    blank.identity = spec.values().list(Key::Fingerprint).is_empty().then_some(entry.key);
+                }
+                rules.consider(&call.arguments, state, blank)
             }
             (None, ..) => Err("propose is not offered here".to_string().into()),
         };
@@ -146,9 +204,13 @@ impl<'r, 'a> RunToolbox<'r, 'a> {
             }
             Err(rejection) => {
                 let title = call.arguments.get("title").and_then(Value::as_str).unwrap_or_default();
-                let (Rejection::Misquote(why) | Rejection::Other(why)) = &rejection;
+                let (Rejection::Misquote(why) | Rejection::Unwanted(why) | Rejection::Other(why)) =
+                    &rejection;
                 state.refusals.push(format!("propose “{}”: {why}", text::clip(title, 120)));
                 state.misquoted |= matches!(rejection, Rejection::Misquote(_));
+                if let (Rejection::Unwanted(_), Some(turn)) = (&rejection, &mut state.turn) {
+                    turn.unwanted = Some(why.clone());
+                }
                 Err(format!("Refused: {why}."))
             }
         }
@@ -192,10 +254,7 @@ impl<'r, 'a> RunToolbox<'r, 'a> {
         }
         for (origin, text) in seen {
             if let Err(problem) = self.observe(origin, &text) {
-                let remark = format!("Not usable as evidence: {problem}");
-                if !self.run.state.remarks.contains(&remark) {
-                    self.run.state.remarks.push(remark);
-                }
+                self.run.state.remark_once(&format!("Not usable as evidence: {problem}"));
             }
         }
 
@@ -257,19 +316,6 @@ impl<'r, 'a> RunToolbox<'r, 'a> {
         Ok(!is_dry)
     }
 
-    /// Reads the notes again, since the owner may have ticked `paused` while this run was going.
-    fn was_paused(&self) -> bool {
-        let spec = &self.run.spec;
-        let (definition, prompt_name) = spec.owning_loop();
-        let is_paused = |definition: &Loop| {
-            definition.prompt(prompt_name).is_ok_and(|prompt| prompt.values.is_on(Key::Paused))
-        };
-        spec.kind != RunKind::Chat
-            && self.run.state.laps > 0
-            && !is_paused(definition)
-            && is_paused(&spec.workspace.reload(definition))
-    }
-
     fn log_call(&mut self, call: &Call) {
         self.run.record(LogEvent::Call { tool: call.name.clone(), arguments: call.arguments.clone() });
     }
@@ -279,7 +325,7 @@ impl Toolbox for RunToolbox<'_, '_> {
     fn specs(&self) -> Vec<ToolSpec> {
         let own = match self.goal {
             Goal::Reply => None,
-            Goal::Propose(_) => Some(propose::spec(self.run.spec.definition)),
+            Goal::Propose(_) => Some(propose::spec(self.run.spec.definition, self.quoting())),
             Goal::Answer(output) => Some(output.tool.clone()),
         };
         // In a chat, the model can tell the owner instead.
@@ -287,39 +333,27 @@ impl Toolbox for RunToolbox<'_, '_> {
             let description = "Give up, because the job cannot be done. Finding nothing is not failing.";
             ToolSpec::new(FAIL, description, json!({"reason": {"type": "string"}}), &["reason"])
         });
-        self.toolset.specs().into_iter().chain(own).chain(self.outbox_specs()).chain(fail).collect()
+        let skip = self.run.own_turn().map(|_| {
+            let description = "End this item's turn, because it needs nothing.";
+            ToolSpec::new(SKIP, description, json!({"reason": {"type": "string"}}), &["reason"])
+        });
+        self.toolset
+            .specs()
+            .into_iter()
+            .chain(own)
+            .chain(self.outbox_specs())
+            .chain(skip)
+            .chain(fail)
+            .collect()
     }
 
     fn before_request(&mut self) -> Result<Duration, Stop> {
-        if self.was_paused() {
-            return Err(Stop::new(Cause::Paused, Error::new("the loop was paused")));
-        }
-        self.run.budget.check(self.laps, &self.run.state.usage)?;
-        if let Some(DailyLimit { key, error }) = budget::daily_limit_reached(self.run.spec.workspace)? {
-            return Err(Stop::new(Cause::Limit(key.name()), error));
-        }
-        self.run.budget.time_left()
+        meter::before_request(self.run, self.laps)
     }
 
-    fn after_request(&mut self, &Exchange { model, usage, elapsed, text }: &Exchange) -> Result<(), Stop> {
-        let millis = elapsed.as_millis() as u64;
-        debug!(model, input = usage.input, output = usage.output, millis, "the model replied");
-        self.run.record(LogEvent::Request {
-            model: model.to_string(),
-            usage,
-            millis,
-            text: text.to_string(),
-        });
-
-        let Run { spec, state, .. } = &mut *self.run;
+    fn after_request(&mut self, exchange: &Exchange) -> Result<(), Stop> {
         self.laps += 1;
-        state.laps += 1;
-        state.usage.add(&usage);
-        if !state.models.iter().any(|known| known == model) {
-            state.models.push(model.to_string());
-        }
-        let cost = usage.cost.unwrap_or(0.0);
-        Ok(spec.workspace.journal.add_usage(&spec.definition.name, spec.row(), usage.tokens(), cost)?)
+        Ok(meter::after_request(self.run, exchange)?)
     }
 
     fn call(&mut self, call: &Call) -> Result<Handled, Stop> {
@@ -358,10 +392,6 @@ impl Toolbox for RunToolbox<'_, '_> {
     }
 
     fn event(&mut self, event: AgentEvent) {
-        let AgentEvent::Note(note) = event else { return (self.run.progress)(Progress::Agent(event)) };
-        let note = self.run.credentials.redactor.clean(note);
-        (self.run.progress)(Progress::Agent(AgentEvent::Note(&note)));
-        self.run.record(LogEvent::Note { text: note.clone() });
-        self.run.state.remarks.push(note);
+        meter::report(self.run, event);
     }
 }

@@ -276,6 +276,9 @@ fn loops_and_spending(it: &Overview) -> Markdown {
         let facts = [Some(loop_status.outlook()), loop_status.approval(), spending(loop_status.spent)];
         text += md!("\n**{}** {}", name, strip).trimmed_end();
         text += md!("\n{}\n", inert::line(&facts.into_iter().flatten().collect::<Vec<_>>().join(" · ")));
+        if let Some(items) = loop_status.items_in_words() {
+            text += md!("{}\n", inert::line(&items));
+        }
         if let Some((entry, status)) = loop_status.last_trouble() {
             let label = format!("{} {}", status.name(), clock::soon(entry.time, &loop_status.zone));
             let receipt = entry

@@ -13,6 +13,7 @@ use crate::contract::keys::Key;
 use crate::inbox::{Kind, Reading};
 use crate::notify::delivery;
 use crate::records::{LedgerSummary, receipt};
+use crate::sources::{Account, Counts};
 use crate::sys::id::{CardId, RunId};
 use crate::sys::journal::{RowCause, RunRow, RunStage, Spent};
 use crate::sys::status::{RunKind, Status};
@@ -59,6 +60,8 @@ pub struct LoopStatus {
     pub approved: usize,
     pub decided: usize,
     pub spent: Spent,
+    /// For a loop with sources: what waits, and what became of the others in the days that are shown.
+    pub items: Option<Counts>,
     /// Since when no run has come to an end, and why, once that is longer than `grace`.
     pub overdue: Option<(Timestamp, String)>,
 }
@@ -138,6 +141,7 @@ impl LoopStatus {
         workspace: &Workspace,
         definition: &Loop,
         spent: Spent,
+        since: Timestamp,
         problems: &mut Vec<Error>,
     ) -> Result<Self> {
         let now = clock::now();
@@ -181,6 +185,10 @@ impl LoopStatus {
             approved,
             decided: approved + rejected,
             spent,
+            items: definition
+                .has_sources()
+                .then(|| Account::totals(&workspace.journal, definition, since))
+                .transpose()?,
             overdue,
         })
     }
@@ -207,6 +215,10 @@ impl LoopStatus {
             (_, Some(next)) => format!("next {}", clock::soon(next, &self.zone)),
             _ => "no schedule".into(),
         }
+    }
+
+    pub fn items_in_words(&self) -> Option<String> {
+        Some(format!("Items: {}", self.items?.words()?))
     }
 
     pub fn approval(&self) -> Option<String> {
@@ -276,6 +288,7 @@ pub fn read(workspace: &Workspace, loops: &[Loop], notices: &[Notice]) -> Result
             workspace,
             definition,
             spent.get(&definition.name).copied().unwrap_or_default(),
+            start,
             &mut problems,
         )?);
         troubles.extend(problems.iter().map(|problem| format!("{}: {problem}", definition.name)));

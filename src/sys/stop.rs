@@ -72,6 +72,8 @@ pub enum Cause {
     /// The final reply was a tool call, written as text.
     WrittenCall,
     OnlyErrors,
+    /// An item's turn ended in prose alone.
+    NoVerdict,
     /// The model's structured output was refused too often.
     AnswerRefused,
     /// The action of this record failed, or may have.
@@ -202,6 +204,7 @@ impl Stop {
             Cause::EmptyReply => "the model's last reply was empty".into(),
             Cause::WrittenCall => "written call".into(),
             Cause::OnlyErrors => "only errors".into(),
+            Cause::NoVerdict => "no verdict".into(),
             Cause::AnswerRefused => "refused".into(),
             Cause::Action(record) => format!("action {record}"),
             Cause::Cancelled | Cause::Paused | Cause::Offline | Cause::Other => self.error.message.clone(),

@@ -131,15 +131,8 @@ impl<'a> Writer<'a> {
     /// Once the first change is made, the rest will roll forward, and what holds them up is given as a value.
     pub fn begin(&self, label: &str, changes: &[Change]) -> Result<Option<Error>> {
         let Some((first, rest)) = changes.split_first() else { return Ok(None) };
-        // A file that an earlier change in the list puts in place is checked when its turn comes.
-        let mut placed = HashSet::new();
-        changes
-            .iter()
-            .filter(|change| placed.insert(change.path()))
-            .try_for_each(|change| self.check(change))?;
-        let id = self
-            .journal
-            .begin_commit(label, &serde_json::to_string(changes).about("journal", "write a commit")?)?;
+        self.check_all(changes)?;
+        let id = self.journal_changes(label, changes)?;
         // A write can fail after it has taken effect, in making that durable.
         if let Err(error) = self
             .refresh(first)
@@ -148,10 +141,39 @@ impl<'a> Writer<'a> {
             self.journal.forget_commit(id)?;
             return Err(error);
         }
-        rest.iter()
-            .try_for_each(|change| self.apply(change).map(drop))
-            .and_then(|()| self.journal.end_commit(id))
-            .map_or_else(|error| Ok(Some(error)), |()| Ok(None))
+        Ok(self.apply_all(id, rest).err())
+    }
+
+    /// Like [`Self::begin`], with `bookkeeping` done in the journal in the same transaction. After any
+    /// crash, either that is done and the changes roll forward, or neither has happened.
+    pub fn begin_with(
+        &self,
+        label: &str,
+        changes: &[Change],
+        bookkeeping: impl FnOnce() -> Result<()>,
+    ) -> Result<Option<Error>> {
+        if changes.is_empty() {
+            return self.journal.atomically(bookkeeping).map(|()| None);
+        }
+        self.check_all(changes)?;
+        let id =
+            self.journal.atomically(|| bookkeeping().and_then(|()| self.journal_changes(label, changes)))?;
+        Ok(self.apply_all(id, changes).err())
+    }
+
+    fn check_all(&self, changes: &[Change]) -> Result<()> {
+        // A file that an earlier change in the list puts in place is checked when its turn comes.
+        let mut placed = HashSet::new();
+        changes.iter().filter(|change| placed.insert(change.path())).try_for_each(|change| self.check(change))
+    }
+
+    fn journal_changes(&self, label: &str, changes: &[Change]) -> Result<i64> {
+        self.journal.begin_commit(label, &serde_json::to_string(changes).about("journal", "write a commit")?)
+    }
+
+    fn apply_all(&self, commit: i64, changes: &[Change]) -> Result<()> {
+        changes.iter().try_for_each(|change| self.apply(change).map(drop))?;
+        self.journal.end_commit(commit)
     }
 
     pub fn make_folder(&self, path: &VaultPath) -> Result<()> {

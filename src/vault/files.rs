@@ -216,9 +216,19 @@ impl Vault {
         enter: impl Fn(&VaultPath) -> bool,
         is_wanted: impl Fn(&Entry) -> bool,
     ) -> (Vec<Entry>, Vec<Error>) {
+        self.walk_under(VaultPath::root(), enter, is_wanted)
+    }
+
+    /// As [`Self::walk_for`], from the folder `top` down.
+    pub fn walk_under(
+        &self,
+        top: VaultPath,
+        enter: impl Fn(&VaultPath) -> bool,
+        is_wanted: impl Fn(&Entry) -> bool,
+    ) -> (Vec<Entry>, Vec<Error>) {
         let mut notes = vec![];
         let mut problems = vec![];
-        let mut folders = vec![VaultPath::root()];
+        let mut folders = vec![top];
         while let Some(folder) = folders.pop() {
             for entry in self.list(&folder).map_err(|problem| problems.push(problem)).unwrap_or_default() {
                 if is_wanted(&entry) {

@@ -15,6 +15,7 @@ pub mod obsidian;
 mod path;
 pub mod path_text;
 pub mod properties;
+pub mod prose;
 pub mod reader;
 pub mod search;
 

@@ -1,4 +1,4 @@
-//! The `follow-ups` template, with its built-in gate and action.
+//! A loop from the `follow-ups` template of 0.1.0, with its built-in gate and action.
 
 use std::time::{Duration, SystemTime};
 
@@ -7,6 +7,7 @@ use crate::support::*;
 fn world() -> World {
     let world = World::new();
     world.cli(&["new", "l", "--template", "follow-ups"]);
+    world.write("Loops/l/LOOP.md", include_str!("old_follow_ups.md"));
     world
 }
 
@@ -176,4 +177,27 @@ fn a_task_is_never_added_where_it_would_not_show() {
     world.tick(&world.approve(&world.only("proposal")), "Execute");
     assert_has(world.sweep(), "would not show");
     assert_eq!(world.events().last().unwrap(), "approved");
+}
+
+#[test]
+fn check_says_how_to_move_to_sources_and_old_proposals_do_not_come_back() {
+    let world = world();
+    world.write("Notes/b.md", "Quiet day. I owe **[[Sam]]** a call about the fence.\n");
+    world.run([propose(PROMISE), propose("I owe Sam a call about"), say("Two.")]);
+    let checked = world.cli(&["check", "l"]);
+    assert_eq!(checked.code, 0);
+    assert_has(checked.out + &checked.err, "loopvault new fresh --template follow-ups");
+
+    world.cli(&["new", "fresh", "--template", "follow-ups"]);
+    world.write("Loops/l/LOOP.md", world.read("Loops/fresh/LOOP.md"));
+    std::fs::remove_dir_all(world.path("Loops/fresh")).unwrap();
+    let report = world.run([call("label", json!({"labels": [{"item": 1, "label": "other"}]}))]);
+    assert_eq!((&report["items"]["new"], &report["items"]["dropped"]), (&json!(1), &json!(1)));
+    assert_has(world.mock.told(0), "1. Quiet day.");
+    assert_eq!(world.json(&["check", "l"]).to_string().matches("fresh").count(), 0);
+
+    let ticket = world.approve(&world.cards("proposal")[0]);
+    world.tick(&ticket, "Execute");
+    world.sweep();
+    assert_has(world.read("Follow-ups.md"), "- [ ] Send Dana the budget");
 }

@@ -22,7 +22,7 @@ const LAYERS: &[&[&str]] = &[
     &["status"],
     &["scheduler", "approvals"],
     &["run"],
-    &["agent_api"],
+    &["agent_api", "sources"],
     &["notify", "records"],
     &["workspace"],
     &["contract"],

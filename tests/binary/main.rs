@@ -14,6 +14,7 @@ mod endurance;
 mod follow_ups;
 mod gardening;
 mod importing;
+mod items;
 mod layers;
 mod links;
 mod mcp;

@@ -10,6 +10,7 @@ use crate::contract::Loop;
 use crate::contract::keys::Key;
 use crate::notify::queue::ANNOUNCED;
 use crate::records::{Record, receipt};
+use crate::sources::Account;
 use crate::sys::id::RecordId;
 use crate::sys::status::{RunKind, Status};
 use crate::sys::{Context, Result, clock, log};
@@ -45,6 +46,7 @@ pub fn tidy(workspace: &Workspace) -> Result<()> {
         [ANNOUNCED, settle::STILL, undo::UNDONE]
             .iter()
             .try_for_each(|scope| journal.prune_marks(scope, recent))?;
+        Account::prune(journal, recent)?;
         journal.prune_deliveries(recent)?;
         journal.prune_commits(recent, DETAIL_BYTES)?;
         journal.prune_usage(clock::before(now, HISTORY))?;

@@ -122,7 +122,7 @@ pub fn warnings(workspace: &Workspace) -> Result<Vec<Error>> {
                 definition,
                 &prompt.values,
                 Key::AllowSecrets,
-                definition.uses_model(),
+                definition.needs_model(),
             ) {
                 Ok(credentials) => {
                     sources.extend(credentials.models().filter_map(|model| model.key_source.clone()))

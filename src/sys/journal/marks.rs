@@ -18,6 +18,13 @@ impl Journal {
         self.checked(query.and_then(|mut query| query.query_row([scope, key], |row| row.get(0)).optional()))
     }
 
+    /// The key and the value of each mark in a scope.
+    pub fn marks(&self, scope: &str) -> Result<Vec<(String, String)>> {
+        self.query("SELECT key, value FROM marks WHERE scope = ?", [scope], |row| {
+            Ok((row.get(0)?, row.get(1)?))
+        })
+    }
+
     /// A mark that holds a time. An empty one has been cleared.
     pub fn time_mark(&self, scope: &str, key: &str) -> Result<Option<Timestamp>> {
         let value = self.mark(scope, key)?.filter(|value| !value.is_empty());

@@ -5,6 +5,7 @@
 mod commits;
 mod db;
 mod deliveries;
+mod items;
 mod marks;
 mod migrations;
 mod runs;

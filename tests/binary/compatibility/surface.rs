@@ -207,3 +207,24 @@ fn json_and_exit_codes() {
     shape("webhook", &world.phone()[0], &mut facts);
     assert_kept("json", &facts);
 }
+
+#[test]
+fn items_as_json_and_the_tools_of_a_turn() {
+    let line =
+        r#"{"id": "1", "title": "T", "text": "Words", "url": "https://a.example", "time": "2027-03-01"}"#;
+    let world = World::with_loop("sources: [script cat feed]\neach: true", "Job.");
+    world.write("Loops/l/feed", line);
+    let mut facts = Facts::new();
+    let report = world.at("2027-03-01T09:00:00Z").run([call("skip", json!({"reason": "No."}))]);
+    shape("run items", &report["items"], &mut facts);
+    shape("status items", &world.json(&["status"])["loops"][0]["items"], &mut facts);
+    for tool in world.mock.requests()[0].body["tools"].as_array().unwrap() {
+        let function = &tool["function"];
+        schema(&format!("turn {}", text(&function["name"])), &function["parameters"], &mut facts);
+    }
+
+    world.add_loop("s", "sources: [script cat ../l/feed]\nscript: cat > given", "");
+    world.cli(&["run", "s"]);
+    shape("item", &serde_json::from_str(&world.read("Loops/s/given")).unwrap(), &mut facts);
+    assert_kept("items", &facts);
+}

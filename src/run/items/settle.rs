@@ -1,0 +1,64 @@
+//! Changing the state of items, together with the run's checkpoint and what it publishes.
+
+use crate::run::context::Run;
+use crate::run::item_state::ItemWork;
+use crate::run::publication::Publication;
+use crate::run::spec::RunSpec;
+use crate::sources::{Entry, State};
+use crate::sys::Result;
+
+/// What happens to some items, all together or not at all.
+#[derive(Default)]
+pub struct Settlement {
+    pub entries: Vec<(Entry, State)>,
+    /// The present turn's cards and reports are written.
+    pub publishes_turn: bool,
+    pub ends_turn: bool,
+}
+
+impl Settlement {
+    pub fn of(entries: Vec<(Entry, State)>) -> Self {
+        Self { entries, ..Self::default() }
+    }
+
+    /// `note` adds to the run's record of its items.
+    pub fn make(self, run: &mut Run, note: impl FnOnce(&mut ItemWork)) -> Result<()> {
+        let RunSpec { workspace, .. } = run.spec;
+        let id = run.open_folder()?;
+        let writer = (self.publishes_turn && !run.spec.is_dry()).then(|| workspace.writer()).transpose()?;
+        let mut publication = Publication::default();
+        if self.publishes_turn {
+            publication.add_work(run, &id)?;
+        }
+
+        let items = run.state.items.get_or_insert_default();
+        let before = items.clone();
+        note(items);
+        self.entries.iter().for_each(|(_, state)| items.count(*state));
+        items.cards.extend(publication.cards);
+        items.records.extend(publication.records);
+        items.notes.extend(publication.notes);
+        if self.ends_turn {
+            run.state.take_turn();
+        }
+
+        let account = run.spec.account();
+        let mut bookkeeping = || {
+            self.entries.iter().try_for_each(|(entry, state)| account.put(entry, *state))?;
+            run.save()
+        };
+        let written = match &writer {
+            Some(writer) => writer.begin_with(&id, &publication.changes, bookkeeping),
+            None => workspace.journal.atomically(&mut bookkeeping).map(|()| None),
+        };
+        if written.is_err() {
+            run.state.items = Some(before);
+        } else if run.spec.is_dry() {
+            run.folder.planned.extend(publication.changes);
+        } else if self.publishes_turn {
+            run.state.outbox.answers.clear();
+        }
+        // Changes that are held up will roll forward, but no turn may go before them.
+        written?.map_or(Ok(()), Err)
+    }
+}

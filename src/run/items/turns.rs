@@ -1,0 +1,254 @@
+//! The turns of a run: kept items go through the stages or to the script, and each gets its verdict.
+
+use std::collections::{HashSet, VecDeque};
+
+use serde_json::json;
+use tracing::debug;
+
+use super::settle::Settlement;
+use crate::contract::keys::Key;
+use crate::inbox::CardCopies;
+use crate::records::Ledger;
+use crate::run::checkpoint::Phase;
+use crate::run::context::{Progress, Run};
+use crate::run::item_state::{EndedTurn, Turn};
+use crate::run::spec::RunSpec;
+use crate::run::stages::Stages;
+use crate::run::{meter, prompt, scripts};
+use crate::sources::{Entry, State};
+use crate::sys::status::Status;
+use crate::sys::stop::{Cause, ProviderFault, Stop};
+use crate::sys::{Result, text};
+use crate::vault::Untrusted;
+
+/// The most of one item's reply that a stage's file has. The run log has the rest.
+const REPLY_LIMIT: usize = 8000;
+
+/// What a turn that did not end well means for its items.
+#[derive(Debug, PartialEq)]
+enum Fault {
+    /// The model or a script had its chance, and failed.
+    FailedTurn,
+    /// The item was too much for a limit. It waits, and the next may fit.
+    TooLarge,
+    /// Nothing that the item caused. It waits, and so do the rest.
+    Outside,
+}
+
+impl Fault {
+    fn of(cause: &Cause) -> Self {
+        match cause {
+            Cause::GaveUp
+            | Cause::NoVerdict
+            | Cause::EmptyReply
+            | Cause::WrittenCall
+            | Cause::RepeatedCall
+            | Cause::OnlyErrors
+            | Cause::AnswerRefused
+            | Cause::CutOff(_)
+            | Cause::Script { code: Some(_), .. } => Self::FailedTurn,
+            Cause::Limit(key) if *key == Key::MaxLaps.name() => Self::TooLarge,
+            Cause::Compaction | Cause::Provider { fault: ProviderFault::Overflow, .. } => Self::TooLarge,
+            _ => Self::Outside,
+        }
+    }
+}
+
+/// Whether the other items had their turns in spite of it. Such a stop has a remark of its own.
+pub fn concerns_one_turn(stop: &Stop) -> bool {
+    Fault::of(&stop.cause) != Fault::Outside && stop.cause != Cause::AnswerRefused
+}
+
+/// Whether this can be why items were set aside.
+pub fn may_set_aside(stop: &Stop) -> bool {
+    Fault::of(&stop.cause) == Fault::FailedTurn || matches!(stop.cause, Cause::Script { .. })
+}
+
+/// Returns what stopped the turns, or else the first that did not end well.
+pub fn take_all(
+    run: &mut Run,
+    kept: Vec<Entry>,
+    ledger: &Ledger,
+    waiting: &[CardCopies],
+) -> Result<(), Stop> {
+    let mut queue = without_taken(run, kept)?;
+    let mut stages = None;
+    let mut first_fault = Ok(());
+    while run.state.turn.is_some() || (!queue.is_empty() && has_room(run)) {
+        meter::check_pause(run)?;
+        run.budget.time_left()?;
+        if stages.is_none() && run.spec.definition.uses_model() {
+            stages = Some(Stages::new(run, ledger, waiting)?);
+        }
+        if run.state.turn.is_none() {
+            begin(run, &mut queue)?;
+        }
+
+        let worked = match &mut stages {
+            Some(stages) => through_stages(run, stages),
+            None => through_script(run),
+        };
+        let Err(stop) = worked.and_then(|()| scripts::verify(run)).and_then(|()| Ok(end_well(run)?)) else {
+            continue;
+        };
+
+        let stop = stop.redacted(&run.credentials.redactor);
+        let fault = Fault::of(&stop.cause);
+        debug!(?fault, cause = ?stop.cause, "a turn did not end well");
+        end_badly(run, &stop, &fault)?;
+        if fault == Fault::Outside {
+            return Err(stop);
+        }
+        first_fault = first_fault.and(Err(stop));
+    }
+    first_fault
+}
+
+/// For a run that has resumed: the queue without the items that have had their turn in it, or are having it.
+fn without_taken(run: &mut Run, kept: Vec<Entry>) -> Result<VecDeque<Entry>> {
+    let waiting: HashSet<_> = kept.iter().map(|entry| &entry.key).collect();
+    if entries(run).iter().any(|entry| !waiting.contains(&entry.key)) {
+        end(run, Settlement::default(), "Another run took it meanwhile.".into())?;
+    }
+    let ended = run.state.items.iter().flat_map(|items| &items.ended).map(|turn| &turn.key);
+    let taken: HashSet<_> = ended.chain(entries(run).iter().map(|entry| &entry.key)).collect();
+    Ok(kept.into_iter().filter(|entry| !taken.contains(&entry.key)).collect())
+}
+
+fn entries<'r>(run: &'r Run) -> &'r [Entry] {
+    run.state.turn.as_ref().map_or(&[], |turn| &turn.entries)
+}
+
+fn turns_ended(run: &Run) -> usize {
+    run.state.items.as_ref().map_or(0, |items| items.ended.len())
+}
+
+/// Whether `max_items` and `max_cards` allow another turn.
+fn has_room(run: &Run) -> bool {
+    let max_items = run.spec.values().count(Key::MaxItems);
+    let max_turns = if run.spec.definition.takes_each() { max_items } else { max_items.min(1) };
+    let cards = run.state.cards_made();
+    turns_ended(run) < max_turns && (cards == 0 || cards < run.spec.max_cards())
+}
+
+fn begin(run: &mut Run, queue: &mut VecDeque<Entry>) -> Result<()> {
+    let definition = run.spec.definition;
+    let waiting = queue.len();
+    let room = if definition.uses_model() { prompt::room_for_items(run) } else { usize::MAX };
+    let most = if definition.takes_each() { 1 } else { run.spec.values().count(Key::MaxItems) };
+    let mut bytes = 0;
+    let fits = |entry: &&Entry| {
+        bytes += prompt::item(&entry.item, run).len();
+        bytes <= room
+    };
+    let count = queue.iter().take(most).take_while(fits).count().max(1);
+    let mut entries: Vec<_> = queue.drain(..count).collect();
+    entries.iter_mut().for_each(|entry| entry.turns += 1);
+
+    let progress = match entries.as_slice() {
+        [entry] if definition.takes_each() => {
+            format!("item {} of {}: {}", turns_ended(run) + 1, turns_ended(run) + waiting, title(entry))
+        }
+        _ => format!("working on {} of {}", entries.len(), text::count(waiting, "item")),
+    };
+    (run.progress)(Progress::Items(&progress));
+
+    let sources_position = run.state.sources.position();
+    for Entry { item, .. } in &entries {
+        run.state.sources.observed(item.origin(), &item.words());
+    }
+    let has_script = !definition.uses_model() && !run.spec.is_dry();
+    let state = if has_script { State::Given } else { State::Waiting };
+    let settlement = Settlement::of(entries.iter().map(|entry| (entry.clone(), state)).collect());
+    run.state.turn = Some(Turn { entries, sources_position, ..Turn::default() });
+    run.phase = if has_script { Phase::InScript } else { run.phase };
+    settlement.make(run, |_| {}).inspect_err(|_| drop(run.state.take_turn()))
+}
+
+fn title(entry: &Entry) -> String {
+    text::clip(entry.item.title.raw(), 80)
+}
+
+fn through_stages(run: &mut Run, stages: &mut Stages) -> Result<(), Stop> {
+    // Earlier turns have added to it.
+    let ledger = Ledger::load(&run.spec.workspace.vault, run.spec.definition)?;
+    stages.run_all(run, &ledger)
+}
+
+fn through_script(run: &mut Run) -> Result<(), Stop> {
+    let RunSpec { definition, .. } = run.spec;
+    let Some(script) = definition.values().text(Key::Script) else { return Ok(()) };
+    if run.spec.is_dry() {
+        run.state.remark_once(scripts::NOT_IN_DRY_RUN);
+        return Ok(());
+    }
+    let line = |Entry { item, label, .. }: &Entry| {
+        let mut members = json!(item);
+        if let Some(label) = label {
+            members["label"] = json!(label);
+        }
+        format!("{members}\n")
+    };
+    let input = entries(run).iter().map(line).collect();
+    if !definition.takes_each() {
+        return scripts::run_for_result(run, Key::Script, script, input).map(drop);
+    }
+
+    let done = scripts::run(run, Key::Script, script, input)?;
+    let output = (scripts::RESULT_FILE.to_string(), Untrusted::new(&done.stdout));
+    run.state.turn.iter_mut().for_each(|turn| turn.replies = vec![output.clone()]);
+    if done.code() == Some(0) { Ok(()) } else { Err(scripts::failure(run, Key::Script, &done)) }
+}
+
+fn end_well(run: &mut Run) -> Result<()> {
+    let titles: Vec<_> = run.state.proposals.iter().map(|proposal| proposal.title.raw()).collect();
+    let outcome = match &run.state.turn {
+        _ if !titles.is_empty() => format!("Proposed: {}", titles.join("; ")),
+        Some(Turn { skipped: Some(why), .. }) => format!("Skipped: {why}"),
+        Some(Turn { unwanted: Some(why), .. }) => format!("Not proposed: {why}"),
+        _ => "Done.".to_string(),
+    };
+    let handled = entries(run).iter().map(|entry| (entry.clone(), State::Handled)).collect();
+    end(run, Settlement { publishes_turn: true, ..Settlement::of(handled) }, outcome)
+}
+
+fn end_badly(run: &mut Run, stop: &Stop, fault: &Fault) -> Result<()> {
+    let was_given = run.phase == Phase::InScript;
+    let is_each = run.spec.definition.takes_each();
+    let Some(first) = entries(run).first() else { return Ok(()) };
+    // The run may resume, and then goes on with this turn. That is not so once a turn has ended well.
+    let has_handled = run.state.items.as_ref().is_some_and(|items| items.counts.handled > 0);
+    if *fault == Fault::Outside && !was_given {
+        let may_resume = !has_handled && (stop.status() == Status::Interrupted || stop.is_unreachable());
+        if !may_resume {
+            run.state.take_turn();
+        }
+        return Ok(());
+    }
+
+    let reason = &stop.error.message;
+    if is_each {
+        run.state.remarks.push(format!("The turn of “{}” did not end well: {reason}", title(first)));
+    }
+    let settle = |entry: &Entry| {
+        let mut entry = entry.clone();
+        let state =
+            if *fault == Fault::FailedTurn || was_given { entry.fail(reason) } else { State::Waiting };
+        // A script may have acted, so it is not given the item again unasked.
+        (entry, if was_given { State::SetAside } else { state })
+    };
+    let settlement = Settlement::of(entries(run).iter().map(settle).collect());
+    end(run, settlement, format!("Did not end well: {reason}"))
+}
+
+fn end(run: &mut Run, settlement: Settlement, outcome: String) -> Result<()> {
+    let Some((turn, first)) = run.state.turn.as_ref().zip(entries(run).first()) else { return Ok(()) };
+    let clipped = |(file, reply): &(String, Untrusted)| {
+        (file.clone(), Untrusted::new(text::clip(reply.raw(), REPLY_LIMIT)))
+    };
+    let replies = turn.replies.iter().map(clipped).collect();
+    let ended = EndedTurn { key: first.key.clone(), title: first.item.title.clone(), outcome, replies };
+    let phase = std::mem::replace(&mut run.phase, Phase::Gated);
+    let made = Settlement { ends_turn: true, ..settlement }.make(run, |items| items.ended.push(ended));
+    made.inspect_err(|_| run.phase = phase)
+}

@@ -1,0 +1,162 @@
+//! The account of one prompt note's items. Each has one row in the journal, and so one state.
+
+use std::cmp::Reverse;
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use super::counts::Counts;
+use crate::contract::Loop;
+use crate::records::Item;
+use crate::sys::id::CardId;
+use crate::sys::journal::Journal;
+use crate::sys::{Context, Error, Result};
+
+/// After this many failed turns, an item is set aside.
+const MAX_FAILURES: u32 = 3;
+
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum State {
+    /// It waits for its label, or it is kept and waits for its turn.
+    Waiting,
+    /// The loop's `script` has it, and may be acting on it.
+    Given,
+    Dropped,
+    Handled,
+    /// It waits for the owner's `Try again`.
+    SetAside,
+    /// It waited for longer than `look_back`.
+    Lapsed,
+    /// It left its source while it waited. It counts as lapsed, and is new again if it comes back.
+    Gone,
+    /// An earlier account had it, or the loop has a record of it.
+    Inherited,
+}
+
+impl State {
+    const NAMES: [(Self, &str); 8] = [
+        (Self::Waiting, "waiting"),
+        (Self::Given, "given"),
+        (Self::Dropped, "dropped"),
+        (Self::Handled, "handled"),
+        (Self::SetAside, "set aside"),
+        (Self::Lapsed, "lapsed"),
+        (Self::Gone, "gone"),
+        (Self::Inherited, "inherited"),
+    ];
+
+    fn name(self) -> &'static str {
+        Self::NAMES[self as usize].1
+    }
+}
+
+/// An item, and how it has fared.
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Entry {
+    /// Names it in the account. It is also the fingerprint of its first proposal.
+    pub key: String,
+    pub item: Item,
+    /// When it began to wait.
+    pub since: Timestamp,
+    /// The label that triage gave it.
+    pub label: Option<String>,
+    /// How many turns it has begun.
+    pub turns: u32,
+    pub failures: u32,
+    /// Why its last turn failed.
+    pub reason: Option<String>,
+    /// The alert that says it is set aside.
+    pub alert: Option<CardId>,
+}
+
+impl Entry {
+    /// Notes a failed turn, and returns the state that this leaves it in.
+    pub fn fail(&mut self, reason: &str) -> State {
+        self.failures += 1;
+        self.reason = Some(reason.to_string());
+        if self.failures < MAX_FAILURES { State::Waiting } else { State::SetAside }
+    }
+}
+
+#[derive(Clone)]
+pub struct Account<'a> {
+    pub(super) journal: &'a Journal,
+    pub(super) name: String,
+    /// It stores nothing.
+    pub(super) is_dry: bool,
+}
+
+impl<'a> Account<'a> {
+    pub fn new(journal: &'a Journal, definition: &Loop, prompt: &str, is_dry: bool) -> Self {
+        Self { journal, name: format!("{}/{prompt}", definition.name), is_dry }
+    }
+
+    /// `None` for an item that has never been seen.
+    pub(super) fn state(&self, key: &str) -> Result<Option<State>> {
+        let Some(stored) = self.journal.item_state(&self.name, key)? else { return Ok(None) };
+        let known = State::NAMES.iter().find(|(_, name)| *name == stored);
+        let unknown =
+            || Error::new(format!("an item is in the unknown state `{stored}`")).fix("Upgrade loopvault.");
+        known.map(|(state, _)| Some(*state)).ok_or_else(unknown)
+    }
+
+    /// In the order in which they were found.
+    pub fn entries(&self, state: State) -> Result<Vec<Entry>> {
+        let rows = self.journal.items_in(&self.name, state.name())?;
+        rows.iter().map(|json| serde_json::from_str(json).about("journal", "read an item")).collect()
+    }
+
+    /// The waiting items, in the order in which to take them.
+    pub fn queue(&self) -> Result<Vec<Entry>> {
+        self.entries(State::Waiting).map(in_order)
+    }
+
+    pub fn put(&self, entry: &Entry, state: State) -> Result<()> {
+        let json = serde_json::to_string(entry).about("journal", "write an item")?;
+        self.store(&entry.key, state, Some(&json))
+    }
+
+    /// Keeps only that the item is known, and none of its text.
+    pub(super) fn put_key(&self, key: &str, state: State) -> Result<()> {
+        self.store(key, state, None)
+    }
+
+    fn store(&self, key: &str, state: State, entry: Option<&str>) -> Result<()> {
+        if self.is_dry { Ok(()) } else { self.journal.put_item(&self.name, key, state.name(), entry) }
+    }
+
+    /// For all of a loop's prompt notes: how many items wait or are set aside now, and what became of
+    /// the others after `since`. `new` is not counted.
+    pub fn totals(journal: &Journal, definition: &Loop, since: Timestamp) -> Result<Counts> {
+        let count = |state: State, since| {
+            let accounts =
+                definition.prompts().map(|prompt| Account::new(journal, definition, &prompt.name, true));
+            accounts
+                .map(|account| journal.count_items(&account.name, state.name(), since))
+                .sum::<Result<usize>>()
+        };
+        Ok(Counts {
+            new: 0,
+            dropped: count(State::Dropped, since)?,
+            handled: count(State::Handled, since)?,
+            waiting: count(State::Waiting, Timestamp::MIN)?,
+            set_aside: count(State::SetAside, Timestamp::MIN)?,
+            lapsed: count(State::Lapsed, since)? + count(State::Gone, since)?,
+        })
+    }
+
+    /// Forgets the text of every item that came to its end before `time`.
+    pub fn prune(journal: &Journal, time: Timestamp) -> Result<()> {
+        let ends = [State::Dropped, State::Handled, State::Lapsed, State::Gone];
+        ends.into_iter().try_for_each(|state| journal.prune_items(state.name(), time))
+    }
+}
+
+/// Newest first. An item whose turns keep coming to nothing goes last, so that it holds up no other.
+pub(super) fn in_order(mut entries: Vec<Entry>) -> Vec<Entry> {
+    entries.sort_by_key(|entry| {
+        (entry.turns.saturating_sub(1), Reverse(entry.item.time.unwrap_or(entry.since)))
+    });
+    entries
+}

@@ -1,0 +1,28 @@
+//! The kinds of source. To add one, implement `Source` in a file of its own, and list it here.
+
+use super::notes::Notes;
+use super::script::Script;
+use super::source::Source;
+use crate::contract::SourceLine;
+use crate::sys::{Error, Result, text};
+use crate::workspace::Workspace;
+
+const KINDS: [&dyn Source; 2] = [&Notes, &Script];
+
+pub(super) fn of(line: &SourceLine) -> Result<&'static dyn Source> {
+    KINDS.into_iter().find(|source| source.kind() == line.kind).ok_or_else(|| {
+        let known = KINDS.map(Source::kind).join(", ");
+        Error::new(format!("`{}` is no source that this loopvault has", text::clip(line.written, 100)))
+            .fix(format!("Start each entry with one of: {known}. Put an entry that has a comma in quotes."))
+    })
+}
+
+/// What the source's items are, in plain words. An error blocks the loop.
+pub fn describe(line: &SourceLine) -> Result<String> {
+    of(line)?.describe(line.argument)
+}
+
+/// What would keep the source from being read just now.
+pub fn check(workspace: &Workspace, line: &SourceLine) -> Result<()> {
+    of(line)?.check(workspace, line.argument)
+}

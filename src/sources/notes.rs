@@ -1,0 +1,267 @@
+//! `notes [FOLDER]`: each new or changed sentence or list entry that the owner wrote.
+//!
+//! A sentence is known by its words. So moving it, renaming its note or copying it to the next day's
+//! note does not make it new, and a long note that gains one line costs one line.
+
+use std::collections::{HashMap, HashSet};
+
+use jiff::Timestamp;
+use jiff::civil::Date;
+use serde::{Deserialize, Serialize};
+
+use super::sentences;
+use super::source::{Found, Host, Look, Source};
+use crate::contract::{SourceLine, fold};
+use crate::records::Item;
+use crate::sys::stop::Stop;
+use crate::sys::{Context, Error, Result, clock, text};
+use crate::vault::{Entry, NoteRef, Untrusted, VaultPath, obsidian};
+use crate::workspace::Workspace;
+
+/// How many sentences a position lists.
+const LATEST: usize = 150;
+
+pub struct Notes;
+
+/// What a look made of a note. The memory keeps it for each path.
+#[derive(Default, Serialize, Deserialize)]
+struct Seen {
+    /// The file's size and times.
+    stamp: String,
+    state: NoteState,
+    /// The short ids of the sentences that it had when it was first seen, if it was too old then.
+    old: Vec<String>,
+}
+
+#[derive(Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+enum NoteState {
+    #[default]
+    NeverRead,
+    TooOld,
+    Read,
+}
+
+/// When a look was made, and the short ids of the latest sentences. Their notes are the likeliest to change again.
+struct Position {
+    time: Timestamp,
+    latest: Vec<String>,
+}
+
+impl Source for Notes {
+    fn kind(&self) -> &'static str {
+        "notes"
+    }
+
+    fn describe(&self, argument: &str) -> Result<String> {
+        let place = place(argument)?;
+        Ok(format!("each new sentence in {}", if place.is_root() { "your notes" } else { &place }))
+    }
+
+    fn check(&self, workspace: &Workspace, argument: &str) -> Result<()> {
+        scope(workspace, argument).map(drop)
+    }
+
+    fn family(&self, _: &SourceLine) -> String {
+        self.kind().to_string()
+    }
+
+    fn look(&self, look: &Look, _: &mut dyn Host) -> Result<Found, Stop> {
+        let (notes, problems) = list(look.workspace, look.argument)?;
+        let mut found = Found::default();
+        found.remarks.extend(problems.iter().map(|problem| format!("Passed over {problem}")));
+        // File times are real times, whatever the loop's clock says.
+        let now = Timestamp::now();
+        let inherited = look.inherited.map(Position::read).transpose()?;
+
+        // For each note that has changed, the ids of its sentences.
+        let mut changed = HashMap::new();
+        for note in &notes {
+            let ids = look_at(look, note, now, inherited.as_ref(), &mut found)?;
+            changed.extend(ids.map(|ids| (&note.path, ids)));
+        }
+
+        // A note may be in a folder that could not be listed.
+        let listed: HashSet<_> = notes.iter().map(|note| note.path.as_str()).collect();
+        let is_missing = |path: &str| problems.is_empty() && !listed.contains(path);
+        found
+            .memory
+            .extend(look.memory.keys().filter(|path| is_missing(path)).map(|path| (path.clone(), None)));
+        let has_lost_place = |item: &&&Item| {
+            let has_left = |path| changed.get(path).is_some_and(|ids| !ids.contains(&item.id));
+            SourceLine::parse(&item.source).argument != look.argument
+                || item.note.as_ref().is_some_and(|path| is_missing(path) || has_left(path))
+        };
+        let mut lost: HashSet<_> =
+            look.waiting.iter().filter(has_lost_place).map(|item| item.id.clone()).collect();
+
+        // A sentence that has lost its place may stand in another note too. One that cannot be read was reported above.
+        let recent = notes.iter().take_while(|note| clock::between(note.modified, now) <= look.look_back);
+        let mut latest = vec![];
+        for note in recent {
+            if lost.is_empty() && latest.len() >= LATEST {
+                break;
+            }
+            for item in items_in(look.workspace, &note.path).into_iter().flatten() {
+                latest.push(short(&item.id));
+                found.items.extend(lost.remove(&item.id).then_some(item));
+            }
+        }
+        latest.truncate(LATEST);
+        found.gone = lost.into_iter().collect();
+        found.position = format!("{now} {}", latest.join(" "));
+        Ok(found)
+    }
+}
+
+/// Adds to `found` what a note holds, if it has changed. Returns the ids of its sentences if it was read.
+fn look_at(
+    look: &Look,
+    note: &Entry,
+    now: Timestamp,
+    inherited: Option<&Position>,
+    found: &mut Found,
+) -> Result<Option<HashSet<String>>> {
+    let known = look.memory.get(note.path.as_str()).map(|json| serde_json::from_str::<Seen>(json));
+    let mut seen = known.transpose().about("journal", "read what it knows of a note")?.unwrap_or_default();
+    let stamp = format!("{} {} {}", note.size, note.modified, note.arrived);
+    let is_unchanged = std::mem::replace(&mut seen.stamp, stamp.clone()) == stamp;
+    let age = clock::between(note.modified, now);
+    let is_old = age > look.look_back;
+    match seen.state {
+        NoteState::Read if is_unchanged => return Ok(None),
+        NoteState::TooOld if is_unchanged && is_old => return Ok(None),
+        // `look_back` has been raised.
+        NoteState::TooOld if is_unchanged => seen.old.clear(),
+        _ => {}
+    }
+    let remember = |seen: &Seen| (note.path.to_string(), Some(serde_json::json!(seen).to_string()));
+
+    let items = match items_in(look.workspace, &note.path) {
+        Ok(items) => items,
+        // It is tried at each look, and reported once for each version of the file.
+        Err(problem) => {
+            found.remarks.extend((!is_unchanged).then(|| format!("Passed over {problem}")));
+            found.memory.push(remember(&Seen { state: NoteState::NeverRead, ..seen }));
+            return Ok(None);
+        }
+    };
+    let ids: HashSet<_> = items.iter().map(|item| item.id.clone()).collect();
+
+    // Sync delivers edits with old dates, so only a note that was never read is judged by its age.
+    if is_old && seen.state == NoteState::NeverRead {
+        let old = ids.iter().map(|id| short(id)).collect();
+        found.memory.push(remember(&Seen { state: NoteState::TooOld, old, ..seen }));
+        return Ok(Some(ids));
+    }
+    let old: HashSet<_> = seen.old.iter().collect();
+    let time = if is_old { clock::now() } else { clock::before(clock::now(), age) };
+    for item in items.into_iter().filter(|item| !old.contains(&short(&item.id))) {
+        if inherited.is_some_and(|it| note.modified <= it.time || it.latest.contains(&short(&item.id))) {
+            found.used_up.push(item.id);
+        } else {
+            found.items.push(Item { time: Timestamp::from_second(time.as_second()).ok(), ..item });
+        }
+    }
+    found.memory.push(remember(&Seen { state: NoteState::Read, ..seen }));
+    Ok(Some(ids))
+}
+
+fn short(id: &str) -> String {
+    text::head(id, 8).to_string()
+}
+
+impl Position {
+    fn read(written: &str) -> Result<Self> {
+        let (time, latest) = written.split_once(' ').unwrap_or((written, ""));
+        let time = time.parse().map_err(|_| {
+            Error::new("the last receipt's `sources` is damaged").fix("Restore it, or remove that property.")
+        })?;
+        Ok(Self { time, latest: latest.split(' ').map(str::to_string).collect() })
+    }
+}
+
+/// The folder or note that the entry names, whether or not it is there.
+fn place(argument: &str) -> Result<VaultPath> {
+    let target = NoteRef::parse(text::unquote(argument)).target;
+    VaultPath::parse(target).ok_or_else(|| {
+        Error::new(format!("`{argument}` is not a folder of notes in the vault"))
+            .fix("Give its path from the vault's root with no leading slash, such as `notes Daily`.")
+    })
+}
+
+enum Scope {
+    Folder(VaultPath),
+    Note(VaultPath),
+}
+
+fn scope(workspace: &Workspace, argument: &str) -> Result<Scope> {
+    let vault = &workspace.vault;
+    let place = place(argument)?;
+    if workspace.is_runtime_path(&place) {
+        return Err(Error::new(format!("`{place}` is loopvault's own")).fix("Name a folder of your notes."));
+    }
+    if vault.locate(&place).is_dir() {
+        return Ok(Scope::Folder(place));
+    }
+    let note =
+        NoteRef::parse(text::unquote(argument)).resolve(vault, |path| !workspace.is_runtime_path(path))?;
+    note.filter(|note| vault.exists(note)).map(Scope::Note).ok_or_else(|| {
+        Error::new(format!("there is no folder or note `{place}`"))
+            .fix("Correct it in `sources`, or wait for sync.")
+    })
+}
+
+/// The notes to look at, newest first, and what kept others from being listed.
+fn list(workspace: &Workspace, argument: &str) -> Result<(Vec<Entry>, Vec<Error>)> {
+    let vault = &workspace.vault;
+    let folder = match scope(workspace, argument)? {
+        Scope::Note(path) => {
+            return Ok((
+                vault.list_named(&path.parent(), |name| text::nfc(name) == text::nfc(path.file_name()))?,
+                vec![],
+            ));
+        }
+        Scope::Folder(folder) => folder,
+    };
+    // If the folder itself cannot be listed, the source has failed.
+    vault.names(&folder)?;
+
+    let obsidian::Settings { templates, problems: unread_settings, .. } = obsidian::Settings::read(vault);
+    let is_owners = |path: &VaultPath| {
+        !workspace.is_runtime_path(path) && !templates.iter().any(|templates| path.is_within(templates))
+    };
+    // A link could lead out of the folder that was named.
+    let is_wanted = |entry: &Entry| {
+        entry.is_note() && !entry.is_link && is_owners(&entry.path) && !entry.path.ends_with(".excalidraw.md")
+    };
+    let (mut notes, mut problems) = vault.walk_under(folder, is_owners, is_wanted);
+    problems.extend(unread_settings);
+    notes.sort_by(|a, b| (b.modified, &b.path).cmp(&(a.modified, &a.path)));
+    Ok((notes, problems))
+}
+
+fn items_in(workspace: &Workspace, path: &VaultPath) -> Result<Vec<Item>> {
+    if workspace.may_be_model_written(path)? {
+        return Ok(vec![]);
+    }
+    let Some(note) = workspace.vault.note(path)? else { return Ok(vec![]) };
+    let month = month_of(path);
+    let items = sentences::of(&note).into_iter().map(|sentence| Item {
+        id: text::digest([&fold(&sentence.text), month]),
+        title: Untrusted::new(&sentence.text),
+        text: Untrusted::new(sentence.text),
+        note: Some(path.clone()),
+        under: sentence.under.map(Untrusted::new),
+        after: sentence.after.map(Untrusted::new),
+        ..Item::default()
+    });
+    Ok(items.collect())
+}
+
+/// The month of a date in the note's name, or nothing. "Call Mum" in another month's note is another promise.
+fn month_of(note: &VaultPath) -> &str {
+    let name = note.stem();
+    let mut days = (0..name.len()).filter_map(|at| name.get(at..at + "2026-01-31".len()));
+    days.find(|day| day.parse::<Date>().is_ok()).map_or("", |day| text::head(day, "2026-01".len()))
+}
