@@ -6,6 +6,7 @@ use super::context::Run;
 use super::propose;
 use super::spec::RunSpec;
 use super::tool_setup::ToolSetup;
+use crate::agent::Model;
 use crate::contract::Loop;
 use crate::records::Item;
 use crate::sys::clock;
@@ -84,7 +85,7 @@ pub(super) fn system(definition: &Loop, setup: &ToolSetup) -> String {
     ])
 }
 
-pub(super) fn for_stage(run: &Run, setup: &ToolSetup, digest: &str, index: usize) -> Opening {
+pub(super) fn for_stage(run: &Run, setup: &ToolSetup, model: &Model, digest: &str, index: usize) -> Opening {
     let Run { spec, state, .. } = run;
     let is_own_turn = run.own_turn().is_some();
     let contract = &spec.definition.contract;
@@ -121,8 +122,10 @@ pub(super) fn for_stage(run: &Run, setup: &ToolSetup, digest: &str, index: usize
     let items = items.collect::<Vec<_>>().join("\n");
     // One item comes last, so that a server which caches reads the rest once for all the turns.
     let (all_items, own_item) = if is_own_turn { (String::new(), items) } else { (items, String::new()) };
+    // Told today's date, a small model makes it the deadline of an item that has none.
+    let time = if is_own_turn && model.is_small() { String::new() } else { time(spec) };
     let message = sections([
-        ("", time(spec)),
+        ("", time),
         ("", spec.prompt.text.clone()),
         ("# Parameters", parameters(&spec.values().parameters)),
         ("# Earlier runs", digest.to_string()),

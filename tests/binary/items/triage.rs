@@ -104,6 +104,7 @@ fn a_small_model_gets_one_item_a_call_and_its_doubts_count_only_for_if_sure() {
         let report = world.run([mine_with_odds(0.4), mine_with_odds(0.95)].into_iter().chain(turns));
 
         assert_eq!(world.cards("proposal").len(), kept);
+        assert!(last_message(&world.mock.requests()[2].body).starts_with("# Now"));
         let first = &world.mock.requests()[0].body;
         assert_eq!((last_message(first), &first["logprobs"]), ("Item: a", &json!(true)));
         assert_eq!(first["format"]["properties"]["label"]["enum"], json!(["mine", "other"]));
