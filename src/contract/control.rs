@@ -34,6 +34,13 @@ pub fn read(vault: &Vault, path: &VaultPath, siblings: &[Entry]) -> Result<Optio
             "Keep one side, and remove the markers.",
         );
     }
+    if text.starts_with("---\r") && !text.contains('\n') {
+        return wrong(
+            "its lines end in CR alone, so its properties cannot be read",
+            1,
+            "Save it with LF or CRLF line endings.",
+        );
+    }
     if !note.has_properties()
         && text.starts_with(['-', '–', '—'])
         && is_dashes(text.lines().next().unwrap_or_default())

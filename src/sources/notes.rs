@@ -15,7 +15,7 @@ use crate::contract::{SourceLine, fold};
 use crate::records::Item;
 use crate::sys::stop::Stop;
 use crate::sys::{Context, Error, Result, clock, text};
-use crate::vault::{Entry, NoteRef, Untrusted, VaultPath, obsidian};
+use crate::vault::{Entry, Note, NoteRef, Untrusted, VaultPath, inert, obsidian};
 use crate::workspace::Workspace;
 
 /// How many sentences a position lists.
@@ -245,7 +245,8 @@ fn items_in(workspace: &Workspace, path: &VaultPath) -> Result<Vec<Item>> {
     if workspace.may_be_model_written(path)? {
         return Ok(vec![]);
     }
-    let Some(note) = workspace.vault.note(path)? else { return Ok(vec![]) };
+    let Some(text) = workspace.vault.text(path)? else { return Ok(vec![]) };
+    let note = Note::parse(path, inert::visible(&text));
     let month = month_of(path);
     let items = sentences::of(&note).into_iter().map(|sentence| Item {
         id: text::digest([&fold(&sentence.text), month]),

@@ -6,7 +6,7 @@ use std::collections::HashSet;
 use jiff::Timestamp;
 use jiff::civil::DateTime;
 use jiff::tz::TimeZone;
-use serde_json::{Map, Value};
+use serde_json::{Map, Value, json};
 
 use super::source::{Found, Host, Look, Source};
 use crate::records::Item;
@@ -37,7 +37,8 @@ impl Source for Script {
     }
 
     fn look(&self, look: &Look, host: &mut dyn Host) -> Result<Found, Stop> {
-        let output = inert::visible(&host.output_of(look.argument)?);
+        let output = host.output_of(look.argument)?;
+        let output = one_object_a_line(inert::visible(&anstream::adapter::strip_str(&output).to_string()));
         let last: HashSet<_> = look.memory.get(LINES).iter().flat_map(|lines| lines.split(' ')).collect();
         let is_inherited = |digest: &str| {
             look.inherited.is_some_and(|position| {
@@ -53,7 +54,13 @@ impl Source for Script {
         for line in output.lines().map(str::trim).filter(|line| !line.is_empty()) {
             let mut item = read_line(line);
             let has_id = !item.id.is_empty();
-            let digest = text::digest([if has_id { &item.id } else { line }]);
+            // An object is the same line however it is spaced.
+            let known_by = if has_id {
+                item.id.clone()
+            } else {
+                json!([item.title, item.text, item.url, item.time]).to_string()
+            };
+            let digest = text::digest([known_by]);
             if !seen.insert(digest.clone()) {
                 continue;
             }
@@ -77,6 +84,19 @@ impl Source for Script {
         found.memory.push((LINES.to_string(), Some(digests.join(" "))));
         Ok(found)
     }
+}
+
+/// Output that is all JSON objects, even if they are spread over lines or stand in a list, as JSON lines.
+fn one_object_a_line(output: String) -> String {
+    let mut objects = vec![];
+    for value in serde_json::Deserializer::from_str(&output).into_iter() {
+        match value {
+            Ok(Value::Array(list)) if list.iter().all(Value::is_object) => objects.extend(list),
+            Ok(object @ Value::Object(_)) => objects.push(object),
+            _ => return output.clone(),
+        }
+    }
+    objects.iter().map(|object| format!("{object}\n")).collect()
 }
 
 /// The id is empty unless the line gives one.

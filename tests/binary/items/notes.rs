@@ -162,3 +162,12 @@ fn a_waiting_sentence_does_not_lapse_while_any_source_still_has_it() {
     world.edit("Loops/l/LOOP.md", "[notes, ", "[");
     assert_eq!(counts(&world.run([skip()])), "1 handled");
 }
+
+#[test]
+fn a_note_with_old_line_endings_is_read_and_such_a_contract_is_refused() {
+    let world = world("notes");
+    world.write("Notes/a.md", "---\ra: b\r---\r# Day\rone thing\ranother\r");
+    assert_eq!(sentences(&world, &[]), ["another", "one thing"]);
+    world.write("Loops/l/LOOP.md", world.read("Loops/l/LOOP.md").replace('\n', "\r"));
+    assert_ends(&world.run([]), "blocked", "CR alone");
+}

@@ -153,3 +153,14 @@ fn an_entry_that_is_no_source_blocks_the_loop_at_its_line() {
         assert_has(&report["reason"], "LOOP.md:");
     }
 }
+
+#[test]
+fn output_is_read_as_programs_print_it() {
+    let world = with_feed(COLLECT, "", "[\n  {\n    \"text\": \"one\"\n  },\n  {\"text\": \"two\"}\n]\n");
+    world.run([]);
+    feed(&world, "{\"text\":  \"two\"}\n\x1b[31mthree\x1b[0m\n");
+    world.run([]);
+    feed(&world, "[]");
+    assert_ends(&world.run([]), "skipped", "no item");
+    assert_eq!(given(&world), "one two three");
+}
