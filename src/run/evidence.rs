@@ -29,6 +29,13 @@ enum Happened {
 }
 
 impl Sources {
+    /// The text of all that was observed.
+    pub fn observed_text(&self) -> impl Iterator<Item = &str> {
+        self.0.iter().filter_map(|item| {
+            if let Happened::Observed(_, seen) = item { Some(seen.source()) } else { None }
+        })
+    }
+
     /// How much has happened, for [`Self::rewind`].
     pub fn position(&self) -> usize {
         self.0.len()

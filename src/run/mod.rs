@@ -5,7 +5,7 @@
 //! | `spec`, `state`, `item_state`, `budget`, `log`, `checkpoint` | The parts of a [`Run`], which `context` holds together |
 //! | `gate`, `stages`, `scripts`, `message`, `recall`, `chat` | The kinds of work |
 //! | `items` | The work of a loop with sources: triage, and turns |
-//! | `converse`, `toolbox`, `meter`, `propose`, `outbox`, `structured`, `evidence`, `quote`, `denials` | A model's turn, and the tools that a run adds |
+//! | `converse`, `toolbox`, `meter`, `propose`, `outbox`, `structured`, `evidence`, `quote`, `deadlines`, `denials` | A model's turn, and the tools that a run adds |
 //! | `job`, `builtins` | The seam for builtins |
 //! | `defer`, `finish`, `publication`, `receipt_writer`, `post_run`, `interrupted` | How a run ends |
 
@@ -15,6 +15,7 @@ mod chat;
 pub mod checkpoint;
 mod context;
 pub mod converse;
+mod deadlines;
 mod defer;
 mod denials;
 mod digest;

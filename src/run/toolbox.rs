@@ -15,7 +15,7 @@ use super::prompt::Opening;
 use super::propose::{self, ProposalRules, Quoting, Rejection};
 use super::repeats::Repeats;
 use super::structured::StructuredOutput;
-use super::{meter, outbox};
+use super::{deadlines, meter, outbox};
 use crate::agent::{AgentEvent, Call, Conversation, Exchange, Handled, Toolbox, model_json};
 use crate::contract::keys::Key;
 use crate::mcp::{Content, ToolResult, ToolSpec};
@@ -44,6 +44,7 @@ pub struct RunToolbox<'r, 'a> {
     pub needs_verdict: bool,
     /// The first proposal that gets a verdict ends the conversation. Asked for more, a small model makes them up.
     pub ends_at_verdict: bool,
+    has_queried_deadline: bool,
     laps: usize,
     repeats: Repeats,
     denials: Denials,
@@ -67,6 +68,7 @@ impl<'r, 'a> RunToolbox<'r, 'a> {
             goal,
             needs_verdict: false,
             ends_at_verdict: false,
+            has_queried_deadline: false,
             laps: 0,
             repeats: Repeats::default(),
             denials: Denials::default(),
@@ -139,7 +141,7 @@ impl<'r, 'a> RunToolbox<'r, 'a> {
             },
             (propose::NAME, _) => {
                 self.check_room_for_turn()?;
-                let result = self.propose(call);
+                let result = self.query_deadline(call).and_then(|()| self.propose(call));
                 return Ok(Handled {
                     result,
                     is_final: self.ends_at_verdict && self.run.state.has_verdict(),
@@ -162,6 +164,24 @@ impl<'r, 'a> RunToolbox<'r, 'a> {
             return Err(Stop::new(Cause::Limit(Key::MaxCards.name()), error));
         }
         Ok(())
+    }
+
+    /// Sends a small model's proposal back if it has a day that is not in its item or anything that it read. Only once,
+    /// since the day may be a translation.
+    fn query_deadline(&mut self, call: &Call) -> Result<(), String> {
+        if !self.ends_at_verdict || self.has_queried_deadline {
+            return Ok(());
+        }
+        let given: Vec<_> = self.run.state.sources.observed_text().collect();
+        let Some(day) = deadlines::invented(&json!(call.arguments).to_string(), &given.join(" ")) else {
+            return Ok(());
+        };
+
+        self.has_queried_deadline = true;
+        self.run.state.refusals.push(format!("propose: the item does not say {day}"));
+        Err(format!(
+            "Refused: the item does not say {day}. Call propose again, with no day but in the item's own words."
+        ))
     }
 
     fn reason_in(&self, call: &Call) -> String {

@@ -227,3 +227,17 @@ fn an_item_that_needs_more_cards_than_are_left_waits_whole() {
     world.run([propose("B"), propose("C"), say(".")]);
     assert_eq!(world.cards("proposal").len(), 3);
 }
+
+#[test]
+fn a_small_models_invented_day_is_sent_back_once() {
+    let world = each("order felt\nring Al on fri\nam Montag anrufen\n");
+    world.configure("[models.\"mock/m\"]\ntool_calls = \"schema\"");
+    let titles =
+        ["Order felt by Monday", "Order felt", "Ring Al on Friday", "Call on Monday", "Call on Monday"];
+    let step = |title| {
+        say(&json!({"call": {"tool": "propose", "arguments": {"title": title, "summary": ""}}}).to_string())
+    };
+    assert_eq!(counts(&world.run(titles.map(step))), "3 new, 3 handled");
+    assert_has(world.mock.told(1), "the item does not say Monday");
+    assert_lacks(world.cards("proposal").join(" "), "felt by");
+}
