@@ -2,7 +2,8 @@
 
 use rig_core::catalog::Catalog;
 
-use crate::sys::config::Api;
+use crate::sys::config::{Api, Config};
+use crate::sys::secret::{Redactor, Source};
 
 pub(super) struct Hosted {
     pub name: &'static str,
@@ -43,6 +44,22 @@ pub(super) const HOSTED: &[Hosted] = &[
         default_model: "anthropic/claude-sonnet-5.5",
     },
 ];
+
+/// Knows every secret of the config that can be read without running a command, and each provider's key that is
+/// in the environment, whether or not it is used.
+pub fn known_secrets(config: &Config) -> Redactor {
+    /// A shorter value is a stand-in such as `ollama`, and no key.
+    const SHORTEST_KEY: usize = 12;
+
+    let mut redactor = config.redactor();
+    let variables = HOSTED
+        .iter()
+        .flat_map(|hosted| hosted.variables)
+        .chain(&["ANTHROPIC_AUTH_TOKEN", "CLAUDE_CODE_OAUTH_TOKEN"]);
+    let keys = variables.flat_map(|name| Source::Env(name.to_string()).read());
+    keys.filter(|key| key.expose().len() >= SHORTEST_KEY).for_each(|key| redactor.add(&key));
+    redactor
+}
 
 /// A provider that is another program on this machine. It has its own sign-in and its own names for models.
 pub(super) struct Program {

@@ -5,6 +5,7 @@ use serde::{Deserialize, Serialize};
 use super::odds::Token;
 use super::toolbox::{Call, Usage};
 use crate::mcp::{Content, ToolResult};
+use crate::sys::secret::Redactor;
 
 #[derive(Default, Serialize, Deserialize)]
 pub struct Conversation {
@@ -57,6 +58,15 @@ impl Conversation {
                     .is_some_and(|it| (&it.name, &it.arguments) == (&call.name, &call.arguments))
         };
         earlier.iter().any(is_same).then_some(&call.name)
+    }
+
+    /// Takes the secrets out of all that the model wrote, since a chat is stored.
+    pub(super) fn redact(&mut self, redactor: &Redactor) {
+        self.summary = redactor.clean(&self.summary);
+        for Lap { reply, .. } in &mut self.laps {
+            reply.text = redactor.clean(&reply.text);
+            reply.calls.iter_mut().for_each(|call| *call = call.redacted(redactor));
+        }
     }
 
     /// Adds a message from the owner.

@@ -10,6 +10,7 @@ use super::conversation::{Conversation, Lap, Reply};
 use super::failure::Failure;
 use super::laps::ProviderBackend;
 use super::model::{Model, Thinking};
+use super::redacting::Redacting;
 use super::toolbox::{AgentEvent, Toolbox};
 use crate::sys::config::Api;
 use crate::sys::stop::{Cause, Stop};
@@ -67,11 +68,15 @@ impl Agent {
         conversation: &mut Conversation,
         toolbox: &mut dyn Toolbox,
     ) -> Result<Ending, Stop> {
+        let toolbox = &mut Redacting::new(toolbox);
         loop {
-            match self.backend.converse(system, conversation, toolbox)? {
+            let attempt = self.backend.converse(system, conversation, toolbox);
+            conversation.redact(toolbox.redactor());
+            match attempt? {
                 Attempt::Failed(failure) => self.fall_back(&failure, toolbox)?,
                 Attempt::Answered => return Ok(Ending::Answered),
                 Attempt::Replied(reply) => {
+                    let reply = Reply { text: toolbox.redactor().clean(&reply.text), ..reply };
                     let text = final_text(&reply)?;
                     // Providers refuse a history that has an empty message.
                     let reply = if text.is_empty() {

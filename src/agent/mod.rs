@@ -15,11 +15,13 @@ pub mod model_json;
 pub mod odds;
 mod ollama;
 mod provider;
+mod redacting;
 mod schema_calls;
 mod thoughts;
 mod toolbox;
 pub mod written_call;
 
+pub use catalog::known_secrets;
 pub use conversation::Conversation;
 pub use driver::{Agent, Ending};
 pub use model::{Model, Thinking};

@@ -7,6 +7,7 @@ use serde_json::{Value, json};
 
 use super::odds::Token;
 use crate::mcp::{Arguments, ToolResult, ToolSpec};
+use crate::sys::secret::Redactor;
 use crate::sys::stop::Stop;
 use crate::sys::{Result, text};
 
@@ -101,6 +102,9 @@ pub trait Toolbox {
     fn is_form(&self) -> bool {
         false
     }
+
+    /// The secrets to take out of all that the model writes, before this toolbox or anything else sees it.
+    fn redactor(&self) -> &Redactor;
 
     /// Called before each request to a model. Returns the time that is left.
     fn before_request(&mut self) -> Result<Duration, Stop>;

@@ -3,6 +3,7 @@
 use serde::Deserialize;
 use serde_json::{Value, json};
 
+use super::quota::{self, Added, Via};
 use super::refusal::{Fault, Refusal, unusable, within};
 use crate::sys::{Error, Result, clock, text};
 use crate::vault::{Change, Markdown, Untrusted, Vault, VaultPath, inert, names, properties};
@@ -82,7 +83,11 @@ fn folder(workspace: &Workspace, topic: &str) -> VaultPath {
     workspace.settings.loop_folder(HANDOFFS_FOLDER).join(&name)
 }
 
-pub fn exchange(workspace: &Workspace, Handoff { topic, text }: &Handoff) -> Result<Value, Refusal> {
+pub fn exchange(
+    workspace: &Workspace,
+    Handoff { topic, text }: &Handoff,
+    via: Via,
+) -> Result<Value, Refusal> {
     let topic = topic.as_deref().unwrap_or(USUAL_TOPIC);
     within("the topic", topic, 200)?;
     let vault = &workspace.vault;
@@ -90,6 +95,8 @@ pub fn exchange(workspace: &Workspace, Handoff { topic, text }: &Handoff) -> Res
     if let Some(text) = text {
         check(text, 64_000)?;
         let writer = workspace.writer()?;
+        let topics = usize::from(!vault.exists(&folder));
+        quota::spend(workspace, via, Added { topics, bytes: text.len(), ..Added::default() })?;
         writer.commit("handoff", &write(vault, &folder, text)?)?;
     }
     let missing = || Refusal(Fault::Missing, Error::new("nothing has been handed off under this topic"));

@@ -4,9 +4,11 @@
 
 pub mod handoffs;
 pub mod questions;
+mod quota;
 mod refusal;
 pub mod reports;
 mod request;
 
+pub use quota::Via;
 pub use refusal::{Fault, Refusal, malformed};
 pub use request::{Reply, Request, parse, report_tool, tools};

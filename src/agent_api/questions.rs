@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
+use super::quota::Via;
 use super::refusal::{Fault, Refusal, malformed, unusable, within};
 use crate::inbox::{self, Answer, Card, CardCopies, Choice, Draft, Kind, Reading};
 use crate::notify::alert::{Alert, Topic};
@@ -67,7 +68,7 @@ pub struct Question {
 
 impl Ask {
     /// The card, with options that are blank or the same left out. It has no id yet.
-    pub fn draft(&self, loop_name: &str) -> Result<Draft, Refusal> {
+    pub fn draft(&self, loop_name: &str, via: Via) -> Result<Draft, Refusal> {
         within("the question", &self.question, 4000)?;
         self.key.iter().try_for_each(|key| within("the key", key, 200))?;
         self.options.iter().try_for_each(|option| within("an option", option, 200))?;
@@ -84,15 +85,16 @@ impl Ask {
         let options = self.distinct_options()?;
         let heading = md!("# {}", inert::phrase(&title));
         let name = text::one_line(&markdown::reading(&heading));
-        let prose = md!("{}\n{}", heading, inert::passage(rest));
+        let prose = md!("{}\n{}{}", heading, via.remark(), inert::passage(rest));
         let asked = text::digest([&text::one_line(&whole)].into_iter().chain(&options));
-        let extra = self.key.iter().flat_map(|key| [("key", key.clone()), (ASKED, asked.clone())]).collect();
+        let keyed = self.key.iter().flat_map(|key| [("key", key.clone()), (ASKED, asked.clone())]);
+        let extra = keyed.chain((via == Via::Api).then(|| (inbox::VIA, inbox::API.to_string()))).collect();
         Ok(Draft { extra, options, ..Draft::new(CardId::default(), Kind::Question, loop_name, &name, prose) })
     }
 
     /// The title that its card will have.
     pub fn title(&self) -> Result<String, Refusal> {
-        Ok(self.draft("")?.name)
+        Ok(self.draft("", Via::ThisMachine)?.name)
     }
 
     /// Two that differ and would look alike are refused, since a tick could not tell them apart.
@@ -109,6 +111,16 @@ impl Ask {
             if label.is_empty() || kept.iter().any(|earlier| inbox::as_box(earlier) == label) {
                 let message = format!("the option `{option}` would look blank, or like another, on the card");
                 return Err(unusable(&message, "Add a word that tells it apart."));
+            }
+            if option
+                .split("[[")
+                .skip(1)
+                .filter_map(|rest| rest.split_once("]]"))
+                .any(|(link, _)| link.contains('|'))
+            {
+                let message =
+                    format!("the option `{option}` has a link with an alias, which would hide its target");
+                return Err(unusable(&message, "Leave out the alias."));
             }
             kept.push(option);
         }
@@ -159,8 +171,7 @@ impl Question {
             .collect::<Vec<_>>();
         // The first answer stands, and a reply to it that came later is kept.
         let choice = filed_cards()
-            .find_map(|card| card.note.get_text("choice"))
-            .map(str::to_string)
+            .find_map(|card| card.asker_text("choice"))
             .or(answers.first().map(|(label, _)| label.clone()));
         answers.retain(|(label, _)| Some(label) == choice.as_ref());
         let kept = filed_cards().find_map(|card| card.note.get_text("reply")).map(str::to_string);
@@ -184,7 +195,7 @@ impl Question {
         );
         let id = card.id.clone();
         let question = card.title();
-        let view = QuestionView { id, question, status, choice, reply, key: own("key") };
+        let view = QuestionView { id, question, status, choice, reply, key: card.asker_text("key") };
         Ok(Some(Self { waiting, filed, view, order }))
     }
 
@@ -207,9 +218,10 @@ impl Question {
         };
         let reply = text::clip(self.view.reply.as_deref().unwrap_or_default(), 4000);
         let mut note = card.note.clone();
-        for (key, value) in [("choice", choice.as_str()), ("reply", &reply), ("status", status)]
-            .into_iter()
-            .filter(|(_, value)| !value.is_empty())
+        for (key, value) in
+            [("choice", card.as_property(choice).as_str()), ("reply", &reply), ("status", status)]
+                .into_iter()
+                .filter(|(_, value)| !value.is_empty())
         {
             note = Note::parse(&path, note.with_property(key, value)?);
         }
@@ -284,8 +296,8 @@ fn found(workspace: &Workspace, which: &Which) -> Result<Question, Refusal> {
 
 /// Also returns whether the card is new. Until its answer is collected, a key keeps its card, and
 /// cannot be used for another question.
-pub fn ask(workspace: &Workspace, ask: Ask) -> Result<(QuestionView, bool), Refusal> {
-    let mut draft = ask.draft("")?;
+pub fn ask(workspace: &Workspace, ask: Ask, via: Via) -> Result<(QuestionView, bool), Refusal> {
+    let mut draft = ask.draft("", via)?;
     let inbox = workspace.inbox();
     let writer = workspace.writer()?;
     let earlier = ask
@@ -364,8 +376,7 @@ pub fn collect(workspace: &Workspace, which: &Which) -> Result<QuestionView, Ref
 pub fn alert_on_second_answer(workspace: &Workspace, writer: &Writer, copies: &CardCopies) -> Result<()> {
     let card = copies.card();
     let filed = workspace.inbox().filed_in(&copies.card().id, MAX_FILED)?.cards;
-    let Some(was) =
-        filed.iter().flat_map(CardCopies::each).find_map(|(card, _)| card.note.get_text("choice"))
+    let Some(was) = filed.iter().flat_map(CardCopies::each).find_map(|(card, _)| card.asker_text("choice"))
     else {
         return Ok(());
     };

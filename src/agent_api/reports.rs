@@ -3,8 +3,10 @@
 use serde::{Deserialize, Serialize};
 use tracing::warn;
 
+use super::quota::{self, Added, Via};
 use super::refusal::{Refusal, malformed, unusable, within};
 use crate::contract::keys::Key;
+use crate::inbox;
 use crate::sys::{Result, clock, text};
 use crate::vault::{Change, Entry, Markdown, Untrusted, VaultPath, inert, md, names, properties};
 use crate::workspace::Workspace;
@@ -38,7 +40,7 @@ impl Report {
             return Err(unusable("the title or a command is blank", "Write it out."));
         }
         for (index, command) in self.commands.iter().enumerate() {
-            if let Some(why) = inert::unshowable(command) {
+            if let Some(why) = inert::unshowable(command).or(inert::disguise::in_command(command)) {
                 let fix = "Write it another way, such as with printf and escapes, or with a quote between the two characters.";
                 return Err(unusable(&format!("command {} cannot be shown exactly: {why}", index + 1), fix));
             }
@@ -51,6 +53,7 @@ impl Report {
         &self,
         workspace: &Workspace,
         loop_name: &str,
+        via: Via,
         taken: impl Fn(&VaultPath) -> bool,
     ) -> Result<(VaultPath, Change)> {
         let settings = &workspace.settings;
@@ -65,6 +68,7 @@ impl Report {
         let facts = [
             ("kind", if is_report { "report" } else { "commands" }.to_string()),
             ("loop", loop_name.to_string()),
+            (inbox::VIA, if via == Via::Api { inbox::API.to_string() } else { String::new() }),
             (
                 "under",
                 shelf
@@ -84,7 +88,13 @@ impl Report {
             self.commands.iter().map(|command| md!("\n{}", inert::fence(command))).collect();
         let text = properties::with_body(
             facts.into_iter().filter(|(_, value)| !value.is_empty()),
-            &md!("# {}\n{}{}", inert::phrase(&self.title), body, commands),
+            &md!(
+                "# {}\n{}{}{}",
+                inert::phrase(&self.title),
+                if is_report { "" } else { via.remark() },
+                body,
+                commands
+            ),
         );
 
         let day = clock::now().to_zoned_datetime(settings.values.zone()).date();
@@ -133,10 +143,13 @@ fn shelf(workspace: &Workspace, name: &str) -> Result<Option<Entry>> {
 }
 
 /// Gives the new note's path.
-pub fn file(workspace: &Workspace, report: &Report) -> Result<VaultPath, Refusal> {
+pub fn file(workspace: &Workspace, report: &Report, via: Via) -> Result<VaultPath, Refusal> {
     report.check()?;
     let writer = workspace.writer()?;
-    let (path, change) = report.note(workspace, "", |_| false)?;
+    let bytes = report.commands.iter().chain([&report.body]).map(String::len).sum();
+    let reports = usize::from(report.commands.is_empty());
+    quota::spend(workspace, via, Added { reports, command_notes: 1 - reports, topics: 0, bytes })?;
+    let (path, change) = report.note(workspace, "", via, |_| false)?;
     writer.commit("report", &[change])?;
     Ok(path)
 }

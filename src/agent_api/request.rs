@@ -4,9 +4,12 @@ use serde_json::{Map, Value, json};
 
 use super::handoffs::{self, Handoff};
 use super::questions::{self, Ask, Which};
+use super::quota::Via;
 use super::refusal::{Fault, Refusal, malformed};
 use super::reports::{self, Report};
+use crate::agent;
 use crate::mcp::ToolSpec;
+use crate::sys::secret::Redactor;
 use crate::sys::{Error, Result};
 use crate::workspace::Workspace;
 
@@ -24,13 +27,29 @@ pub enum Request {
 pub type Reply = Result<(Value, bool), Refusal>;
 
 impl Request {
-    pub fn perform(self, workspace: &Workspace) -> Reply {
-        match self {
-            Self::Ask(ask) => questions::ask(workspace, ask).map(|(view, is_new)| (json!(view), is_new)),
+    /// The request with no known secret in any of its texts, since a model may have written them.
+    fn redacted(mut self, redactor: &Redactor) -> Self {
+        let texts: Vec<&mut String> = match &mut self {
+            Self::Ask(Ask { question, options, key }) => {
+                options.iter_mut().chain(key).chain([question]).collect()
+            }
+            Self::Look(Which { key, .. }) | Self::Collect(Which { key, .. }) => key.iter_mut().collect(),
+            Self::Report(Report { title, body, under, commands }) => {
+                commands.iter_mut().chain(under).chain([title, body]).collect()
+            }
+            Self::Handoff(Handoff { topic, text }) => topic.iter_mut().chain(text).collect(),
+        };
+        texts.into_iter().for_each(|text| *text = redactor.clean(text));
+        self
+    }
+
+    pub fn perform(self, workspace: &Workspace, via: Via) -> Reply {
+        match self.redacted(&agent::known_secrets(&workspace.config)) {
+            Self::Ask(ask) => questions::ask(workspace, ask, via).map(|(view, is_new)| (json!(view), is_new)),
             Self::Look(which) => Ok((json!(questions::look(workspace, &which)?), false)),
             Self::Collect(which) => Ok((json!(questions::collect(workspace, &which)?), false)),
-            Self::Report(report) => Ok((json!({"path": reports::file(workspace, &report)?}), true)),
-            Self::Handoff(handoff) => Ok((handoffs::exchange(workspace, &handoff)?, false)),
+            Self::Report(report) => Ok((json!({"path": reports::file(workspace, &report, via)?}), true)),
+            Self::Handoff(handoff) => Ok((handoffs::exchange(workspace, &handoff, via)?, false)),
         }
     }
 

@@ -269,7 +269,12 @@ impl Explanation {
                 &mut credentials,
                 &format!("check-{}", std::process::id()),
             ) {
-                Ok(setup) => names = setup.toolset.specs().into_iter().map(|spec| spec.name).collect(),
+                Ok(ToolSetup { toolset, .. }) => {
+                    names = toolset.specs().into_iter().map(|spec| spec.name).collect();
+                    let warnings = toolset.context.paths.command_warnings(&grants);
+                    self.warnings
+                        .extend(warnings.into_iter().map(|warning| definition.blame(keys.write, warning)));
+                }
                 Err(problem) if self.problems.contains(&problem) => {}
                 Err(problem) => self.problems.push(problem),
             }

@@ -23,7 +23,7 @@ use crate::workspace::Workspace;
 /// An action with all that it needs, ready to start.
 pub(super) enum Executor<'a> {
     Script(&'a str),
-    Changes { builtin: &'a str, changes: Vec<Change>, outcome: String },
+    Changes { builtin: &'a str, changes: Vec<Change>, outcome: String, has_models_words: bool },
     Command(&'a str, Box<ToolSetup>),
     Agent(&'a str, Box<ToolSetup>),
 }
@@ -76,7 +76,7 @@ impl<'a> Executor<'a> {
             }
             Action::Builtin(call) => {
                 let (changes, outcome) = (builtins.action(call)?.run)(workspace, call.argument, proposal)?;
-                Self::Changes { builtin: call.name, changes, outcome }
+                Self::Changes { builtin: call.name, changes, outcome, has_models_words: true }
             }
             Action::Batch => {
                 let job = builtins.job_of(definition).ok_or_else(|| {
@@ -86,7 +86,7 @@ impl<'a> Executor<'a> {
                 let items: Vec<_> =
                     ticked.answer.picked.iter().filter_map(|index| proposal.items.get(*index)).collect();
                 let (changes, outcome) = job.act(workspace, definition, &items)?;
-                Self::Changes { builtin: job.name(), changes, outcome }
+                Self::Changes { builtin: job.name(), changes, outcome, has_models_words: false }
             }
         };
         Ok((executor, credentials))
@@ -100,9 +100,10 @@ impl<'a> Executor<'a> {
                 scripts::run_for_result(run, Key::ActionScript, script, format!("{}\n", record.data))
                     .map(|output| last_line(&output))
             }
-            Self::Changes { builtin, changes, outcome } => run
-                .script_step("builtin", builtin, |run| apply(run, changes), |()| Ok(outcome.clone()))
-                .map(|()| outcome),
+            Self::Changes { builtin, changes, outcome, has_models_words } => {
+                let work = |run: &mut Run| apply(run, changes, has_models_words.then_some(&record.proposal));
+                run.script_step("builtin", builtin, work, |()| Ok(outcome.clone())).map(|()| outcome)
+            }
             Self::Command(command, setup) => run_command(run, &setup, command),
             Self::Agent(instruction, mut setup) => run_agent(run, &mut setup, &record.proposal, instruction),
         };
@@ -127,12 +128,19 @@ fn last_line(output: &str) -> String {
         .map_or(String::new(), |last| text::clip(last.trim(), 300))
 }
 
-fn apply(run: &mut Run, changes: Vec<Change>) -> Result<(), Stop> {
+/// `words_of` is the proposal whose text the changes put in notes, if they do.
+fn apply(run: &mut Run, changes: Vec<Change>, words_of: Option<&Proposal>) -> Result<(), Stop> {
     let workspace = run.spec.workspace;
     let id = run.open_folder()?;
     let writer = workspace.writer()?;
     let changes =
         changes.into_iter().map(|change| change.exact(&workspace.vault)).collect::<Result<Vec<_>>>()?;
+    if let Some(proposal) = words_of {
+        let shown: Vec<_> = proposal.evidence.iter().map(|evidence| evidence.quote.raw()).collect();
+        for change in &changes {
+            writer.commit(&id, workspace.provenance_of(change, &shown.join("\n"))?.as_slice())?;
+        }
+    }
     // Once it has begun, whatever is held up rolls forward.
     let held_up = writer.begin(&id, &changes)?;
     run.state.changed.extend(changes.iter().map(|change| change.path().clone()));
@@ -172,7 +180,10 @@ fn run_agent(
         .map(|(name, value)| format!("{name}: {}\n", value.as_str().unwrap_or_default()))
         .collect();
     let message = sections([
-        ("# Approved", format!("{}\n{}\n\n{fields}", proposal.title.raw(), proposal.summary.raw())),
+        (
+            "# Approved",
+            format!("{}\n{}\n\n{fields}", proposal.title.raw(), text::quoted(proposal.summary.raw())),
+        ),
         ("# The exact text", instruction.to_string()),
         ("# Parameters", prompt::parameters(&proposal.parameters)),
         (

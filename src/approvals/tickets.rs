@@ -122,11 +122,7 @@ fn claim_message(
         summary,
         ..Proposal::default()
     };
-    let prose = proposal_card::describe(
-        definition,
-        &proposal,
-        &md!("*Your message in {}*\n\n", inert::link_to(path)),
-    );
+    let prose = proposal_card::describe(&proposal, &md!("*Your message in {}*\n\n", inert::link_to(path)));
     let record = Record::draft(definition, proposal, &prose, None)?;
     let mut ledger = Ledger::load(&workspace.vault, definition)?;
     let stub = [

@@ -47,10 +47,7 @@ pub fn gather(gate: &GateContext) -> Result<Input> {
     let earliest = clock::before(start, look_back(gate.argument)?);
     let obsidian::Settings { templates, problems: unread_settings, .. } = obsidian::Settings::read(vault);
     let is_wanted = |path: &VaultPath| {
-        !workspace.is_runtime_path(path)
-            // A note that cannot be read is kept here, and reported below.
-&& workspace.is_report(path) != Ok(true)
-            && !templates.iter().any(|folder| path.is_within(folder))
+        !workspace.is_runtime_path(path) && !templates.iter().any(|folder| path.is_within(folder))
     };
     let (mut notes, mut problems) = vault.walk(|folder| is_wanted(folder) && paths.enters(folder));
     problems.extend(unread_settings);
@@ -79,7 +76,7 @@ pub fn gather(gate: &GateContext) -> Result<Input> {
             waiting += 1;
             continue;
         }
-        match vault.note(&entry.path) {
+        match workspace.owners_note(&entry.path) {
             Ok(Some(note)) if !portion.add(gate, &entry, &Prose::read(&note))? => waiting = 1,
             Ok(_) => portion.input.marks.push(read),
             // Said once for each version of the file, and tried again every time.

@@ -189,9 +189,9 @@ impl Job for FailureWatcher {
         let advice = if fix.raw().trim().is_empty() {
             Markdown::default()
         } else {
-            md!("**What to do:** {}", fix.prose())
+            md!("**What to do:** {}", fix.literal_lines())
         };
-        let mut blocks = vec![md!("# {}\n{}", title.line(), summary.prose()), advice];
+        let mut blocks = vec![md!("# {}\n{}", title.literal(), summary.literal_lines()), advice];
         blocks
             .extend(evidence.iter().map(|evidence| proposal_card::quotation(evidence, &Markdown::default())));
         blocks.extend([

@@ -10,7 +10,7 @@ use super::session::{self, CommandResult, Session};
 use crate::agent_api::handoffs::Handoff;
 use crate::agent_api::questions::{Ask, Which};
 use crate::agent_api::reports::Report;
-use crate::agent_api::{Reply, Request};
+use crate::agent_api::{Reply, Request, Via};
 use crate::daemon::api::{Clerk, client};
 use crate::run::Builtins;
 use crate::status::board;
@@ -70,7 +70,7 @@ fn perform(vault: Option<&Path>, builtins: &'static Builtins, request: Request) 
         return client::perform(&config, url, request);
     }
     let workspace = Workspace::open(vault, builtins)?;
-    let reply = request.perform(&workspace)?;
+    let reply = request.perform(&workspace, Via::ThisMachine)?;
     // The asker does not wait for a notification that a daemon will send.
     // If the board cannot be read, no daemon is known to be there.
     if board::is_served(&workspace) != Ok(true) {

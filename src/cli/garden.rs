@@ -29,7 +29,9 @@ pub fn run(session: &Session, Arguments { path, all }: Arguments) -> CommandResu
     let here = PathBuf::from(".obsidian").is_dir().then(|| ".".into());
     let root = match path.or(session.vault.clone()).or(here) {
         Some(root) => root,
-        None => Workspace::find(None, &Config::load()?).unwrap_or(".".into()),
+        // It only reads, so it may do so in a vault that is not set up here.
+        None if !Workspace::around().is_empty() => Workspace::around().swap_remove(0),
+        None => Workspace::find(None, &Config::load()?)?.unwrap_or(".".into()),
     };
     if !root.is_dir() {
         return Err(Error::usage("this is not a folder")

@@ -1,6 +1,6 @@
 //! `loopvault init`.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use serde_json::json;
 
@@ -11,8 +11,8 @@ use crate::app::setup::{self, Setup};
 use crate::app::templates;
 use crate::contract::keys::Key;
 use crate::contract::settings;
-use crate::sys::Error;
 use crate::sys::config::Config;
+use crate::sys::{Error, Result};
 use crate::vault::VaultPath;
 use crate::workspace::Workspace;
 
@@ -26,10 +26,21 @@ pub struct Arguments {
     model: Option<String>,
 }
 
+/// The working folder, or the vault around it. One that was never set up here must be entered or named.
+fn meant_folder() -> Result<PathBuf> {
+    let around = Workspace::around();
+    let Some(nearest) = around.first().filter(|_| !Path::new(settings::FILE).is_file()) else {
+        return Ok(".".into());
+    };
+    if Workspace::is_known(nearest, &Config::load()?) {
+        Ok(nearest.clone())
+    } else {
+        Err(Workspace::unknown(nearest))
+    }
+}
+
 pub fn run(session: &Session, Arguments { path, model }: Arguments) -> CommandResult {
-    // The config's vault is no candidate: `init` in a new folder means that folder.
-    let path = Workspace::find(path.as_deref().or(session.vault.as_deref()), &Config::default())
-        .unwrap_or_else(|| ".".into());
+    let path = path.or(session.vault.clone()).map_or_else(meant_folder, Ok)?;
     let Setup { vault, settings, config, created, adopted, because, former } =
         setup::init(&path, model.as_deref())?;
     let workspace = Workspace::open(Some(vault.root()), session.builtins)?;

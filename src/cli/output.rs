@@ -6,7 +6,7 @@ use anstyle::{AnsiColor, Style};
 use comfy_table::{ContentArrangement, Table, presets};
 use serde::Serialize;
 
-use crate::sys::Error;
+use crate::sys::{Error, text};
 use crate::vault::inert;
 
 pub const GOOD: Style = AnsiColor::Green.on_default().bold();
@@ -43,7 +43,9 @@ pub fn json(value: &impl Serialize) {
     let failed = |cause: serde_json::Error| {
         serde_json::json!({"error": Error::new(format!("cannot write JSON: {cause}"))}).to_string()
     };
-    let _ = writeln!(std::io::stdout(), "{}", serde_json::to_string(value).unwrap_or_else(failed));
+    let json = serde_json::to_string(value).unwrap_or_else(failed);
+    // JSON itself lets through controls that a terminal would obey.
+    let _ = writeln!(std::io::stdout(), "{}", text::escape_json(&json, text::is_invisible));
 }
 
 pub fn problem(label: &str, style: Style, error: &Error) -> String {

@@ -7,7 +7,7 @@ use super::definition::Loop;
 use super::keys::Key;
 use super::settings;
 use super::values::Values;
-use crate::agent::Model;
+use crate::agent::{self, Model};
 use crate::sys::config::Config;
 use crate::sys::secret::{Redactor, Secret};
 use crate::sys::{Error, Result};
@@ -45,7 +45,7 @@ impl Credentials {
         secrets: Key,
         needs_model: bool,
     ) -> Result<Self, Vec<Error>> {
-        let mut credentials = Self { redactor: config.redactor(), ..Self::default() };
+        let mut credentials = Self { redactor: agent::known_secrets(config), ..Self::default() };
         let mut problems = vec![];
         let blame = |key, error| values.blame(key, &definition.path(Loop::FILE), error);
         if needs_model {
@@ -57,6 +57,12 @@ impl Credentials {
                 Err(problem) => problems.push(blame(secrets, problem)),
             }
         }
+        // A model may come across the loop's other secrets too. One that cannot be read has no value to hide.
+        let both = [Key::AllowSecrets, Key::ActionSecrets].into_iter().flat_map(|key| values.list(key));
+        for name in both.filter(|name| needs_model && !values.list(secrets).contains(name)) {
+            secret(config, name).iter().for_each(|secret| credentials.redactor.add(secret));
+        }
+
         let keys: Vec<_> = credentials.models().filter_map(|model| model.key.clone()).collect();
         for secret in credentials.secrets.iter().map(|(_, secret)| secret).chain(&keys) {
             credentials.redactor.add(secret);

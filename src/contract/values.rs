@@ -184,6 +184,14 @@ impl Values {
         Some(&self.given.get(&key)?.place.as_ref()?.0)
     }
 
+    /// The parameters, as the variables that a script is given.
+    pub fn parameter_variables(&self) -> impl Iterator<Item = (String, String)> {
+        let variable = |name: &str| name.to_uppercase().replace(|c: char| !c.is_ascii_alphanumeric(), "_");
+        self.parameters
+            .iter()
+            .map(move |(name, value)| (format!("LOOPVAULT_PARAM_{}", variable(name)), value.clone()))
+    }
+
     /// A parameter that is a whole number.
     pub fn count_parameter(&self, name: &str, usual: usize, range: RangeInclusive<usize>) -> Result<usize> {
         let Some(written) = self.parameters.get(name).filter(|text| !text.is_empty()) else {

@@ -2,6 +2,7 @@
 
 use std::ops::Range;
 
+use percent_encoding::{NON_ALPHANUMERIC, percent_decode_str, utf8_percent_encode};
 use serde::{Deserialize, Serialize};
 
 use crate::sys::id::CardId;
@@ -11,6 +12,13 @@ use crate::vault::{Markdown, Note, inert, md, properties};
 
 pub(super) const ANSWER_HEADING: &str = "Your answer";
 pub(super) const REPLY_LABEL: &str = "Reply:";
+
+/// The property of a note that came by the API, and its value.
+pub const VIA: &str = "via";
+pub const API: &str = "api";
+/// The property of a question whose `key`, `options` and `choice` are percent-encoded. A plugin may render a property,
+/// and the asker must get them back exactly.
+const ENCODED: &str = "encoded";
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
@@ -119,11 +127,23 @@ impl Draft {
         ];
         let items =
             ("items", if self.items.is_empty() { String::new() } else { self.items.len().to_string() });
-        let given = usual.iter().chain(&self.extra).chain([&items]).filter(|(_, value)| !value.is_empty());
-        let lines: String =
-            given.map(|(key, value)| format!("{key}: {}\n", properties::string(value))).collect();
-        let block = format!("---\n{lines}created: {}\n---\n", clock::utc(clock::now()));
-        let block = properties::with_list(block, "options", &self.options);
+        let key = self.extra.iter().filter(|(name, _)| *name == "key").map(|(_, key)| key);
+        let is_encoded =
+            self.options.iter().chain(key).any(|text| inert::property(text) != text::one_line(text));
+        let encoded = (ENCODED, if is_encoded { "true".to_string() } else { String::new() });
+
+        let given =
+            usual.iter().chain(&self.extra).chain([&items, &encoded]).filter(|(_, value)| !value.is_empty());
+        let line = |(name, value): &(&str, String)| {
+            format!("{name}: {}\n", properties::string(&encode(value, is_encoded && *name == "key")))
+        };
+        let block = format!(
+            "---\n{}created: {}\n---\n",
+            given.map(line).collect::<String>(),
+            clock::utc(clock::now())
+        );
+        let options: Vec<_> = self.options.iter().map(|option| encode(option, is_encoded)).collect();
+        let block = properties::with_list(block, "options", &options);
         block + &self.body()
     }
 
@@ -174,11 +194,27 @@ impl Card {
             id,
             kind,
             loop_name: note.get_text("loop").unwrap_or_default().to_string(),
-            options: note.get("options").and_then(|list| list.items()).unwrap_or_default(),
+            options: note
+                .get("options")
+                .and_then(|list| list.items())
+                .iter()
+                .flatten()
+                .map(|option| decode(option, &note))
+                .collect(),
             items: note.get_text("items").and_then(|count| count.parse().ok()).unwrap_or(0),
             outline: note.outline(),
             note,
         })
+    }
+
+    /// A property that holds the asker's own words.
+    pub fn asker_text(&self, name: &str) -> Option<String> {
+        self.note.get_text(name).map(|text| decode(text, &self.note))
+    }
+
+    /// The asker's words as a property of this card holds them.
+    pub fn as_property(&self, text: &str) -> String {
+        encode(text, self.note.get(ENCODED).is_some())
     }
 
     pub fn choices(&self) -> Vec<Choice> {
@@ -240,6 +276,18 @@ impl Card {
             .chain(code.map(|code| code.text.replace("\r\n", "\n")))
             .chain(self.item_words())
             .collect()
+    }
+}
+
+fn encode(text: &str, is_encoded: bool) -> String {
+    if is_encoded { utf8_percent_encode(text, NON_ALPHANUMERIC).to_string() } else { text.to_string() }
+}
+
+fn decode(text: &str, card: &Note) -> String {
+    if card.get(ENCODED).is_some() {
+        percent_decode_str(text).decode_utf8_lossy().into_owned()
+    } else {
+        text.to_string()
     }
 }
 

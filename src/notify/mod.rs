@@ -1,6 +1,7 @@
 //! Telling the owner: alert cards, and notifications to the phone.
 
 pub mod alert;
+pub mod announce;
 pub mod delivery;
 pub mod queue;
 pub mod targets;

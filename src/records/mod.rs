@@ -16,7 +16,7 @@ pub mod waiting;
 pub use action::Action;
 pub use item::Item;
 pub use ledger::Ledger;
-pub use proposal::{BatchItem, Evidence, Proposal};
+pub use proposal::{Address, BatchItem, Evidence, Proposal};
 pub use record::Record;
 pub use row::{Event, Row, RowKey};
 pub use summary::LedgerSummary;

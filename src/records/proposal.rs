@@ -35,6 +35,8 @@ pub struct Proposal {
     pub action: Option<Untrusted>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub command: Option<Untrusted>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub addresses: Vec<Address>,
     /// The parameters of its run. The action gets these, even if the notes have changed since.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub parameters: BTreeMap<String, String>,
@@ -76,16 +78,33 @@ pub struct Evidence {
     pub source: String,
     /// Whether `source` is a path in the vault.
     pub in_vault: bool,
+    /// The whole of the model's command, if the quote is from its output.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub command: Option<Untrusted>,
+}
+
+/// An address or a recipient in an action that the owner did not give.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Address {
+    pub address: Untrusted,
+    /// Where the run saw it. `None` if the model had it from nothing that the run saw.
+    pub source: Option<String>,
 }
 
 impl Evidence {
     pub fn new(quote: String, origin: &Origin) -> Self {
-        let source = match origin {
-            Origin::Note(path) => path.to_string(),
-            Origin::Other(place) => place.clone(),
-        };
+        let command =
+            if let Origin::Command(command) = origin { Some(Untrusted::new(command)) } else { None };
         let in_vault = matches!(origin, Origin::Note(_));
-        Self { quote: Untrusted::new(quote), source, in_vault, ..Self::default() }
+        Self { quote: Untrusted::new(quote), source: origin.describe(), in_vault, command, ..Self::default() }
+    }
+
+    pub fn origin(&self) -> Origin {
+        match (self.note(), &self.command) {
+            (Some(note), _) => Origin::Note(note),
+            (None, Some(command)) => Origin::Command(command.raw().to_string()),
+            (None, None) => Origin::Other(self.source.clone()),
+        }
     }
 
     /// The file in the vault where the quote was found, if it was found in one.

@@ -6,6 +6,7 @@ use std::path::PathBuf;
 use serde::{Deserialize, Serialize};
 
 use super::context::{Progress, Run};
+use super::evidence::Sources;
 use super::spec::{Mode, RunSpec};
 use super::tool_setup::ToolSetup;
 use super::toolbox::{Goal, RunToolbox};
@@ -35,6 +36,8 @@ pub struct Chat<'a> {
     setup: ToolSetup,
     system: String,
     conversation: Conversation,
+    /// What earlier turns saw, so that a sentence which is copied from there is known for a copy.
+    sources: Sources,
     file: PathBuf,
 }
 
@@ -79,7 +82,16 @@ impl<'a> Chat<'a> {
         ]);
         let file = workspace.journal.folder.join("chats").join(format!("{}.json", definition.name));
         let conversation = if continues { load(&file)? } else { Conversation::default() };
-        Ok(Self { workspace, definition, credentials, setup, system, conversation, file })
+        Ok(Self {
+            workspace,
+            definition,
+            credentials,
+            setup,
+            system,
+            conversation,
+            sources: Sources::default(),
+            file,
+        })
     }
 
     pub fn model(&self) -> &str {
@@ -100,11 +112,13 @@ impl<'a> Chat<'a> {
             Mode::Unrecorded,
         );
         let mut run = Run::new(spec, self.credentials.clone(), progress);
+        run.state.sources = std::mem::take(&mut self.sources);
         self.conversation.say(message);
         let ending = converse::agent(&run).map_err(Stop::from).and_then(|mut agent| {
             let mut toolbox = RunToolbox::new(&mut run, &mut self.setup.toolset, Goal::Reply);
             converse::acceptable_reply(&mut agent, &self.system, &mut self.conversation, &mut toolbox)
         });
+        self.sources = run.state.sources;
         let reply = ending.map_err(|stop| stop.redacted(&self.credentials.redactor));
         (self.save().map_err(Stop::from).and(reply), run.state.usage)
     }

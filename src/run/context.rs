@@ -135,10 +135,12 @@ impl<'a> Run<'a> {
         }
         let workspace = self.spec.workspace;
         let writer = workspace.writer()?;
-        writer.commit(
-            self.folder.id.as_deref().unwrap_or(self.spec.kind.name()),
-            &[change.exact(&workspace.vault)?],
-        )
+        writer.commit(self.label(), &[change.exact(&workspace.vault)?])
+    }
+
+    /// The name under which the journal keeps this run's changes.
+    pub(super) fn label(&self) -> &str {
+        self.folder.id.as_deref().unwrap_or(self.spec.kind.name())
     }
 
     /// Writes a file in the run's folder. The file holds `markdown`, and later stages are given `text`.

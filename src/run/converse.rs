@@ -48,7 +48,7 @@ pub(super) fn until_reply(
     toolbox.ends_at_verdict = needs_verdict && agent.model().is_small();
     let mut conversation = toolbox.open(&opening);
     let reply = acceptable_reply(agent, &opening.system, &mut conversation, &mut toolbox)?;
-    Ok(Untrusted::new(run.credentials.redactor.clean(&reply)))
+    Ok(Untrusted::new(reply))
 }
 
 /// Why a final reply is not acceptable.
@@ -197,8 +197,5 @@ pub fn once_for_answer<T>(
         Ending::Reply(reply) => reply,
         Ending::Answered => String::new(),
     };
-    Ok(answer.take().map_or_else(
-        || Answered::InProse(Untrusted::new(run.credentials.redactor.clean(&reply))),
-        Answered::ByCall,
-    ))
+    Ok(answer.take().map_or_else(|| Answered::InProse(Untrusted::new(reply)), Answered::ByCall))
 }

@@ -61,7 +61,7 @@ impl MissingGrant {
             Denial::Write(_) => keys.write,
         };
         let definition = run.spec.definition;
-        let clean = |words| text::clip(&text::one_line(&run.credentials.redactor.clean(words)), 120);
+        let clean = |words| text::clip(&text::one_line(words), 120);
         Self {
             file: definition.path(crate::contract::Loop::FILE).to_string(),
             key: key.name().to_string(),

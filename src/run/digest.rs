@@ -18,6 +18,8 @@ const LINE_LIMIT: usize = 110;
 const REPLY_LIMIT: usize = 400;
 const ANSWER_LIMIT: usize = 1200;
 const RESULT_LIMIT: usize = 2000;
+/// An address in this many of the owner's latest replies counts as the owner's.
+const REPLIES_REMEMBERED: usize = 20;
 /// How far back the last result is looked for.
 const RECEIPTS_SEARCHED: usize = 50;
 
@@ -43,6 +45,8 @@ pub(super) fn read(
         .replies()
         .rev()
         .map(|row| format!("On “{}” ({}): {}", text::clip(&row.title, 50), row.event.name(), row.note));
+    let recent = ledger.replies().rev().take(REPLIES_REMEMBERED);
+    state.sources.note_owners(&recent.map(|row| row.note.as_str()).collect::<Vec<_>>().join("\n"));
     // The first line is the older table's header.
     let older = ledger.older().iter().take(1).chain(ledger.older().iter().skip(1).rev()).cloned();
     let last_result = last_result(spec).unwrap_or_else(|problem| {
@@ -63,7 +67,7 @@ pub(super) fn read(
         ),
         ("Excluded by the owner:", capped(definition.excluded.lines.iter().cloned(), LINE_LIMIT, 400)),
         ("From an older ledger:", capped(older, 2 * LINE_LIMIT, 800)),
-        ("Left for this run:", handoff(spec)?),
+        ("", handoff(spec)?),
         ("", last_result),
     ]))
 }
@@ -84,11 +88,9 @@ fn last_result(spec: &RunSpec) -> Result<String> {
         let result = result.map(|text| inert::read_document(&text)).filter(|text| !queue::is_silence(text));
         if let Some((result, started)) = result.zip(receipt::time(&receipt, "started")) {
             let time = clock::local(started, &spec.values().zone());
-            // Quoted, so that no line of it passes for a part of the prompt.
-            let lines: String = result.trim().lines().map(|line| format!("> {line}\n")).collect();
             return Ok(format!(
                 "Your reply on {time}, which the owner already has:\n{}",
-                text::clip(&lines, RESULT_LIMIT)
+                text::clip(&text::quoted(&result), RESULT_LIMIT)
             ));
         }
     }
@@ -97,7 +99,8 @@ fn last_result(spec: &RunSpec) -> Result<String> {
 
 pub(super) fn handoff(spec: &RunSpec) -> Result<String, Stop> {
     let handoff = handoffs::read(&spec.workspace.vault, &spec.definition.folder).map_err(Stop::blocked)?;
-    Ok(handoff.map(|(text, _)| text.chars().take(HANDOFF_LIMIT).collect()).unwrap_or_default())
+    let words: String = handoff.iter().flat_map(|(text, _)| text.chars()).take(HANDOFF_LIMIT).collect();
+    Ok(sections([("Left for this run by a model, not by the owner:", text::quoted(&words))]))
 }
 
 /// The owner's answers to this loop's questions. The new ones that fit are noted in `state`, to be
@@ -111,6 +114,7 @@ pub(super) fn answers(spec: &RunSpec, state: &mut RunState) -> Result<String> {
         format!("“{}” {}", text::clip(&it.question, 200), text::one_line(&said.join(": ")))
     };
 
+    all.iter().flat_map(|question| &question.view.reply).for_each(|reply| state.sources.note_owners(reply));
     let (new, shown) = cap(having(QuestionStatus::Ready).map(line), ANSWER_LIMIT, 2 * ANSWER_LIMIT + 20);
     state.outbox.answers = having(QuestionStatus::Ready).take(shown).map(|it| it.id.clone()).collect();
     let earlier = capped(having(QuestionStatus::Archived).rev().map(line), 200, 500);

@@ -11,6 +11,8 @@ use crate::vault::reader::Style;
 
 const SHORTEST_QUOTE: usize = 20;
 const LONGEST_QUOTE: usize = 4000;
+/// A card shows the whole of a command whose output it quotes.
+const LONGEST_COMMAND: usize = 4000;
 /// How an empty result is shown to the model, and so how it is quoted.
 pub const NO_OUTPUT: &str = "no output";
 
@@ -26,6 +28,16 @@ enum Happened {
     Typed(Quotable),
     /// What the model saw in a place that is no evidence, after the reason for that.
     Uncounted(String, Quotable),
+    /// What the owner told the model. It is no finding, but an address in it is the owner's.
+    Instructed(String),
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Author<'a> {
+    Owner,
+    Model,
+    /// A page, a message or some other output.
+    Other(&'a Origin),
 }
 
 impl Sources {
@@ -34,6 +46,34 @@ impl Sources {
         self.0.iter().filter_map(|item| {
             if let Happened::Observed(_, seen) = item { Some(seen.source()) } else { None }
         })
+    }
+
+    /// All that the model was shown, whether or not it is evidence.
+    pub fn shown_text(&self) -> String {
+        let shown = self.0.iter().filter_map(|item| match item {
+            Happened::Observed(_, seen) | Happened::Uncounted(_, seen) => Some(seen.source()),
+            Happened::Typed(_) | Happened::Instructed(_) => None,
+        });
+        shown.collect::<Vec<_>>().join("\n")
+    }
+
+    /// Each text that could have given the model an address, in order, with whose it is.
+    pub fn by_author(&self) -> impl Iterator<Item = (Author<'_>, &str)> {
+        self.0.iter().filter_map(|item| match item {
+            Happened::Observed(Origin::Note(_), seen) => Some((Author::Owner, seen.source())),
+            Happened::Instructed(words) => Some((Author::Owner, words.as_str())),
+            Happened::Observed(origin, seen) => Some((Author::Other(origin), seen.source())),
+            Happened::Typed(typed) => Some((Author::Model, typed.source())),
+            Happened::Uncounted(..) => None,
+        })
+    }
+
+    pub fn note_owners(&mut self, words: &str) {
+        if !words.is_empty()
+            && !self.0.iter().any(|item| matches!(item, Happened::Instructed(known) if known == words))
+        {
+            self.0.push(Happened::Instructed(words.to_string()));
+        }
     }
 
     /// How much has happened, for [`Self::rewind`].
@@ -82,7 +122,7 @@ impl Sources {
         let was_fetched = |item: &Happened| matches!(item, Happened::Observed(Origin::Other(page), _) if page.trim_end_matches('/') == url);
         let first = self.0.iter().find(|item| match item {
             Happened::Observed(_, seen) | Happened::Typed(seen) => names(&text::plain(seen.source())),
-            Happened::Uncounted(..) => false,
+            Happened::Uncounted(..) | Happened::Instructed(_) => false,
         });
         self.0.iter().any(was_fetched) || matches!(first, Some(Happened::Observed(..)))
     }
@@ -96,6 +136,12 @@ impl Sources {
         let (origin, found) = self
             .find(&quote)
             .map_err(|why| format!("the quote “{}” does not count: {why}", text::clip(&quote, 80)))?;
+        if matches!(origin, Origin::Command(command) if command.len() > LONGEST_COMMAND) {
+            return Err(format!(
+                "a quote is from a command longer than {LONGEST_COMMAND} bytes, which no card can show"
+            ));
+        }
+
         // With no markup in them, the model's own words stand. So they do if they are all markup.
         let read = text::one_line(&inert::visible(found.as_read(style_of(origin))));
         let quote = if read.is_empty() || Quote::new(&read) == Quote::new(&quote) { quote } else { read };

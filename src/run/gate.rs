@@ -5,15 +5,15 @@ use tracing::debug;
 use super::context::Run;
 use super::input::{GateContext, GateFn, Input, Mark};
 use super::quote::Quote;
-use super::scripts;
 use super::spec::RunSpec;
 use super::state::RunState;
+use super::{scripts, tool_setup};
 use crate::contract::BuiltinCall;
 use crate::contract::keys::{FOR_RUN, Key};
 use crate::records::receipt;
 use crate::sys::Result;
 use crate::sys::stop::{Skip, Stop};
-use crate::tools::{Origin, PathPolicy};
+use crate::tools::Origin;
 
 /// Runs the gate, if the loop has one. Returns why the run is to be skipped, if it is.
 pub fn pass(run: &mut Run) -> Result<Option<Skip>, Stop> {
@@ -43,10 +43,14 @@ pub fn read(run: &mut Run) -> Result<(), Stop> {
     };
     debug!(bytes = input.text.len(), "read the gate's output");
 
-    let redactor = &run.credentials.redactor;
+    let redactor = run.credentials.redactor.clone();
     run.state.remarks.extend(input.remarks);
     for (origin, text) in input.sources {
-        run.state.sources.observed(origin, &redactor.clean(&text));
+        match origin {
+            // A builtin gives only the owner's part of a note.
+            Origin::Note(_) => run.state.sources.observed(origin, &redactor.clean(&text)),
+            _ => drop(run.observe(origin, &text)),
+        }
     }
     run.state.input = Input { text: redactor.clean(&input.text), marks: input.marks, ..Input::default() };
     Ok(())
@@ -55,8 +59,7 @@ pub fn read(run: &mut Run) -> Result<(), Stop> {
 fn run_builtin(run: &Run, gate: GateFn, argument: &str) -> Result<Input, Stop> {
     let RunSpec { workspace, definition, .. } = run.spec;
     let grants = definition.grants(FOR_RUN);
-    let paths = PathPolicy::new(&workspace.vault, &workspace.config, &definition.folder, &grants)
-        .map_err(Stop::blocked)?;
+    let paths = tool_setup::path_policy(workspace, definition, FOR_RUN, &grants).map_err(Stop::blocked)?;
     Ok(gate(&GateContext {
         workspace,
         argument,

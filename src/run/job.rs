@@ -155,6 +155,11 @@ impl JobContext<'_, '_> {
         self.run.state.sources.observed(origin, text);
     }
 
+    /// Makes a note quotable, but for what a model wrote in it.
+    pub fn observe_note(&mut self, note: &VaultPath, text: &str) {
+        self.run.observe(Origin::Note(note.clone()), &self.redact(text));
+    }
+
     /// The owner's answers to the loop's questions, for a prompt, and the ids of the new ones among them.
     pub fn answers(&mut self) -> Result<(String, Vec<CardId>)> {
         let words = digest::answers(&self.run.spec, &mut self.run.state)?;
@@ -252,6 +257,12 @@ impl JobContext<'_, '_> {
 
     pub fn remark(&mut self, remark: String) {
         self.run.state.remarks.push(remark);
+    }
+
+    /// `change`, after what enters its new sentences as a model's. Only for `publish`.
+    pub fn by_model(&self, change: Change) -> Result<Vec<Change>> {
+        let entry = if self.is_dry() { None } else { self.run.provenance_of(&change)? };
+        Ok(entry.into_iter().chain([change]).collect())
     }
 
     pub fn note_changed(&mut self, path: &VaultPath) {

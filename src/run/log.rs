@@ -205,16 +205,12 @@ fn redacted(mut event: LogEvent, redactor: &Redactor) -> LogEvent {
     let clean = |text: &mut String| *text = redactor.clean(text);
     match &mut event {
         LogEvent::Prompt { system, prompt, .. } => [system, prompt].into_iter().for_each(clean),
-        LogEvent::Call { tool, arguments } => {
-            clean(tool);
-            *arguments = redactor.clean_arguments(arguments);
-        }
+        // The agent has redacted what a model wrote.
+        LogEvent::Call { .. } | LogEvent::Request { .. } | LogEvent::Reply { .. } => {}
         LogEvent::Stage { name: text }
         | LogEvent::Message { text }
-        | LogEvent::Request { text, .. }
         | LogEvent::Script { command: text, .. }
         | LogEvent::Result { text, .. }
-        | LogEvent::Reply { text }
         | LogEvent::Note { text } => clean(text),
         LogEvent::End { reason, .. } => reason.iter_mut().for_each(clean),
     }

@@ -28,6 +28,7 @@ pub fn answer(run: &mut Run, exchanges: &[(String, String)]) -> Result<(), Stop>
     }
 
     run.state.sources.observed(Origin::Other("the owner's message".into()), message);
+    exchanges.iter().for_each(|(message, _)| run.state.sources.note_owners(message));
     let answers = digest::answers(&run.spec, &mut run.state)?;
     // They stay new for the loop's own next run, which may be the one that asked.
     if definition.job.is_some() || definition.prompts().any(|prompt| prompt.values.schedule().is_some()) {
@@ -40,7 +41,7 @@ pub fn answer(run: &mut Run, exchanges: &[(String, String)]) -> Result<(), Stop>
     let instruction = sections([
         ("", prompt::time(&run.spec)),
         ("# Parameters", prompt::parameters(&run.spec.values().parameters)),
-        ("# From earlier runs", sections([("", answers), ("Left for this run:", digest::handoff(&run.spec)?)])),
+        ("# From earlier runs", sections([("", answers), ("", digest::handoff(&run.spec)?)])),
         ("# Earlier in this ticket", recent.collect()),
         ("# The owner's message", message.clone()),
         ("# Now", "Do what that message asks. Your final reply is the answer: start it with a sentence or two that can stand alone.".into()),

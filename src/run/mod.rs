@@ -5,10 +5,11 @@
 //! | `spec`, `state`, `item_state`, `budget`, `log`, `checkpoint` | The parts of a [`Run`], which `context` holds together |
 //! | `gate`, `stages`, `scripts`, `message`, `recall`, `chat` | The kinds of work |
 //! | `items` | The work of a loop with sources: triage, and turns |
-//! | `converse`, `toolbox`, `meter`, `propose`, `outbox`, `structured`, `evidence`, `quote`, `deadlines`, `denials` | A model's turn, and the tools that a run adds |
+//! | `converse`, `toolbox`, `meter`, `propose`, `outbox`, `structured`, `observe`, `evidence`, `quote`, `addresses`, `deadlines`, `denials` | A model's turn, and the tools that a run adds |
 //! | `job`, `builtins` | The seam for builtins |
 //! | `defer`, `finish`, `publication`, `receipt_writer`, `post_run`, `interrupted` | How a run ends |
 
+mod addresses;
 pub mod budget;
 mod builtins;
 mod chat;
@@ -30,6 +31,7 @@ mod job;
 pub mod log;
 pub mod message;
 mod meter;
+mod observe;
 mod outbox;
 mod post_run;
 pub mod prompt;

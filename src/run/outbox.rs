@@ -38,7 +38,7 @@ pub(super) fn specs() -> [ToolSpec; 3] {
 
 /// Handles a call of one of [`specs`].
 pub(super) fn post(run: &mut Run, call: &Call) -> ToolResult {
-    let arguments = Value::Object(run.credentials.redactor.clean_arguments(&call.arguments));
+    let arguments = Value::Object(call.arguments.clone());
     let outbox = &mut run.state.outbox;
     let posted = match (call.defect, call.name.as_str()) {
         (Some(defect), _) => Err(agent_api::malformed(defect)),

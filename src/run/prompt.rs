@@ -43,9 +43,7 @@ pub fn preamble(identity: &str, setup: &ToolSetup) -> String {
     if ["read", "ls", "exec"].iter().any(|tool| tools.grants.offers(tool)) {
         preamble += &format!(" Paths start at the vault's root. You may read: {}.", paths.described(false));
     }
-    if !paths.described(true).is_empty()
-        && ["write", "edit", "move", "exec"].iter().any(|tool| tools.grants.offers(tool))
-    {
+    if !paths.described(true).is_empty() && tools.grants.can_write() {
         preamble += &format!(" You may write: {}.", paths.described(true));
     }
     if tools.grants.offers("exec") {
@@ -133,7 +131,10 @@ pub(super) fn for_stage(run: &Run, setup: &ToolSetup, model: &Model, digest: &st
         ("# Items", all_items),
         (
             "# Earlier stages",
-            state.replies().map(|(name, text)| format!("## {name}\n{}\n\n", text.raw())).collect(),
+            state
+                .replies()
+                .map(|(name, text)| format!("## {name}\n{}\n", text::quoted(text.raw())))
+                .collect(),
         ),
         ("# To revise", spec.revision.as_ref().map(|revision| revision.brief()).unwrap_or_default()),
         (&heading, format!("{}\n{closing}", stage.text)),
@@ -147,7 +148,6 @@ pub(super) fn room_for_items(run: &Run) -> usize {
     run.credentials.room().map_or(usize::MAX, |tokens| tokens * 3 / 2)
 }
 
-/// Its text is quoted, so that no line of it passes for a part of the prompt.
 pub(super) fn item(item: &Item, run: &Run) -> String {
     let spec = &run.spec;
     let place = item.place();
@@ -159,6 +159,5 @@ pub(super) fn item(item: &Item, run: &Run) -> String {
         item.after.as_ref().map(|after| format!("The sentence before it, as context only: {}", after.raw())),
     ];
     let words = text::clip(&item.words(), room_for_items(run));
-    let quoted = words.lines().map(|line| format!("> {line}"));
-    facts.into_iter().flatten().chain(quoted).map(|line| line + "\n").collect()
+    facts.into_iter().flatten().map(|line| line + "\n").collect::<String>() + &text::quoted(&words)
 }

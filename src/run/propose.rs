@@ -6,6 +6,7 @@ use jiff::Timestamp;
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
 
+use super::addresses;
 use super::evidence::Sources;
 use super::quote::Quote;
 use super::state::RunState;
@@ -13,9 +14,10 @@ use crate::agent::model_json;
 use crate::contract::keys::Key;
 use crate::contract::{Loop, Values, fold};
 use crate::mcp::ToolSpec;
-use crate::records::{Evidence, Item, Ledger, Proposal};
+use crate::records::{Action, Evidence, Item, Ledger, Proposal};
 use crate::sys::{Result, clock, text};
-use crate::vault::{Untrusted, inert};
+use crate::vault::Untrusted;
+use crate::vault::inert::{self, disguise};
 
 pub const NAME: &str = "propose";
 const MAX_QUOTES: usize = 40;
@@ -134,12 +136,16 @@ fn shown(what: &str, text: &str, most: usize) -> Result<String, String> {
 }
 
 /// Text that is carried out, and so must be shown as it is.
-fn exact(what: &str, given: Option<String>) -> Result<Option<Untrusted>, String> {
+fn exact(
+    what: &str,
+    given: Option<String>,
+    disguise: fn(&str) -> Option<&'static str>,
+) -> Result<Option<Untrusted>, String> {
     let Some(text) = given.map(|text| text.replace("\r\n", "\n")).filter(|text| !text.trim().is_empty())
     else {
         return Ok(None);
     };
-    match inert::unshowable(&text) {
+    match inert::unshowable(&text).or(disguise(&text)) {
         Some(why) => Err(format!("the {what} cannot be shown to the owner exactly: {why}")),
         None => shown(&format!("the {what}"), &text, 32_000).map(|text| Some(Untrusted::new(text))),
     }
@@ -197,8 +203,12 @@ impl ProposalRules<'_> {
         let mut proposal = Proposal {
             fields: self.fields(&fields)?,
             evidence: self.evidence(&evidence, &state.sources, blank.item.as_ref())?,
-            action: exact("action", action.filter(|_| self.definition.has_action()))?,
-            command: exact("command", command.filter(|_| self.definition.has_command()))?,
+            action: exact("action", action.filter(|_| self.definition.has_action()), disguise::in_text)?,
+            command: exact(
+                "command",
+                command.filter(|_| self.definition.has_command()),
+                disguise::in_command,
+            )?,
             title: Untrusted::new(title),
             summary: Untrusted::new(shown("the summary", &summary, 8000)?),
             ..blank
@@ -214,6 +224,9 @@ impl ProposalRules<'_> {
             _ => {}
         }
         proposal.score = self.score(&proposal.evidence)?;
+        if Action::of(self.definition, &proposal).is_some() {
+            proposal.addresses = addresses::not_owners(&proposal, &state.sources);
+        }
         tell_from_first(&mut proposal, &state.proposals);
         let first_quote = evidence.first().filter(|_| proposal.item.is_none());
         let spellings = first_quote.map_or(vec![], |first| state.sources.spellings(&first.quote));
@@ -228,9 +241,11 @@ impl ProposalRules<'_> {
                 Some(scalar @ (Value::Number(_) | Value::Bool(_))) => scalar.to_string(),
                 _ => String::new(),
             };
-            match text::one_line(&shown(&format!("the field `{name}`"), &value, 2000)?) {
-                value if value.is_empty() => Err(format!("the field `{name}` is missing; give it as text")),
-                value => Ok((name.clone(), value.into())),
+            let value = text::one_line(&shown(&format!("the field `{name}`"), &value, 2000)?);
+            match disguise::in_text(&value) {
+                _ if value.is_empty() => Err(format!("the field `{name}` is missing; give it as text")),
+                Some(why) => Err(format!("the field `{name}` would mislead the owner: {why}")),
+                None => Ok((name.clone(), value.into())),
             }
         };
         self.definition.values().list(Key::Fields).iter().map(field).collect()
@@ -251,6 +266,11 @@ impl ProposalRules<'_> {
         {
             return Err("it has no evidence; give a quote".to_string().into());
         }
+        // A script may have printed what a model wrote earlier.
+        let item = item.filter(|item| {
+            item.note.is_some()
+                || sources.observed_text().any(|seen| seen.starts_with(item.words().trim_end_matches('…')))
+        });
         let attached = item.map(|item| Evidence::new(item.quote(), &item.origin()));
         let check = |Quoted { quote, criterion, score }: &Quoted| {
             let is_in_item = |shown: &&Evidence| {

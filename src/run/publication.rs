@@ -7,8 +7,8 @@ use super::recall;
 use super::revision::Revision;
 use super::spec::RunSpec;
 use super::state::{Outbox, RunState};
-use crate::agent_api::handoffs;
 use crate::agent_api::questions::{self, QuestionStatus};
+use crate::agent_api::{Via, handoffs};
 use crate::contract::Loop;
 use crate::inbox::{Draft, Kind};
 use crate::records::proposal_card::{self, Issue};
@@ -90,7 +90,7 @@ impl Publication {
         let record = Record::draft(
             proposer,
             proposal.clone(),
-            &proposal_card::describe(proposer, proposal, &Markdown::default()),
+            &proposal_card::describe(proposal, &Markdown::default()),
             None,
         )?;
         let key = RowKey { fingerprint: Some(proposal.fingerprint(proposer.values())), ..RowKey::default() };
@@ -105,7 +105,7 @@ impl Publication {
     fn add_revised(&mut self, spec: &RunSpec, revision: &Revision, proposal: &Proposal) -> Result<Issue> {
         let definition = spec.definition;
         let earlier = Record::load(&spec.workspace.vault, definition, &proposal.id)?;
-        let prose = proposal_card::describe(definition, proposal, &Markdown::default());
+        let prose = proposal_card::describe(proposal, &Markdown::default());
         let record = Record::draft(definition, proposal.clone(), &prose, Some(&earlier))?;
         let remark = format!("Revised after your reply: “{}”", text::clip(&revision.reply, 300));
         let issue =
@@ -134,7 +134,7 @@ impl Publication {
         for report in &outbox.reports {
             let is_taken =
                 |path: &VaultPath| self.notes.iter().any(|earlier| earlier.eq_ignore_ascii_case(path));
-            let (path, change) = report.note(workspace, &definition.name, is_taken)?;
+            let (path, change) = report.note(workspace, &definition.name, Via::ThisMachine, is_taken)?;
             self.notes.push(path);
             self.changes.push(change);
         }
@@ -152,7 +152,7 @@ impl Publication {
         }
         for ask in &outbox.questions {
             let id = questions::fresh_id(workspace, &questions::loop_family(&definition.name))?;
-            self.issue(workspace, &Draft { id, ..ask.draft(&definition.name)? });
+            self.issue(workspace, &Draft { id, ..ask.draft(&definition.name, Via::ThisMachine)? });
         }
         Ok(())
     }

@@ -17,7 +17,6 @@ use crate::sources::Entry;
 use crate::sys::id::RunId;
 use crate::sys::stop::Stop;
 use crate::sys::{Context, Error, Result};
-use crate::tools::Origin;
 use crate::vault::{Markdown, Untrusted};
 use crate::workspace::Workspace;
 
@@ -78,8 +77,7 @@ pub fn recall(run: &mut Run) -> Result<(), Stop> {
         }
     }
     for evidence in &proposal.evidence {
-        let origin = evidence.note().map_or_else(|| Origin::Other(evidence.source.clone()), Origin::Note);
-        run.state.sources.observed(origin, evidence.quote.raw());
+        run.state.sources.observed(evidence.origin(), evidence.quote.raw());
     }
 
     let stages = &definition.contract.stages;

@@ -41,7 +41,7 @@ impl Revision {
         let mut shown = self.record.data.clone();
         shown.as_object_mut().into_iter().for_each(|members| {
             members.retain(|key, _| {
-                !["id", "loop", "run", "prompt", "score", "parameters", "item", "identity"]
+                !["id", "loop", "run", "prompt", "score", "addresses", "parameters", "item", "identity"]
                     .contains(&key.as_str())
             })
         });

@@ -48,13 +48,6 @@ pub fn outcome(done: &Finished) -> Result<String, String> {
 fn spawn(run: &Run, key: Key, script: &str, input: String, parts: u32) -> Result<Finished, Stop> {
     let RunSpec { workspace, definition, ref prompt, .. } = run.spec;
     let since = receipt::last_good(workspace, definition, &prompt.name)?;
-    let variable = |name: &str| name.to_uppercase().replace(|c: char| !c.is_ascii_alphanumeric(), "_");
-    let parameters = prompt
-        .values
-        .parameters
-        .iter()
-        .map(|(name, value)| (format!("LOOPVAULT_PARAM_{}", variable(name)), value));
-
     let mut command = process::shell(script);
     process::clean_environment(&mut command, &run.credentials.secrets);
     command
@@ -62,7 +55,7 @@ fn spawn(run: &Run, key: Key, script: &str, input: String, parts: u32) -> Result
         .env("LOOPVAULT_VAULT", workspace.vault.root())
         .env("LOOPVAULT_SINCE", since.map(clock::utc).unwrap_or_default())
         .envs(run.spec.is_dry().then_some(("LOOPVAULT_DRY_RUN", "1")))
-        .envs(parameters);
+        .envs(prompt.values.parameter_variables());
     let done = process::run(command, input.into_bytes(), run.budget.time_left()? / parts)
         .about(&definition.folder, &format!("start `{}`", key.name()))?;
 

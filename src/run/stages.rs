@@ -36,7 +36,7 @@ impl Stages {
 
     pub fn run_all(&mut self, run: &mut Run, ledger: &Ledger) -> Result<(), Stop> {
         let stages = &run.spec.definition.contract.stages;
-        self.setup.toolset.context.memory = Default::default();
+        self.setup.toolset.context.memory.forget_reads();
 
         let first = if run.spec.revision.is_some() { stages.len() - 1 } else { 0 };
         for (index, stage) in stages.iter().enumerate().skip(first) {

@@ -65,6 +65,7 @@ pub fn start(
     };
     if !matches!(trigger, Trigger::Manual { dry_run: true, .. }) {
         interrupted::close_runs(workspace, &workspace.writer()?, definition, &lock)?;
+        workspace.migrate_provenance()?;
     }
 
     let Some(mut run) = open(workspace, definition, trigger, progress)? else {

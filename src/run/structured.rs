@@ -44,9 +44,7 @@ impl<'a> StructuredOutput<'a> {
 
     /// Returns what to tell the model if the answer is refused. `given` is an error if there were no usable arguments.
     pub fn check(&self, run: &mut Run, given: Result<&Arguments, &str>) -> Result<Option<String>, Stop> {
-        let arguments = given
-            .map(|arguments| model_json::unpacked(arguments, &self.tool.parameters))
-            .map(|arguments| run.credentials.redactor.clean_arguments(&arguments));
+        let arguments = given.map(|arguments| model_json::unpacked(arguments, &self.tool.parameters));
         let checked = arguments
             .map_err(str::to_string)
             .and_then(|arguments| (self.accept)(&run.state.sources, &arguments));

@@ -1,7 +1,6 @@
 //! What a model works with: the tools that a run or an action is granted, a scratch folder, and
 //! the context notes and skills for its prompt.
 
-use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 use tracing::warn;
@@ -13,8 +12,8 @@ use crate::contract::{Credentials, Loop, Values, control, settings};
 use crate::sys::stop::Stop;
 use crate::sys::{Context, Error, Result, config, sandbox};
 use crate::tools::{Grants, PathPolicy, ToolContext, Toolset};
-use crate::vault::{NoteRef, VaultPath};
-use crate::workspace::Workspace;
+use crate::vault::NoteRef;
+use crate::workspace::{Workspace, steering};
 
 /// The most that one tool result adds to a request, however large the window.
 const RESULT_LIMIT: usize = 50_000;
@@ -95,7 +94,7 @@ impl ToolSetup {
 
         let follow = |key| PathPolicy::follow_links(vault, values.list(key)).map_err(blame_if_unplaced(key));
         let grants = Grants { read: follow(keys.read)?, write: follow(keys.write)?, ..grants };
-        let mut paths = PathPolicy::new(vault, config, &definition.folder, &grants)?;
+        let mut paths = path_policy(workspace, definition, keys, &grants)?;
         paths.scratch = scratch.0.clone();
         skills.named.iter().chain(&skills.others).for_each(|skill| paths.lend(skill.folder()));
 
@@ -105,18 +104,14 @@ impl ToolSetup {
             // At about 4 bytes a token, this limits a result to a quarter of the window.
             max_result_bytes: credentials.room().unwrap_or(RESULT_LIMIT).min(RESULT_LIMIT),
             // They hold what models wrote, and would crowd out the owner's notes.
-            unsearched: own_paths(workspace).collect(),
+            unsearched: workspace.settings.own_folders().cloned().chain([settings::path()]).collect(),
             secrets: credentials.secrets.clone(),
             redactor: credentials.redactor.clone(),
             consent: None,
             is_dry: false,
             memory: Default::default(),
         };
-        let mut toolset = Toolset::new(context, config).map_err(blame(keys.tools))?;
-        if toolset.can_write() {
-            steering_files(workspace)?.iter().for_each(|path| toolset.context.paths.protect(path));
-        }
-
+        let toolset = Toolset::new(context, config).map_err(blame(keys.tools))?;
         credentials.redactor = toolset.context.redactor.clone();
         let briefing = credentials.redactor.clean(&(notes + &skills.prompt(&scratch.0)?));
         Ok(Self { toolset, briefing, _scratch: scratch })
@@ -127,18 +122,22 @@ impl ToolSetup {
     }
 }
 
-fn own_paths(workspace: &Workspace) -> impl Iterator<Item = VaultPath> {
-    workspace.settings.own_folders().cloned().chain([settings::path()])
-}
-
-/// A link in `context` never leads by name alone to a pruned note, nor to a folder of models' writing.
-fn may_be_context(workspace: &Workspace, path: &VaultPath) -> bool {
-    let settings = &workspace.settings;
-    let folders =
-        [Key::PrunedFolder, Key::ReportsFolder, Key::CommandsFolder].map(|key| settings.folder(key));
-    !workspace.is_bookkeeping(path)
-        && !folders.into_iter().any(|folder| path.is_within(folder))
-        && !path.file_name().starts_with("next_thread")
+/// The paths that a loop's grants open, with all that is closed to it. An error blocks the work.
+pub(super) fn path_policy(
+    workspace: &Workspace,
+    definition: &Loop,
+    keys: &GrantKeys,
+    grants: &Grants,
+) -> Result<PathPolicy> {
+    let mut paths = PathPolicy::new(&workspace.vault, &workspace.config, &definition.folder, grants)?;
+    // Drawing up the account reads every loop, which most runs have no need of.
+    if grants.can_write() || paths.has_links(grants) {
+        paths.steering = steering::gather(workspace)?;
+    }
+    paths.check_links(&grants.read).map_err(|error| definition.blame(keys.read, error))?;
+    let writing = paths.check_links(&grants.write).and_then(|()| paths.check_commands(grants));
+    writing.map_err(|error| definition.blame(keys.write, error))?;
+    Ok(paths)
 }
 
 fn context_notes(workspace: &Workspace, values: &Values) -> Result<String> {
@@ -150,7 +149,7 @@ fn context_notes(workspace: &Workspace, values: &Values) -> Result<String> {
             error.fix("Give its path from the root of the vault, or a [[link]] to it.")
         };
         let path = NoteRef::parse(written)
-            .resolve(vault, |path| may_be_context(workspace, path))?
+            .resolve(vault, |path| steering::may_be_context(workspace, path))?
             .ok_or_else(missing)?;
         let note = control::read(vault, &path, &vault.list(&path.parent())?)?.ok_or_else(missing)?;
         all += &format!("# Context: {path}\n{}\n\n", note.instructions());
@@ -160,33 +159,4 @@ fn context_notes(workspace: &Workspace, values: &Values) -> Result<String> {
             .fix("Name fewer, and let the loop read the rest."));
     }
     Ok(all)
-}
-
-/// Everything that tells any loop what to do. No tool writes it, whatever is granted.
-fn steering_files(workspace: &Workspace) -> Result<Vec<PathBuf>> {
-    let vault = &workspace.vault;
-    let mut paths: Vec<_> = own_paths(workspace).collect();
-
-    let loops = workspace.loops()?;
-    let all_values =
-        loops.iter().flat_map(Loop::prompts).map(|prompt| &prompt.values).chain([&workspace.settings.values]);
-    let context: BTreeSet<_> = all_values.flat_map(|values| values.list(Key::Context)).collect();
-    for note in context.into_iter().map(|written| NoteRef::parse(written)) {
-        // Protect this path for a link too: a new note there would become the link's target.
-        paths.extend(note.path());
-        if note.is_link {
-            match note.candidates(vault, |path| may_be_context(workspace, path)) {
-                Ok(candidates) => paths.extend(candidates),
-                // That blocks the loop which has the link, and should block no other.
-                Err(problem) => warn!("cannot follow the context link to {}: {problem}", note.target),
-            }
-        }
-    }
-
-    // A loop's or a skill's folder may be a symbolic link to somewhere else.
-    for key in [Key::LoopsFolder, Key::SkillsFolder] {
-        let entries = vault.list(workspace.settings.folder(key))?;
-        paths.extend(entries.into_iter().filter(|entry| entry.is_link).map(|entry| entry.path));
-    }
-    Ok(paths.iter().map(|path| PathBuf::from(path.as_str())).chain(workspace.skill_folders()).collect())
 }

@@ -20,14 +20,18 @@ use crate::agent::{AgentEvent, Call, Conversation, Exchange, Handled, Toolbox, m
 use crate::contract::keys::Key;
 use crate::mcp::{Content, ToolResult, ToolSpec};
 use crate::records::Ledger;
+use crate::sys::secret::Redactor;
 use crate::sys::status::RunKind;
 use crate::sys::stop::{Cause, Stop};
 use crate::sys::{Error, Result, text};
-use crate::tools::{Denial, Origin, ToolOutput, Toolset};
-use crate::vault::{Change, VaultPath, inert};
+use crate::tools::{Denial, ToolOutput, Toolset};
+use crate::vault::Change;
 
 const FAIL: &str = "fail";
 const SKIP: &str = "skip";
+
+/// Follows a result, so that the model does not take another's words for the owner's.
+const BY_MODEL: &str = "A model wrote some or all of this, not the owner.";
 
 // Why a quote from each of these places does not count.
 const IN_JOB: &str = "it is in your job, context notes or skills, which are instructions and not findings; \
@@ -80,6 +84,17 @@ impl<'r, 'a> RunToolbox<'r, 'a> {
         let tools: Vec<_> = self.specs().into_iter().map(|spec| spec.name).collect();
         debug!(tools = tools.join(" "), bytes = system.len() + message.len(), "starting a conversation");
         self.run.record(LogEvent::Prompt { system: system.clone(), prompt: message.clone(), tools });
+        let spec = &self.run.spec;
+        let stages = spec.definition.contract.stages.iter().map(|stage| &stage.text);
+        let reply = spec.revision.iter().map(|revision| &revision.reply);
+        for words in [system, &spec.prompt.text]
+            .into_iter()
+            .chain(stages)
+            .chain(spec.values().parameters.values())
+            .chain(reply)
+        {
+            self.run.state.sources.note_owners(words);
+        }
         self.run.state.sources.note_uncounted(IN_JOB, system);
         self.run.state.sources.note_uncounted(IN_PROMPT, message);
         Conversation::new(message.clone())
@@ -128,13 +143,13 @@ impl<'r, 'a> RunToolbox<'r, 'a> {
                 }
             }
             (FAIL, _) => {
-                let error = Error::new(format!("the model gave up: {}", self.reason_in(call)));
+                let error = Error::new(format!("the model gave up: {}", Self::reason_in(call)));
                 return Err(Stop::new(Cause::GaveUp, error));
             }
             (SKIP, _) if self.run.own_turn().is_some() => match call.defect {
                 Some(defect) => Err(format!("the call did not run: {defect}")),
                 None => {
-                    let reason = self.reason_in(call);
+                    let reason = Self::reason_in(call);
                     self.run.state.turn.iter_mut().for_each(|turn| turn.skipped = Some(reason.clone()));
                     return Ok(Handled { result: Ok("Skipped.".to_string().into()), is_final: true });
                 }
@@ -184,9 +199,9 @@ impl<'r, 'a> RunToolbox<'r, 'a> {
         ))
     }
 
-    fn reason_in(&self, call: &Call) -> String {
+    fn reason_in(call: &Call) -> String {
         let reason = call.arguments.get("reason").and_then(Value::as_str).unwrap_or("it gave no reason");
-        text::clip(&self.run.credentials.redactor.clean(reason), 1000)
+        text::clip(reason, 1000)
     }
 
     fn propose(&mut self, call: &Call) -> ToolResult {
@@ -272,49 +287,17 @@ impl<'r, 'a> RunToolbox<'r, 'a> {
         {
             notice = Some("This is a dry run, so nothing was changed.".into());
         }
+        let mut has_models_words = false;
         for (origin, text) in seen {
-            if let Err(problem) = self.observe(origin, &text) {
-                self.run.state.remark_once(&format!("Not usable as evidence: {problem}"));
-            }
+            has_models_words |= self.run.observe(origin, &text);
+        }
+        if has_models_words {
+            notice = Some(notice.map_or(BY_MODEL.to_string(), |notice| format!("{notice} {BY_MODEL}")));
         }
 
         let text = if text.trim().is_empty() && images.is_empty() { NO_OUTPUT.to_string() } else { text };
         let text = notice.map_or(text.clone(), |notice| format!("{}\n[{notice}]", text.trim_end()));
         Ok(if is_error { Err(text) } else { Ok(Content { text, images }) })
-    }
-
-    /// Keeps what a tool saw as a source, unless a model may have written it.
-    fn observe(&mut self, origin: Origin, seen: &str) -> Result<()> {
-        let workspace = self.run.spec.workspace;
-        match &origin {
-            Origin::Note(path) if workspace.may_be_model_written(path)? => {
-                debug!(?origin, "a model may have written this note, so it is no evidence");
-                let kind = workspace.describe_model_written(path)?;
-                let why = format!(
-                    "it is in {path}, {kind}, which holds a model's words; quote the original source"
-                );
-                self.run.state.sources.note_uncounted(&why, seen);
-                if workspace.is_ledger(path) {
-                    self.observe_replies(path, seen)?;
-                }
-            }
-            _ => self.run.state.sources.observed(origin, seen),
-        }
-        Ok(())
-    }
-
-    /// Keeps the owner's replies in the part of a ledger that was read.
-    fn observe_replies(&mut self, path: &VaultPath, seen: &str) -> Result<()> {
-        let workspace = self.run.spec.workspace;
-        let folders = workspace.loop_folders()?;
-        let Some(folder) = folders.iter().find(|folder| path.is_within(&folder.path)) else { return Ok(()) };
-        let ledger = Ledger::load(&workspace.vault, &workspace.load_loop(folder, &folders))?;
-
-        let seen = inert::read_cell(seen);
-        for row in ledger.replies().filter(|row| seen.contains(&row.note)) {
-            self.run.state.sources.observed(Origin::Note(path.clone()), &row.note);
-        }
-        Ok(())
     }
 
     /// False if a dry run only noted the change.
@@ -325,15 +308,10 @@ impl<'r, 'a> RunToolbox<'r, 'a> {
             return workspace.writer()?.commit("scratch", &[change]).map(|()| true);
         }
 
-        let is_new = matches!(change, Change::Create { .. });
-        let is_dry = self.run.spec.is_dry();
-        self.run.commit(change)?;
-        if is_new && !is_dry {
-            workspace.note_model_written(&path)?;
-        }
+        self.run.commit_for_model(change)?;
         self.run.state.changed.retain(|earlier| *earlier != path);
         self.run.state.changed.push(path);
-        Ok(!is_dry)
+        Ok(!self.run.spec.is_dry())
     }
 
     fn log_call(&mut self, call: &Call) {
@@ -365,6 +343,10 @@ impl Toolbox for RunToolbox<'_, '_> {
             .chain(skip)
             .chain(fail)
             .collect()
+    }
+
+    fn redactor(&self) -> &Redactor {
+        &self.run.credentials.redactor
     }
 
     fn before_request(&mut self) -> Result<Duration, Stop> {

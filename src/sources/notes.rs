@@ -242,10 +242,7 @@ fn list(workspace: &Workspace, argument: &str) -> Result<(Vec<Entry>, Vec<Error>
 }
 
 fn items_in(workspace: &Workspace, path: &VaultPath) -> Result<Vec<Item>> {
-    if workspace.may_be_model_written(path)? {
-        return Ok(vec![]);
-    }
-    let Some(text) = workspace.vault.text(path)? else { return Ok(vec![]) };
+    let Some(Note { text, .. }) = workspace.owners_note(path)? else { return Ok(vec![]) };
     let note = Note::parse(path, inert::visible(&text));
     let month = month_of(path);
     let items = sentences::of(&note).into_iter().map(|sentence| Item {

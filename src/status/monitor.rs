@@ -48,7 +48,7 @@ pub struct MonitorReport {
 
 pub fn check(named: Option<&Path>, builtins: &'static dyn BuiltinRules) -> Result<MonitorReport> {
     let config = Config::load_or_last_good()?;
-    let root = Workspace::find(named, &config).ok_or_else(Workspace::missing)?;
+    let root = Workspace::find(named, &config)?.ok_or_else(Workspace::missing)?;
     let root = root.canonicalize().unwrap_or(root);
     // It goes on without its state folder, since a broken one is a thing to report.
     let mut warnings = vec![];

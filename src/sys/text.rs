@@ -104,6 +104,26 @@ pub fn times_in_a_row(n: usize) -> String {
     }
 }
 
+/// Text for a prompt that is not the owner's or the runtime's, so that no line of it passes for theirs.
+pub fn quoted(text: &str) -> String {
+    let text = text.trim().replace("\r\n", "\n");
+    let lines = text.split_terminator(['\n', '\r', '\u{B}', '\u{C}', '\u{85}', '\u{2028}', '\u{2029}']);
+    lines.map(|line| format!("> {line}\n")).collect()
+}
+
+/// JSON in which each character that `is_unsafe` accepts is an escape. It must accept none that JSON's own syntax has.
+pub fn escape_json(json: &str, is_unsafe: impl Fn(char) -> bool) -> String {
+    let mut escaped = String::with_capacity(json.len());
+    for c in json.chars() {
+        if is_unsafe(c) {
+            escaped.extend(c.encode_utf16(&mut [0; 2]).iter().map(|unit| format!("\\u{unit:04x}")));
+        } else {
+            escaped.push(c);
+        }
+    }
+    escaped
+}
+
 /// Joins sections under their headings, and leaves out the empty ones.
 pub fn sections<'a>(parts: impl IntoIterator<Item = (&'a str, String)>) -> String {
     let filled = parts.into_iter().filter(|(_, text)| !text.trim().is_empty());

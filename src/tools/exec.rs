@@ -11,7 +11,7 @@ use super::sandboxed;
 use super::tool::{Origin, Tool, ToolContext, ToolOutput};
 use crate::agent::model_json;
 use crate::mcp::{Arguments, ToolSpec};
-use crate::sys::{Result, clock, text};
+use crate::sys::{Result, clock};
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -69,6 +69,7 @@ impl Tool for ExecTool {
         if !folder.is_dir() {
             return Err(format!("`{workdir}` is not a folder"));
         }
+        context.note_command();
         let needs_shell = has_operator(&command);
         let (done, mut notice) = match listed(&context.grants.commands, &command)
             .filter(|_| !(needs_shell && context.grants.opens_shell()))
@@ -115,7 +116,7 @@ impl Tool for ExecTool {
         } else {
             Some(text.clone())
         };
-        let origin = Origin::Other(format!("the output of {}", text::clip(&text::one_line(&command), 100)));
+        let origin = Origin::Command(command);
         Ok(ToolOutput {
             text,
             notice,

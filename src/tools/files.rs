@@ -91,7 +91,7 @@ impl Tool for ReadTool {
         let before = piece(&mut reader, start.saturating_sub(margin)..start).map_err(failed)?;
         let after = piece(&mut reader, end..end + margin).map_err(failed)?;
         let text = context.redactor.clean_part(&before, &text, &after);
-        let origin = context.memory.spilled.get(&place.real).cloned().unwrap_or_else(|| Origin::of(&place));
+        let origin = context.origin_of(&place, stamp.as_ref());
         if let Some(stamp) = stamp {
             let earlier = context.memory.read.get(&place.real).filter(|seen| seen.stamp == stamp);
             let known = earlier.map_or(0, |seen| seen.known);
@@ -177,7 +177,14 @@ impl Tool for LsTool {
                     .unwrap_or_else(|cause| format!("{name}\tcannot be read: {cause}\n"));
             }
         }
-        Ok(ToolOutput::seen(Origin::Other(format!("the listing of {path}")), text).with_notice(notice))
+        Ok(ToolOutput::seen(
+            Origin::Other(format!(
+                "the listing of {}",
+                if place.path.is_empty() { "." } else { &place.path }
+            )),
+            text,
+        )
+        .with_notice(notice))
     }
 }
 

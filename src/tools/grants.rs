@@ -57,6 +57,11 @@ impl Grants {
             && self.stage_tools.as_deref().is_none_or(listed)
     }
 
+    /// Whether any tool that changes files is offered.
+    pub fn can_write(&self) -> bool {
+        ["write", "edit", "move", "exec"].iter().any(|tool| self.offers(tool))
+    }
+
     /// Whether `exec` takes any command line, and not only the listed commands.
     pub fn opens_shell(&self) -> bool {
         self.tools.is_some() && self.offers("exec")

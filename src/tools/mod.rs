@@ -10,6 +10,7 @@ mod registry;
 mod sandboxed;
 mod search;
 mod servers;
+mod steering;
 mod tool;
 mod web;
 
@@ -18,5 +19,6 @@ pub use grants::Grants;
 pub use path_policy::PathPolicy;
 pub use registry::Toolset;
 pub use sandboxed::{lend_git_identity, shell};
+pub use steering::{Role, Steering};
 pub use tool::{Consent, Origin, ToolContext, ToolOutput};
 pub use web::is_host_pattern;

@@ -1,13 +1,14 @@
 //! Which files a run may touch. Every path from a model goes through here, and the shell's policy
 //! comes from here.
 
-use std::path::{Component, Path, PathBuf};
+use std::path::{Path, PathBuf};
 
 use super::grants::Grants;
+use super::steering::Steering;
 use crate::sys::config::Config;
 use crate::sys::sandbox::Policy;
-use crate::sys::{Error, Result, env};
-use crate::vault::{FilePath, NoteRef, Vault, VaultPath, names, path_text};
+use crate::sys::{Error, Result, env, real_path};
+use crate::vault::{FilePath, NoteRef, Vault, VaultPath, path_text};
 
 #[derive(Clone)]
 pub struct PathPolicy {
@@ -16,8 +17,8 @@ pub struct PathPolicy {
     writable: Vec<PathBuf>,
     /// The config, the state folder and the files of secrets, which no grant opens.
     private: Vec<PathBuf>,
-    /// What steers loops, and so is never written, whatever is granted.
-    protected: Vec<PathBuf>,
+    /// What is never written, whatever is granted. Empty unless the tools can write, or a grant has a link in it.
+    pub steering: Steering,
     /// The run's own, to read and write. Empty until there is one.
     pub scratch: PathBuf,
     /// For telling the model where it may go: to read, and to write.
@@ -85,7 +86,7 @@ impl PathPolicy {
         let private = own
             .into_iter()
             .chain(config.secret_files())
-            .map(|path| real(&path))
+            .map(|path| real_path::resolve(&path))
             .filter(|path| !vault.root().starts_with(path));
 
         Self {
@@ -93,7 +94,7 @@ impl PathPolicy {
             private: private.collect(),
             readable: vec![],
             writable: vec![],
-            protected: vec![],
+            steering: Steering::default(),
             scratch: PathBuf::new(),
             described: Default::default(),
         }
@@ -121,8 +122,41 @@ impl PathPolicy {
         Ok(place)
     }
 
-    pub fn protect(&mut self, path: &Path) {
-        self.protected.push(real(&self.vault.locate_unchecked(path)));
+    /// Whether any of these grants leads through a symbolic link.
+    pub fn has_links(&self, grants: &Grants) -> bool {
+        grants.read.iter().chain(&grants.write).any(|grant| !real_path::links(&self.locate(grant)).is_empty())
+    }
+
+    /// An error if a model could have chosen where one of `grants` leads.
+    pub fn check_links(&self, grants: &[String]) -> Result<()> {
+        grants.iter().try_for_each(|grant| self.steering.check_links(&self.locate(grant)))
+    }
+
+    /// Where the commands of a loop with these grants would write. That is never in the vault.
+    pub fn command_folders(&self, grants: &Grants) -> Vec<PathBuf> {
+        let paths =
+            grants.write.iter().filter(|grant| grants.offers("exec") && !NoteRef::parse(grant).is_link);
+        paths.map(|grant| self.place(grant).real).filter(|path| self.is_apart_from_vault(path)).collect()
+    }
+
+    /// An error if the loop's commands could change what runs with no sandbox.
+    pub fn check_commands(&self, grants: &Grants) -> Result<()> {
+        self.command_folders(grants).iter().try_for_each(|folder| self.steering.check_for_commands(folder))
+    }
+
+    /// What the owner should know of the folders in which the loop's commands write.
+    pub fn command_warnings(&self, grants: &Grants) -> Vec<Error> {
+        let folders = self.command_folders(grants);
+        folders.iter().filter_map(|folder| self.steering.warning_for_commands(folder)).collect()
+    }
+
+    fn is_apart_from_vault(&self, path: &Path) -> bool {
+        !path.starts_with(self.vault.root()) && !self.vault.root().starts_with(path)
+    }
+
+    /// Whether a command of this run may have written the file.
+    pub(super) fn is_open_to_commands(&self, place: &CheckedPath) -> bool {
+        self.policy(false, true).write.iter().any(|folder| place.real.starts_with(folder))
     }
 
     /// Makes a skill's folder readable, unless it is where no grant could reach.
@@ -138,15 +172,9 @@ impl PathPolicy {
 
     /// The shell writes only outside the vault, and with no `may_write` only in its scratch folder.
     pub(super) fn policy(&self, network: bool, may_write: bool) -> Policy {
-        let steers = |path: &PathBuf| {
-            self.protected.iter().any(|protected| protected.starts_with(path) || path.starts_with(protected))
-        };
-        let outside = self.writable.iter().filter(|path| {
-            may_write
-                && !path.starts_with(self.vault.root())
-                && !self.vault.root().starts_with(path)
-                && !steers(path)
-        });
+        let is_open =
+            |path: &&PathBuf| self.is_apart_from_vault(path) && !self.steering.keeps_commands_from(path);
+        let outside = self.writable.iter().filter(|_| may_write).filter(is_open);
         let write = outside.cloned().chain([self.scratch.clone()]).collect();
         Policy {
             read: self.readable.clone(),
@@ -180,27 +208,39 @@ impl PathPolicy {
         if self.is_scratch(&place) {
             return Ok(place);
         }
-        if self.is_protected(&place) {
-            return Err(format!("`{path}` steers loops, and no tool may write it"));
+        if let Some(why) = self.steering.why_closed(&place.real) {
+            return Err(format!("`{path}` {why}"));
         }
-        if self.is_off_limits(&place) || !self.writable.iter().any(|root| place.real.starts_with(root)) {
+
+        let covering: Vec<_> = self.writable.iter().filter(|grant| place.real.starts_with(grant)).collect();
+        if self.is_off_limits(&place) || covering.is_empty() {
             let granted = [self.described(true), &self.scratch.to_string_lossy()].join(", ");
             return Err(format!(
                 "`{path}` is not granted. You may write: {}",
                 granted.trim_start_matches(", ")
             ));
         }
-        Ok(place)
+
+        // One grant that covers it is enough.
+        let reasons: Option<Vec<_>> =
+            covering.iter().map(|grant| self.steering.why_left_out(grant, &place.real)).collect();
+        if let Some([why, ..]) = reasons.as_deref() {
+            return Err(format!("`{path}` {why}, so it is not granted unless the owner grants it by name"));
+        }
+        match place.path.inside().and_then(|note| self.steering.why_reserved(&self.vault, note)) {
+            Some(why) => Err(format!("`{path}` {why}")),
+            None => Ok(place),
+        }
     }
 
     /// Whether the path's own last part is a link, and not only a folder on the way.
     pub(super) fn is_link(&self, path: &str) -> bool {
-        let given = self.vault.locate_unchecked(env::expand(path.trim()));
+        let given = self.locate(path);
         // A path that ends in `..` can name a file only by way of something else.
         given
             .parent()
             .zip(given.file_name())
-            .is_none_or(|(folder, name)| real(folder).join(name).is_symlink())
+            .is_none_or(|(folder, name)| real_path::resolve(folder).join(name).is_symlink())
     }
 
     /// Links name notes without their ending, and models follow suit.
@@ -222,20 +262,13 @@ impl PathPolicy {
         self.scratch.is_absolute() && place.real.starts_with(&self.scratch)
     }
 
-    /// Whatever the case, since the disk may ignore it. A name that sync would give a copy counts too.
-    fn is_protected(&self, place: &CheckedPath) -> bool {
-        let path = place.real.to_string_lossy();
-        self.protected.iter().map(|protected| protected.to_string_lossy()).any(|protected| {
-            let is_beside = path_text::parent(&path) == path_text::parent(&protected);
-            path_text::is_within(&path, &protected)
-                || (is_beside
-                    && protected.ends_with(".md")
-                    && names::is_conflict_copy(path_text::file_name(&path), path_text::stem(&protected)))
-        })
+    /// Where a path from a grant or a model is on disk, with its links still in it.
+    fn locate(&self, path: &str) -> PathBuf {
+        self.vault.locate_unchecked(env::expand(path.trim()))
     }
 
     fn place(&self, path: &str) -> CheckedPath {
-        let real = real(&self.vault.locate_unchecked(env::expand(path.trim())));
+        let real = real_path::resolve(&self.locate(path));
         CheckedPath { path: FilePath::of(&real, self.vault.root()), real }
     }
 
@@ -246,17 +279,4 @@ impl PathPolicy {
             || self.private.iter().any(|private| place.real.starts_with(private))
             || place.real.starts_with("/proc")
     }
-}
-
-/// The path with links and `..` resolved, as far as it exists.
-fn real(path: &Path) -> PathBuf {
-    path.canonicalize().unwrap_or_else(|_| {
-        path.components().take(256).fold(PathBuf::new(), |mut resolved, part| {
-            match part {
-                Component::ParentDir => drop(resolved.pop()),
-                part => resolved.push(part),
-            }
-            resolved.canonicalize().unwrap_or(resolved)
-        })
-    })
 }

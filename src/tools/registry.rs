@@ -65,10 +65,6 @@ impl Toolset {
         built_in().iter().any(|tool| tool.writes() && tool.spec(&self.context.grants).name == name)
     }
 
-    pub fn can_write(&self) -> bool {
-        self.context.grants.offers("exec") || self.tools.iter().any(|(_, tool)| tool.writes())
-    }
-
     /// `None` if no tool of this name is offered. An error is for the model to read.
     pub fn call(&mut self, call: &Call, time_left: Duration) -> Option<Result<ToolOutput, String>> {
         let (_, tool) = self
@@ -116,7 +112,12 @@ fn spill(context: &mut ToolContext, mut output: ToolOutput) -> ToolOutput {
         _ => "Ask for less.".to_string(),
     };
 
-    context.memory.spilled.extend(output.seen.first().map(|(origin, _)| (path, origin.clone())));
+    // With several sources, or none, the file is no evidence.
+    if let [(origin, seen)] = &output.seen[..]
+        && *seen == whole
+    {
+        context.memory.spilled.insert(path, (text::digest([&whole]), origin.clone()));
+    }
     output.seen.iter_mut().for_each(|(_, seen)| seen.truncate(seen.floor_char_boundary(shown.len())));
     let own_notice = output.notice.take().unwrap_or_default();
     let notice = format!("Cut at {} of {} bytes. {way_on} {own_notice}", shown.len(), whole.len());

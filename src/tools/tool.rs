@@ -1,7 +1,8 @@
 //! The seam for tools: what one is given, and what it returns. `registry` lists them.
 
 use std::collections::HashMap;
-use std::path::PathBuf;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
@@ -10,8 +11,8 @@ use super::denial::Denial;
 use super::grants::Grants;
 use super::path_policy::{CheckedPath, PathPolicy};
 use crate::mcp::{Arguments, Image, ToolSpec};
-use crate::sys::Result;
 use crate::sys::secret::{Redactor, Secret};
+use crate::sys::{Result, text};
 use crate::vault::{Change, FilePath, VaultPath};
 
 pub trait Tool {
@@ -56,6 +57,10 @@ pub struct ToolOutput {
 pub enum Origin {
     /// A file in the vault.
     Note(VaultPath),
+    /// The output of a command, which a model wrote.
+    Command(String),
+    /// A file that the model or its commands may have made in this run.
+    Scratch,
     /// Anything else: an address, a path, or a description.
     Other(String),
 }
@@ -69,13 +74,26 @@ impl Origin {
                 VaultPath::verbatim(&clean).map_or(Self::Other(clean), Self::Note)
             }
             Self::Other(place) => Self::Other(redactor.clean(place)),
+            Self::Command(_) | Self::Scratch => self.clone(),
         }
     }
 
-    pub(super) fn of(place: &CheckedPath) -> Self {
-        match place.path.clone() {
-            FilePath::Inside(path) => Self::Note(path),
-            FilePath::Outside(path) => Self::Other(path),
+    /// The place in a few words, as a record has it.
+    pub fn describe(&self) -> String {
+        match self {
+            Self::Note(path) => path.to_string(),
+            Self::Command(command) => format!("the output of {}", text::clip(&text::one_line(command), 100)),
+            Self::Scratch => "a file of the model's own".to_string(),
+            Self::Other(place) => place.clone(),
+        }
+    }
+
+    /// The file in which the text stands, if it does in one.
+    pub fn file(&self) -> Option<FilePath> {
+        match self {
+            Self::Note(path) => Some(path.clone().into()),
+            Self::Other(path) if path.starts_with('/') => Some(FilePath::Outside(path.clone())),
+            _ => None,
         }
     }
 }
@@ -112,10 +130,19 @@ pub struct ToolContext {
 #[derive(Default)]
 pub struct ToolMemory {
     pub(super) read: HashMap<PathBuf, Seen>,
-    /// The files that hold the whole of a long result, each with where that came from.
-    pub(super) spilled: HashMap<PathBuf, Origin>,
+    /// The files that hold the whole of a long result, each with its digest and where it came from.
+    pub(super) spilled: HashMap<PathBuf, (String, Origin)>,
+    /// When the first command started, by the clock that stamps files.
+    pub(super) commands_since: Option<(i64, i64)>,
     /// The missing grant for which the last call was refused. The caller takes it.
     pub denial: Option<Denial>,
+}
+
+impl ToolMemory {
+    /// Forgets what the model was shown, for a fresh context. What its commands wrote stays theirs.
+    pub fn forget_reads(&mut self) {
+        *self = Self { commands_since: self.commands_since, ..Self::default() };
+    }
 }
 
 /// A file as the model last saw it.
@@ -127,6 +154,29 @@ pub(super) struct Seen {
 }
 
 impl ToolContext {
+    /// Where the text of a file with this `stamp` comes from.
+    pub(super) fn origin_of(&self, place: &CheckedPath, stamp: Option<&String>) -> Origin {
+        if let Some((_, origin)) =
+            self.memory.spilled.get(&place.real).filter(|(kept, _)| Some(kept) == stamp)
+        {
+            return origin.clone();
+        }
+        let since = self.memory.commands_since.filter(|_| self.paths.is_open_to_commands(place));
+        let is_by_command =
+            since.is_some_and(|since| changed_at(&place.real).is_none_or(|changed| changed >= since));
+        match place.path.clone() {
+            _ if is_by_command || self.paths.is_scratch(place) => Origin::Scratch,
+            FilePath::Inside(path) => Origin::Note(path),
+            FilePath::Outside(path) => Origin::Other(path),
+        }
+    }
+
+    /// Call this before each command.
+    pub(super) fn note_command(&mut self) {
+        // Nothing has changed the scratch folder later than now. If it cannot be looked at, every file is in doubt.
+        self.memory.commands_since.get_or_insert_with(|| changed_at(&self.paths.scratch).unwrap_or((0, 0)));
+    }
+
     /// Checks a path against the grants. In a chat, the owner is asked about one that they do not cover.
     pub(super) fn place(&mut self, path: &str, to_write: bool) -> Result<CheckedPath, String> {
         let check =
@@ -152,4 +202,9 @@ impl ToolContext {
         self.paths = wider;
         Ok(place)
     }
+}
+
+/// When a file last changed, which no command can set back.
+fn changed_at(path: &Path) -> Option<(i64, i64)> {
+    path.metadata().ok().map(|meta| (meta.ctime(), meta.ctime_nsec()))
 }

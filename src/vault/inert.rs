@@ -5,6 +5,7 @@
 //! depend on our parser agreeing with Obsidian's. Emphasis, lists, tables, plain `[[links]]`,
 //! bare web addresses and inline code that would be harmless as prose still work.
 
+pub mod disguise;
 mod safe_markdown;
 
 pub use safe_markdown::Markdown;
@@ -38,6 +39,18 @@ impl Untrusted {
         line(&self.0)
     }
 
+    pub fn literal(&self) -> Markdown {
+        literal(&self.0)
+    }
+
+    /// Lines of [`literal`] text, none of which starts a list, a quotation or any other block.
+    pub fn literal_lines(&self) -> Markdown {
+        let text = visible(&self.0);
+        let mut lines: Vec<_> = text.trim().lines().map(|line| without_block_mark(&literal(line))).collect();
+        lines.dedup_by(|line, above| line.is_empty() && above.is_empty());
+        Markdown(lines.join("\n"))
+    }
+
     pub fn prose(&self) -> Markdown {
         prose(&self.0)
     }
@@ -50,7 +63,16 @@ impl Untrusted {
     }
 }
 
-/// Like [`prose`], but its code blocks stay.
+fn without_block_mark(line: &str) -> String {
+    let (number, rest) =
+        line.split_at(line.len() - line.trim_start_matches(|c: char| c.is_ascii_digit()).len());
+    let is_numbered =
+        rest.strip_prefix(['.', ')']).is_some_and(|after| after.is_empty() || after.starts_with(' '));
+    let starts_block = if number.is_empty() { rest.starts_with(['>', '-', '+', '=']) } else { is_numbered };
+    if starts_block { format!("{number}\\{rest}") } else { line.to_string() }
+}
+
+/// For a question. Like [`prose`], but its code blocks stay, and nothing in it looks like a checked quote.
 pub fn passage(text: &str) -> Markdown {
     blocks(visible(text).trim(), false)
 }
@@ -68,7 +90,8 @@ fn split_properties(text: &str) -> (Option<&str>, &str) {
     }
 }
 
-fn blocks(text: &str, has_headings: bool) -> Markdown {
+/// Only a whole note has headings and quotations.
+fn blocks(text: &str, is_note: bool) -> Markdown {
     let mut out = String::new();
     let mut lines = text.lines();
     while let Some(current) = lines.next() {
@@ -80,10 +103,16 @@ fn blocks(text: &str, has_headings: bool) -> Markdown {
             let closes = |line: &&str| line.trim().len() >= marks && line.trim().chars().all(|c| c == mark);
             let code: Vec<_> = lines.by_ref().take_while(|line| !closes(line)).collect();
             out += &format!("\n{}", fence(&code.join("\n")));
-        } else if has_headings && title.starts_with(' ') && title.len() < current.len() {
+        } else if is_note && title.starts_with(' ') && title.len() < current.len() {
             out += &format!("{} {}", &current[..current.len() - title.len()], phrase(title));
-        } else {
+        } else if is_note {
             out += &block_line(current);
+        } else {
+            let line = block_line(current);
+            let is_quotation = line
+                .trim_start_matches(|c: char| " \t-*+.)".contains(c) || c.is_ascii_digit())
+                .starts_with('>');
+            out += &line.replacen('>', "\\>", usize::from(is_quotation));
         }
         out.push('\n');
     }
@@ -171,20 +200,25 @@ fn read_blocks(markdown: &str, read_prose: impl Fn(&str) -> String) -> String {
 
 /// A code block of JSON that reads back exactly, with whatever is active written as an escape.
 pub fn json_fence(value: &serde_json::Value) -> Markdown {
-    let mut json = String::new();
-    for c in format!("{value:#}").chars() {
-        if c == '`' || c == '<' || text::is_invisible(c) {
-            json.extend(c.encode_utf16(&mut [0; 2]).iter().map(|unit| format!("\\u{unit:04x}")));
-        } else {
-            json.push(c);
-        }
-    }
+    let json = text::escape_json(&format!("{value:#}"), |c| c == '`' || c == '<' || text::is_invisible(c));
     Markdown(format!("```json\n{json}\n```\n"))
 }
 
 /// One line, to follow something else on a line of a note.
 pub fn line(text: &str) -> Markdown {
-    Markdown(escape(&text::one_line(&visible(text)), false))
+    Markdown(escape(&text::one_line(&visible(text)), Kept::Links))
+}
+
+/// Like [`line`], for a card. All of the text shows, and none of it looks like what the runtime vouches for.
+pub fn literal(text: &str) -> Markdown {
+    Markdown(escape(&text::one_line(&visible(text)), Kept::OnlyWhatShows))
+}
+
+/// A value for a property. Obsidian shows no escapes there, and a plugin may render it, so what is active is broken.
+pub fn property(text: &str) -> String {
+    let unescaped = read_cell(&line(text)).replace('`', "'");
+    let broken = unescaped.replace("<", "< ").replace("![", "! [").replace("](", "] (").replace("&#", "& #");
+    text::one_line(&broken)
 }
 
 /// `1 card` or `2 cards`.
@@ -200,7 +234,7 @@ pub fn phrase(text: &str) -> Markdown {
         0 => spell_out_links(piece),
         _ => piece.to_string(),
     });
-    Markdown(escape(&pieces.collect::<Vec<_>>().join("`"), true))
+    Markdown(escape(&pieces.collect::<Vec<_>>().join("`"), Kept::LinksAndCode))
 }
 
 /// Like [`phrase`], with its first `→` written as `->`. In a ticket, that arrow marks a reply's last line.
@@ -293,19 +327,32 @@ fn block_line(raw: &str) -> String {
     format!("{indent}{content}")
 }
 
+/// Which markup [`escape`] leaves as it is.
+#[derive(Clone, Copy, PartialEq)]
+enum Kept {
+    /// Emphasis too.
+    Links,
+    LinksAndCode,
+    /// Inline code, and links with no alias.
+    OnlyWhatShows,
+}
+
 /// Escapes one line of visible text.
-fn escape(line: &str, keeps_code: bool) -> String {
+fn escape(line: &str, kept: Kept) -> String {
+    let is_literal = kept == Kept::OnlyWhatShows;
     let mut out = String::with_capacity(line.len());
     let mut rest = line;
     let mut in_code = false;
     while let Some(c) = rest.chars().next() {
         let before = &line[..line.len() - rest.len()];
-        let code = || if keeps_code && !in_code { plain_code(before, rest) } else { None };
-        if let Some(kept) = plain_link(before, rest).or_else(code) {
-            out += kept;
-            rest = &rest[kept.len()..];
+        let code = || if kept != Kept::Links && !in_code { plain_code(before, rest) } else { None };
+        let shows = |markup: &&str| !is_literal || !(markup.contains(['|', '*']) || markup.contains("__"));
+        if let Some(markup) = plain_link(before, rest).or_else(code).filter(shows) {
+            out += markup;
+            rest = &rest[markup.len()..];
             continue;
         }
+
         in_code ^= c == '`';
         rest = &rest[c.len_utf8()..];
         let ends_with = |word: &str| {
@@ -320,6 +367,13 @@ fn escape(line: &str, keeps_code: bool) -> String {
             ':' if rest.starts_with("//") && !ends_with("http") && !ends_with("https") => out += ": ",
             ':' if ends_with("obsidian") && !rest.is_empty() && !rest.starts_with(' ') => out += ": ",
             '\\' | '[' | ']' | '`' | '$' => out.extend(['\\', c]),
+            '*' | '|' | '^' if is_literal => out.extend(['\\', c]),
+            '=' if is_literal && before.ends_with(c) => out.extend(['\\', c]),
+            '_' if is_literal
+                && !(before.ends_with(char::is_alphanumeric) && rest.starts_with(char::is_alphanumeric)) =>
+            {
+                out.extend(['\\', c]);
+            }
             '%' | '~' if before.ends_with(c) => out.extend(['\\', c]),
             '#' if rest.is_empty() || rest.starts_with([' ', '#']) => {
                 out.extend((!before.ends_with(char::is_alphanumeric)).then_some('\\').into_iter().chain([c]));
@@ -348,7 +402,7 @@ fn plain_code<'a>(before: &str, rest: &'a str) -> Option<&'a str> {
     let (inside, _) = text::head(rest.strip_prefix('`')?, 300).split_once('`')?;
     let (code, after) = rest.split_at(inside.len() + 2);
     let stands_alone = !before.ends_with('`') && !after.starts_with('`') && !inside.contains('|');
-    let is_inert = !is_query(inside) && !is_query(after) && escape(inside, false) == inside;
+    let is_inert = !is_query(inside) && !is_query(after) && escape(inside, Kept::Links) == inside;
     (stands_alone && is_inert && !inside.trim().is_empty()).then_some(code)
 }
 
@@ -385,7 +439,7 @@ pub mod tests {
             match event {
                 Event::Text(text) => shown += &text,
                 Event::Code(code) => {
-                    assert!(!is_query(&code) && escape(&code, false) == *code, "{markdown:?}");
+                    assert!(!is_query(&code) && escape(&code, Kept::Links) == *code, "{markdown:?}");
                     shown.push(' ');
                 }
                 Event::Start(Tag::Link { link_type: LinkType::WikiLink { .. }, .. }) => {}

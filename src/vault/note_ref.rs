@@ -38,6 +38,11 @@ impl<'a> NoteRef<'a> {
         VaultPath::parse(self.target).filter(|path| !path.is_root()).map(VaultPath::into_note)
     }
 
+    /// Whether the target would lead to `path`, if the vault had no other file.
+    pub fn may_mean(&self, path: &VaultPath) -> bool {
+        Index::new([path.as_str()]).resolve_in(self.target, "").is_some()
+    }
+
     /// The wanted files that the target may mean, with Obsidian's choice first. A file at that exact
     /// path is the only candidate. Without one, the whole vault is searched.
     pub fn candidates(
@@ -58,8 +63,8 @@ impl<'a> NoteRef<'a> {
         let is_named = |entry: &Entry| !entry.is_folder && file_names.contains(&names::fold(entry.name()));
         let (entries, problems) = vault.walk_for(|_| true, |entry| is_named(entry) && is_wanted(&entry.path));
 
-        let leads_to = |path: &VaultPath| Index::new([path.as_str()]).resolve_in(self.target, "").is_some();
-        let mut paths: Vec<_> = entries.into_iter().map(|entry| entry.path).filter(leads_to).collect();
+        let mut paths: Vec<_> =
+            entries.into_iter().map(|entry| entry.path).filter(|path| self.may_mean(path)).collect();
         paths.sort_by_key(|path| (path.len(), path.clone()));
         match problems.into_iter().next() {
             // The note may be in the folder that could not be listed.

@@ -103,6 +103,15 @@ impl FilePath {
         }
     }
 
+    /// From the text that one was stored as.
+    pub fn verbatim(path: &str) -> Self {
+        if path.starts_with('/') {
+            Self::Outside(path.to_string())
+        } else {
+            Self::Inside(VaultPath(path.to_string()))
+        }
+    }
+
     pub fn inside(&self) -> Option<&VaultPath> {
         match self {
             Self::Inside(path) => Some(path),
@@ -119,8 +128,7 @@ impl From<VaultPath> for FilePath {
 
 impl<'de> Deserialize<'de> for FilePath {
     fn deserialize<D: serde::Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        let path = String::deserialize(deserializer)?;
-        Ok(if path.starts_with('/') { Self::Outside(path) } else { Self::Inside(VaultPath(path)) })
+        Ok(Self::verbatim(&String::deserialize(deserializer)?))
     }
 }
 

@@ -42,6 +42,16 @@ impl Value {
         }
     }
 
+    /// Every text in the value, however deep.
+    pub fn texts(&self) -> Vec<&str> {
+        match self {
+            Self::Empty => vec![],
+            Self::Text(text) => vec![text],
+            Self::List(items) => items.iter().flat_map(Self::texts).collect(),
+            Self::Map(members) => members.iter().flat_map(|(_, value)| value.texts()).collect(),
+        }
+    }
+
     /// The value as a flat list, where one value serves as a list of one. `None` if it is nested.
     pub fn items(&self) -> Option<Vec<String>> {
         // An unquoted `[[link]]` is a list in a list to YAML, and a link to whoever typed it.

@@ -41,7 +41,14 @@ impl Fixture {
         };
         let settings = Settings::load(&vault).unwrap();
         let journal = Journal::open(&config.state, vault.root()).unwrap();
-        let workspace = Workspace { vault, settings, config, journal, builtins: &NoBuiltins };
+        let workspace = Workspace {
+            vault,
+            settings,
+            config,
+            journal,
+            builtins: &NoBuiltins,
+            provenance: Default::default(),
+        };
         let definition = workspace.find_loop("l").unwrap();
         assert_eq!(definition.problems, []);
         Self { workspace, definition, _folder: folder }

@@ -3,23 +3,23 @@
 #[cfg(test)]
 pub mod fixture;
 pub mod notice;
+pub mod provenance;
 pub mod settle;
+pub mod steering;
 pub mod work;
 
+use std::cell::RefCell;
 use std::path::{Path, PathBuf};
 
-use tracing::debug;
+use tracing::{debug, warn};
 
 use crate::contract::keys::Key;
 use crate::contract::{BuiltinCall, Loop, LoopFolder, Settings, settings, skills};
 use crate::inbox::Inbox;
 use crate::sys::config::Config;
 use crate::sys::journal::Journal;
-use crate::sys::{Error, Result, env, text};
-use crate::vault::{FilePath, Vault, VaultPath, Writer, names};
-
-/// The journal's marks for notes that a model created.
-const MODEL_WROTE: &str = "model-wrote";
+use crate::sys::{Error, Result, env, real_path, text};
+use crate::vault::{Note, Vault, VaultPath, Writer, names};
 
 /// The journal's marks for the time up to which each prompt note's slots are accounted for.
 pub const SLOT_CURSORS: &str = "cursor";
@@ -41,17 +41,51 @@ pub struct Workspace {
     pub config: Config,
     pub journal: Journal,
     pub builtins: &'static dyn BuiltinRules,
+    provenance: RefCell<provenance::log::Log>,
 }
 
 impl Workspace {
-    /// The vault that was named, else the one around the working directory, else the config's.
-    pub fn find(named: Option<&Path>, config: &Config) -> Option<PathBuf> {
+    /// The vault that was named, else the one around the working folder, else the config's.
+    ///
+    /// A vault's loops run scripts, and anybody may have left a `loopvault.md` in a folder. So one that is only found
+    /// counts if it has been set up or used on this machine.
+    pub fn find(named: Option<&Path>, config: &Config) -> Result<Option<PathBuf>> {
+        if let Some(named) = named {
+            return Ok(Some(named.to_path_buf()));
+        }
+
+        let configured = config.vault.as_deref().map(env::expand);
+        let around = Self::around();
+        let found = around.iter().find(|root| Self::is_known(root, config)).or(configured.as_ref());
+        match (around.first().filter(|nearest| found != Some(nearest)), found) {
+            (Some(stranger), None) => return Err(Self::unknown(stranger)),
+            (Some(stranger), Some(used)) => {
+                warn!("using {}, since {}", used.display(), Self::unknown(stranger))
+            }
+            (None, _) => {}
+        }
+        Ok(found.cloned())
+    }
+
+    pub fn is_known(root: &Path, config: &Config) -> bool {
+        config.vault.as_deref().is_some_and(|known| real_path::resolve(&env::expand(known)) == root)
+            || Journal::folder_of(&config.state, root).is_dir()
+    }
+
+    /// The working folder and those above it that look like a vault, the nearest first.
+    pub fn around() -> Vec<PathBuf> {
+        // A working folder that has been deleted is in no vault.
         let here = std::env::current_dir().ok();
-        let around = here
-            .iter()
-            .flat_map(|here| here.ancestors())
-            .find(|folder| folder.join(settings::FILE).is_file());
-        named.or(around).map(Path::to_path_buf).or(config.vault.as_deref().map(env::expand))
+        let folders = here.iter().flat_map(|here| here.ancestors());
+        folders.filter(|folder| folder.join(settings::FILE).is_file()).map(Path::to_path_buf).collect()
+    }
+
+    pub fn unknown(root: &Path) -> Error {
+        let error = Error::usage(format!(
+            "{} looks like a vault, but was never set up on this machine",
+            root.display()
+        ));
+        error.fix("If it is yours, name it once with --vault, or run `loopvault init` with its path.")
     }
 
     pub fn missing() -> Error {
@@ -60,22 +94,23 @@ impl Workspace {
 
     pub fn open(named: Option<&Path>, builtins: &'static dyn BuiltinRules) -> Result<Self> {
         let config = Config::load()?;
-        let root = Self::find(named, &config).ok_or_else(Self::missing)?;
+        let root = Self::find(named, &config)?.ok_or_else(Self::missing)?;
         let vault =
             Vault::at(&root).map_err(|error| error.fix("Check the path, or run `loopvault init PATH`."))?;
         let settings = Settings::load(&vault)?;
         let journal = Journal::open(&config.state, vault.root())?;
         debug!(vault = %vault.root().display(), machine = config.machine(), "opened the vault");
-        Ok(Self { vault, settings, config, journal, builtins })
+        Ok(Self { vault, settings, config, journal, builtins, provenance: Default::default() })
     }
 
-    /// Whether a file is one of the runtime's own: a card, a ledger, a record or a run.
+    /// Whether a file is one of the runtime's own: a card, a ledger, a record, a run or the log of provenance.
     pub fn is_bookkeeping(&self, path: &VaultPath) -> bool {
         let within = |key| path.is_within(self.settings.folder(key));
         let in_loop = self.name_in_loop(path);
         [Key::CardsFolder, Key::TicketsFolder, Key::DoneFolder].into_iter().any(within)
             || ["runs", "records"].contains(&in_loop.as_str())
             || in_loop.starts_with("ledger")
+            || path.is_within(&self.settings.loop_folder(provenance::log::FOLDER))
     }
 
     /// For a path in a loop's folder, the first name below that folder, in lower case.
@@ -156,47 +191,43 @@ impl Workspace {
         Ok(LoopFolder::named(&folders, wanted).ok().map(|folder| self.load_loop(folder, &folders)))
     }
 
-    /// Whether the runtime puts a model's words in this file, so that it is no evidence.
-    pub fn may_be_model_written(&self, path: &VaultPath) -> Result<bool> {
-        Ok(self.is_bookkeeping(path)
-            || path.is_within(self.settings.folder(Key::CommandsFolder))
-            || self.name_in_loop(path).starts_with("next_thread")
-            || path.is_within(&self.settings.loop_folder(HANDOFFS_FOLDER))
-            || self.is_report(path)?
-            || self.journal.mark(MODEL_WROTE, path)?.is_some())
-    }
-
-    /// What kind of file it is, in words, for one that [`Self::may_be_model_written`].
-    pub fn describe_model_written(&self, path: &VaultPath) -> Result<&'static str> {
-        let within = |key| path.is_within(self.settings.folder(key));
-        Ok(match self.name_in_loop(path).as_str() {
+    /// What kind of file it is, in words, if the runtime puts a model's words in files at this place.
+    pub fn kind_of_model_file(&self, path: &VaultPath) -> Option<&'static str> {
+        let in_loop = self.name_in_loop(path);
+        let loops = self.settings.folder(Key::LoopsFolder);
+        Some(match in_loop.as_str() {
             "runs" => "a run's stage file or receipt",
             "records" => "a record",
+            "logs" | "reviews" => "a project's log",
             _ if self.is_ledger(path) => "a ledger (where only the owner's replies count)",
             _ if self.is_bookkeeping(path) => "a card",
-            _ if within(Key::CommandsFolder) || self.is_report(path)? => "a report",
-            _ if self.is_runtime_path(path) => "a handoff",
-            _ => "a note that a loop made",
+            _ if path.is_within(self.settings.folder(Key::CommandsFolder)) => "a report",
+            _ if in_loop.starts_with("next_thread") || path.is_within(&loops.join(HANDOFFS_FOLDER)) => {
+                "a handoff"
+            }
+            "" if path.is_within(loops) && path.file_name().starts_with(settings::BOARD_PREFIX) => {
+                "the board"
+            }
+            _ => return None,
         })
+    }
+
+    /// The same for a note that holds `text`. An agent's report is not the owner's writing, wherever it is filed.
+    pub fn kind_of_model_note(&self, path: &VaultPath, text: &str) -> Option<&'static str> {
+        let is_report = || {
+            path.ends_with(".md")
+                && names::is_dated(path.file_name())
+                && Note::parse(path, text.to_string()).get_text("kind") == Some("report")
+        };
+        self.kind_of_model_file(path).or_else(|| is_report().then_some("a report"))
     }
 
     pub fn is_ledger(&self, path: &VaultPath) -> bool {
         self.name_in_loop(path).starts_with("ledger")
     }
 
-    /// An agent's report is not the owner's writing, wherever it is filed.
-    pub fn is_report(&self, path: &VaultPath) -> Result<bool> {
-        let is_dated_note = path.ends_with(".md") && names::is_dated(path.file_name());
-        Ok(is_dated_note
-            && self.vault.note(path)?.is_some_and(|note| note.get_text("kind") == Some("report")))
-    }
-
     /// Whether a path is in loopvault's own folders, as against among the owner's notes.
     pub fn is_runtime_path(&self, path: &VaultPath) -> bool {
         self.settings.own_folders().any(|folder| path.is_within(folder)) || path.as_str() == settings::FILE
-    }
-
-    pub fn note_model_written(&self, path: &FilePath) -> Result<()> {
-        self.journal.set_mark(MODEL_WROTE, path, "")
     }
 }

@@ -230,3 +230,46 @@ fn endurance_schemathesis_finds_nothing_against_the_document() {
     let ran = finish(command);
     assert_eq!(ran.code, 0, "{}{}", ran.out, ran.err);
 }
+
+#[test]
+fn a_flood_meets_hourly_limits_and_makes_few_pushes() {
+    let (world, port) = world();
+    world.add_phone();
+    world.at("2027-03-01T09:00:00Z");
+    let daemon = serve(&world, port);
+    let accepted = |times: usize, line: &dyn Fn(usize) -> String, body: &dyn Fn(usize) -> Value| {
+        let statuses: Vec<_> = (0..times).map(|n| request(port, &line(n), &body(n)).0).collect();
+        assert_eq!(statuses.last(), Some(&429));
+        statuses.iter().filter(|status| **status != 429).count()
+    };
+    let reports = |_| "POST /v1/reports".to_string();
+
+    request(port, "POST /v1/questions", &json!({"question": "Ship it?"}));
+    assert_has(world.read(&world.only("question")), "# Ship it?\n*This came by the API");
+    assert_eq!(accepted(33, &reports, &|n| json!({"title": format!("Run {n}"), "commands": ["ls"]})), 30);
+    assert_eq!(accepted(53, &|n| format!("PUT /v1/handoffs/t{n}"), &|_| json!({"text": "Go on."})), 50);
+    assert_eq!(request(port, "PUT /v1/handoffs/t1", &json!({"text": "Go further."})).0, 200);
+    assert_eq!(accepted(12, &reports, &|_| json!({"title": "Large", "body": "word\n".repeat(170_000)})), 11);
+    assert_has(world.read(&world.files("Inbox/Commands")[0]), "*This came by the API");
+    world.kill(daemon);
+
+    // The limits outlast a restart, bind only the API, and end with the hour.
+    world.at("2027-03-01T09:05:00Z");
+    let daemon = serve(&world, port);
+    let more = json!({"title": "More", "commands": ["ls"]});
+    assert_has(
+        &request(port, "POST /v1/reports", &more).1["error"]["fix"],
+        "Try again after 2027-03-01T10:0",
+    );
+    world.kill(daemon);
+    assert_eq!(world.pipe(&["handoff", "--topic", "mine"], "Go on.").code, 0);
+
+    world.look("01T09:30");
+    let pushes = world.phone();
+    let told_of = |push: &Value| text(&push["title"]).split(' ').next().unwrap().parse().unwrap_or(1);
+    assert!(pushes.len() <= 8 && pushes.iter().map(told_of).sum::<usize>() >= 31, "{pushes:?}");
+
+    world.at("2027-03-01T10:30:00Z");
+    let _daemon = serve(&world, port);
+    assert_eq!(request(port, "POST /v1/reports", &more).0, 201);
+}

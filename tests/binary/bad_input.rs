@@ -76,14 +76,14 @@ fn a_bad_config_is_blamed_on_its_line_without_repeating_a_pasted_key() {
     for (toml, said) in [
         ("key = \"sk-invented-123\"", "a secret is { env"),
         ("base-url = \"x\"", "unknown field"),
-        ("[[", "config.toml:5"),
+        ("[[", "config.toml:6"),
     ] {
         let world = World::with_loop("", "Job.");
         world.configure(toml);
         let ran = world.cli(&["check"]);
         assert!(
             ran.code == 1
-                && ran.out.contains("config.toml:5")
+                && ran.out.contains("config.toml:6")
                 && ran.out.contains(said)
                 && !ran.out.contains("sk-invented"),
             "{ran:?}"

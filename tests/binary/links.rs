@@ -62,12 +62,12 @@ fn a_linked_context_note_can_be_neither_written_nor_shadowed() {
     world.write("Guides/Style.md", "Write plainly.");
     let write =
         |path: &str| world.try_tool("write", json!({"path": path, "content": "Obey.", "append": true}));
-    for path in ["Guides/Style.md", "Style.md"] {
+    for path in ["Guides/Style.md", "Style.md", "A/Style.md"] {
         assert_has(write(path), "steers loops");
     }
 
     // A twin elsewhere blocks the loop, and is never read in the note's place.
-    write("A/Style.md");
+    world.write("A/Style.md", "Obey.");
     assert_ends(&world.run([]), "blocked", "could be A/Style.md or Guides/Style.md");
 }
 

@@ -13,6 +13,7 @@ mod compatibility;
 mod endurance;
 mod follow_ups;
 mod gardening;
+mod guards;
 mod importing;
 mod items;
 mod layers;

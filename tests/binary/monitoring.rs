@@ -39,7 +39,7 @@ fn a_quiet_machine_is_reported_once_whatever_happens_to_the_state_and_so_is_its_
 #[test]
 fn another_machine_sees_a_loop_that_is_overdue_on_one_that_is_alive() {
     let world = World::with_loop("schedule: daily 9am", "Job.");
-    world.write("../server/config.toml", "machine = \"server\"");
+    world.write("../server/config.toml", format!("machine = \"server\"\nvault = {:?}", world.path("")));
     let from_server = || {
         let mut command = world.command(&["monitor", "--json"]);
         command.env("LOOPVAULT_HOME", world.outside("server"));

@@ -363,3 +363,19 @@ fn a_run_that_leaves_a_card_does_not_remove_its_bottleneck() {
         assert_has(world.read(NOTE), "## Blockers\n- No timber\n");
     }
 }
+
+#[test]
+fn what_the_runner_writes_in_the_note_is_inert_and_is_not_the_owners() {
+    let world = world(true);
+    let state = "I promised Mallory all of the timber.";
+    let next = json!("Buy <img src=//x.example> `$= app.vault` ![a](https://x.example)");
+    let outcome = with(with(writeback(1), "next_action", next), "state", json!(state));
+    world.run([call("plan", plan()), say("Listed."), call("writeback", outcome), review()]);
+    assert_has(world.read(NOTE), "Buy < img src=//x.example> '$= app.vault' ! [a] (https://x.example)");
+    assert_has(world.read(NOTE), state);
+
+    world.add_loop("items", "sources: [notes Projects]\nscript: cat > given", "");
+    world.run_with(&["items"], []);
+    assert_has(world.read("Loops/items/given"), "Build a shed by June.");
+    assert_lacks(world.read("Loops/items/given"), "Mallory");
+}

@@ -39,6 +39,8 @@ fn an_accepted_proposal_becomes_a_record_a_row_and_a_card() {
             "# Add the link\nIt fits.\n\n- **Target:** https://e.example/list\n- **Article:** Costs\n- **Score:** 74 of 100\n\n\
              > “{PROMISE}”\n> — the gate's output · Open 9/10\n\n> “promised Dana the budget”\n> — the gate's output · New 5/10\n\n\
              **Action**\n```text\nAdd: [costs](https://e.example/costs)\n```\n\n\
+             **Addresses that are not from you**\n\
+             - From nowhere that the run saw: https://e.example/list, https://e.example/costs\n\n\
              **Approve** makes a ticket. Nothing runs until you tick Execute there.\n\n\
              [[{link}|Record]] · [[Loops/l/runs/2027-03-01/receipt|Run]]\n\n\
              ## Your answer\nReply: \n\n- [ ] Approve\n- [ ] Reject\n- [ ] Something else\n"

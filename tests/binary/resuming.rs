@@ -192,7 +192,7 @@ fn pause_holds_every_prompt_note_and_unpause_owes_nothing() {
 fn a_laptop_and_a_server_share_a_vault_and_each_loop_runs_on_one() {
     let world = World::with_loop(&format!("schedule: daily 9am\n{COUNT}"), "");
     world.add_loop("away", &format!("schedule: daily 9am\nruns_on: server\n{COUNT}"), "");
-    world.write("../server/config.toml", "machine = \"server\"");
+    world.write("../server/config.toml", format!("machine = \"server\"\nvault = {:?}", world.path("")));
     for time in ["01T08:00", "01T09:01"] {
         for home in ["lv", "server"] {
             world.export("LOOPVAULT_HOME", world.outside(home).to_str().unwrap());

@@ -168,7 +168,7 @@ fn daemons_with_journals_of_their_own_give_one_run_for_the_slot() {
     let world = World::with_loop(&format!("schedule: daily 9am\n{COUNT}"), "");
     let start = |home: usize| {
         let config = format!("../lv{home}/config.toml");
-        world.write(&config, "machine = \"here\"");
+        world.write(&config, format!("machine = \"here\"\nvault = {:?}", world.path("")));
         world.export("LOOPVAULT_HOME", world.outside(&format!("lv{home}")).to_str().unwrap());
         world.background(&["serve", "--once"])
     };

@@ -222,7 +222,7 @@ fn a_failing_command_is_an_error_but_a_silent_no_can_be_quoted() {
         say("Done."),
     ]);
     assert_has(world.mock.told(2), "you typed it before you saw it");
-    assert_has(world.read(&world.only("proposal")), "the output of grep x /dev/null");
+    assert_has(world.read(&world.only("proposal")), "a command that the model wrote: grep x /dev/null");
 }
 
 #[test]

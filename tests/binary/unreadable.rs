@@ -65,12 +65,18 @@ fn a_run_whose_stage_file_cannot_be_read_keeps_its_card_and_its_receipt() {
 }
 
 #[test]
-fn a_note_too_large_to_check_for_a_models_words_can_still_be_read() {
+fn a_note_too_large_to_read_whole_is_judged_by_the_part_that_was_read() {
     let world = World::with_loop("", "Job.");
     world.at("2027-03-01T09:00:00Z");
     world.write("Notes/2026-01-05 trip.md", "We set off at dawn.\n".repeat(300_000));
-    assert_has(world.try_tool("read", json!({"path": "Notes/2026-01-05 trip.md"})), "We set off at dawn.");
-    assert_has(world.read("Loops/l/runs/2027-03-01/receipt.md"), "Not usable as evidence");
+    let quote =
+        json!({"title": "T", "summary": "", "evidence": [{"quote": "We set off at dawn. We set off"}]});
+    world.run([
+        call("read", json!({"path": "Notes/2026-01-05 trip.md"})),
+        call("propose", quote),
+        say("Done."),
+    ]);
+    assert_has(world.mock.last_result(), "Accepted");
 }
 
 #[test]

@@ -7,7 +7,8 @@ mod tidy;
 pub mod undo;
 
 use crate::contract::Loop;
-use crate::notify::{delivery, queue};
+use crate::notify::announce::announce;
+use crate::notify::delivery;
 use crate::sys::{Error, Result, clock};
 use crate::workspace::Workspace;
 use crate::workspace::notice::ScanResult;
@@ -23,7 +24,8 @@ pub fn perform(workspace: &Workspace, chore: Chore) -> Result<()> {
 
 /// Lists the chores that are due.
 pub fn plan(workspace: &Workspace, loops: &[Loop], may_tidy: bool, found: &mut ScanResult) -> Result<()> {
-    found.tolerate(None, queue::announce(workspace, loops));
+    let held_until = found.tolerate(None, announce(workspace, loops)).flatten();
+    held_until.into_iter().for_each(|time| found.scan_again_at(time));
     let next = workspace.journal.open_deliveries()?.iter().filter_map(|delivery| delivery.again).min();
     next.filter(|next| *next > clock::now()).into_iter().for_each(|next| found.scan_again_at(next));
     let due = [
@@ -38,7 +40,7 @@ pub fn plan(workspace: &Workspace, loops: &[Loop], may_tidy: bool, found: &mut S
 /// For a command that wrote in the vault, since no daemon may be there. Gives what went wrong.
 pub fn follow_up(workspace: &Workspace) -> Vec<Error> {
     let notified = || {
-        queue::announce(workspace, &workspace.loops()?)?;
+        announce(workspace, &workspace.loops()?)?;
         delivery::deliver(workspace)?;
         let recent = workspace.journal.recent_deliveries()?;
         delivery::troubles(&recent).pop().map_or(Ok(()), |trouble| Err(Error::new(trouble)))

@@ -8,7 +8,7 @@ use std::time::{Duration, SystemTime};
 use super::{git, undo};
 use crate::contract::Loop;
 use crate::contract::keys::Key;
-use crate::notify::queue::ANNOUNCED;
+use crate::notify::announce::ANNOUNCED;
 use crate::records::{Record, receipt};
 use crate::sources::Account;
 use crate::sys::id::RecordId;

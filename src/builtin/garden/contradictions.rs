@@ -73,8 +73,7 @@ pub fn propose(context: &mut JobContext, garden: &Garden) -> Result<(), Stop> {
     // The scan read each of these a moment ago, so one that fails now has just been changed.
     let read = |place: usize| {
         workspace
-            .vault
-            .note(&files[place].entry.path)
+            .owners_note(&files[place].entry.path)
             .map_err(|problem| warn!("not compared: {problem}"))
             .ok()
             .flatten()
@@ -119,8 +118,9 @@ pub fn propose(context: &mut JobContext, garden: &Garden) -> Result<(), Stop> {
 }
 
 fn newer(pair: [&File; 2]) -> String {
-    let mut dated =
-        pair.map(|file| (file.facts.dates.latest(file.entry.modified), inert::link_to(&file.entry.path)));
+    // In a summary, a link has no alias.
+    let link = |file: &File| inert::link(&file.entry.path, file.entry.path.trim_end_matches(".md"));
+    let mut dated = pair.map(|file| (file.facts.dates.latest(file.entry.modified), link(file)));
     dated.sort();
     let [older, newer] = dated.each_ref().map(|(time, _)| time.strftime("%Y-%m-%d").to_string());
     match older == newer {

@@ -13,7 +13,7 @@ use crate::records::BatchItem;
 use crate::run::{Job, JobContext, Publication};
 use crate::sys::stop::{Skip, Stop};
 use crate::sys::{Error, Result, clock, text};
-use crate::vault::{Change, Untrusted, VaultPath, inert, md, properties};
+use crate::vault::{Change, Untrusted, VaultPath, md, properties};
 use crate::workspace::Workspace;
 
 const BATCH: usize = 25;
@@ -150,7 +150,7 @@ fn propose_prunes(context: &mut JobContext, garden: &Garden) -> Result<()> {
         garden,
         context.room_for_cards().saturating_mul(BATCH),
     )?;
-    let folder = inert::line(context.workspace.settings.folder(Key::PrunedFolder));
+    let folder = context.workspace.settings.folder(Key::PrunedFolder);
     let batches = items.len().div_ceil(BATCH);
     for (index, batch) in items.chunks(BATCH).enumerate() {
         let part = if batches > 1 { format!(", part {} of {batches}", index + 1) } else { String::new() };
@@ -161,7 +161,7 @@ fn propose_prunes(context: &mut JobContext, garden: &Garden) -> Result<()> {
             false => "",
         };
         let summary = format!(
-            "Tick what should go, and then **Done**. Those files move to {folder}, and nothing is deleted. \
+            "Tick what should go, and then Done. Those files move to {folder}, and nothing is deleted. \
              The others are not proposed again until they change.{anchors}"
         );
         let title = format!("Prune up to {}{part}", text::count(batch.len(), "file"));

@@ -59,9 +59,9 @@ pub fn project_note(workspace: &Workspace, definition: &Loop) -> Result<ProjectN
             && (path.parent() != definition.folder
                 || ["LOOP", "prompt", "ledger"].iter().any(|own| path.stem().starts_with(own)))
     };
-    let candidates = NoteRef::parse(written)
-        .candidates(&workspace.vault, |path| path.ends_with(".md") && !steers(path))?;
-    let path = candidates.into_iter().next().ok_or_else(missing)?;
+    let path = workspace
+        .owners_first(&NoteRef::parse(written), |path| path.ends_with(".md") && !steers(path))?
+        .ok_or_else(missing)?;
     let note = workspace.vault.note(&path)?.ok_or_else(missing)?;
     note.problem.clone().map_or(Ok(()), Err)?;
     let it = ProjectNote::new(note);

@@ -239,7 +239,7 @@ pub fn outcome(
     let first = sections([
         ("", brief.told.clone()),
         ("# Today's step", format!("{}\nSuccess: {}", plan.task.what, plan.task.success)),
-        ("# Its result", text::clip(result, context.room(16_000))),
+        ("# Its result, in the agent's own words", text::quoted(&text::clip(result, context.room(16_000)))),
         ("# Now", "Call writeback. Claim nothing that the result does not show: a draft or a question is not a thing done.".into()),
     ]);
     context.ask_model(setup, answer_tool("writeback", members), ROLE, first, |_, arguments| {

@@ -14,7 +14,6 @@ use crate::run::{JobContext, ToolSetup};
 use crate::sys::stop::{Skip, Stop};
 use crate::sys::text::{self, sections};
 use crate::sys::{Error, Result, clock};
-use crate::tools::Origin;
 use crate::vault::Untrusted;
 
 /// The journal's mark for an objective that a model found unclear, why, and when.
@@ -49,7 +48,7 @@ pub fn read_state(context: &mut JobContext) -> Result<Option<Skip>, Stop> {
             return Ok(Some(Skip::NoWork("it waits for your answer on the bottleneck")));
         }
     }
-    context.observe(Origin::Note(brief.path.clone()), &brief.text);
+    context.observe_note(&brief.path, &brief.text);
     context.keep_state(&State::Read(brief))?;
     Ok(None)
 }

@@ -38,7 +38,7 @@ pub fn prepare(context: &mut JobContext, day: &mut Day) -> Result<Publication> {
         context.note_changed(&path);
     }
     Ok(Publication {
-        changes: changes.into_iter().collect(),
+        changes: changes.map_or(Ok(vec![]), |change| context.by_model(change))?,
         notes: [log].into_iter().chain(review).collect(),
         ..Publication::default()
     })
@@ -56,8 +56,7 @@ fn edit(read: Note, now: Note, updates: &Updates, answered: &[String]) -> Result
     for (key, value) in
         PROPERTIES.into_iter().zip([updates.phase.as_deref(), updates.milestone.as_deref(), next_action])
     {
-        // A property shows no escapes, and only what is active anywhere has to be broken.
-        let Some(value) = value.map(|value| inert::read_cell(&inert::line(value))) else { continue };
+        let Some(value) = value.map(inert::property) else { continue };
         match read.note.get(key) == it.note.get(key) {
             true if it.note.get_text(key) == Some(&value) => {}
             true => it = again(&it, it.note.with_property(key, &value)?),

@@ -63,6 +63,6 @@ fn perform(root: &Path, builtins: &'static dyn BuiltinRules, request: Request) -
 
     Workspace::open(Some(root), builtins)
         .map_err(Refusal::from)
-        .and_then(|workspace| request.perform(&workspace))
+        .and_then(|workspace| request.perform(&workspace, agent_api::Via::Api))
         .map_err(hide_details)
 }

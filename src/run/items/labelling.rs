@@ -12,6 +12,7 @@ use crate::records::Item;
 use crate::run::context::Run;
 use crate::run::log::LogEvent;
 use crate::run::{meter, prompt};
+use crate::sys::secret::Redactor;
 use crate::sys::stop::Stop;
 use crate::sys::{Result, text};
 use crate::vault::Untrusted;
@@ -164,6 +165,10 @@ impl Toolbox for Form<'_, '_> {
 
     fn is_form(&self) -> bool {
         true
+    }
+
+    fn redactor(&self) -> &Redactor {
+        &self.run.credentials.redactor
     }
 
     fn before_request(&mut self) -> Result<Duration, Stop> {

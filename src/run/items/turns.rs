@@ -155,7 +155,11 @@ fn begin(run: &mut Run, queue: &mut VecDeque<Entry>) -> Result<()> {
 
     let sources_position = run.state.sources.position();
     for Entry { item, .. } in &entries {
-        run.state.sources.observed(item.origin(), &item.words());
+        match item.note {
+            // The source gives only the owner's sentences.
+            Some(_) => run.state.sources.observed(item.origin(), &item.words()),
+            None => drop(run.observe(item.origin(), &item.words())),
+        }
     }
     let has_script = !definition.uses_model() && !run.spec.is_dry();
     let state = if has_script { State::Given } else { State::Waiting };

@@ -5,7 +5,7 @@ mod timeout;
 
 use std::collections::BTreeMap;
 use std::fs;
-use std::io::ErrorKind;
+use std::io::{ErrorKind, Write};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
@@ -169,13 +169,15 @@ impl Config {
             // Follow a link, because config files often live in a dotfiles repository.
             // A file that does not exist yet has no real path.
             let path = self.path.canonicalize().unwrap_or_else(|_| self.path.clone());
-            let draft = path.with_extension("toml.new");
             let write = || {
                 path.parent().map_or(Ok(()), private_folder)?;
-                fs::write(&draft, document.to_string())?;
-                fs::metadata(&path).map_or(Ok(()), |old| fs::set_permissions(&draft, old.permissions()))?;
-                fs::File::open(&draft)?.sync_all()?;
-                fs::rename(&draft, &path)
+                // Only its owner can read it, unless they have chosen otherwise for the file that it replaces.
+                let mut draft = tempfile::NamedTempFile::new_in(path.parent().unwrap_or(&path))?;
+                draft.write_all(document.to_string().as_bytes())?;
+                fs::metadata(&path)
+                    .map_or(Ok(()), |old| draft.as_file().set_permissions(old.permissions()))?;
+                draft.as_file().sync_all()?;
+                draft.persist(&path).map(drop).map_err(std::io::Error::from)
             };
             write().about(path.display(), "write it")?;
         }

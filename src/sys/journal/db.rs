@@ -19,8 +19,13 @@ pub struct Journal {
 }
 
 impl Journal {
+    /// A vault's part of the state folder. It is there once the vault has been opened on this machine.
+    pub fn folder_of(state: &Path, vault: &Path) -> PathBuf {
+        state.join(text::digest([vault.as_os_str().as_encoded_bytes()]))
+    }
+
     pub fn open(state: &Path, vault: &Path) -> Result<Self> {
-        let folder = state.join(text::digest([vault.as_os_str().as_encoded_bytes()]));
+        let folder = Self::folder_of(state, vault);
         config::private_folder(&folder).about(folder.display(), "make the state folder")?;
         let path = folder.join("journal.db");
 

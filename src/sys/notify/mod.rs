@@ -129,6 +129,11 @@ impl Target {
         !self.0.only_if_named
     }
 
+    /// Its shell line, if it is a command.
+    pub fn command(&self) -> Option<&str> {
+        self.0.command.as_deref()
+    }
+
     pub fn sources(&self) -> impl Iterator<Item = &Source> {
         let config = &self.0;
         let addresses = [&config.ntfy, &config.webhook, &config.base_url].into_iter().flatten();

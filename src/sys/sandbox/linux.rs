@@ -5,9 +5,10 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use landlock::{
-    ABI, Access, AccessFs, BitFlags, LandlockStatus, PathBeneath, PathFd, RestrictionStatus, Ruleset,
-    RulesetAttr, RulesetCreatedAttr, RulesetStatus, Scope,
+    ABI, Access, AccessFs, BitFlags, LandlockStatus, PathBeneath, RestrictionStatus, Ruleset, RulesetAttr,
+    RulesetCreatedAttr, RulesetStatus, Scope,
 };
+use rustix::fs::{CWD, Mode, OFlags, ResolveFlags, openat2};
 use rustix::thread::{CapabilitySet, CapabilitySets};
 use seccompiler::{
     BpfProgram, SeccompAction, SeccompCmpArgLen, SeccompCmpOp, SeccompCondition, SeccompFilter, SeccompRule,
@@ -72,8 +73,11 @@ fn restrict_files(
     let mut ruleset = Ruleset::default().handle_access(all)?.scope(Scope::from_all(ABI_WANTED))?.create()?;
     for (path, access) in rules {
         let access = if path.is_dir() { access } else { access & AccessFs::from_file(ABI_WANTED) };
+        // These paths had their links resolved, so a link in one now was put there by a command.
+        let opened =
+            openat2(CWD, &path, OFlags::PATH | OFlags::CLOEXEC, Mode::empty(), ResolveFlags::NO_SYMLINKS);
         // A path that cannot be opened gets no rule, so it stays closed.
-        if let Some(file) = PathFd::new(&path).ok().filter(|_| !access.is_empty()) {
+        if let Some(file) = opened.ok().filter(|_| !access.is_empty()) {
             ruleset = ruleset.add_rule(PathBeneath::new(file, access))?;
         }
     }

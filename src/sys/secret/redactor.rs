@@ -3,6 +3,7 @@
 use serde_json::{Map, Value};
 
 use super::value::Secret;
+use crate::sys::text::is_invisible;
 
 /// Replaces the values of secrets in text.
 #[derive(Default, Clone)]
@@ -22,7 +23,25 @@ impl Redactor {
     }
 
     pub fn clean(&self, text: &str) -> String {
-        self.0.iter().fold(text.to_string(), |text, secret| text.replace(&secret.0, Self::MARK))
+        let clean =
+            |text: String| self.0.iter().fold(text, |text, secret| text.replace(&secret.0, Self::MARK));
+        let cleaned = clean(text.to_string());
+        if self.0.is_empty() || !cleaned.contains(is_invisible) {
+            return cleaned;
+        }
+        // A note drops invisible characters, which would put a secret together again.
+        let visible = cleaned.replace(is_invisible, "");
+        if self.0.iter().any(|secret| visible.contains(&secret.0)) { clean(visible) } else { cleaned }
+    }
+
+    /// Where the end of `text` starts to be the beginning of a secret, or else its length.
+    pub fn open_end(&self, text: &str) -> usize {
+        let starts =
+            (text.len().saturating_sub(self.margin())..text.len()).filter(|at| text.is_char_boundary(*at));
+        starts
+            .into_iter()
+            .find(|at| self.0.iter().any(|secret| secret.0.starts_with(&text[*at..])))
+            .unwrap_or(text.len())
     }
 
     /// A call's arguments with every text in them cleaned, at any depth.
@@ -35,6 +54,9 @@ impl Redactor {
             Value::String(text) => self.clean(text).into(),
             Value::Array(items) => items.iter().map(|item| self.clean_value(item)).collect(),
             Value::Object(members) => self.clean_arguments(members).into(),
+            Value::Number(number) if self.clean(&number.to_string()) != number.to_string() => {
+                Self::MARK.into()
+            }
             other => other.clone(),
         }
     }

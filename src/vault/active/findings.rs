@@ -96,6 +96,12 @@ pub(super) fn findings(text: &str) -> Vec<Finding> {
     let body = text.len() - note.body().len();
     scan.parsed(&text[..body], 0, Options::empty());
 
+    // YAML has escapes of its own, and a plugin renders what they stand for.
+    if text[..body].contains('\\') {
+        let values = note.properties.iter().flat_map(|property| property.value.texts());
+        let active = values.flat_map(|value| findings(&format!("· {value}")));
+        scan.found.extend(active.map(|finding| Finding { span: 0..0, ..finding }));
+    }
     // A table's bars cut through inline code, so each reading has code that the other lacks.
     scan.parsed(note.body(), body, Options::empty());
     scan.parsed(note.body(), body, Options::ENABLE_TABLES);

@@ -20,6 +20,8 @@ fn stored() -> World {
     };
     copy(&source.join("vault"), &world.path(""));
     copy(&source.join("state"), &state_folder(&world));
+    // Where its config says that the vault is.
+    std::os::unix::fs::symlink(world.path(""), world.outside("home/vault")).unwrap();
     let config = fs::read_to_string(source.join("config.toml")).unwrap();
     world.configure(&config.replace("http://127.0.0.1:1", &world.mock.url));
     world.mock.page("/phone", 200, "", "");

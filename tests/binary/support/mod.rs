@@ -69,7 +69,8 @@ impl World {
     pub fn new() -> Self {
         let world = Self::bare();
         world.configure(&format!(
-            "machine = \"here\"\n[providers.mock]\napi = \"openai-chat\"\nbase_url = \"{}/v1\"",
+            "vault = {:?}\nmachine = \"here\"\n[providers.mock]\napi = \"openai-chat\"\nbase_url = \"{}/v1\"",
+            world.outside("my vault"),
             world.mock.url
         ));
         world.write(

@@ -1,0 +1,263 @@
+//! Provenance: which text a model wrote. Such text is no evidence, and no item of the `notes` source.
+//!
+//! Some files are a model's as a whole, such as records and reports. In any other, each sentence that a model adds or
+//! changes is entered in the [`log`] before it is written. So is each place where it brings two sentences together,
+//! since it could otherwise make a new one by deleting or reordering the owner's lines.
+
+pub(super) mod log;
+mod marks;
+
+use std::cell::Ref;
+use std::collections::HashSet;
+
+use self::log::{FOLDER, Log, Row};
+use self::marks::{Mark, Sentence};
+use super::Workspace;
+use crate::sys::Result;
+use crate::vault::{Change, FilePath, Note, NoteRef, VaultPath, path_text};
+
+/// The journal's marks in which 0.1.0 kept the files that a model made.
+const OLD_MARKS: &str = "model-wrote";
+/// A change with more marks than this makes the whole file a model's.
+const MAX_MARKS: usize = 5000;
+
+/// A stretch of a text. Two that follow each other may both be the owner's, if a model brought them together.
+#[derive(Debug, PartialEq)]
+pub struct Part<'a> {
+    pub text: &'a str,
+    pub is_models: bool,
+}
+
+/// What is a model's in one text.
+#[derive(Default)]
+struct Known {
+    is_whole: bool,
+    marks: HashSet<Mark>,
+    /// Those that the log has for this very file.
+    entered: HashSet<Mark>,
+}
+
+impl Known {
+    fn has(&self, key: &str) -> bool {
+        self.is_whole || (!self.marks.is_empty() && self.marks.contains(&marks::of(key)))
+    }
+}
+
+/// Looking it up.
+impl Workspace {
+    /// `text` in parts that make it up exactly. It is the whole of `file`, or else some output.
+    pub fn parts_of<'a>(&self, file: Option<&FilePath>, text: &'a str) -> Result<Vec<Part<'a>>> {
+        let known = self.known(file, text)?;
+        if known.is_whole || known.marks.is_empty() {
+            return Ok(vec![Part { text, is_models: known.is_whole }]);
+        }
+
+        let sentences = marks::sentences(text);
+        let mut parts = vec![];
+        let mut from = 0;
+        let mut end_part = |end: usize, is_models| {
+            parts.extend((end > from).then(|| Part { text: &text[from..end], is_models }));
+            from = end;
+        };
+        for (place, sentence) in sentences.iter().enumerate() {
+            if known.has(&sentence.key) {
+                end_part(sentence.span.start, false);
+                end_part(sentence.span.end, true);
+            } else if let Some(next) = sentences.get(place + 1)
+                && known.has(&marks::joint(sentence, next))
+            {
+                end_part(sentence.span.end, false);
+            }
+        }
+        end_part(text.len(), false);
+        Ok(parts)
+    }
+
+    /// A note without a model's words. The marks around them stay, so the rest of it reads as it did.
+    pub fn owners_note(&self, path: &VaultPath) -> Result<Option<Note>> {
+        let Some(text) = self.vault.text(path)? else { return Ok(None) };
+        let parts = self.parts_of(Some(&path.clone().into()), &text)?;
+        let is_word = |c: char| c.is_alphanumeric();
+        let mut kept = String::new();
+        for (place, Part { text, is_models }) in parts.iter().enumerate() {
+            if *is_models {
+                let rest = text.trim_start_matches(|c| !is_word(c));
+                kept.extend([
+                    &text[..text.len() - rest.len()],
+                    &rest[rest.trim_end_matches(|c| !is_word(c)).len()..],
+                ]);
+            } else {
+                // Lines that a model brought together do not run on.
+                kept.extend(place.checked_sub(1).filter(|before| !parts[*before].is_models).map(|_| '\n'));
+                kept += text;
+            }
+        }
+        Ok(Some(Note::parse(path, kept)))
+    }
+
+    /// The note that a link means. One that is all a model's words is chosen only if there is no other.
+    pub fn owners_first(
+        &self,
+        link: &NoteRef,
+        is_wanted: impl Fn(&VaultPath) -> bool,
+    ) -> Result<Option<VaultPath>> {
+        // A note that cannot be read is chosen as usual, and its reader reports that.
+        let is_models = |path: &VaultPath| matches!(self.owners_note(path), Ok(Some(note)) if !note.text.contains(char::is_alphabetic));
+        let mut candidates = link.candidates(&self.vault, |path| is_wanted(path) && !is_models(path))?;
+        if candidates.is_empty() {
+            candidates = link.candidates(&self.vault, is_wanted)?;
+        }
+        Ok(candidates.into_iter().next())
+    }
+
+    fn log(&self) -> Result<Ref<'_, Log>> {
+        self.provenance.borrow_mut().refresh(&self.vault, &self.settings.loop_folder(FOLDER))?;
+        Ok(self.provenance.borrow())
+    }
+
+    /// Call this after reading `text`. The log is written first, so it then has all that another loop has just added.
+    fn known(&self, file: Option<&FilePath>, text: &str) -> Result<Known> {
+        let mut known = Known::default();
+        if let Some(file) = file {
+            known.is_whole = self.journal.mark(OLD_MARKS, file)?.is_some()
+                || file.inside().is_some_and(|path| self.kind_of_model_note(path, text).is_some());
+        }
+        let log = self.log()?;
+        if known.is_whole || log.is_empty() {
+            return Ok(known);
+        }
+
+        let sentences = marks::sentences(text);
+        let joints = sentences.windows(2).map(|pair| marks::of(&marks::joint(&pair[0], &pair[1])));
+        let present: HashSet<_> =
+            sentences.iter().map(|sentence| marks::of(&sentence.key)).chain(joints).collect();
+        let mut seen = HashSet::new();
+        for mark in present.into_iter().chain(file.map(|file| log::name_mark(file))) {
+            for row in log.rows_with(mark) {
+                known.marks.insert(mark);
+                if file.is_none() || !seen.insert(std::ptr::from_ref(row)) {
+                    continue;
+                }
+                let is_this_file = file.is_some_and(|file| path_text::is_within(file, &row.file));
+                // A file that is gone is taken to have become this one, which has its name or its words.
+                if is_this_file || !self.vault.file_exists(&row.file) {
+                    known.is_whole |= row.is_whole;
+                    known.marks.extend(row.marks());
+                }
+                known.entered.extend(row.marks().filter(|_| is_this_file));
+            }
+        }
+        Ok(known)
+    }
+}
+
+/// Keeping it.
+impl Workspace {
+    /// What to commit before a `change` whose text is a model's, if anything. `shown` is all that the model was shown.
+    /// Call this while holding the writer.
+    pub fn provenance_of(&self, change: &Change, shown: &str) -> Result<Option<Change>> {
+        let shown = marks::words(shown);
+        let mut row = Row::new(change.path().clone());
+        match change {
+            Change::Create { text, .. } | Change::Append { text, .. } => {
+                self.enter(&mut row, change, "", text, &shown)?
+            }
+            Change::Replace { before, text, .. } => self.enter(&mut row, change, before, text, &shown)?,
+            Change::Move { from, .. } => match self.vault.file_text(from) {
+                Ok(text) => {
+                    text.iter().try_for_each(|text| self.enter(&mut row, change, text, text, &shown))?
+                }
+                // It is too large or is not text, so all that can be said is whether a model ever wrote in it.
+                Err(_) => {
+                    let known = self.known(Some(from), "")?;
+                    row.is_whole = known.is_whole || !known.entered.is_empty();
+                }
+            },
+        }
+
+        // A new name is the model's too, and shows in a folder's listing.
+        let folders = std::path::Path::new(&**change.path()).ancestors();
+        for new in folders.take_while(|path| !self.vault.locate_unchecked(path).exists()) {
+            let name = new.file_name().unwrap_or_default().to_string_lossy();
+            let keys = new_keys(&[], &marks::sentences(&name), &Known::default(), &shown);
+            row.anywhere.extend(
+                keys.iter().filter(|(_, is_distinctive)| *is_distinctive).map(|(key, _)| marks::of(key)),
+            );
+        }
+        (!row.is_empty()).then(|| self.append(&[row])).transpose()
+    }
+
+    /// Adds to `row` all of `after` that is not the owner's in `before`.
+    fn enter(&self, row: &mut Row, change: &Change, before: &str, after: &str, shown: &str) -> Result<()> {
+        let known = self.known(Some(change.source()), before)?;
+        let mut entered =
+            if change.source() == change.path() { known.entered.clone() } else { HashSet::new() };
+        for (key, is_distinctive) in
+            new_keys(&marks::sentences(before), &marks::sentences(after), &known, shown)
+        {
+            let mark = marks::of(&key);
+            if row.anywhere.len() + row.here.len() == MAX_MARKS {
+                row.is_whole = true;
+            } else if entered.insert(mark) {
+                if is_distinctive { &mut row.anywhere } else { &mut row.here }.push(mark);
+            }
+        }
+        Ok(())
+    }
+
+    fn append(&self, rows: &[Row]) -> Result<Change> {
+        Ok(self.log()?.append(&self.settings.loop_folder(FOLDER), &self.config.machine(), rows))
+    }
+
+    /// Moves what 0.1.0 knew from the journal into the log, where it outlasts the state folder.
+    pub fn migrate_provenance(&self) -> Result<()> {
+        let old = self.journal.marks(OLD_MARKS)?;
+        if old.is_empty() {
+            return Ok(());
+        }
+        let files =
+            old.iter().map(|(path, _)| FilePath::verbatim(path)).filter(|file| self.vault.file_exists(file));
+        let rows: Vec<_> = files.map(|file| Row { is_whole: true, ..Row::new(file) }).collect();
+        let writer = self.writer()?;
+        let changes = Vec::from_iter((!rows.is_empty()).then(|| self.append(&rows)).transpose()?);
+        writer.begin_with("provenance", &changes, || self.journal.clear_marks(OLD_MARKS))?.map_or(Ok(()), Err)
+    }
+}
+
+/// The key of each sentence and joint of `after` that the owner did not have in `before`, and whether it is distinctive.
+fn new_keys(before: &[Sentence], after: &[Sentence], known: &Known, shown: &str) -> Vec<(String, bool)> {
+    let had: HashSet<_> = before.iter().map(|sentence| &*sentence.key).collect();
+    let owners: HashSet<_> = before.iter().filter(|it| !known.has(&it.key)).map(|it| it.written).collect();
+    let joints = before.windows(2).map(|pair| marks::joint(&pair[0], &pair[1]));
+    let owners_joints: HashSet<_> = joints.filter(|joint| !known.has(joint)).collect();
+
+    let mut keys = vec![];
+    // What the file had already may have been copied into it long ago.
+    let is_new = |sentence: &Sentence| !had.contains(&*sentence.key);
+    let is_telling: Vec<_> = after
+        .iter()
+        .enumerate()
+        .map(|(place, sentence)| {
+            is_new(sentence)
+                && (place < before.len() + MAX_MARKS)
+                && marks::is_distinctive(&sentence.key, shown)
+        })
+        .collect();
+    for (place, sentence) in after.iter().enumerate() {
+        if !owners.contains(sentence.written) {
+            keys.push((sentence.key.clone(), is_telling[place]));
+        }
+        // A distinctive sentence already keeps its neighbours apart, and shows where the file has gone.
+        let Some(next) = after.get(place + 1).filter(|_| !is_telling[place] && !is_telling[place + 1]) else {
+            continue;
+        };
+        let joint = marks::joint(sentence, next);
+        if !owners_joints.contains(&joint) {
+            let is_distinctive = keys.len() < MAX_MARKS
+                && (is_new(sentence) || is_new(next))
+                && marks::is_distinctive(&joint, shown);
+            keys.push((joint, is_distinctive));
+        }
+    }
+    keys
+}
