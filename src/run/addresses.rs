@@ -16,16 +16,10 @@ static ADDRESS: LazyLock<Option<Regex>> = LazyLock::new(|| {
     Regex::new(&format!(r"(?i){web}|{part}@{part}\.{part}|\+\d[\d ()-]{{6,18}}\d")).ok()
 });
 
-/// Those that are not the owner's, in all that an action is made of. Where it has no text of its own, that is the
-/// title and the summary too.
+/// Those that are not the owner's, in all that the model wrote for an action.
 pub fn not_owners(proposal: &Proposal, sources: &Sources) -> Vec<Address> {
-    let exact: Vec<_> = proposal.action.iter().chain(&proposal.command).collect();
-    let words = if exact.is_empty() { vec![&proposal.title, &proposal.summary] } else { exact };
-    let texts = proposal
-        .fields
-        .values()
-        .filter_map(|value| value.as_str())
-        .chain(words.into_iter().map(Untrusted::raw));
+    let words = proposal.action.iter().chain(&proposal.command).chain([&proposal.title, &proposal.summary]);
+    let texts = proposal.fields.values().filter_map(|value| value.as_str()).chain(words.map(Untrusted::raw));
     let mut seen = HashSet::new();
     let addresses: Vec<_> = texts.flat_map(find).filter(|address| seen.insert(fold(address))).collect();
     if addresses.is_empty() {

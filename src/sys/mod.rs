@@ -18,6 +18,7 @@ pub mod real_path;
 pub mod sandbox;
 pub mod script_files;
 pub mod secret;
+mod shell_words;
 pub mod sleep;
 pub mod status;
 pub mod stop;

@@ -1,12 +1,13 @@
 //! Reading a shell line for the files that it runs as code, and the folders in which it works.
 //!
 //! It follows `cd`, plain variables, `sh -c` and the shell scripts that the line calls. It cannot know what any other
-//! program goes on to run, so in doubt a file counts as code.
+//! program goes on to run.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
+use super::shell_words::{self, OWN_FOLDER, Piece};
 use super::{env, process, real_path};
 
 const SHELLS: &str = "sh bash zsh dash ksh fish . source eval";
@@ -14,6 +15,8 @@ const INTERPRETERS: &str = "python pypy node deno bun tsx ruby perl php lua Rscr
 /// Programs that take every file as data.
 const READERS: &str = "[ [[ awk basename cat cmp comm cp cut date df diff dirname du echo find grep head jq ls mkdir mv \
                        printf rg rm sed sha256sum shasum sort stat tail tee test touch tr uniq wc";
+/// Programs that run the one that follows.
+const WRAPPERS: &str = "caffeinate doas env flock ionice nice nohup setsid sudo timeout xargs";
 /// What may stand before a command's program.
 const KEYWORDS: &str = "! { do elif else exec export if local readonly then time until while";
 const CODE_ENDINGS: &str =
@@ -29,7 +32,7 @@ const MAX_SCRIPT_BYTES: u64 = 200_000;
 #[derive(Debug, Default)]
 pub struct ScriptFiles {
     pub runs: Vec<PathBuf>,
-    /// The folders that it enters or is given, and those of its scripts.
+    /// The folders that it enters or is given, and those of its scripts. Also each file that may be code or data.
     pub works_in: Vec<PathBuf>,
 }
 
@@ -44,7 +47,7 @@ impl ScriptFiles {
     /// For a program with its arguments, and no shell.
     pub fn of_arguments(arguments: &[String], folder: &Path) -> Self {
         let mut reader = Reader::new(folder, &[]);
-        reader.command(arguments);
+        reader.command(arguments, false);
         reader.found
     }
 }
@@ -52,10 +55,13 @@ impl ScriptFiles {
 /// Whether a program that works in this file's folder could run it unasked, as a module or a build file.
 pub fn looks_like_code(file: &Path) -> bool {
     let name = file.file_name().unwrap_or_default().to_string_lossy().to_lowercase();
-    let is_executable = || file.metadata().is_ok_and(|meta| meta.permissions().mode() & 0o111 != 0);
     is_among(BUILD_FILES, &name)
         || has_ending(file, CODE_ENDINGS)
-        || (!has_ending(file, DATA_ENDINGS) && is_executable())
+        || (!has_ending(file, DATA_ENDINGS) && is_executable(file))
+}
+
+fn is_executable(file: &Path) -> bool {
+    file.metadata().is_ok_and(|meta| meta.permissions().mode() & 0o111 != 0)
 }
 
 fn is_among(list: &str, word: &str) -> bool {
@@ -81,6 +87,8 @@ struct Reader {
     /// The present line runs what it reads, as `cat x | sh` does.
     runs_its_data: bool,
     depth: usize,
+    /// The files that have been looked into, each with whether it was given to a shell.
+    read: HashSet<(PathBuf, bool)>,
 }
 
 impl Reader {
@@ -93,6 +101,7 @@ impl Reader {
             data: vec![],
             runs_its_data: false,
             depth: 0,
+            read: HashSet::new(),
         }
     }
 
@@ -112,38 +121,52 @@ impl Reader {
             return;
         }
         self.depth += 1;
-        for words in split(line) {
-            // A command in double quotes.
-            let inner = words.iter().filter_map(|word| word.split_once("$(").or(word.split_once('`')));
-            inner.for_each(|(_, line)| self.commands(line));
-            self.command(&words);
+        let mut outer_folders = vec![];
+        for piece in shell_words::split(line) {
+            match piece {
+                Piece::SubshellStart => outer_folders.push(self.folder.clone()),
+                Piece::SubshellEnd => outer_folders.pop().into_iter().for_each(|outer| self.folder = outer),
+                Piece::Command { words, is_piped_into } => {
+                    // A command in double quotes.
+                    let inner =
+                        words.iter().filter_map(|word| word.split_once("$(").or(word.split_once('`')));
+                    inner.for_each(|(_, line)| self.commands(line));
+                    self.command(&words, is_piped_into);
+                }
+            }
         }
         self.depth -= 1;
     }
 
-    fn command(&mut self, words: &[String]) {
-        let mut words: Vec<_> = words.iter().map(|word| self.expanded(word)).collect();
-        let start = words.iter().position(|word| !is_among(KEYWORDS, word) && !self.assign(word));
-        words.drain(..start.unwrap_or(words.len()));
+    fn command(&mut self, mut words: &[String], is_piped_into: bool) {
+        while let [first, rest @ ..] = words
+            && (is_among(KEYWORDS, first) || self.assign(&shell_words::expand(first, &self.variables)))
+        {
+            words = rest;
+        }
+        let words: Vec<_> = words.iter().map(|word| shell_words::expand(word, &self.variables)).collect();
         let Some((program, arguments)) = words.split_first() else { return };
 
         let name = program_name(program);
         if name == "cd" || name == "pushd" {
             let given = arguments.iter().find(|word| !word.starts_with('-'));
-            self.folder = self.locate(given.map_or("~", String::as_str));
-            return self.found.works_in.push(self.folder.clone());
+            let Some(folder) = self.locate(given.map_or("~", String::as_str)) else { return };
+            self.folder = folder.clone();
+            return self.found.works_in.push(folder);
         }
-        if program.contains('/') {
-            self.run(self.locate(program), false);
-        } else {
-            // The folders of PATH are closed as a whole, but a link in one may lead anywhere.
-            let installed = process::search_path().into_iter().map(|folder| folder.join(program));
-            installed.filter(|file| file.is_file()).take(1).for_each(|file| self.run(file, false));
-        }
+        let programs = if is_among(WRAPPERS, name) { &words[..] } else { &words[..1] };
+        programs.iter().filter(|word| !word.contains('/')).for_each(|word| self.run_installed(word));
+        // A line of a list or a here-document may start with a note's path.
+        let file = self
+            .locate(program)
+            .filter(|file| program.contains('/') && (!has_ending(file, DATA_ENDINGS) || is_executable(file)));
+        file.into_iter().for_each(|file| self.run(file, false));
 
         let has = |option: &str| arguments.iter().any(|word| word == option);
         let takes_a_program = has("-exec") || has("-execdir") || (is_among("awk sed", name) && has("-f"));
-        let only_reads = is_among(READERS, name) && !takes_a_program;
+        let lists_data =
+            name == "for" && !arguments.iter().any(|word| has_ending(Path::new(word), CODE_ENDINGS));
+        let only_reads = lists_data || (is_among(READERS, name) && !takes_a_program);
         arguments.iter().for_each(|word| self.argument(word, only_reads));
 
         // An interpreter may follow a wrapper such as `timeout 5`.
@@ -154,18 +177,26 @@ impl Reader {
         if let Some((place, interpreter)) =
             words.iter().enumerate().find(is_interpreter).filter(|_| !only_reads)
         {
-            self.interpret(program_name(interpreter), &words[place + 1..]);
+            self.interpret(program_name(interpreter), &words[place + 1..], is_piped_into);
         }
+    }
+
+    /// The folders of PATH are closed as a whole, but a link in one may lead anywhere.
+    fn run_installed(&mut self, program: &str) {
+        let installed = process::search_path().into_iter().map(|folder| folder.join(program));
+        installed.filter(|file| file.is_file()).take(1).for_each(|file| self.run(file, false));
     }
 
     /// Notes what `NAME=value` sets. False for any other word.
     fn assign(&mut self, word: &str) -> bool {
-        let Some((name, value)) = word.split_once('=').filter(|(name, _)| name.chars().all(is_name_part))
+        let Some((name, value)) = word
+            .split_once('=')
+            .filter(|(name, _)| name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_'))
         else {
             return false;
         };
         let folders: Vec<_> =
-            value.split(':').filter(|part| part.contains('/')).map(|part| self.locate(part)).collect();
+            value.split(':').filter(|part| part.contains('/')).filter_map(|part| self.locate(part)).collect();
         self.found.works_in.extend(folders.into_iter().filter(|folder| folder.is_dir()));
         self.variables.insert(name.to_string(), value.to_string());
         true
@@ -173,35 +204,40 @@ impl Reader {
 
     fn argument(&mut self, word: &str, only_reads: bool) {
         let value = word.split_once('=').filter(|_| word.starts_with('-')).map_or(word, |(_, value)| value);
-        if value.is_empty() || value.starts_with('-') {
+        let Some(file) = self.locate(value).filter(|_| !value.is_empty() && !value.starts_with('-')) else {
             return;
-        }
-        let file = self.locate(value);
-        let is_code = has_ending(&file, CODE_ENDINGS) || (file.is_file() && !has_ending(&file, DATA_ENDINGS));
-        if !only_reads && (is_code || file.is_dir()) {
+        };
+        if only_reads || has_ending(&file, DATA_ENDINGS) {
+            self.data.push(file);
+        } else if file.is_dir() || has_ending(&file, CODE_ENDINGS) || is_executable(&file) {
             self.run(file, false);
-        } else {
+        } else if file.is_file() {
+            self.found.works_in.push(file.clone());
             self.data.push(file);
         }
     }
 
-    fn interpret(&mut self, interpreter: &str, arguments: &[String]) {
+    fn interpret(&mut self, interpreter: &str, arguments: &[String], is_piped_into: bool) {
         let is_shell = is_among(SHELLS, interpreter);
-        let place = arguments.iter().position(|word| !word.starts_with('-'));
+        // `-` is standard input, and what follows it is data.
+        let place = arguments
+            .iter()
+            .position(|word| word == "-" || !word.starts_with('-'))
+            .filter(|place| arguments[*place] != "-");
         let Some((options, [first, ..])) = place.map(|place| arguments.split_at(place)) else {
-            return self.runs_its_data = true;
+            return self.runs_its_data |= is_piped_into;
         };
         let is_inline = |option: &String| {
             !option.starts_with("--")
                 && (option.ends_with('c') || (!is_shell && option.ends_with(['e', 'm'])))
         };
         if interpreter == "eval" || options.iter().any(is_inline) {
-            self.runs_its_data |= first.contains("$(") || first.contains('`');
+            self.runs_its_data |= first.starts_with("$(") || first.starts_with('`') || first == "$";
             if is_shell {
                 self.commands(first);
             }
         } else {
-            self.run(self.locate(first), is_shell);
+            self.locate(first).into_iter().for_each(|file| self.run(file, is_shell));
         }
     }
 
@@ -210,94 +246,51 @@ impl Reader {
         if file.is_dir() {
             return self.found.works_in.push(file);
         }
-        let is_small = file.metadata().is_ok_and(|meta| meta.is_file() && meta.len() <= MAX_SCRIPT_BYTES);
-        let is_new = !self.found.runs.contains(&file);
-        self.found.works_in.extend(real_path::resolve(&file).parent().map(Path::to_path_buf));
-        self.found.runs.extend(is_new.then(|| file.clone()));
+        let real = real_path::resolve(&file);
+        if !self.found.runs.contains(&file) {
+            self.found.works_in.extend(real.parent().map(Path::to_path_buf));
+            self.found.runs.push(file);
+        }
 
-        // What cannot be read as text, a shell cannot read either.
-        let Some(Ok(script)) =
-            (is_small && (is_new || is_given_to_shell)).then(|| std::fs::read_to_string(&file))
-        else {
+        let is_unread = self.read.insert((real.clone(), is_given_to_shell));
+        let Some(script) = is_unread.then(|| shell_script(&real, is_given_to_shell)).flatten() else {
             return;
         };
-        let runs_in_shell = match script.lines().next().and_then(|line| line.strip_prefix("#!")) {
-            Some(shebang) => shebang.split(' ').any(|word| is_among(SHELLS, program_name(word))),
-            None => file.extension().is_none() || has_ending(&file, SHELLS),
-        };
-        if is_given_to_shell || runs_in_shell {
-            let mut inner =
-                Self { depth: self.depth, variables: self.variables.clone(), ..Self::new(&self.folder, &[]) };
-            inner.found = std::mem::take(&mut self.found);
-            inner.line(&script);
-            self.found = inner.found;
-        }
+        let own_folder = real.parent().unwrap_or(&real).display().to_string();
+        let outer_own_folder = self.variables.insert(OWN_FOLDER.to_string(), own_folder);
+        let outer =
+            (self.folder.clone(), std::mem::take(&mut self.data), std::mem::take(&mut self.runs_its_data));
+        self.line(&script);
+        (self.folder, self.data, self.runs_its_data) = outer;
+        self.variables.extend(outer_own_folder.map(|folder| (OWN_FOLDER.to_string(), folder)));
     }
 
-    /// A word as a path. With a pattern or an unknown variable in it, only the folder before that is known.
-    fn locate(&self, word: &str) -> PathBuf {
+    /// A word as a path. With a pattern or an unknown variable in it, only the folder before that is known, if any is.
+    fn locate(&self, word: &str) -> Option<PathBuf> {
         let known = match word.find(['$', '*', '?', '`']) {
-            Some(unknown) => word[..unknown].rsplit_once('/').map_or("", |(folder, _)| folder),
+            Some(unknown) => &word[..=word[..unknown].rfind('/')?],
             None => word,
         };
-        self.folder.join(env::expand(known))
-    }
-
-    /// The word with each known `$NAME` and `${NAME}` filled in.
-    fn expanded(&self, word: &str) -> String {
-        let mut pieces = word.split('$');
-        let mut expanded = pieces.next().unwrap_or_default().to_string();
-        for piece in pieces {
-            let (name, rest) = match piece.strip_prefix('{').and_then(|inner| inner.split_once('}')) {
-                Some(braced) => braced,
-                None => piece.split_at(piece.find(|c| !is_name_part(c)).unwrap_or(piece.len())),
-            };
-            match self.variables.get(name).filter(|value| value.len() < 1000) {
-                Some(value) => expanded.extend([value, rest]),
-                None => expanded.extend(["$", piece]),
-            }
-        }
-        expanded
+        let path = self.folder.join(env::expand(known));
+        (known == word || path.is_dir()).then_some(path)
     }
 }
 
-fn is_name_part(c: char) -> bool {
-    c.is_ascii_alphanumeric() || c == '_'
+/// The text of a file, if a shell runs it. One that cannot be read here cannot be run either.
+fn shell_script(file: &Path, is_given_to_shell: bool) -> Option<String> {
+    file.metadata().ok().filter(|meta| meta.is_file() && meta.len() <= MAX_SCRIPT_BYTES)?;
+    let bytes = std::fs::read(file).ok().filter(|bytes| !bytes.contains(&0))?;
+    let script = String::from_utf8_lossy(&bytes).into_owned();
+    let runs_in_shell = match script.lines().next()?.strip_prefix("#!") {
+        Some(shebang) => shebang.split(' ').any(|word| is_among(SHELLS, program_name(word))),
+        None => file.extension().is_none() || has_ending(file, SHELLS),
+    };
+    (is_given_to_shell || runs_in_shell).then_some(script)
 }
 
 /// As against an ordinary word among a command's arguments.
 fn looks_like_path(file: &Path) -> bool {
     file.exists() || file.extension().is_some()
-}
-
-/// The words of each simple command in a line, without their quotes and without the files that take its output.
-fn split(line: &str) -> Vec<Vec<String>> {
-    let mut commands = vec![vec![]];
-    let mut word = String::new();
-    let mut quote = None;
-    let mut is_output = false;
-    let mut chars = line.chars().chain(['\n']);
-    while let Some(c) = chars.next() {
-        match (quote, c) {
-            (Some(open), c) if c == open => quote = None,
-            (None | Some('"'), '\\') => word.extend(chars.next()),
-            (None, '\'' | '"') => quote = Some(c),
-            (None, '#') if word.is_empty() => break,
-            (None, ' ' | '\t' | '\r' | '<' | '>' | ';' | '&' | '|' | '(' | ')' | '`') | (_, '\n') => {
-                let ended = std::mem::take(&mut word);
-                if !ended.is_empty() && !std::mem::take(&mut is_output) {
-                    commands.last_mut().into_iter().for_each(|words| words.push(ended.clone()));
-                }
-                is_output |= c == '>';
-                if ";|()`".contains(c) || (c == '&' && !is_output) {
-                    commands.push(vec![]);
-                    is_output = false;
-                }
-            }
-            (_, c) => word.push(c),
-        }
-    }
-    commands
 }
 
 #[cfg(test)]
@@ -312,7 +305,7 @@ mod tests {
         let top = top.path().canonicalize().unwrap();
         let blog = top.join("blog");
         std::fs::create_dir(&blog).unwrap();
-        for name in ["new.sh", "post.md", "queue", "site.yml"] {
+        for name in ["new.sh", "post.md", "queue"] {
             std::fs::write(blog.join(name), "").unwrap();
         }
         std::fs::write(
@@ -320,6 +313,15 @@ mod tests {
             "#!/bin/sh\ncat <<E\nit's\nE\nD=blog # ./no.sh\n. \"$D/lib\"\n./outer\n",
         )
         .unwrap();
+
+        std::fs::create_dir(top.join("sub")).unwrap();
+        let inner = [
+            r#"here="$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)"; . $here/blog/a"#,
+            r#". "$(dirname "$0")/../blog/b""#,
+            r#"cd "$(dirname "$(readlink -f "$0")")" && ../blog/c"#,
+            &"sh inner\n".repeat(50),
+        ];
+        std::fs::write(top.join("sub/inner"), inner.join("\n")).unwrap();
 
         let found = ScriptFiles::of_line(line, &top, &[("B".into(), blog.display().to_string())]);
         let runs: Vec<_> = found
@@ -344,9 +346,11 @@ mod tests {
             ("cat blog/post.md | sh", "post.md"),
             ("eval \"$(cat blog/queue)\"", "queue"),
             ("echo \"now: $(blog/new.sh)\"", "new.sh"),
-            ("ansible-playbook --check blog/site.yml", "site.yml"),
             ("node --require=blog/hook.js -e 1", "hook.js"),
             ("./outer", "lib"),
+            ("sh \"${UNSET:-$B}/new.sh\"", "new.sh"),
+            ("(cd /; true); sh blog/post.md", "post.md"),
+            ("cd /; sh $B/../sub/inner", "a b c"),
         ] {
             assert_eq!(in_blog(line), (runs.to_string(), true), "{line}");
         }
@@ -354,7 +358,13 @@ mod tests {
             ("cat blog/queue blog/new.sh | wc -l", false),
             ("if [ -s $B/post.md ]; then grep -c sh blog/post.md; fi", false),
             ("find blog -name '*.sh'", false),
-            ("lint blog/post.md", false),
+            ("lint blog/post.md blog/queue", false),
+            ("python3 - blog/post.md <<EOF", false),
+            ("bash -c 'echo \"$(date)\"; cat blog/post.md'", false),
+            ("command -v node >/dev/null && cat blog/post.md", false),
+            ("( cat ) < blog/post.md", false),
+            ("for f in blog/*; do echo $f; done", false),
+            ("cd \"$UNKNOWN\"; sh $UNKNOWN/x.sh blog/no/$y", false),
             ("git -C blog status", true),
             ("cd blog && git log --since yesterday", true),
             ("for f in blog/*.sh; do sh $f; done", true),

@@ -8,8 +8,11 @@ use crate::sys::{Error, Result, real_path, script_files};
 use crate::vault::{NoteRef, Vault, VaultPath, names, path_text};
 
 /// Files from which loopvault or another agent takes instructions, wherever it finds them.
-const INSTRUCTION_FILES: &str = "agents.md agents.override.md claude.md claude.local.md gemini.md soul.md identity.md \
-                                 heartbeat.md skill.md loop.md loopvault.md";
+const INSTRUCTION_FILES: [&str; 5] =
+    ["agents.md", "agents.override.md", "claude.md", "claude.local.md", "loopvault.md"];
+/// The same, where only the capitals tell one from an ordinary note.
+const CAPITAL_INSTRUCTION_FILES: [&str; 6] =
+    ["GEMINI.md", "HEARTBEAT.md", "IDENTITY.md", "LOOP.md", "SKILL.md", "SOUL.md"];
 
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub enum Role {
@@ -17,7 +20,7 @@ pub enum Role {
     Steers,
     /// It runs with no sandbox, or is a folder of such programs.
     Runs,
-    /// A script works in this folder, and may pick up code there.
+    /// A script works in this folder and may pick up code there, or is given this file and may take it as code.
     WorkedIn,
 }
 
@@ -59,11 +62,12 @@ impl Steering {
 /// For the file tools. Each gives the reason for a refusal, in words that follow the file's name.
 impl Steering {
     /// Why no grant opens this file.
-    pub(super) fn why_closed(&self, file: &Path) -> Option<&'static str> {
-        let closed = self.entries.iter().find(|entry| entry.role != Role::WorkedIn && entry.covers(file))?;
-        Some(match closed.role {
-            Role::Runs => "runs with the owner's rights, and no tool may write it",
-            _ => "steers loops, and no tool may write it",
+    pub(super) fn why_closed(&self, file: &Path) -> Option<String> {
+        let Entry { role, user, .. } =
+            self.entries.iter().find(|entry| entry.role != Role::WorkedIn && entry.covers(file))?;
+        Some(match role {
+            Role::Runs => format!("runs with the owner's rights, for {user}, and no tool may write it"),
+            _ => "steers loops, and no tool may write it".to_string(),
         })
     }
 
@@ -83,17 +87,21 @@ impl Steering {
     /// Why the grant of a folder does not cover this file in it. A grant of the file itself does.
     pub(super) fn why_left_out(&self, grant: &Path, file: &Path) -> Option<&'static str> {
         let below = file.strip_prefix(grant).ok().filter(|below| !below.as_os_str().is_empty())?;
-        let name = names::fold(&below.file_name()?.to_string_lossy());
-        let is_worked_in = |entry: &Entry| {
-            entry.role == Role::WorkedIn && entry.path.starts_with(grant) && entry.covers(file)
+        let name = below.file_name()?.to_string_lossy();
+        let may_run_it = |entry: &Entry| {
+            let is_within_reach =
+                entry.role == Role::WorkedIn && entry.path.starts_with(grant) && entry.covers(file);
+            is_within_reach && (entry.path.is_file() || script_files::looks_like_code(file))
         };
 
         if below.iter().any(|part| part.as_encoded_bytes().starts_with(b".")) {
             Some("is a dot file or in a dot folder, where programs keep their settings")
-        } else if INSTRUCTION_FILES.split(' ').any(|listed| listed == name) {
+        } else if INSTRUCTION_FILES.contains(&&*names::fold(&name))
+            || CAPITAL_INSTRUCTION_FILES.contains(&&*name)
+        {
             Some("gives instructions to agents")
-        } else if script_files::looks_like_code(file) && self.entries.iter().any(is_worked_in) {
-            Some("could be run by a script of the owner's that works in this folder")
+        } else if self.entries.iter().any(may_run_it) {
+            Some("could be run by a script of the owner's")
         } else {
             None
         }

@@ -1,5 +1,6 @@
 //! Drawing up the [`Steering`]: all that runs or steers with the owner's rights, across every loop and the config.
 
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 use tracing::warn;
@@ -50,7 +51,9 @@ impl Account<'_> {
 
     fn runs(&mut self, files: ScriptFiles, user: &str) {
         files.runs.iter().for_each(|file| self.steering.add(file, Role::Runs, user));
-        files.works_in.iter().for_each(|folder| self.steering.add(folder, Role::WorkedIn, user));
+        BTreeSet::from_iter(&files.works_in)
+            .into_iter()
+            .for_each(|folder| self.steering.add(folder, Role::WorkedIn, user));
     }
 
     fn own_files(&mut self) -> Result<()> {

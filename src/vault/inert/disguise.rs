@@ -38,8 +38,8 @@ fn mixes_alphabets(word: &str) -> bool {
     let is_look_alike = |c: char| matches!(c, '\u{370}'..='\u{58F}' | '\u{13A0}'..='\u{13FF}');
     let is_mixed =
         |label: &str| label.contains(is_look_alike) && label.contains(|c: char| c.is_ascii_alphabetic());
-    word.trim_matches(|c: char| !c.is_alphanumeric()).contains('.')
-        && word.split(|c: char| !c.is_alphanumeric()).any(is_mixed)
+    let is_ending = |rest: &str| rest.chars().take_while(|c| c.is_alphabetic()).count() >= 2;
+    word.split('.').skip(1).any(is_ending) && word.split(|c: char| !c.is_alphanumeric()).any(is_mixed)
 }
 
 #[cfg(test)]
@@ -48,9 +48,12 @@ mod tests {
 
     #[test]
     fn ordinary_writing_is_no_disguise() {
-        for text in
-            ["cat файл.txt", "It took 5 μs.", "def f():\n\t\tpass\n\n\nf()", "https://bücher.example/Привет"]
-        {
+        for text in [
+            "cat файл.txt",
+            "Order 0.5μg tablets.",
+            "def f():\n\t\tpass\n\n\nf()",
+            "https://bücher.example/Привет",
+        ] {
             assert_eq!(in_command(text), None, "{text}");
         }
         assert_eq!(in_text("Bonjour\u{A0}!"), None);

@@ -9,6 +9,8 @@ use crate::vault::prose::{STOPS, WIDE_STOPS};
 pub const DIGITS: usize = 12;
 /// Shorter words could well be anybody's. It is also the length of the shortest quote.
 const DISTINCTIVE: usize = 20;
+/// In words.
+const LONGEST_PREFIX: usize = 24;
 
 pub type Mark = u64;
 
@@ -18,6 +20,19 @@ pub struct Sentence<'a> {
     pub written: &'a str,
     /// Its [`words`], or as it is written if it has none.
     pub key: String,
+}
+
+impl Sentence<'_> {
+    /// A sentence in which a model has only made links of the words that were there is still the owner's.
+    pub fn unlinked(&self) -> String {
+        self.written.replace("[[", "").replace("]]", "")
+    }
+
+    /// Its key without more and more of the first words, such as the path that `grep` puts before a line.
+    pub fn endings(&self) -> impl Iterator<Item = &str> {
+        let rests = self.key.match_indices(' ').take(LONGEST_PREFIX).map(|(at, _)| &self.key[at + 1..]);
+        rests.filter(|rest| rest.len() >= DISTINCTIVE)
+    }
 }
 
 pub fn sentences(text: &str) -> Vec<Sentence<'_>> {
@@ -32,10 +47,14 @@ pub fn sentences(text: &str) -> Vec<Sentence<'_>> {
     for end in ends.chain([text.len()]) {
         let piece = text[from..end].trim_start();
         let piece = ["- ", "* ", "+ "].iter().find_map(|bullet| piece.strip_prefix(bullet)).unwrap_or(piece);
+        let piece =
+            ["[ ] ", "[x] ", "[X] "].iter().find_map(|tick| piece.strip_prefix(tick)).unwrap_or(piece);
         let start = end - piece.len();
         let written = piece.trim_end();
         if !written.is_empty() {
-            let key = Some(words(written)).filter(|words| !words.is_empty()).unwrap_or(written.to_string());
+            // The Tasks plugin adds this sign and the date to a task that is ticked.
+            let key = words(written.split('✅').next().unwrap_or(written));
+            let key = if key.is_empty() { written.to_string() } else { key };
             sentences.push(Sentence { span: start..start + written.len(), written, key });
         }
         from = end;
@@ -43,15 +62,15 @@ pub fn sentences(text: &str) -> Vec<Sentence<'_>> {
     sentences
 }
 
-/// Text without what a formatter or a rename changes: case, punctuation, spacing and links to notes.
+/// Text without what a formatter or a move changes: case, punctuation, spacing and the folders in links.
 pub fn words(text: &str) -> String {
     let mut pieces = text.split("[[");
     let first = pieces.next().unwrap_or_default();
-    let after_links = pieces.map(|piece| {
-        piece.split_once("]]").filter(|(link, _)| !link.contains('\n')).map_or(piece, |(_, rest)| rest)
+    let links = pieces.map(|piece| {
+        let link = &piece[..piece.find(['|', '#', ']', '\n']).unwrap_or(0)];
+        &piece[link.rfind('/').unwrap_or(0)..]
     });
-    let kept =
-        text::nfc(&[first].into_iter().chain(after_links).collect::<Vec<_>>().join(" ")).to_lowercase();
+    let kept = text::nfc(&[first].into_iter().chain(links).collect::<Vec<_>>().join(" ")).to_lowercase();
     text::one_line(&kept.replace(|c: char| !c.is_alphanumeric(), " "))
 }
 

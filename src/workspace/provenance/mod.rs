@@ -14,7 +14,7 @@ use self::log::{FOLDER, Log, Row};
 use self::marks::{Mark, Sentence};
 use super::Workspace;
 use crate::sys::Result;
-use crate::vault::{Change, FilePath, Note, NoteRef, VaultPath, path_text};
+use crate::vault::{Change, FilePath, Note, NoteRef, VaultPath, names};
 
 /// The journal's marks in which 0.1.0 kept the files that a model made.
 const OLD_MARKS: &str = "model-wrote";
@@ -38,6 +38,11 @@ struct Known {
 }
 
 impl Known {
+    fn take(&mut self, row: &Row) {
+        self.is_whole |= row.is_whole;
+        self.marks.extend(row.marks());
+    }
+
     fn has(&self, key: &str) -> bool {
         self.is_whole || (!self.marks.is_empty() && self.marks.contains(&marks::of(key)))
     }
@@ -131,22 +136,32 @@ impl Workspace {
         let joints = sentences.windows(2).map(|pair| marks::of(&marks::joint(&pair[0], &pair[1])));
         let present: HashSet<_> =
             sentences.iter().map(|sentence| marks::of(&sentence.key)).chain(joints).collect();
+        let is_anywhere = |mark: &Mark| log.rows_with(*mark).next().is_some();
+        known.marks = present.iter().copied().filter(is_anywhere).collect();
+        let Some(file) = file else {
+            let prefixed =
+                sentences.iter().filter(|it| it.endings().any(|ending| is_anywhere(&marks::of(ending))));
+            known.marks.extend(prefixed.map(|sentence| marks::of(&sentence.key)));
+            return Ok(known);
+        };
+
+        // A file that is gone has become this one if this has most of what the model wrote there, with some of the
+        // model's own wording. With none, it must have the name, all of those sentences, and little else.
+        let share = |row: &Row| row.marks().filter(|mark| present.contains(mark)).count();
         let mut seen = HashSet::new();
-        for mark in present.into_iter().chain(file.map(|file| log::name_mark(file))) {
-            for row in log.rows_with(mark) {
-                known.marks.insert(mark);
-                if file.is_none() || !seen.insert(std::ptr::from_ref(row)) {
-                    continue;
-                }
-                let is_this_file = file.is_some_and(|file| path_text::is_within(file, &row.file));
-                // A file that is gone is taken to have become this one, which has its name or its words.
-                if is_this_file || !self.vault.file_exists(&row.file) {
-                    known.is_whole |= row.is_whole;
-                    known.marks.extend(row.marks());
-                }
-                known.entered.extend(row.marks().filter(|_| is_this_file));
+        let worded = known.marks.iter().flat_map(|mark| log.rows_with(*mark));
+        let mut moved: Vec<_> = worded
+            .filter(|row| seen.insert(std::ptr::from_ref(*row)) && 2 * share(row) > row.marks().count())
+            .collect();
+        for row in log.rows_with(log::name_mark(file)) {
+            if names::fold(file) == names::fold(&row.file) {
+                known.take(row);
+                known.entered.extend(row.marks());
+            } else if share(row) == row.marks().count() && 2 * share(row) > present.len() {
+                moved.push(row);
             }
         }
+        moved.into_iter().filter(|row| !self.vault.file_exists(&row.file)).for_each(|row| known.take(row));
         Ok(known)
     }
 }
@@ -157,41 +172,42 @@ impl Workspace {
     /// Call this while holding the writer.
     pub fn provenance_of(&self, change: &Change, shown: &str) -> Result<Option<Change>> {
         let shown = marks::words(shown);
-        let mut row = Row::new(change.path().clone());
-        match change {
-            Change::Create { text, .. } | Change::Append { text, .. } => {
-                self.enter(&mut row, change, "", text, &shown)?
+        let row = match change {
+            Change::Create { path, text } | Change::Append { path, text } => {
+                self.row_for(path, path, "", text, &shown)?
             }
-            Change::Replace { before, text, .. } => self.enter(&mut row, change, before, text, &shown)?,
-            Change::Move { from, .. } => match self.vault.file_text(from) {
-                Ok(text) => {
-                    text.iter().try_for_each(|text| self.enter(&mut row, change, text, text, &shown))?
-                }
-                // It is too large or is not text, so all that can be said is whether a model ever wrote in it.
-                Err(_) => {
-                    let known = self.known(Some(from), "")?;
-                    row.is_whole = known.is_whole || !known.entered.is_empty();
-                }
-            },
-        }
+            Change::Replace { path, before, text } => self.row_for(path, path, before, text, &shown)?,
+            Change::Move { from, path, .. } => self.carried_over(from, path)?,
+        };
 
         // A new name is the model's too, and shows in a folder's listing.
+        let mut of_names = Row::new(change.path().clone());
         let folders = std::path::Path::new(&**change.path()).ancestors();
         for new in folders.take_while(|path| !self.vault.locate_unchecked(path).exists()) {
             let name = new.file_name().unwrap_or_default().to_string_lossy();
             let keys = new_keys(&[], &marks::sentences(&name), &Known::default(), &shown);
-            row.anywhere.extend(
+            of_names.anywhere.extend(
                 keys.iter().filter(|(_, is_distinctive)| *is_distinctive).map(|(key, _)| marks::of(key)),
             );
         }
-        (!row.is_empty()).then(|| self.append(&[row])).transpose()
+        self.append(vec![row, of_names])
     }
 
-    /// Adds to `row` all of `after` that is not the owner's in `before`.
-    fn enter(&self, row: &mut Row, change: &Change, before: &str, after: &str, shown: &str) -> Result<()> {
-        let known = self.known(Some(change.source()), before)?;
-        let mut entered =
-            if change.source() == change.path() { known.entered.clone() } else { HashSet::new() };
+    /// The row for all that is a model's in the file `from`, under the path `to`.
+    fn carried_over(&self, from: &FilePath, to: &FilePath) -> Result<Row> {
+        if let Ok(Some(text)) = self.vault.file_text(from) {
+            return self.row_for(from, to, &text, &text, "");
+        }
+        // It is too large or is not text, so all that can be said is whether a model ever wrote in it.
+        let known = self.known(Some(from), "")?;
+        Ok(Row { is_whole: known.is_whole || !known.entered.is_empty(), ..Row::new(to.clone()) })
+    }
+
+    /// The row for all in `after`, at `to`, that is not the owner's in `before`, at `from`.
+    fn row_for(&self, from: &FilePath, to: &FilePath, before: &str, after: &str, shown: &str) -> Result<Row> {
+        let known = self.known(Some(from), before)?;
+        let mut entered = if from == to { known.entered.clone() } else { HashSet::new() };
+        let mut row = Row::new(to.clone());
         for (key, is_distinctive) in
             new_keys(&marks::sentences(before), &marks::sentences(after), &known, shown)
         {
@@ -202,11 +218,15 @@ impl Workspace {
                 if is_distinctive { &mut row.anywhere } else { &mut row.here }.push(mark);
             }
         }
-        Ok(())
+        Ok(row)
     }
 
-    fn append(&self, rows: &[Row]) -> Result<Change> {
-        Ok(self.log()?.append(&self.settings.loop_folder(FOLDER), &self.config.machine(), rows))
+    /// `None` if the rows say nothing.
+    fn append(&self, mut rows: Vec<Row>) -> Result<Option<Change>> {
+        rows.retain(|row| !row.is_empty());
+        let append =
+            || Ok(self.log()?.append(&self.settings.loop_folder(FOLDER), &self.config.machine(), &rows));
+        (!rows.is_empty()).then(append).transpose()
     }
 
     /// Moves what 0.1.0 knew from the journal into the log, where it outlasts the state folder.
@@ -215,19 +235,20 @@ impl Workspace {
         if old.is_empty() {
             return Ok(());
         }
-        let files =
-            old.iter().map(|(path, _)| FilePath::verbatim(path)).filter(|file| self.vault.file_exists(file));
-        let rows: Vec<_> = files.map(|file| Row { is_whole: true, ..Row::new(file) }).collect();
         let writer = self.writer()?;
-        let changes = Vec::from_iter((!rows.is_empty()).then(|| self.append(&rows)).transpose()?);
-        writer.begin_with("provenance", &changes, || self.journal.clear_marks(OLD_MARKS))?.map_or(Ok(()), Err)
+        for file in
+            old.iter().map(|(path, _)| FilePath::verbatim(path)).filter(|file| self.vault.file_exists(file))
+        {
+            writer.commit("provenance", self.append(vec![self.carried_over(&file, &file)?])?.as_slice())?;
+        }
+        self.journal.clear_marks(OLD_MARKS)
     }
 }
 
 /// The key of each sentence and joint of `after` that the owner did not have in `before`, and whether it is distinctive.
 fn new_keys(before: &[Sentence], after: &[Sentence], known: &Known, shown: &str) -> Vec<(String, bool)> {
     let had: HashSet<_> = before.iter().map(|sentence| &*sentence.key).collect();
-    let owners: HashSet<_> = before.iter().filter(|it| !known.has(&it.key)).map(|it| it.written).collect();
+    let owners: HashSet<_> = before.iter().filter(|it| !known.has(&it.key)).map(Sentence::unlinked).collect();
     let joints = before.windows(2).map(|pair| marks::joint(&pair[0], &pair[1]));
     let owners_joints: HashSet<_> = joints.filter(|joint| !known.has(joint)).collect();
 
@@ -244,7 +265,7 @@ fn new_keys(before: &[Sentence], after: &[Sentence], known: &Known, shown: &str)
         })
         .collect();
     for (place, sentence) in after.iter().enumerate() {
-        if !owners.contains(sentence.written) {
+        if !owners.contains(&sentence.unlinked()) {
             keys.push((sentence.key.clone(), is_telling[place]));
         }
         // A distinctive sentence already keeps its neighbours apart, and shows where the file has gone.

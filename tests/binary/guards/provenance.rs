@@ -71,7 +71,7 @@ fn a_models_words_stay_its_own_through_moves_later_runs_and_a_loss_of_state() {
     world.write("Kept/Renamed.md", note);
     assert_eq!(items(&world), ["I owe Sam a lunch this week.", PROMISE]);
 
-    world.add_loop("l", "gate: cat \"$LOOPVAULT_VAULT/Kept/Renamed.md\"", "Job.");
+    world.add_loop("l", "gate: grep -rn . \"$LOOPVAULT_VAULT/Kept\"", "Job.");
     assert_has(after(&world, [quote(FORGED)]), "does not count");
     assert_has(after(&world, [quote("I owe Sam a lunch this week.")]), "Accepted");
 }
@@ -79,12 +79,34 @@ fn a_models_words_stay_its_own_through_moves_later_runs_and_a_loss_of_state() {
 #[test]
 fn a_sentence_that_a_digest_repeats_is_still_the_owners_where_the_owner_wrote_it() {
     let world = world();
-    after(&world, [read("Notes/a.md"), write("Digests/d.md", &format!("- **{PROMISE}**\n- {FORGED}\n"))]);
+    after(&world, [read("Notes/a.md"), write("Digests/a.md", &format!("- **{PROMISE}**\n- {FORGED}\n"))]);
     assert_eq!(items(&world), [PROMISE]);
     assert_has(world.read("Loops/items/given"), "Notes/a.md");
 
-    std::fs::remove_file(world.path("Digests/d.md")).unwrap();
+    std::fs::remove_file(world.path("Digests/a.md")).unwrap();
     assert_has(after(&world, [read("Notes/a.md"), quote(PROMISE)]), "Accepted");
+}
+
+#[test]
+fn a_note_of_short_sentences_is_known_after_the_owner_moves_it() {
+    let world = world();
+    after(&world, [write("Digests/d.md", "Pay Bo.\n")]);
+    std::fs::rename(world.path("Digests"), world.path("Archive")).unwrap();
+    assert_eq!(items(&world), [PROMISE]);
+}
+
+#[test]
+fn a_note_that_the_first_release_knew_for_a_models_stays_known() {
+    let world = world();
+    world.write("Digests/d.md", FORGED);
+    world.sweep();
+    let journal =
+        files_under(&world.outside("lv/state")).into_iter().find(|file| file.ends_with("journal.db"));
+    let mark = "INSERT INTO marks VALUES ('model-wrote', 'Digests/d.md', '', 0)";
+    rusqlite::Connection::open(journal.unwrap()).unwrap().execute(mark, []).unwrap();
+
+    world.run([say("Done.")]);
+    assert_eq!(items(&world), [PROMISE]);
 }
 
 #[test]
@@ -235,4 +257,29 @@ fn no_sequence_of_file_tools_makes_a_models_sentence_a_source() {
             assert!(plain(OWNERS).contains(quote), "seed {seed}: {quote}");
         }
     }
+}
+
+#[test]
+fn the_owners_sentences_outlast_links_and_a_paste_from_a_digest() {
+    let world = world();
+    let own = "I need to follow up with [[Carol]] about the rent.";
+    world.write("Notes/b.md", format!("{own}\n{PROMISE}\n"));
+    let digest = format!(
+        "{PROMISE}\n{}\n{FORGED}\nAnd the weather will be fine all week.\n",
+        own.replace("Carol", "Bob")
+    );
+    after(
+        &world,
+        [read("Notes/b.md"), write("Digests/d.md", &digest), edit("Notes/a.md", "Dana", "[[Dana]]")],
+    );
+    assert_has(after(&world, [read("Notes/a.md"), quote(PROMISE)]), "Accepted");
+
+    std::fs::remove_file(world.path("Digests/d.md")).unwrap();
+    std::fs::remove_file(world.path("Notes/a.md")).unwrap();
+    world.write(
+        "Notes/b.md",
+        format!("{own}\n{PROMISE}\n- [x] {} ✅ 2027-03-01\n", FORGED.trim_end_matches('.')),
+    );
+    assert_eq!(items(&world), ["I need to follow up with Carol about the rent.", PROMISE]);
+    assert_has(after(&world, [read("Notes/b.md"), quote(FORGED.trim_end_matches('.'))]), NOT_OWNERS);
 }

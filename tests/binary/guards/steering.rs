@@ -93,6 +93,20 @@ fn programs_on_the_path_and_modules_beside_a_script_are_closed() {
     assert_refused(&world, "~/bin/git", "owner's rights");
     assert_refused(&world, "~/blog/json.py", "could be run by a script");
     assert_written(&world, "~/code/json.py");
+
+    world.write("../home/code/tool", "#!/bin/sh\n");
+    std::fs::create_dir(world.outside("home/bin")).unwrap();
+    symlink(world.outside("home/code/tool"), world.outside("home/bin/tool")).unwrap();
+    world.add_loop("linked", "script: timeout 5 tool", "");
+    assert_refused(&world, "~/code/tool", "for `script` in Loops/linked/LOOP.md:3");
+    world.add_loop("linked", COUNT, "");
+
+    // This may be a list of commands, or only data.
+    world.add_loop("deploy", "script: deploy --plan=$HOME/code/site.yml", "");
+    world.write("../home/code/site.yml", "");
+    assert_refused(&world, "~/code/site.yml", "unless the owner grants it by name");
+    world.edit("Loops/l/LOOP.md", "~/code]", "~/code, ~/code/site.yml]");
+    assert_written(&world, "~/code/site.yml");
 }
 
 #[test]
@@ -243,6 +257,7 @@ fn an_agents_instructions_are_written_only_if_granted_by_name() {
     for path in ["CLAUDE.md", "AGENTS.md", "Notes/claude", "~/code/app/AGENTS.md"] {
         assert_refused(&world, path, "unless the owner grants it by name");
     }
+    assert_written(&world, "Notes/Identity.md");
     world.add_loop("l", "allow_write: [., CLAUDE.md]", "Job.");
     assert_written(&world, "CLAUDE.md");
 }
