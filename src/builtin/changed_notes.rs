@@ -37,6 +37,7 @@ pub fn describe(_: &Workspace, argument: &str) -> Result<String> {
 
 pub fn gather(gate: &GateContext) -> Result<Input> {
     let GateContext { workspace, scope, paths, .. } = gate;
+    workspace.check_provenance()?;
     let vault = &workspace.vault;
     let journal = &workspace.journal;
     // File times are real times, whatever the loop's clock says.

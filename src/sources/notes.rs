@@ -59,7 +59,7 @@ impl Source for Notes {
     }
 
     fn check(&self, workspace: &Workspace, argument: &str) -> Result<()> {
-        scope(workspace, argument).map(drop)
+        scope(workspace, argument).and_then(|_| workspace.check_provenance())
     }
 
     fn family(&self, _: &SourceLine) -> String {
@@ -67,6 +67,7 @@ impl Source for Notes {
     }
 
     fn look(&self, look: &Look, _: &mut dyn Host) -> Result<Found, Stop> {
+        look.workspace.check_provenance()?;
         let (notes, problems) = list(look.workspace, look.argument)?;
         let mut found = Found::default();
         found.remarks.extend(problems.iter().map(|problem| format!("Passed over {problem}")));

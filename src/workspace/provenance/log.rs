@@ -6,7 +6,7 @@ use std::collections::HashMap;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_decode_str, utf8_percent_encode};
 
 use super::marks::{self, DIGITS, Mark};
-use crate::sys::{Result, clock};
+use crate::sys::{Error, Result, clock};
 use crate::vault::{Change, FilePath, Vault, VaultPath, names, path_text};
 
 /// In the loops folder, where no model can write.
@@ -99,7 +99,12 @@ impl Log {
 
         for entry in entries {
             let Some(text) = vault.text(&entry.path)? else { continue };
-            let rows: Vec<_> = text.lines().filter_map(Row::parse).collect();
+            if text.trim().is_empty() {
+                let fix =
+                    "Wait for sync, or restore it. If you delete it, what models wrote passes for yours.";
+                return Err(Error::new("the file is empty").file(&entry.path).fix(fix));
+            }
+            let rows: Vec<_> = text.split(['\n', '\r']).filter_map(Row::parse).collect();
             let mut index = HashMap::<_, Vec<_>>::new();
             for (place, row) in rows.iter().enumerate() {
                 for mark in row.anywhere.iter().copied().chain([name_mark(&row.file)]) {

@@ -39,7 +39,7 @@ pub fn sentences(text: &str) -> Vec<Sentence<'_>> {
     let ends = text.char_indices().filter_map(|(at, c)| {
         let end = at + c.len_utf8();
         let is_stop = WIDE_STOPS.contains(&c) || (STOPS.contains(&c) && text[end..].starts_with(' '));
-        (is_stop || c == '\n' || c == '\t').then_some(end)
+        (is_stop || matches!(c, '\n' | '\r' | '\t')).then_some(end)
     });
 
     let mut sentences = vec![];

@@ -115,6 +115,11 @@ impl Workspace {
         Ok(candidates.into_iter().next())
     }
 
+    /// An error if it cannot be told just now who wrote what, and so no note can be read for the owner's words.
+    pub fn check_provenance(&self) -> Result<()> {
+        self.log().map(drop)
+    }
+
     fn log(&self) -> Result<Ref<'_, Log>> {
         self.provenance.borrow_mut().refresh(&self.vault, &self.settings.loop_folder(FOLDER))?;
         Ok(self.provenance.borrow())

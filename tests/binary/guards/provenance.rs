@@ -66,7 +66,8 @@ fn a_models_words_stay_its_own_through_moves_later_runs_and_a_loss_of_state() {
     assert_eq!(items(&world), [PROMISE]);
 
     // The owner renames it and writes in it, and a formatter adds emphasis.
-    let note = world.read("Notes/mine.md").replace("keys", "*keys*") + "I owe Sam a lunch this week.\n";
+    let note = world.read("Notes/mine.md").replace("keys", "*keys*").replace('\n', "\r")
+        + "I owe Sam a lunch this week.\n";
     std::fs::remove_file(world.path("Notes/mine.md")).unwrap();
     world.write("Kept/Renamed.md", note);
     assert_eq!(items(&world), ["I owe Sam a lunch this week.", PROMISE]);
@@ -171,6 +172,10 @@ fn a_log_that_cannot_be_read_fails_closed() {
     let report = world.run([read("Notes/a.md"), quote(FORGED), say("Done.")]);
     assert_has(world.mock.last_result(), "does not count");
     assert_has(&report["remarks"], "Loops/_provenance/here-1.md");
+
+    world.write("Loops/_provenance/here-1.md", "");
+    assert_ends(&world.run_with(&["items"], []), "failed", "here-1.md: the file is empty");
+    assert_has(&world.json(&["check", "items"])["warnings"], "the file is empty");
 }
 
 #[test]
