@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use tracing::debug;
+use tracing::{debug, warn};
 
 use super::budget::{self, Budget, DailyLimit};
 use super::builtins::Builtins;
@@ -65,7 +65,10 @@ pub fn start(
     };
     if !matches!(trigger, Trigger::Manual { dry_run: true, .. }) {
         interrupted::close_runs(workspace, &workspace.writer()?, definition, &lock)?;
-        workspace.migrate_provenance()?;
+        // Until this works, the journal goes on answering for those files.
+        if let Err(problem) = workspace.migrate_provenance() {
+            warn!("cannot enter the files that models made before the upgrade: {problem}");
+        }
     }
 
     let Some(mut run) = open(workspace, definition, trigger, progress)? else {

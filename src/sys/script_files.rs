@@ -225,7 +225,8 @@ impl Reader {
             .position(|word| word == "-" || !word.starts_with('-'))
             .filter(|place| arguments[*place] != "-");
         let Some((options, [first, ..])) = place.map(|place| arguments.split_at(place)) else {
-            return self.runs_its_data |= is_piped_into;
+            self.runs_its_data |= is_piped_into;
+            return;
         };
         let is_inline = |option: &String| {
             !option.starts_with("--")

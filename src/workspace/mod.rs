@@ -198,7 +198,6 @@ impl Workspace {
         Some(match in_loop.as_str() {
             "runs" => "a run's stage file or receipt",
             "records" => "a record",
-            "logs" | "reviews" => "a project's log",
             _ if self.is_ledger(path) => "a ledger (where only the owner's replies count)",
             _ if self.is_bookkeeping(path) => "a card",
             _ if path.is_within(self.settings.folder(Key::CommandsFolder)) => "a report",
@@ -214,12 +213,17 @@ impl Workspace {
 
     /// The same for a note that holds `text`. An agent's report is not the owner's writing, wherever it is filed.
     pub fn kind_of_model_note(&self, path: &VaultPath, text: &str) -> Option<&'static str> {
-        let is_report = || {
-            path.ends_with(".md")
-                && names::is_dated(path.file_name())
-                && Note::parse(path, text.to_string()).get_text("kind") == Some("report")
+        let by_properties = || {
+            let is_dated_note = path.ends_with(".md") && names::is_dated(path.file_name());
+            let is_in_logs =
+                path.ends_with(".md") && ["logs", "reviews"].contains(&self.name_in_loop(path).as_str());
+            let note = (is_dated_note || is_in_logs).then(|| Note::parse(path, text.to_string()))?;
+            if is_in_logs && note.get("project").is_some() {
+                return Some("a project's log");
+            }
+            (is_dated_note && note.get_text("kind") == Some("report")).then_some("a report")
         };
-        self.kind_of_model_file(path).or_else(|| is_report().then_some("a report"))
+        self.kind_of_model_file(path).or_else(by_properties)
     }
 
     pub fn is_ledger(&self, path: &VaultPath) -> bool {

@@ -378,4 +378,13 @@ fn what_the_runner_writes_in_the_note_is_inert_and_is_not_the_owners() {
     world.run_with(&["items"], []);
     assert_has(world.read("Loops/items/given"), "Build a shed by June.");
     assert_lacks(world.read("Loops/items/given"), "Mallory");
+
+    world.add_loop("reader", "allow_read: [Loops/l]", "Job.");
+    world.write("Loops/l/logs/backup.md", "The backup ran to its end.");
+    for (path, is_models) in
+        world.files("Loops/l/logs").iter().map(|path| (path, !path.ends_with("backup.md")))
+    {
+        world.run_with(&["reader"], [call("read", json!({"path": path})), say("Done.")]);
+        assert_eq!(world.mock.last_result().contains("A model wrote"), is_models, "{path}");
+    }
 }

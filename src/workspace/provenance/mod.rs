@@ -107,7 +107,10 @@ impl Workspace {
         is_wanted: impl Fn(&VaultPath) -> bool,
     ) -> Result<Option<VaultPath>> {
         // A note that cannot be read is chosen as usual, and its reader reports that.
-        let is_models = |path: &VaultPath| matches!(self.owners_note(path), Ok(Some(note)) if !note.text.contains(char::is_alphabetic));
+        let is_models = |path: &VaultPath| match self.owners_note(path) {
+            Ok(Some(note)) => !note.text.contains(char::is_alphabetic),
+            Ok(None) | Err(_) => false,
+        };
         let mut candidates = link.candidates(&self.vault, |path| is_wanted(path) && !is_models(path))?;
         if candidates.is_empty() {
             candidates = link.candidates(&self.vault, is_wanted)?;
