@@ -27,10 +27,10 @@ pub struct Arguments {
 
 pub fn run(session: &Session, Arguments { path, all }: Arguments) -> CommandResult {
     let here = PathBuf::from(".obsidian").is_dir().then(|| ".".into());
-    let root = match path.or(session.vault.clone()).or(here) {
+    // It only reads, so it may do so in a vault that is not set up here.
+    let around = || Workspace::around().into_iter().next();
+    let root = match path.or(session.vault.clone()).or(here).or_else(around) {
         Some(root) => root,
-        // It only reads, so it may do so in a vault that is not set up here.
-        None if !Workspace::around().is_empty() => Workspace::around().swap_remove(0),
         None => Workspace::find(None, &Config::load()?)?.unwrap_or(".".into()),
     };
     if !root.is_dir() {

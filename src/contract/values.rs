@@ -173,15 +173,20 @@ impl Values {
 
     /// Puts the file and line at which `key` was written on an error, else `otherwise`.
     pub fn blame(&self, key: Key, otherwise: &str, error: Error) -> Error {
-        match self.given.get(&key).and_then(|given| given.place.as_ref()) {
+        match self.place(key) {
             Some((file, line)) => error.file(file).line(*line),
             None => error.file(otherwise),
         }
     }
 
+    /// The note and line at which `key` was written.
+    pub fn place(&self, key: Key) -> Option<&(VaultPath, usize)> {
+        self.given.get(&key)?.place.as_ref()
+    }
+
     /// The note in which `key` was written.
     pub fn source(&self, key: Key) -> Option<&str> {
-        Some(&self.given.get(&key)?.place.as_ref()?.0)
+        Some(&self.place(key)?.0)
     }
 
     /// The parameters, as the variables that a script is given.

@@ -97,6 +97,10 @@ pub fn describe(proposal: &Proposal, preface: &Markdown) -> Markdown {
 
 /// Says where the addresses that are not the owner's came from, with a line for each source.
 fn addresses(addresses: &[Address]) -> Markdown {
+    if addresses.is_empty() {
+        return Markdown::default();
+    }
+
     let mut by_source = BTreeMap::<_, Vec<_>>::new();
     for Address { address, source } in addresses {
         let remark = if address.raw().is_ascii() { "" } else { " (not all plain letters)" };
@@ -107,9 +111,6 @@ fn addresses(addresses: &[Address]) -> Markdown {
         let source = source.as_deref().map_or("nowhere that the run saw".into(), inert::literal);
         md!("- From {}: {}", source, Markdown::join(addresses, ", "))
     });
-    if addresses.is_empty() {
-        return Markdown::default();
-    }
     md!("**Addresses that are not from you**\n{}", Markdown::join(lines, "\n"))
 }
 

@@ -52,10 +52,9 @@ fn close_all(
         .filter(|row| row.loop_name == definition.name && is_dead(row.kind))
     {
         let checkpoint = Checkpoint::load(workspace, row)?;
-        let path = row.run.as_ref().map(|run| receipt::path(definition, run));
-        let written = path.map(|path| workspace.vault.note(&path)).transpose()?.flatten();
-        let account = Account::new(&workspace.journal, definition, &row.prompt, false);
         let receipt = row.run.as_ref().map(|run| receipt::path(definition, run));
+        let written = receipt.as_ref().map(|path| workspace.vault.note(path)).transpose()?.flatten();
+        let account = Account::new(&workspace.journal, definition, &row.prompt, false);
         let has_items = checkpoint.state.items.is_some();
         let has_alert =
             has_items && set_aside::report(workspace, writer, definition, &account, receipt)?.is_some();

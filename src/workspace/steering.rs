@@ -1,6 +1,6 @@
 //! Drawing up the [`Steering`]: all that runs or steers with the owner's rights, across every loop and the config.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
 use tracing::warn;
@@ -10,7 +10,7 @@ use crate::contract::keys::{FOR_ACTION, FOR_RUN, Key};
 use crate::contract::{BuiltinCall, Loop, Values, settings, skills};
 use crate::sys::script_files::ScriptFiles;
 use crate::sys::secret::Source;
-use crate::sys::{Context, Error, Result, process};
+use crate::sys::{Context, Result, process};
 use crate::tools::{PathPolicy, Role, Steering};
 use crate::vault::{NoteRef, VaultPath};
 
@@ -18,12 +18,17 @@ use crate::vault::{NoteRef, VaultPath};
 const SCRIPTS: &str = "scripts";
 
 pub fn gather(workspace: &Workspace) -> Result<Steering> {
-    let mut account = Account { workspace, steering: Steering::default() };
-    account.own_files()?;
-    account.config()?;
-    account.notes_named_in(&workspace.settings.values);
-    workspace.loops()?.iter().try_for_each(|definition| account.of_loop(definition))?;
-    Ok(account.steering)
+    let mut gatherer = Gatherer {
+        workspace,
+        paths: PathPolicy::bare(&workspace.vault, &workspace.config),
+        named: BTreeMap::new(),
+        steering: Steering::default(),
+    };
+    gatherer.own_files()?;
+    gatherer.config()?;
+    gatherer.notes_named_in(&workspace.settings.values);
+    workspace.loops()?.iter().try_for_each(|definition| gatherer.of_loop(definition))?;
+    Ok(gatherer.steering)
 }
 
 /// A link in `context` never leads by name alone to a pruned note, nor to a folder of models' writing.
@@ -32,12 +37,15 @@ pub fn may_be_context(workspace: &Workspace, path: &VaultPath) -> bool {
     workspace.kind_of_model_file(path).is_none() && !folders.into_iter().any(|folder| path.is_within(folder))
 }
 
-struct Account<'a> {
+struct Gatherer<'a> {
     workspace: &'a Workspace,
+    paths: PathPolicy,
+    /// Where each value leads. Many loops inherit the same one, and a link by name walks the vault.
+    named: BTreeMap<(Key, String), Vec<VaultPath>>,
     steering: Steering,
 }
 
-impl Account<'_> {
+impl Gatherer<'_> {
     fn steers(&mut self, path: &VaultPath, user: &str) {
         self.steering.add(&self.workspace.vault.locate(path), Role::Steers, user);
     }
@@ -105,7 +113,7 @@ impl Account<'_> {
     }
 
     fn of_loop(&mut self, definition: &Loop) -> Result<()> {
-        let Workspace { vault, config, .. } = self.workspace;
+        let Workspace { vault, .. } = self.workspace;
         if let Err(problem) = self.links_in(&definition.folder, &format!("a file of {}", definition.name)) {
             // That blocks the loop itself, and should block no other.
             warn!("{problem}");
@@ -127,9 +135,8 @@ impl Account<'_> {
         let named = grants.flat_map(|key| values.list(key)).map(String::as_str).chain(target);
         named.filter(|written| NoteRef::parse(written).is_link).for_each(|link| self.steering.add_link(link));
 
-        let paths = PathPolicy::bare(vault, config);
         for grants in [FOR_RUN, FOR_ACTION].map(|keys| definition.grants(keys)) {
-            for folder in paths.command_folders(&grants) {
+            for folder in self.paths.command_folders(&grants) {
                 self.steering.add_command_folder(folder, &definition.name);
             }
         }
@@ -163,6 +170,14 @@ impl Account<'_> {
         let context = values.list(Key::Context).iter().map(|written| (Key::Context, written.as_str()));
         for (key, written) in context.chain(values.text(Key::Project).map(|written| (Key::Project, written)))
         {
+            let paths = self.notes_named(key, written);
+            paths.iter().for_each(|path| self.steers(path, &place_of(values, key)));
+        }
+    }
+
+    /// Every note that a value of `context` or `project` could mean.
+    fn notes_named(&mut self, key: Key, written: &str) -> Vec<VaultPath> {
+        let paths = self.named.entry((key, written.to_string())).or_insert_with(|| {
             let note = NoteRef::parse(written);
             // Close this path for a link too: a new note there would become the link's target.
             let mut paths = Vec::from_iter(note.path());
@@ -177,14 +192,16 @@ impl Account<'_> {
                     Err(problem) => warn!("cannot follow the link to {}: {problem}", note.target),
                 }
             }
-            paths.iter().for_each(|path| self.steers(path, &place_of(values, key)));
-        }
+            paths
+        });
+        paths.clone()
     }
 }
 
 /// Such as "`gate` in Loops/blog/LOOP.md:3".
 fn place_of(values: &Values, key: Key) -> String {
-    let Error { file, line, .. } = values.blame(key, settings::FILE, Error::new(""));
-    let line = line.map(|line| format!(":{line}")).unwrap_or_default();
-    format!("`{}` in {}{line}", key.name(), file.unwrap_or_default())
+    match values.place(key) {
+        Some((file, line)) => format!("`{}` in {file}:{line}", key.name()),
+        None => format!("`{}` in {}", key.name(), settings::FILE),
+    }
 }

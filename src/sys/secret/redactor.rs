@@ -36,10 +36,8 @@ impl Redactor {
 
     /// Where the end of `text` starts to be the beginning of a secret, or else its length.
     pub fn open_end(&self, text: &str) -> usize {
-        let starts =
-            (text.len().saturating_sub(self.margin())..text.len()).filter(|at| text.is_char_boundary(*at));
-        starts
-            .into_iter()
+        (text.len().saturating_sub(self.margin())..text.len())
+            .filter(|at| text.is_char_boundary(*at))
             .find(|at| self.0.iter().any(|secret| secret.0.starts_with(&text[*at..])))
             .unwrap_or(text.len())
     }
