@@ -12,6 +12,7 @@ mod failure;
 mod laps;
 mod model;
 pub mod model_json;
+mod nesting;
 pub mod odds;
 mod ollama;
 mod provider;

@@ -1,4 +1,4 @@
-//! One streamed request to a provider.  Only this file and `catalog` know the provider library.
+//! One streamed request to a provider.  Only this file, `catalog` and `nesting` know the provider library.
 
 use std::time::{Duration, Instant};
 
@@ -23,6 +23,7 @@ use super::catalog;
 use super::conversation::{Lap, Reply};
 use super::failure::Failure;
 use super::model::{Model, Thinking};
+use super::nesting::{GuardedClient, TooDeep};
 use super::schema_calls::{self, Written};
 use super::thoughts::without_thoughts;
 use super::toolbox::{Call, Usage};
@@ -68,7 +69,7 @@ pub(super) struct Client {
 
 impl Client {
     pub fn new(model: Model) -> Result<Self> {
-        let http = rig_reqwest::ReqwestClient::from(http::client(&model.url)?);
+        let http = GuardedClient(rig_reqwest::ReqwestClient::from(http::client(&model.url)?));
         let url = model.url.as_str().trim_end_matches('/');
         let id = model.id.as_str();
         let key = model.key.as_ref().map_or("", |key| key.expose());
@@ -359,12 +360,15 @@ fn classify(error: ProviderError) -> Failure {
     }
     let transport = match &error {
         ProviderError::Http(cause) => match &**cause {
-            rig_core::http_client::Error::Instance(cause) => cause.downcast_ref::<reqwest::Error>(),
+            rig_core::http_client::Error::Instance(cause) => Some(cause),
             _ => None,
         },
         _ => None,
     };
-    if let Some(cause) = transport {
+    if let Some(cause) = transport.and_then(|cause| cause.downcast_ref::<TooDeep>()) {
+        return Failure::new(ProviderFault::Refused, cause.to_string());
+    }
+    if let Some(cause) = transport.and_then(|cause| cause.downcast_ref::<reqwest::Error>()) {
         return Failure::new(
             if cause.is_connect() { ProviderFault::Unreachable } else { ProviderFault::Broken },
             http::explain(cause),

@@ -5,8 +5,9 @@ use serde_json::{Value, json};
 
 use super::quota::{self, Added, Via};
 use super::refusal::{Fault, Refusal, unusable, within};
+use crate::contract::Loop;
 use crate::sys::{Error, Result, clock, text};
-use crate::vault::{Change, Markdown, Untrusted, Vault, VaultPath, inert, names, properties};
+use crate::vault::{Change, Markdown, Untrusted, Vault, VaultPath, inert, names, path_text, properties};
 use crate::workspace::{HANDOFFS_FOLDER, Workspace};
 
 pub const USUAL_TOPIC: &str = "general";
@@ -36,6 +37,28 @@ pub fn check(text: &str, most: usize) -> Result<(), Refusal> {
 pub fn read(vault: &Vault, folder: &VaultPath) -> Result<Option<(String, Option<String>)>> {
     let note = vault.note(&folder.join(FILE))?;
     Ok(note.map(|note| (read_body(note.body()), note.get_text("updated").map(str::to_string))))
+}
+
+/// The other versions of a folder's handoff that sync has left.
+pub fn conflict_copies(vault: &Vault, folder: &VaultPath) -> Result<Vec<VaultPath>> {
+    let copies = vault.list_named(folder, |name| names::is_conflict_copy(name, path_text::stem(FILE)))?;
+    Ok(copies.into_iter().map(|entry| entry.path).collect())
+}
+
+/// One for each such copy, in the folders of `loops` and of every topic.
+pub fn conflicts(workspace: &Workspace, loops: &[Loop]) -> Result<Vec<Error>> {
+    let topics = workspace.vault.list(&workspace.settings.loop_folder(HANDOFFS_FOLDER))?;
+    let topics = topics.iter().filter(|entry| entry.is_folder).map(|entry| &entry.path);
+    let mut problems = vec![];
+    for folder in topics.chain(loops.iter().filter(|it| it.problems.is_empty()).map(|it| &it.folder)) {
+        problems.extend(conflict_copies(&workspace.vault, folder)?.iter().map(conflict));
+    }
+    Ok(problems)
+}
+
+pub fn conflict(copy: &VaultPath) -> Error {
+    let error = Error::new("sync left this second version of a handoff, which nobody is given").file(copy);
+    error.fix(format!("Put what matters in {FILE}, and delete the copy."))
 }
 
 /// Without the blank lines around it, and with its first line's indentation.
@@ -101,5 +124,7 @@ pub fn exchange(
     }
     let missing = || Refusal(Fault::Missing, Error::new("nothing has been handed off under this topic"));
     let (text, updated) = read(vault, &folder)?.ok_or_else(missing)?;
-    Ok(json!({"topic": topic, "path": folder.join(FILE), "text": text, "updated": updated}))
+    Ok(
+        json!({"topic": topic, "path": folder.join(FILE), "text": text, "updated": updated, "conflicts": conflict_copies(vault, &folder)?}),
+    )
 }

@@ -1,14 +1,17 @@
 //! A question is a card. It is pending until the owner answers, ready until it is collected, and
 //! then archived. All of that is in the note, so any machine with the vault can tell.
 
+use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
 use super::quota::Via;
 use super::refusal::{Fault, Refusal, malformed, unusable, within};
+use crate::contract::Loop;
 use crate::inbox::{self, Answer, Card, CardCopies, Choice, Draft, Kind, Reading};
-use crate::notify::alert::{Alert, Topic};
+use crate::notify::alert::Alert;
+use crate::notify::topic::Topic;
 use crate::sys::id::CardId;
 use crate::sys::{Error, Result, text};
 use crate::vault::{Change, Note, Writer, inert, markdown, md};
@@ -38,7 +41,7 @@ pub struct Which {
     pub key: Option<String>,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum QuestionStatus {
     Pending,
@@ -46,7 +49,7 @@ pub enum QuestionStatus {
     Archived,
 }
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct QuestionView {
     pub id: CardId,
     /// Its first line, as the card shows it.
@@ -258,10 +261,35 @@ pub fn with_id(workspace: &Workspace, id: &CardId) -> Result<Vec<Question>> {
 }
 
 /// A loop's own questions, oldest first.
-pub fn of_loop(workspace: &Workspace, name: &str) -> Result<Vec<Question>> {
-    let mut all = family(workspace, &loop_family(name))?.0;
-    all.retain(|question| question.card().is_some_and(|card| card.loop_name == name));
+pub fn of_loop(workspace: &Workspace, definition: &Loop) -> Result<Vec<Question>> {
+    let mut all = vec![];
+    for name in definition.names() {
+        let mut own = family(workspace, &loop_family(name))?.0;
+        own.retain(|question| question.card().is_some_and(|card| card.loop_name == *name));
+        all.extend(own);
+    }
+    all.sort_by(|a, b| a.order.cmp(&b.order));
     Ok(all)
+}
+
+/// The cards that ask the same as `question`, under its key and in its round, itself included. Two machines can
+/// each make one before sync shows them the other's.
+fn with_twins(workspace: &Workspace, question: Question) -> Result<Vec<Question>> {
+    let Some(key) = &question.view.key else { return Ok(vec![question]) };
+    let asked = |it: &Question| it.card().and_then(|card| card.note.get_text(ASKED)).map(str::to_string);
+    let mut twins = family(workspace, &key_family(key))?.0;
+    twins.retain(|it| {
+        it.view.id != question.view.id
+            && it.view.key == question.view.key
+            && it.order.0 == question.order.0
+            && asked(it) == asked(&question)
+    });
+    twins.push(question);
+    // The first is the one that counts.
+    twins.sort_by_key(|it| {
+        (Reverse(it.view.status), it.filed.is_none(), it.order.clone(), it.view.id.clone())
+    });
+    Ok(twins)
 }
 
 fn find(workspace: &Workspace, which: &Which) -> Result<Option<Question>, Refusal> {
@@ -277,6 +305,14 @@ fn find(workspace: &Workspace, which: &Which) -> Result<Option<Question>, Refusa
     };
     let (all, problem) = family(workspace, &start)?;
     let latest = all.into_iter().rfind(|question| is_it(&question.view));
+    let latest = match latest {
+        Some(own) if own.view.status == QuestionStatus::Pending || which.key.is_some() => {
+            let id = own.view.id.clone();
+            let twins = with_twins(workspace, own)?;
+            twins.into_iter().find(|it| it.view.status != QuestionStatus::Pending || it.view.id == id)
+        }
+        latest => latest,
+    };
     // A card that sync has emptied for a moment may be the one that is meant.
     match problem.filter(|_| {
         latest.as_ref().is_none_or(|it| which.key.is_some() && it.view.status == QuestionStatus::Archived)
@@ -369,7 +405,27 @@ pub fn collect(workspace: &Workspace, which: &Which) -> Result<QuestionView, Ref
         question.waiting.iter().try_for_each(|copies| alert_on_second_answer(workspace, &writer, copies))?;
         writer.commit("collect", &question.mark(workspace, QuestionStatus::Archived)?)?;
     }
-    Ok(QuestionView { status: QuestionStatus::Archived, ..question.view })
+    let view = QuestionView { status: QuestionStatus::Archived, ..question.view.clone() };
+    file_twins(workspace, &writer, question)?;
+    Ok(view)
+}
+
+/// Files the other cards for a question that has its answer, and alerts if one of them has another.
+pub fn file_twins(workspace: &Workspace, writer: &Writer, question: Question) -> Result<()> {
+    let mut twins = with_twins(workspace, question)?.into_iter();
+    let Some(was) = twins.next().and_then(|first| first.view.choice) else { return Ok(()) };
+    for twin in twins {
+        match (&twin.view.choice, &twin.waiting, twin.card()) {
+            (Some(now), _, Some(card)) if *now != was => {
+                raise_second_answer(workspace, writer, card, &was, now)?
+            }
+            (None, Some(copies), _) if copies.reading() == Reading::Blank => {
+                writer.commit("sweep", &workspace.inbox().file_away(copies))?
+            }
+            _ => {}
+        }
+    }
+    Ok(())
 }
 
 /// Raises an alert if a copy is ticked otherwise than the answer that stands.
@@ -382,6 +438,16 @@ pub fn alert_on_second_answer(workspace: &Workspace, writer: &Writer, copies: &C
     };
     let mut ticked = copies.each().flat_map(|(card, _)| card.ticked()).map(|choice| card.label(choice));
     let Some(now) = ticked.find(|label| *label != was) else { return Ok(()) };
+    raise_second_answer(workspace, writer, card, &was, now)
+}
+
+fn raise_second_answer(
+    workspace: &Workspace,
+    writer: &Writer,
+    card: &Card,
+    was: &str,
+    now: &str,
+) -> Result<()> {
     let error = Error::new(format!(
         "“{}” was answered {was}, and now says {now}. The first answer stands",
         card.title()

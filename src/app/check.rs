@@ -12,6 +12,7 @@ use crate::records::Ledger;
 use crate::run::{Builtins, ToolSetup};
 use crate::sys::{Error, Result, clock, text};
 use crate::tools::{Grants, PathPolicy};
+use crate::workspace::scripts;
 use crate::workspace::{BuiltinRules, Workspace};
 
 pub struct Explanation {
@@ -100,6 +101,8 @@ impl Explanation {
     }
 
     fn machine(&mut self, workspace: &Workspace, definition: &Loop) {
+        self.problems
+            .extend(scripts::problems(workspace, definition).into_iter().map(|(_, problem)| problem));
         for prompt in definition.prompts() {
             self.fact("Notifies", targets::describe(workspace, &prompt.values));
             self.warnings.extend(

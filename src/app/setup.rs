@@ -9,9 +9,10 @@ use crate::contract::keys::{Key, TABLE, Type};
 use crate::contract::{Settings, settings};
 use crate::status::board;
 use crate::sys::config::Config;
-use crate::sys::journal::Journal;
+use crate::sys::journal::{Journal, Scrutiny};
 use crate::sys::{Context, Error, Result};
 use crate::vault::{Change, Note, Vault, VaultPath, Writer, names, properties};
+use crate::workspace::install;
 
 const INTRODUCTION: &str = "# loopvault\n\nThe properties above are loopvault's settings for this vault. A knob that you add, \
     such as `model` or `timeout`, is the default for every loop.\n\nRun `loopvault check` after a change.\n";
@@ -62,8 +63,11 @@ pub fn init(path: &Path, model: Option<&str>) -> Result<Setup> {
         .map_or(Ok(note.text.clone()), |found| note.with_property(Key::Model.name(), &found.model))?;
     let settings = Settings::read(&Note::parse(&settings::path(), text.clone()))?;
 
-    let journal = Journal::open(&config.state, vault.root())?;
-    let writer = Writer::new(&vault, &journal)?;
+    if existing.is_none() && !vault.exists(settings.folder(Key::LoopsFolder)) {
+        Journal::put_aside(&Journal::folder_of(&config.state, vault.root()))?;
+    }
+    let (journal, _) = install::open_journal(&config, &vault, &settings, Scrutiny::Always)?;
+    let writer = Writer::new(&vault, &journal, &vault)?;
     for folder in [Key::LoopsFolder, Key::CardsFolder, Key::TicketsFolder, Key::DoneFolder]
         .map(|key| settings.folder(key))
     {

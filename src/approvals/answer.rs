@@ -1,6 +1,7 @@
 //! `answer`: a tick from the terminal.
 
 use crate::inbox::{Card, Choice};
+use crate::records::waiting;
 use crate::sys::id::CardId;
 use crate::sys::{Error, Result};
 use crate::vault::{Change, Note};
@@ -14,7 +15,7 @@ pub fn answer(workspace: &Workspace, id: &str, choice: &str, reply: &str) -> Res
     let id = &CardId::parse(id).ok_or_else(unknown)?;
     let writer = workspace.writer()?;
     let inbox = workspace.inbox();
-    let Some(copies) = inbox.find(id)? else {
+    let Some(mut copies) = inbox.find(id)? else {
         let answered = |path| Error::new("this card has been answered already").file(path);
         return Err(inbox.filed(id)?.map_or_else(unknown, answered));
     };
@@ -38,6 +39,7 @@ pub fn answer(workspace: &Workspace, id: &str, choice: &str, reply: &str) -> Res
     }
     writer.commit("answer", &changes)?;
     inbox.find(id)?.map_or(Ok(()), |copies| settle::declare_still(workspace, &copies))?;
+    waiting::assign(workspace, &workspace.loops()?, std::slice::from_mut(&mut copies));
     Ok(copies.card().loop_name.clone())
 }
 

@@ -4,13 +4,13 @@ use std::time::Duration;
 
 use tracing::{debug, warn};
 
-use super::verdict::{self, STARTED, Verdict};
+use super::verdict::{self, Verdict};
 use crate::contract::Loop;
 use crate::inbox::{Answer, CardCopies, Choice};
 use crate::records::{Event, Ledger, Record, Row, RowKey};
+use crate::sys::Result;
 use crate::sys::id::CardId;
 use crate::sys::lock::Lock;
-use crate::sys::{Result, clock};
 use crate::workspace::Workspace;
 
 /// A sweep holds the lock for a moment when it looks for actions that died.
@@ -83,7 +83,7 @@ impl Claim {
         if let Some(problem) = writer.begin("execute", &changes)? {
             warn!("the card is filed by the next sweep: {problem}");
         }
-        workspace.journal.set_mark(STARTED, &record.proposal.id, &clock::utc(clock::now()))?;
+        workspace.journal.note_started(&record.proposal.id)?;
         debug!(record = %record.proposal.id, "claimed the action");
         Ok(Some(Self(record)))
     }

@@ -1,12 +1,14 @@
 //! Execute: an action needs a tick, has the text that the owner saw, and runs at most once.
 
-use tracing::debug;
+use tracing::{debug, warn};
 
 use super::claim::{self, Claim, Ticked};
 use super::executors::Executor;
 use crate::contract::Loop;
 use crate::notify::alert::Alert;
-use crate::records::{Ledger, Record, Row, RowKey};
+use crate::notify::recovery;
+use crate::notify::topic::Topic;
+use crate::records::{Ledger, Row, RowKey};
 use crate::run::{self, Builtins, Progress, Run, RunReport, RunSpec};
 use crate::sys::id::CardId;
 use crate::sys::status::RunKind;
@@ -42,6 +44,9 @@ pub fn execute(
         Err(problem) => return blocked(workspace, definition, RunKind::Action, &problem).map(Some),
     };
     let Some(claim) = Claim::take(workspace, definition, &ticked)? else { return Ok(None) };
+    if let Err(problem) = recovery::action_started(workspace, definition) {
+        warn!("an alert that no longer holds is left waiting: {problem}");
+    }
 
     let proposal = &ticked.record.proposal;
     let spec = RunSpec::begin(workspace, definition, proposal.prompt_in(definition), RunKind::Action)?
@@ -59,7 +64,8 @@ pub(super) fn blocked(
     problem: &Error,
 ) -> Result<RunReport> {
     debug!("blocked: {problem}");
-    let alert = Alert::blocked(&definition.name, problem).raise(workspace, &workspace.writer()?)?;
+    let alert =
+        Alert::new(&definition.name, Topic::ActionBlocked, problem).raise(workspace, &workspace.writer()?)?;
     let outcome = Outcome::Stopped(Stop::blocked(problem.clone()));
     Ok(RunReport { alert, ..RunReport::new(&definition.name, kind, &outcome) })
 }
@@ -76,15 +82,8 @@ fn carry_out(run: &mut Run, claim: Claim, executor: Executor) -> Result<(), Stop
     let note = outcome
         .as_ref()
         .map_or_else(|stop| run.credentials.redactor.clean(&stop.error.message), String::clone);
-    let writer = workspace.writer()?;
-    let mut changes = vec![Ledger::load(&workspace.vault, definition)?.append(&[Row::new(
-        event,
-        proposal,
-        &note,
-        RowKey::default(),
-    )])];
-    changes.extend(Record::load_and_set_status(&workspace.vault, definition, &proposal.id, event.name()));
-    writer.commit(&id, &changes)?;
+    let row = Row::new(event, proposal, &note, RowKey::default());
+    super::outcome::record(workspace, definition, &id, row)?;
 
     let title = proposal.title.raw();
     match outcome {

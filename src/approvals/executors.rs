@@ -12,6 +12,7 @@ use crate::records::{Action, Event, Proposal, Record};
 use crate::run::converse::{self, Answered};
 use crate::run::prompt::{self, Opening};
 use crate::run::{Builtins, Run, Sources, ToolSetup, budget, scripts};
+use crate::sys::deadline::Deadline;
 use crate::sys::status::RunKind;
 use crate::sys::stop::{Cause, Stop};
 use crate::sys::text::{self, sections};
@@ -40,6 +41,7 @@ impl<'a> Executor<'a> {
         let action = Action::of(definition, proposal)
             .ok_or_else(|| Error::new("the proposal has no action").fix("Tick Close on its ticket."))?;
         let values = &proposal.prompt_in(definition).values;
+        let _deadline = Deadline::after(values.duration(Key::Timeout));
         let mut credentials = match action {
             Action::Batch => Credentials::default(),
             _ => Credentials::gather(
@@ -64,7 +66,12 @@ impl<'a> Executor<'a> {
         };
 
         let executor = match action {
-            Action::Script(script) => Self::Script(script),
+            Action::Script(script) => {
+                let mut problems = crate::workspace::scripts::problems(workspace, definition).into_iter();
+                problems
+                    .find(|(key, _)| *key == Key::ActionScript)
+                    .map_or(Ok(Self::Script(script)), |(_, problem)| Err(problem))?
+            }
             Action::Command(command) => Self::Command(command, tools()?),
             Action::Instruction(instruction) => {
                 let setup = tools()?;

@@ -3,18 +3,22 @@
 use std::time::Duration;
 
 use jiff::Timestamp;
+use tracing::warn;
 
 use super::loop_sweep::LoopSweep;
 use crate::contract::Loop;
-use crate::inbox::{CardCopies, Choice, Kind, Reading};
-use crate::notify::alert::{Alert, Topic};
-use crate::records::{Event, Ledger, Record, Row, RowKey, proposal_card, receipt};
-use crate::sys::id::{CardId, RecordId};
-use crate::sys::status::Status;
+use crate::inbox::{CardCopies, Choice, Reading};
+use crate::notify::alert::Alert;
+use crate::notify::topic::Topic;
+use crate::records::{Event, Ledger, Record, Row, RowKey};
+use crate::sys::id::RecordId;
 use crate::sys::{Error, Result, clock};
 use crate::vault::{Entry, VaultPath};
 use crate::workspace::notice::{Notice, NoticeKind, ScanResult};
 use crate::workspace::{Workspace, settle};
+
+/// The journal's marks for when each folder was last gone through. They are dropped once a day, since file times can mislead.
+pub const SWEPT: &str = "swept";
 
 /// The files of a folder that changed since it was last gone through, so that the cost of a sweep
 /// does not grow with the years. With no journal, that is all of them.
@@ -25,21 +29,19 @@ pub(super) struct Recent {
 }
 
 impl Recent {
-    const SCOPE: &str = "swept";
     /// File times are coarser than the clock.
     const MARGIN: Duration = Duration::from_secs(3);
 
     pub fn new(workspace: &Workspace, folder: &VaultPath) -> Result<Self> {
-        let since = workspace.journal.time_mark(Self::SCOPE, folder)?.unwrap_or(Timestamp::MIN);
-        Ok(Self { folder: folder.clone(), since, began: Timestamp::now() })
+        let since = workspace.journal.time_mark(SWEPT, folder)?;
+        let began = Timestamp::now();
+        // A time that is still to come was read from a wrong clock.
+        let since = since.filter(|since| *since <= began).unwrap_or(Timestamp::MIN);
+        Ok(Self { folder: folder.clone(), since, began })
     }
 
     pub fn done(self, workspace: &Workspace) -> Result<()> {
-        workspace.journal.set_mark(
-            Self::SCOPE,
-            &self.folder,
-            &clock::before(self.began, Self::MARGIN).to_string(),
-        )
+        workspace.journal.set_mark(SWEPT, &self.folder, &clock::before(self.began, Self::MARGIN).to_string())
     }
 }
 
@@ -54,6 +56,7 @@ pub fn sweep_records(workspace: &Workspace, definition: &Loop) -> Result<()> {
     // The next sweep meets a damaged record again, and reports it.
     LoopSweep { workspace, writer, definition, ledger, found: &mut ScanResult::default() }
         .log_record_edits(records)
+        .map(drop)
 }
 
 pub(super) fn changed_records(workspace: &Workspace, definition: &Loop) -> Result<(Recent, Vec<Entry>)> {
@@ -64,16 +67,16 @@ pub(super) fn changed_records(workspace: &Workspace, definition: &Loop) -> Resul
 }
 
 impl LoopSweep<'_> {
-    /// Adds a ledger row when the owner has set `invalid` or `outcome` on a record.
-    pub(super) fn log_record_edits(&mut self, (recent, entries): (Recent, Vec<Entry>)) -> Result<()> {
+    /// Adds a ledger row when the owner has set `invalid` or `outcome` on a record. True if an `invalid` has yet to settle.
+    pub(super) fn log_record_edits(&mut self, (recent, entries): (Recent, Vec<Entry>)) -> Result<bool> {
         let workspace = self.workspace;
         let definition = self.definition;
         let mut is_complete = !entries.is_empty();
+        let mut is_closing = false;
         for entry in entries {
             let Some(id) = RecordId::parse(entry.path.stem()) else { continue };
             let loaded = Record::load(&workspace.vault, definition, &id);
             let Some(record) = self.found.tolerate(Some(&definition.name), loaded) else { continue };
-            self.reissue_if_lost(&record)?;
             let rows = self.rows_for_edits(&record);
             if rows.is_empty() {
                 continue;
@@ -81,9 +84,19 @@ impl LoopSweep<'_> {
             if let Some(time) = settle::settles_at(workspace, &entry, &record.note.text)? {
                 self.found.scan_again_at(time);
                 is_complete = false;
+                is_closing |= record.is_invalid();
                 continue;
             }
-            self.commit([], &rows, vec![])?;
+            let targets = rows.iter().filter_map(|row| row.key.target.as_deref());
+            let withdrawn: Vec<_> = targets.flat_map(|target| self.rows_to_withdraw(&id, target)).collect();
+            let statuses = withdrawn.iter().filter_map(|row| {
+                Record::load_and_set_status(&workspace.vault, definition, &row.id, Event::Closed.name())
+            });
+            self.commit([], &[&rows[..], &withdrawn].concat(), statuses.collect())?;
+            for row in withdrawn {
+                let said = format!("“{}”: withdrawn, since its target is closed", row.title);
+                self.found.tell(NoticeKind::Decided, Some(&definition.name), said);
+            }
             for row in rows {
                 let what = if row.event == Event::Closed { "closed for good" } else { "outcome" };
                 self.found.tell(
@@ -93,28 +106,31 @@ impl LoopSweep<'_> {
                 );
             }
         }
-        if is_complete { recent.done(workspace) } else { Ok(()) }
+        if is_complete {
+            recent.done(workspace)?;
+        }
+        Ok(is_closing)
     }
 
-    /// Reissues a card that a crash lost. A run writes its receipt after its cards, so if both are missing,
-    /// the owner did not delete the card: the crash came first, and the journal that would finish the write is gone.
-    fn reissue_if_lost(&mut self, record: &Record) -> Result<()> {
-        let workspace = self.workspace;
-        let definition = self.definition;
-        let proposal = &record.proposal;
-        let receipt = workspace.vault.note(&receipt::of_proposal(workspace, definition, &proposal.run)?)?;
-        let is_published = receipt.is_some_and(|note| receipt::status(&note) != Some(Status::Interrupted));
-        let cards: Vec<_> = self.ledger.of(&proposal.id).map(|row| row.key.card.clone()).collect();
-        let ([Some(card)], false, true) = (&cards[..], is_published, self.writer.stuck.is_empty()) else {
-            return Ok(());
-        };
-        if workspace.inbox().find(card)?.is_some() || workspace.inbox().filed(card)?.is_some() {
-            return Ok(());
+    /// The rows that close the other open proposals for a `target` that the record `closed` closes.
+    fn rows_to_withdraw(&self, closed: &RecordId, target: &str) -> Vec<Row> {
+        let values = self.definition.values();
+        let mut rows = vec![];
+        for id in self.ledger.open_records() {
+            if id == closed {
+                continue;
+            }
+            let loaded = Record::load(&self.workspace.vault, self.definition, id);
+            // Its card cannot be acted on either, and its tick would say so.
+            let Ok(Record { proposal, .. }) = loaded.inspect_err(|problem| warn!("not withdrawn: {problem}"))
+            else {
+                continue;
+            };
+            if proposal.target_key(values).unwrap_or_else(|| proposal.fingerprint(values)) == target {
+                rows.push(Row::new(Event::Closed, &proposal, "Its target was closed.", RowKey::default()));
+            }
         }
-        let id = CardId::derived(card);
-        let key = RowKey { replaces: Some(card.clone()), ..RowKey::default() };
-        let issue = proposal_card::issue(workspace, definition, record, Kind::Proposal, id, "", key)?;
-        self.commit(Some(issue.card).filter(|_| !workspace.vault.exists(&issue.path)), &[issue.row], vec![])
+        rows
     }
 
     fn rows_for_edits(&self, record: &Record) -> Vec<Row> {

@@ -7,9 +7,11 @@ mod execute;
 mod executors;
 mod late_edits;
 mod loop_sweep;
+mod outcome;
 mod pending;
 mod proposals;
 mod questions;
+mod strays;
 mod sweep;
 #[cfg(test)]
 mod tests;
@@ -22,7 +24,7 @@ mod verdict;
 
 pub use answer::answer;
 pub use execute::execute;
-pub use late_edits::sweep_records;
+pub use late_edits::{SWEPT, sweep_records};
 pub use pending::pending;
 pub use sweep::sweep;
 pub use ticket_folder::{ignore_ticks_from_before_init, problems as ticket_problems};

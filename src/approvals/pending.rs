@@ -3,13 +3,14 @@
 use super::ticket_folder;
 use crate::contract::Loop;
 use crate::inbox::CardCopies;
-use crate::records::{Ledger, LedgerSummary};
+use crate::records::{Ledger, LedgerSummary, waiting};
 use crate::sys::{Error, Result};
 use crate::workspace::Workspace;
 
 /// Every card that waits for the owner, and the cards and tickets that cannot be read.
 pub fn pending(workspace: &Workspace, loops: &[Loop]) -> Result<(Vec<CardCopies>, Vec<Error>)> {
     let mut scan = workspace.inbox().scan()?;
+    waiting::assign(workspace, loops, &mut scan.cards);
     for definition in loops {
         let is_own = |copies: &CardCopies| {
             copies.card().loop_name == definition.name && copies.card().kind.has_record()

@@ -5,7 +5,8 @@ use tracing::debug;
 use super::loop_sweep::LoopSweep;
 use super::verdict::{self, Verdict};
 use crate::inbox::{Answer, Card, CardCopies, Choice, Kind, Reading};
-use crate::notify::alert::{Alert, Topic};
+use crate::notify::alert::Alert;
+use crate::notify::topic::Topic;
 use crate::records::{Action, Event, Record, Row, RowKey, proposal_card};
 use crate::sys::id::CardId;
 use crate::sys::{Result, text};
@@ -36,7 +37,21 @@ pub(super) fn sweep_card(sweep: &mut LoopSweep, copies: &CardCopies) -> Result<(
             writer.commit("sweep", &workspace.inbox().file_away(copies))?;
             sweep.found.tell_of_card(NoticeKind::Void, card, "it had been dealt with already, and is filed");
         }
-        Verdict::Void(record, kind) => replace_void(sweep, copies, &record, kind)?,
+        Verdict::Void(record, kind) => {
+            let why = "The earlier card, its record or the loop's action changed before your tick counted.";
+            replace(sweep, copies, &record, kind, why, workspace.inbox().file_away(copies))?;
+            let said = "it changed after it was issued, so the tick is void and a fresh card replaces it";
+            sweep.found.tell_of_card(NoticeKind::Void, card, said);
+        }
+        Verdict::Stale(record, kind) => {
+            let why = "The earlier card was ticked in a subfolder, perhaps long ago.";
+            replace(sweep, copies, &record, kind, why, workspace.inbox().file_away(copies))?;
+            sweep.found.tell_of_card(
+                NoticeKind::Void,
+                card,
+                "its tick may be old, so a fresh card replaces it",
+            );
+        }
         Verdict::Decided(record, answer) if verdict::starts_action(definition, &record.proposal, &answer) => {
             sweep.found.work.push(Work::new(definition, Task::Execute { card: card.id.clone() }));
         }
@@ -45,9 +60,17 @@ pub(super) fn sweep_card(sweep: &mut LoopSweep, copies: &CardCopies) -> Result<(
     Ok(())
 }
 
-fn replace_void(sweep: &mut LoopSweep, copies: &CardCopies, record: &Record, kind: Kind) -> Result<()> {
+/// Issues a fresh card in the place of one whose tick cannot count, and then makes the changes `after`.
+pub(super) fn replace(
+    sweep: &mut LoopSweep,
+    copies: &CardCopies,
+    record: &Record,
+    kind: Kind,
+    why: &str,
+    after: Vec<Change>,
+) -> Result<()> {
     let card = copies.card();
-    let mut remark = "The earlier card, its record or the loop's action changed before your tick counted. Please answer again.".to_string();
+    let mut remark = format!("{why} Please answer again.");
     if let Reading::Answered(answer) = copies.reading()
         && !answer.reply.is_empty()
     {
@@ -56,13 +79,7 @@ fn replace_void(sweep: &mut LoopSweep, copies: &CardCopies, record: &Record, kin
 
     let key = RowKey { replaces: Some(card.id.clone()), ..RowKey::default() };
     let (fresh, row) = next_card(sweep, card, record, kind, &remark, key)?;
-    sweep.commit(fresh, &[row], sweep.workspace.inbox().file_away(copies))?;
-    sweep.found.tell_of_card(
-        NoticeKind::Void,
-        card,
-        "it changed after it was issued, so the tick is void and a fresh card replaces it",
-    );
-    Ok(())
+    sweep.commit(fresh, &[row], after)
 }
 
 /// Records an answer that starts no action.

@@ -29,11 +29,13 @@ pub(super) fn sweep(
         }
         _ => {
             questions::alert_on_second_answer(workspace, writer, copies)?;
-            for question in
-                questions::with_id(workspace, &copies.card().id)?.iter().filter(|it| it.view.choice.is_some())
+            for question in questions::with_id(workspace, &copies.card().id)?
+                .into_iter()
+                .filter(|it| it.view.choice.is_some())
             {
                 writer.commit("sweep", &question.mark(workspace, QuestionStatus::Ready)?)?;
                 found.tell_of_card(NoticeKind::Decided, copies.card(), "answered");
+                questions::file_twins(workspace, writer, question)?;
             }
         }
     }

@@ -7,12 +7,12 @@ use tracing::debug;
 
 use super::late_edits::{self, Recent};
 use super::loop_sweep::LoopSweep;
-use super::{proposals, questions, ticket_sweep, unfinished};
+use super::{proposals, questions, strays, ticket_sweep, unfinished};
 use crate::contract::Loop;
 use crate::contract::keys::Key;
 use crate::inbox::{Card, CardCopies, Kind, Reading};
 use crate::notify::alert::Alert;
-use crate::records::{Ledger, LedgerSummary};
+use crate::records::{Ledger, LedgerSummary, waiting};
 use crate::run::interrupted;
 use crate::sys::Result;
 use crate::sys::id::CardId;
@@ -22,14 +22,22 @@ use crate::workspace::notice::{NoticeKind, ScanResult};
 use crate::workspace::work::{Task, Work};
 use crate::workspace::{Workspace, settle};
 
-pub fn sweep(workspace: &Workspace, loops: &[Loop], found: &mut ScanResult) -> Result<()> {
+/// What is out of place gets its alert once it has been so for `alert_delay`.
+pub fn sweep(
+    workspace: &Workspace,
+    loops: &[Loop],
+    alert_delay: Duration,
+    found: &mut ScanResult,
+) -> Result<()> {
     let writer = &workspace.writer()?;
     let inbox = workspace.inbox();
-    let scan = inbox.scan()?;
+    let mut scan = inbox.scan()?;
+    waiting::assign(workspace, loops, &mut scan.cards);
     writer.stuck.iter().for_each(|problem| found.tell(NoticeKind::Problem, None, problem.to_string()));
     scan.problems.iter().for_each(|problem| found.tell(NoticeKind::Unclear, None, problem.to_string()));
     let recent = Recent::new(workspace, inbox.done)?;
-    let filed = inbox.filed_since(recent.since)?;
+    let mut filed = inbox.filed_since(recent.since)?;
+    waiting::assign(workspace, loops, &mut filed);
     debug!(waiting = scan.cards.len(), filed_and_changed = filed.len(), "sweeping");
 
     let mut is_complete = true;
@@ -74,6 +82,8 @@ pub fn sweep(workspace: &Workspace, loops: &[Loop], found: &mut ScanResult) -> R
 
     let swept = ticket_sweep::sweep(workspace, writer, loops, found);
     found.tolerate(None, swept);
+    let swept = strays::sweep(workspace, writer, loops, &filed, alert_delay, found);
+    is_complete &= found.tolerate(None, swept).is_some();
     if is_complete { recent.done(workspace) } else { Ok(()) }
 }
 
@@ -140,9 +150,10 @@ fn sweep_loop(
     })?;
 
     let mut sweep = LoopSweep { workspace, writer, definition, ledger, found };
-    sweep.attempt(|sweep| sweep.log_record_edits(records));
+    let is_closing = sweep.attempt(|sweep| sweep.log_record_edits(records)) == Some(true);
     sweep.attempt(unfinished::close);
-    for copies in waiting {
+    // A target that is about to be closed takes its tickets with it, so none may run first.
+    for copies in waiting.iter().filter(|_| !is_closing) {
         sweep.attempt(|sweep| proposals::sweep_card(sweep, copies));
     }
     let settled =

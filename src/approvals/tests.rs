@@ -4,7 +4,7 @@ use super::claim::{Claim, Ticked};
 use super::sweep::sweep;
 use super::verdict;
 use crate::inbox::{CardCopies, Kind};
-use crate::notify::alert::Category;
+use crate::notify::topic::Category;
 use crate::records::{Event, Ledger, Proposal, Record, RowKey, proposal_card};
 use crate::sys::id::{CardId, RecordId, RunId};
 use crate::vault::{Change, Untrusted};
@@ -77,7 +77,7 @@ impl Case {
     fn sweep(&mut self) -> Vec<Task> {
         let workspace = &self.fixture.workspace;
         let mut found = ScanResult::default();
-        sweep(workspace, &workspace.loops().unwrap(), &mut found).unwrap();
+        sweep(workspace, &workspace.loops().unwrap(), std::time::Duration::ZERO, &mut found).unwrap();
         assert!(found.notices.iter().all(|notice| notice.kind != NoticeKind::Problem), "{:?}", found.notices);
         if let Some(next) = workspace.inbox().find(&CardId::derived(&self.card)).unwrap() {
             self.card = next.card().id.clone();

@@ -3,14 +3,16 @@
 use std::collections::VecDeque;
 
 use super::ticket_note::TicketNote;
-use super::verdict::STARTED;
 use crate::contract::{ASSISTANT, Loop};
 use crate::inbox::Card;
-use crate::records::{Event, Ledger, Proposal, Row, RowKey};
+use crate::records::{Event, Ledger, Proposal, Record, Row, RowKey};
 use crate::sys::id::CardId;
 use crate::sys::{Error, Result, clock, text};
 use crate::vault::{Entry, Markdown, Untrusted, VaultPath, Writer, inert, names};
 use crate::workspace::Workspace;
+
+/// How many of a loop's latest messages a new one is compared with.
+const MESSAGES_COMPARED: usize = 100;
 
 type Tickets = Vec<(TicketNote, Entry)>;
 
@@ -76,6 +78,8 @@ pub(super) enum History {
     New,
     /// These words have been run, or may have been.
     Run,
+    /// They are an edit of words that have been run, made before the reply arrived.
+    Edited,
     /// It was ticked before loopvault was set up.
     TickedBeforeInit,
 }
@@ -84,16 +88,44 @@ pub(super) fn history(workspace: &Workspace, loops: &[&Loop], ticket: &TicketNot
     let id = ticket.id();
     let name = Row::note_of(ticket.note.path.stem());
     let mut rows = vec![];
+    let mut is_edited = false;
     for definition in loops {
-        rows.extend(Ledger::load(&workspace.vault, definition)?.of(&id).cloned());
+        let ledger = Ledger::load(&workspace.vault, definition)?;
+        rows.extend(ledger.of(&id).cloned());
+        is_edited |= rows.is_empty() && is_edit_of_a_run(workspace, definition, &ledger, ticket);
     }
     // Only the very note that `init` saw is passed over in silence, and not a new one with its words.
     Ok(if rows.iter().any(|row| row.event == Event::Closed && row.title == name) {
         History::TickedBeforeInit
-    } else if !rows.is_empty() || ticket.is_answered() || workspace.journal.mark(STARTED, &id)?.is_some() {
+    } else if !rows.is_empty() || ticket.is_answered() || workspace.journal.has_started(&id)? {
         History::Run
+    } else if is_edited {
+        History::Edited
     } else {
         History::New
+    })
+}
+
+/// Whether one of the loop's latest messages came from this note, and has been edited there under the same tick.
+fn is_edit_of_a_run(workspace: &Workspace, definition: &Loop, ledger: &Ledger, ticket: &TicketNote) -> bool {
+    let path = &ticket.note.path;
+    let is_from_this_note = |record: &Record| {
+        let link = record.note.outline().links.into_iter().next();
+        let origin = link.and_then(|link| VaultPath::verbatim(&link.target)).map(VaultPath::into_note);
+        // A note that is gone may have been renamed to this one.
+        origin.is_none_or(|origin| {
+            names::fold(&origin) == names::fold(path)
+                || names::is_conflict_copy(path.file_name(), origin.stem())
+                || !workspace.vault.exists(&origin)
+        })
+    };
+
+    let started =
+        ledger.rows().iter().rev().filter(|row| row.event == Event::Started && row.key.answers.is_none());
+    started.take(MESSAGES_COMPARED).any(|row| match Record::load(&workspace.vault, definition, &row.id) {
+        Ok(record) => ticket.is_edit_under_old_tick(&record.proposal) && is_from_this_note(&record),
+        // Without its record, the row has the start of the message.
+        Err(_) => ticket.starts_like(&row.title),
     })
 }
 

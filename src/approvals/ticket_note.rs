@@ -1,12 +1,14 @@
 //! A ticket that the owner wrote, as a note: messages, the runtime's replies between them, and one
 //! Execute box. The box is cleared when a message is taken up, so any tick is a fresh one.
 
+use std::collections::HashSet;
 use std::ops::Range;
 
 use crate::contract::{ASSISTANT, LoopFolder};
 use crate::inbox::{self, Choice};
+use crate::records::Proposal;
 use crate::sys::id::{CardId, RecordId};
-use crate::sys::{Error, text};
+use crate::sys::{Error, Result, text};
 use crate::vault::{Change, Markdown, Note, inert, markdown, md};
 
 const MARK: &str = "] loopvault";
@@ -60,6 +62,17 @@ fn signature<'a>(reply: &'a str, sign: &str) -> Option<&'a str> {
 
 fn digest(message: &str) -> String {
     text::digest([text::plain(message)])
+}
+
+/// Whether at least half of the shorter text is in the other, by runs of three letters.
+fn is_edit_of(before: &str, after: &str) -> bool {
+    let runs = |text: &str| {
+        let letters: Vec<_> = text::plain(text).to_lowercase().chars().collect();
+        letters.windows(3).map(<[char]>::to_vec).collect::<HashSet<_>>()
+    };
+    let before = runs(before);
+    let after = runs(after);
+    2 * before.intersection(&after).count() >= before.len().min(after.len())
 }
 
 fn is_from_run(reply: &str) -> bool {
@@ -239,12 +252,38 @@ impl TicketNote {
     /// The record's id for its latest message. It does not depend on what sync, the owner or a plugin
     /// may change afterwards: the note's name, earlier messages, white space or typography.
     pub fn id(&self) -> RecordId {
-        let (above, message, below) = self.latest();
+        self.id_of(&self.latest().1)
+    }
+
+    /// The id that `message` would have in the place of the latest.
+    fn id_of(&self, message: &str) -> RecordId {
+        let (above, _, below) = self.latest();
         let stamp = self.note.get_text(STAMP).unwrap_or_default();
-        let message = text::plain(&message);
+        let message = text::plain(message);
         let earlier = above.iter().filter_map(|reply| signature(reply, RAN).or(signature(reply, AGAIN)));
         let parts = [stamp, &message].into_iter().chain(earlier).chain(permission_to_repeat(&below));
         RecordId::derived(parts)
+    }
+
+    /// Whether its latest message is an edit of the message `run`, and its tick may be the one that started that.
+    /// A reply clears the box, so only a tick below the reply is known to be a fresh one.
+    pub fn is_edit_under_old_tick(&self, run: &Proposal) -> bool {
+        let (_, message, below) = self.latest();
+        let is_ticked_below =
+            self.boxes.iter().any(|(line, is_ticked)| *is_ticked && line.start >= self.unanswered());
+        let is_fresh = !below.is_empty() && is_ticked_below;
+        !is_fresh && self.id_of(run.summary.raw()) == run.id && is_edit_of(run.summary.raw(), &message)
+    }
+
+    /// Whether its latest message has had no reply or warning, and is much like one that starts with `start`.
+    pub fn starts_like(&self, start: &str) -> bool {
+        let (_, message, below) = self.latest();
+        below.is_empty() && is_edit_of(start, text::head(&message, start.len()))
+    }
+
+    /// An error if the properties that say where the message goes cannot be relied on.
+    pub fn check(&self) -> Result<()> {
+        self.note.check(|key| ["loop", STAMP].contains(&key))
     }
 
     pub fn replaced_by(&self, text: String) -> Change {

@@ -6,7 +6,8 @@ use super::ticket_folder::{self, History};
 use super::ticket_note::{self, TicketNote};
 use crate::contract::keys::Key;
 use crate::contract::{ASSISTANT, Loop};
-use crate::notify::alert::{Alert, Topic};
+use crate::notify::alert::Alert;
+use crate::notify::topic::Topic;
 use crate::sys::Result;
 use crate::vault::{Entry, VaultPath, Writer, inert, md, names, path_text};
 use crate::workspace::notice::{NoticeKind, ScanResult};
@@ -24,7 +25,7 @@ enum TicketVerdict {
     /// The tick is cleared, and the reply says this.
     Refuse(String),
     /// Like `Refuse`, but another tick then runs the same message again.
-    AskBeforeRepeating,
+    AskBeforeRepeating(&'static str),
 }
 
 pub(super) fn sweep(
@@ -77,7 +78,7 @@ fn sweep_ticket(
         );
         return Ok(());
     }
-    if let Some(problem) = &ticket.note.problem {
+    if let Err(problem) = &ticket.check() {
         let topic = Topic::UnreadableTicket { path, message: &ticket.id() };
         found.tolerate(None, Alert::new(NO_LOOP, topic, problem).raise_once(workspace, writer));
         return Err(problem.clone());
@@ -106,10 +107,7 @@ fn sweep_ticket(
             return ticket_folder::tell_wait(workspace, writer, ticket, &why);
         }
         TicketVerdict::Refuse(words) => warning(&words, found),
-        TicketVerdict::AskBeforeRepeating => {
-            let words = "The last message has been run before, so it was not run now. Tick again to run it once more, or write a new one below.";
-            ticket_note::allowing_repeat(&warning(words, found))
-        }
+        TicketVerdict::AskBeforeRepeating(words) => ticket_note::allowing_repeat(&warning(words, found)),
     };
     writer.commit("sweep", &[ticket.replaced_by(ticket.with_reply(&reply))])
 }
@@ -127,7 +125,14 @@ fn judge(
         );
     }
     if history == History::Run {
-        return TicketVerdict::AskBeforeRepeating;
+        return TicketVerdict::AskBeforeRepeating(
+            "The last message has been run before, so it was not run now. Tick again to run it once more, or write a new one below.",
+        );
+    }
+    if history == History::Edited {
+        return TicketVerdict::AskBeforeRepeating(
+            "This message had been run before your edit arrived, so it was not run again. Tick again to run it as it is now.",
+        );
     }
     if is_sync_copy {
         return refuse(
@@ -176,7 +181,10 @@ mod tests {
         let paused = Fixture::new("paused: true", "Job.").definition;
 
         assert_eq!(judge(&good, Some(&active), History::New, false), TicketVerdict::Run);
-        assert_eq!(judge(&good, Some(&active), History::Run, true), TicketVerdict::AskBeforeRepeating);
+        assert!(matches!(
+            judge(&good, Some(&active), History::Run, true),
+            TicketVerdict::AskBeforeRepeating(_)
+        ));
         assert_eq!(
             judge(&good, Some(&paused), History::New, false),
             TicketVerdict::Wait("l is paused".into())

@@ -1,19 +1,21 @@
 //! Running one of the owner's own tickets. Each message runs once, as an action does, and gets a short reply.
 
+use tracing::warn;
+
 use super::ticket_folder::{self, History};
 use super::ticket_note::{self, TicketNote, callout};
-use super::verdict::STARTED;
 use super::{claim, execute};
 use crate::contract::keys::Key;
 use crate::contract::{Credentials, Loop};
-use crate::notify::queue;
+use crate::notify::{queue, recovery};
 use crate::records::{Event, Ledger, Proposal, Record, Row, RowKey, proposal_card, receipt};
 use crate::run::scripts::RESULT_FILE;
 use crate::run::{Progress, Run, RunReport, RunSpec, budget, message};
+use crate::sys::deadline::Deadline;
 use crate::sys::id::RecordId;
 use crate::sys::notify::Message;
 use crate::sys::status::{RunKind, Status};
-use crate::sys::{Error, Result, clock, text};
+use crate::sys::{Error, Result, text};
 use crate::vault::{Change, Entry, Markdown, Untrusted, VaultPath, Writer, inert, md};
 use crate::workspace::{Workspace, settle};
 
@@ -53,6 +55,7 @@ pub fn run(
     workspace.writer()?.make_folder(&definition.path(Record::FOLDER))?;
     let Some(_lock) = claim::lock(workspace, definition, claim::LOCK_TIMEOUT)? else { return Ok(None) };
 
+    let _deadline = Deadline::after(definition.values().duration(Key::Timeout));
     let credentials = match prepare(workspace, definition) {
         Ok(credentials) => credentials,
         Err(problem) => {
@@ -65,6 +68,9 @@ pub fn run(
         }
     };
     let Some((record, ticket)) = claim_message(workspace, definition, path)? else { return Ok(None) };
+    if let Err(problem) = recovery::action_started(workspace, definition) {
+        warn!("an alert that no longer holds is left waiting: {problem}");
+    }
 
     let spec = RunSpec::begin(workspace, definition, definition.main.clone(), RunKind::Ticket)?
         .about(&record.proposal);
@@ -143,7 +149,7 @@ fn claim_message(
     changes.push(ticket.replaced_by(text));
     // Nothing runs unless all of it is durable. What is left half done ends as unknown.
     writer.commit("execute", &changes)?;
-    workspace.journal.set_mark(STARTED, &id, &clock::utc(clock::now()))?;
+    workspace.journal.note_started(&id)?;
     Ok(Some((record, ticket)))
 }
 

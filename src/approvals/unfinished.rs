@@ -3,8 +3,9 @@
 use std::time::Duration;
 
 use super::loop_sweep::LoopSweep;
-use super::{claim, tickets};
-use crate::notify::alert::{Alert, Topic};
+use super::{claim, outcome, tickets};
+use crate::notify::alert::Alert;
+use crate::notify::topic::Topic;
 use crate::records::{Event, Record, Row, RowKey};
 use crate::run::interrupted;
 use crate::sys::journal::RunRow;
@@ -23,23 +24,24 @@ pub(super) fn close(sweep: &mut LoopSweep) -> Result<()> {
 
     for started in unfinished {
         let id = started.id.clone();
-        let message = format!(
-            "the action “{}” started at {} and was stopped before it reported back",
-            started.title,
-            clock::utc(started.time)
-        );
+        let (event, note) = outcome::kept(workspace, &id)?;
+        let status = Record::load_and_set_status(&workspace.vault, definition, &id, event.name());
+        let row = Row { time: clock::now(), event, note, key: RowKey::default(), ..started.clone() };
+        if event == Event::Done {
+            sweep.commit(status, &[row], vec![])?;
+            continue;
+        }
+
+        let ending = match event {
+            Event::Failed => format!("failed: {}", row.note),
+            _ => "was stopped before it reported back".to_string(),
+        };
+        let message =
+            format!("the action “{}” started at {} and {ending}", started.title, clock::utc(started.time));
         let error = Error::new(message).fix("Check whether it took effect. It will not be tried again.");
         let alert = Alert::new(&definition.name, Topic::UnknownOutcome(&id), &error);
         alert.linking(Some(Record::path(definition, &id)), "Record").raise_once(workspace, writer)?;
 
-        let status = Record::load_and_set_status(&workspace.vault, definition, &id, Event::Unknown.name());
-        let row = Row {
-            time: clock::now(),
-            event: Event::Unknown,
-            note: String::new(),
-            key: RowKey::default(),
-            ..started
-        };
         sweep.commit(status, &[row], vec![])?;
         tickets::give_up(workspace, writer, &id)?;
         sweep.found.tell(NoticeKind::Interrupted, Some(&definition.name), error.message);

@@ -7,10 +7,7 @@ use crate::contract::keys::Key;
 use crate::inbox::{Answer, CardCopies, Choice, Kind, Reading};
 use crate::records::{Action, Ledger, Proposal, Record, seal};
 use crate::sys::Result;
-use crate::workspace::{Workspace, settle};
-
-/// The journal's marks for records whose action has started.
-pub(super) const STARTED: &str = "started";
+use crate::workspace::{Workspace, old_ticks, settle};
 
 pub(super) enum Verdict {
     Unanswered,
@@ -22,6 +19,8 @@ pub(super) enum Verdict {
     Spent,
     /// The card, its record or the loop's action has changed since it was issued. Has the kind of card that was issued.
     Void(Record, Kind),
+    /// It was ticked in a subfolder before those were read.
+    Stale(Record, Kind),
     Decided(Record, Answer),
 }
 
@@ -33,6 +32,7 @@ impl Verdict {
             Self::Unclear(_) => "unclear",
             Self::Spent => "spent",
             Self::Void(..) => "void",
+            Self::Stale(..) => "stale",
             Self::Decided(..) => "decided",
         }
     }
@@ -76,12 +76,15 @@ pub(super) fn judge(
         ));
     };
     // Sync can bring back an older ledger, so the journal and the done folder have their say too.
-    if workspace.journal.mark(STARTED, &issued.id)?.is_some() || workspace.inbox().filed(id)?.is_some() {
+    if workspace.journal.has_started(&issued.id)? || workspace.inbox().filed(id)?.is_some() {
         return Ok(Verdict::Spent);
     }
     let record = Record::load(&workspace.vault, definition, &issued.id)?;
     if record.is_invalid() {
         return Ok(Verdict::Unclear("its record is marked invalid".into()));
+    }
+    if old_ticks::has(&workspace.inbox(), &workspace.journal, id)? {
+        return Ok(Verdict::Stale(record, issued.issues()));
     }
     let mut ticked = copies.each().map(|(card, _)| card).filter(|card| card.reading() != Reading::Blank);
     let is_sealed = ticked.all(|card| {

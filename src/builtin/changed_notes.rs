@@ -19,6 +19,8 @@ use crate::workspace::Workspace;
 
 const USUAL_LOOK_BACK: Duration = Duration::from_secs(30 * 86_400);
 const TASKS_LIMIT: usize = 400;
+/// The mark that lists a digest of each note that was too old at the first look.
+const OLD_TEXTS: &str = "old-texts";
 
 fn look_back(argument: &str) -> Result<Duration> {
     let given = if argument.is_empty() { Some(USUAL_LOOK_BACK) } else { clock::parse_duration(argument) };
@@ -41,10 +43,10 @@ pub fn gather(gate: &GateContext) -> Result<Input> {
     let vault = &workspace.vault;
     let journal = &workspace.journal;
     // File times are real times, whatever the loop's clock says.
-    let first_look = journal.time_mark(scope, "first-look")?.unwrap_or_else(Timestamp::now);
-    let start = journal
-        .time_mark(scope, "start")?
-        .unwrap_or(gate.since.map_or(first_look, |since| since.min(first_look)));
+    let now = Timestamp::now();
+    let first_look = journal.time_mark(scope, "first-look")?.map_or(now, |time| time.min(now));
+    let start =
+        journal.time_mark(scope, "start")?.or(gate.since).map_or(first_look, |start| start.min(first_look));
     let earliest = clock::before(start, look_back(gate.argument)?);
     let obsidian::Settings { templates, problems: unread_settings, .. } = obsidian::Settings::read(vault);
     let is_wanted = |path: &VaultPath| {
@@ -52,15 +54,29 @@ pub fn gather(gate: &GateContext) -> Result<Input> {
     };
     let (mut notes, mut problems) = vault.walk(|folder| is_wanted(folder) && paths.enters(folder));
     problems.extend(unread_settings);
-    notes.retain(|note| {
-        (note.modified >= earliest || note.arrived > first_look)
-            && is_wanted(&note.path)
-            && !note.path.ends_with(".excalidraw.md")
-    });
+    notes.retain(|note| is_wanted(&note.path) && !note.path.ends_with(".excalidraw.md"));
+    let mut marks = vec![];
+    let old_texts = match journal.mark(scope, OLD_TEXTS)? {
+        Some(digests) => digests,
+        None => {
+            let old =
+                notes.iter().filter(|note| note.modified < earliest && paths.for_reading(&note.path).is_ok());
+            // One that cannot be read is reported if it ever changes.
+            let digests: Vec<_> =
+                old.filter_map(|note| Some(text::digest([vault.text(&note.path).ok()??]))).collect();
+            let mark = Mark { key: OLD_TEXTS.into(), value: digests.join(" "), text: Some(String::new()) };
+            marks.push_mut(mark).value.clone()
+        }
+    };
+    let old_texts: HashSet<_> = old_texts.split(' ').collect();
+
+    // A file's times only say that it is worth reading. It has changed if its text has.
+    notes.retain(|note| note.modified >= earliest || note.arrived > first_look);
     notes.sort_by(|a, b| (b.modified, &b.path).cmp(&(a.modified, &a.path)));
 
     // Half a byte for each token of the window is about an eighth of it, which small models manage.
-    let mut portion = Portion { input: Input::default(), room: (gate.room / 2).clamp(2000, 32_000) };
+    let mut portion =
+        Portion { input: Input { marks, ..Input::default() }, room: (gate.room / 2).clamp(2000, 32_000) };
     let mut waiting = 0;
     for entry in notes {
         let read = Mark {
@@ -77,19 +93,19 @@ pub fn gather(gate: &GateContext) -> Result<Input> {
             waiting += 1;
             continue;
         }
-        match workspace.owners_note(&entry.path) {
-            Ok(Some(note)) if !portion.add(gate, &entry, &Prose::read(&note))? => waiting = 1,
-            Ok(_) => portion.input.marks.push(read),
-            // Said once for each version of the file, and tried again every time.
-            Err(problem) => {
-                let told = Mark { key: format!("unread {}", entry.path), ..read };
-                if journal.mark(scope, &told.key)?.as_ref() != Some(&told.value) {
-                    problems.push(problem);
-                    portion.input.marks.push(told);
-                }
-            }
+        let note = vault.text(&entry.path).and_then(|text| Ok(text.zip(workspace.owners_note(&entry.path)?)));
+        let Ok(Some((whole, note))) = note.map_err(|problem| problems.push(problem)) else { continue };
+        let digest = text::digest([whole]);
+        let key = format!("text {digest}");
+        let was_at = journal.mark(scope, &key)?.and_then(|path| VaultPath::verbatim(&path));
+        let is_known = old_texts.contains(digest.as_str()) || was_at.is_some_and(|path| !vault.exists(&path));
+        if is_known || portion.add(gate, &entry, &Prose::read(&note))? {
+            portion.input.marks.extend([read, Mark { key, value: entry.path.to_string(), text: None }]);
+        } else {
+            waiting = 1;
         }
     }
+
     let mut input = portion.input;
     let times = [("first-look", first_look), ("start", start)];
     input.marks.extend(times.map(|(key, time)| Mark {
@@ -97,7 +113,7 @@ pub fn gather(gate: &GateContext) -> Result<Input> {
         value: time.to_string(),
         text: Some(String::new()),
     }));
-    input.remarks.extend(problems.iter().map(|problem| format!("Passed over {problem}")));
+    input.unread = problems;
     input.remarks.extend((waiting > 0).then(|| {
         format!("There is more to read: {} left for the next run.", text::count(waiting, "changed note"))
     }));

@@ -13,7 +13,8 @@ use crate::contract::Loop;
 use crate::contract::keys::Key;
 use crate::inbox::{Card, Draft, Kind};
 use crate::mcp::ToolSpec;
-use crate::notify::alert::{Alert, Category, Topic};
+use crate::notify::alert::Alert;
+use crate::notify::topic::{Category, Topic};
 use crate::records::{Evidence, proposal_card, receipt};
 use crate::run::{Job, JobContext, Mark, Publication};
 use crate::sys::id::CardId;
@@ -66,10 +67,10 @@ fn failures(workspace: &Workspace, name: &str) -> Result<Vec<RunRow>> {
         .into_iter()
         .filter(|row| row.kind == RunKind::Run && !row.is_open());
     let since_good = rows.take_while(|row| row.stage != RunStage::Ended(Status::Ok));
-    // A later skip shows that the gate works again.
+    // A later skip that found no work shows that the gate works again.
     let mut has_skipped = false;
     let counts = |row: &RunRow| {
-        has_skipped |= row.stage == RunStage::Ended(Status::Skipped) && row.cause != Some(RowCause::Backoff);
+        has_skipped |= row.found_no_work();
         let did_not_run = matches!(row.stage, RunStage::Ended(Status::Skipped | Status::Missed));
         !(did_not_run || (has_skipped && row.cause == Some(RowCause::Gate)))
     };

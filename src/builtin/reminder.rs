@@ -1,13 +1,18 @@
 //! `builtin: reminder`. Leaves a card with the loop's text, and calls no model.
 
+use std::time::Duration;
+
 use crate::agent_api::questions::Ask;
 use crate::contract::keys::Key;
 use crate::contract::{Loop, Prompt};
 use crate::run::{Job, JobContext, Publication};
 use crate::sys::stop::{Skip, Stop};
-use crate::sys::{Error, Result, text};
+use crate::sys::{Error, Result, clock, text};
 use crate::vault::markdown;
 use crate::workspace::Workspace;
+
+/// A card that is later than this says so.
+const LATE: Duration = Duration::from_secs(3600);
 
 pub struct Reminder;
 
@@ -37,12 +42,19 @@ impl Job for Reminder {
         false
     }
 
+    fn is_better_late(&self) -> bool {
+        true
+    }
+
     fn gate(&self, context: &mut JobContext) -> Result<Option<Skip>, Stop> {
         context.usual_gate()
     }
 
     fn work(&self, context: &mut JobContext) -> Result<(), Stop> {
-        let question = words(context.definition, context.prompt());
+        let mut question = words(context.definition, context.prompt());
+        if let Some(slot) = context.slot().filter(|slot| clock::between(*slot, context.started()) > LATE) {
+            question += &format!("\n\nThis was due {}.", clock::local(slot, &context.prompt().values.zone()));
+        }
         context.ask_owner(Ask { question, options: vec!["Done".into()], key: None });
         Ok(())
     }

@@ -7,15 +7,17 @@ use serde_json::Value;
 
 use super::output;
 use super::session::{self, CommandResult, Session};
-use crate::agent_api::handoffs::Handoff;
+use crate::agent_api::handoffs::{self, Handoff};
 use crate::agent_api::questions::{Ask, Which};
 use crate::agent_api::reports::Report;
 use crate::agent_api::{Reply, Request, Via};
 use crate::daemon::api::{Clerk, client};
 use crate::run::Builtins;
-use crate::status::board;
+use crate::status::machine;
 use crate::sys::config::Config;
+use crate::sys::journal::Scrutiny;
 use crate::sys::{Context, Error, Result};
+use crate::vault::VaultPath;
 use crate::workspace::Workspace;
 
 const INPUT_LIMIT: u64 = 1_000_000;
@@ -69,11 +71,11 @@ fn perform(vault: Option<&Path>, builtins: &'static Builtins, request: Request) 
     if let Some(url) = config.api.url.as_ref().filter(|_| vault.is_none() && config.api.listen.is_none()) {
         return client::perform(&config, url, request);
     }
-    let workspace = Workspace::open(vault, builtins)?;
+    let workspace = Workspace::open(vault, builtins, Scrutiny::IfSmall)?;
     let reply = request.perform(&workspace, Via::ThisMachine)?;
     // The asker does not wait for a notification that a daemon will send.
     // If the board cannot be read, no daemon is known to be there.
-    if board::is_served(&workspace) != Ok(true) {
+    if machine::is_served(&workspace) != Ok(true) {
         session::follow_up(&workspace);
     }
     Ok(reply)
@@ -133,8 +135,14 @@ pub fn report(
 
 pub fn handoff(session: &Session, HandoffArguments { topic, show }: HandoffArguments) -> CommandResult {
     let text = (!show).then(input).transpose()?;
-    say(session, Request::Handoff(Handoff { topic, text }), member(if show { "text" } else { "path" }))
-        .map(|_| true)
+    let words = |handoff: &Value| {
+        let copies = handoff["conflicts"].as_array().into_iter().flatten().filter_map(Value::as_str);
+        for copy in copies.filter_map(VaultPath::verbatim) {
+            output::aside(&output::problem("warning", output::WARN, &handoffs::conflict(&copy)));
+        }
+        member(if show { "text" } else { "path" })(handoff)
+    };
+    say(session, Request::Handoff(Handoff { topic, text }), words).map(|_| true)
 }
 
 pub fn mcp(session: &Session) -> CommandResult {

@@ -1,5 +1,7 @@
 //! `loopvault answer`.
 
+use std::time::Duration;
+
 use super::output;
 use super::progress::Display;
 use super::report::RunJson;
@@ -10,6 +12,7 @@ use crate::approvals;
 use crate::daemon::News;
 use crate::records::Ledger;
 use crate::sys::id::CardId;
+use crate::sys::journal::Scrutiny;
 use crate::workspace::notice::{NoticeKind, ScanResult};
 use crate::workspace::work::Task;
 
@@ -31,13 +34,13 @@ pub struct Arguments {
 }
 
 pub fn run(session: &Session, Arguments { id, choice, reply }: Arguments) -> CommandResult {
-    let workspace = session.open()?;
+    let workspace = session.open_with(Scrutiny::Always)?;
     let mut found = ScanResult::default();
     let mut log = Log::default();
     let loop_name = approvals::answer(&workspace, &id, &choice, &reply)?;
     let id = CardId::parse(&id);
     let loops = workspace.loops()?;
-    approvals::sweep(&workspace, &loops, &mut found)?;
+    approvals::sweep(&workspace, &loops, Duration::ZERO, &mut found)?;
     let definition = loops.iter().find(|definition| definition.name == loop_name);
     let say = |text: String| {
         if !session.json {

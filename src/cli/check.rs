@@ -1,5 +1,7 @@
 //! `loopvault check`.
 
+use std::collections::HashSet;
+
 use serde_json::json;
 
 use super::output::{self, BAD, GOOD, STRONG, WARN};
@@ -7,8 +9,10 @@ use super::session::{CommandResult, Session};
 use crate::app::check::{self, Explanation};
 use crate::app::maintenance::git;
 use crate::approvals;
-use crate::contract::settings;
+use crate::contract::{Loop, settings};
 use crate::notify::delivery;
+use crate::status::health::{self, Notices, Weight};
+use crate::sys::journal::Scrutiny;
 use crate::sys::notify::Message;
 use crate::sys::{Error, Result, clock, text};
 use crate::workspace::Workspace;
@@ -86,7 +90,7 @@ pub fn run(session: &Session, Arguments { name, notify }: Arguments) -> CommandR
 }
 
 fn examine(session: &Session, name: Option<&str>, notify: bool) -> Result<Findings> {
-    let workspace = session.open()?;
+    let workspace = session.open_with(Scrutiny::Always)?;
     let loops =
         name.map_or_else(|| workspace.loops(), |name| workspace.find_loop(name).map(|only| vec![only]))?;
     let mut findings = Findings {
@@ -104,10 +108,29 @@ fn examine(session: &Session, name: Option<&str>, notify: bool) -> Result<Findin
     findings
         .problems
         .extend(workspace.config.api.listen.as_ref().and_then(|_| workspace.config.api_token().err()));
+    add_health(&workspace, name.and(loops.first()), &mut findings)?;
     if notify {
         send_tests(&workspace, &mut findings);
     }
     Ok(findings)
+}
+
+/// Adds what keeps the board from being green and has not been said. With `only`, that loop's share of it.
+fn add_health(workspace: &Workspace, only: Option<&Loop>, findings: &mut Findings) -> Result<()> {
+    let health = health::judge(workspace, &workspace.loops()?, Notices::OfLastScan)?;
+    let own = findings.loops.iter().flat_map(|it| it.problems.iter().chain(&it.warnings));
+    let said: HashSet<_> =
+        own.chain(&findings.problems).chain(&findings.warnings).map(Error::to_string).collect();
+
+    for trouble in health.troubles.into_iter().filter(|trouble| !said.contains(&trouble.error.to_string())) {
+        let is_for_all = trouble.loop_name.is_none() && trouble.weight == Weight::Stops;
+        if only.is_none_or(|only| is_for_all || trouble.loop_name.as_ref() == Some(&only.name)) {
+            let list =
+                if trouble.weight == Weight::Stops { &mut findings.problems } else { &mut findings.warnings };
+            list.push(trouble.error);
+        }
+    }
+    Ok(())
 }
 
 fn send_tests(workspace: &Workspace, findings: &mut Findings) {

@@ -12,6 +12,7 @@ use crate::app::templates;
 use crate::contract::keys::Key;
 use crate::contract::settings;
 use crate::sys::config::Config;
+use crate::sys::journal::Scrutiny;
 use crate::sys::{Error, Result};
 use crate::vault::VaultPath;
 use crate::workspace::Workspace;
@@ -43,7 +44,7 @@ pub fn run(session: &Session, Arguments { path, model }: Arguments) -> CommandRe
     let path = path.or(session.vault.clone()).map_or_else(meant_folder, Ok)?;
     let Setup { vault, settings, config, created, adopted, because, former } =
         setup::init(&path, model.as_deref())?;
-    let workspace = Workspace::open(Some(vault.root()), session.builtins)?;
+    let workspace = Workspace::open(Some(vault.root()), session.builtins, Scrutiny::Never)?;
     let mut created: Vec<_> = created.iter().map(VaultPath::to_string).collect();
     let is_first = created.iter().any(|path| path == settings::FILE);
     created.extend(templates::add_starter_notes(&workspace, is_first)?);

@@ -8,18 +8,21 @@ use crate::status::monitor::{self, MonitorReport};
 use crate::sys::clock;
 
 pub fn run(session: &Session) -> CommandResult {
-    let MonitorReport { overdue, recovered, has_just_woken, warnings } =
+    let MonitorReport { overdue, recovered, has_just_woken, troubles, warnings } =
         monitor::check(session.vault.as_deref(), session.builtins)?;
     if session.json {
         let listed = overdue.iter().map(|(it, is_new)| {
             json!({"machine": it.machine, "loop": it.loop_name, "since": it.since.map(clock::utc), "title": it.title, "reason": it.error.summary(), "new": is_new})
         });
         output::json(
-            &json!({"overdue": listed.collect::<Vec<_>>(), "recovered": recovered, "just_woke": has_just_woken, "warnings": warnings}),
+            &json!({"overdue": listed.collect::<Vec<_>>(), "recovered": recovered, "just_woke": has_just_woken, "troubles": Vec::from_iter(troubles.iter().map(|it| &it.line)), "warnings": warnings}),
         );
         return Ok(overdue.is_empty());
     }
     overdue.iter().for_each(|(it, _)| output::line(&output::problem(&it.title, BAD, &it.error)));
+    troubles.iter().for_each(|it| {
+        output::line(&format!("{} {}", output::paint(WARN, "needs a look:"), output::safe(&it.line)))
+    });
     recovered.iter().for_each(|title| {
         output::line(&format!("{} no longer so: {}", output::paint(GOOD, "recovered,"), output::safe(title)))
     });

@@ -7,6 +7,7 @@ use super::session::{self, CommandResult, Session};
 use crate::app::maintenance::pause;
 use crate::contract::Loop;
 use crate::contract::keys::Key;
+use crate::scheduler::roster;
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -17,6 +18,19 @@ pub struct Arguments {
 
 pub fn run(session: &Session, Arguments { name }: Arguments, is_paused: bool) -> CommandResult {
     let workspace = session.open()?;
+    if let Some(name) = name.as_ref().filter(|_| is_paused)
+        && workspace.loop_if_any(name)?.is_none()
+        && roster::retire(&workspace, name)?
+    {
+        match session.json {
+            true => output::json(&json!({"changed": [], "paused": [name]})),
+            false => output::line(&output::safe(&format!(
+                "{name} is not in the loops folder, and is no longer missed."
+            ))),
+        }
+        return Ok(true);
+    }
+
     let definition = name.map(|name| workspace.find_loop(&name)).transpose()?;
     let changed = pause::set(&workspace, definition.as_ref(), is_paused)?;
     session::follow_up(&workspace);

@@ -7,10 +7,11 @@ use super::report::RunJson;
 use super::session::{CommandResult, Session};
 use crate::app::work;
 use crate::daemon::{self, Daemon, News};
+use crate::sys::journal::Scrutiny;
 use crate::sys::{Error, Result, clock, interrupt, log, text};
 use crate::workspace::Workspace;
 use crate::workspace::notice::{Notice, NoticeKind};
-use crate::workspace::work::Work;
+use crate::workspace::work::{Chore, Task, Work};
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -88,7 +89,9 @@ pub fn run(session: &Session, arguments: Arguments) -> CommandResult {
             }
         }
     };
-    Daemon { vault, builtins: session.builtins, tell }.serve(workspace)?;
+    Daemon { vault, builtins: session.builtins, tell }
+        .serve(workspace)
+        .inspect_err(|problem| keep(&format!("stopped: {problem}")))?;
     keep("stopped");
     Ok(true)
 }
@@ -133,7 +136,10 @@ pub fn worker(session: &Session, work: &str) -> CommandResult {
     daemon::die_with_parent();
     let work: Work =
         serde_json::from_str(work).map_err(|_| Error::usage("this command is for loopvault's own use"))?;
-    let report = work::perform(&session.open()?, session.builtins, &work, &mut |_| {})?;
+    // Damage must not be met between spending a tick and acting on it. The daily tidying looks for it too.
+    let is_careful = work.task.acts() || work.task == Task::Chore(Chore::Tidy);
+    let workspace = session.open_with(if is_careful { Scrutiny::Always } else { Scrutiny::Never })?;
+    let report = work::perform(&workspace, session.builtins, &work, &mut |_| {})?;
     report.iter().for_each(|report| output::json(&RunJson::new(report)));
     Ok(true)
 }

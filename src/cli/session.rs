@@ -6,6 +6,7 @@ use super::output;
 use crate::app::maintenance;
 use crate::run::Builtins;
 use crate::sys::Result;
+use crate::sys::journal::Scrutiny;
 use crate::workspace::Workspace;
 
 pub struct Session {
@@ -19,7 +20,11 @@ pub type CommandResult = Result<bool>;
 
 impl Session {
     pub fn open(&self) -> Result<Workspace> {
-        Workspace::open(self.vault.as_deref(), self.builtins)
+        self.open_with(Scrutiny::IfSmall)
+    }
+
+    pub fn open_with(&self, scrutiny: Scrutiny) -> Result<Workspace> {
+        Workspace::open(self.vault.as_deref(), self.builtins, scrutiny)
     }
 }
 

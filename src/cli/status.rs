@@ -4,7 +4,8 @@ use serde_json::{Value, json};
 
 use super::output::{self, BAD, FAINT, STRONG};
 use super::session::{CommandResult, Session};
-use crate::status::board::{self, MachineStatus};
+use crate::status::health::{self, Health, Notices, Trouble};
+use crate::status::machine::{HEARTBEAT, MachineStatus};
 use crate::status::overview::{self, LoopStatus, Overview, RunSummary, SPAN, spending};
 use crate::sys::id::RunId;
 use crate::sys::journal::RunStage;
@@ -78,10 +79,11 @@ fn one(session: &Session, workspace: &Workspace, name: &str) -> Result<()> {
 }
 
 fn all(session: &Session, workspace: &Workspace) -> Result<()> {
-    let it = overview::read(workspace, &workspace.loops()?, &board::notices(workspace)?)?;
+    let Health { overview: it, troubles, .. } =
+        health::judge(workspace, &workspace.loops()?, Notices::OfLastScan)?;
     let pulses = MachineStatus::all(workspace)?;
     if session.json {
-        output::json(&as_json(workspace, &it, &pulses)?);
+        output::json(&as_json(workspace, &it, &troubles, &pulses)?);
         return Ok(());
     }
     let heading = |title: &str| output::line(&output::paint(STRONG, title));
@@ -105,12 +107,12 @@ fn all(session: &Session, workspace: &Workspace) -> Result<()> {
             ),
         ));
     }
-    it.troubles.iter().for_each(|trouble| {
-        output::line(&format!("{} {}", output::paint(BAD, "problem:"), output::safe(trouble)))
+    troubles.iter().for_each(|trouble| {
+        output::line(&format!("{} {}", output::paint(BAD, "problem:"), output::safe(&trouble.line)))
     });
     let zone = workspace.settings.values.zone();
     for MachineStatus { machine, heartbeat, .. } in &pulses {
-        let is_quiet = clock::between(*heartbeat, clock::now()) > board::HEARTBEAT * 2;
+        let is_quiet = clock::between(*heartbeat, clock::now()) > HEARTBEAT * 2;
         let state = if is_quiet { "has been quiet since" } else { "was last alive" };
         output::line(&output::safe(&format!("{machine} {state} {}.", clock::local(*heartbeat, &zone))));
     }
@@ -128,12 +130,13 @@ fn row(loop_status: &LoopStatus) -> Vec<String> {
         RunStage::Ended(_) => '○',
         RunStage::Due | RunStage::Running => '…',
     };
-    let trouble = loop_status.last_trouble().map(|(entry, status)| {
+    let trouble = loop_status.trouble.as_ref().map(|(entry, status)| {
         format!("{}: {}", status.name(), text::clip(entry.reason.as_deref().unwrap_or_default(), 200))
     });
     let notes = [
         loop_status.overdue.as_ref().map(|_| "overdue".to_string()),
         trouble,
+        loop_status.held_up.as_ref().map(|why| format!("skipped, since {why}")),
         loop_status.items_in_words(),
         loop_status.approval(),
         spending(loop_status.spent),
@@ -147,7 +150,12 @@ fn row(loop_status: &LoopStatus) -> Vec<String> {
     ]
 }
 
-fn as_json(workspace: &Workspace, it: &Overview, pulses: &[MachineStatus]) -> Result<Value> {
+fn as_json(
+    workspace: &Workspace,
+    it: &Overview,
+    troubles: &[Trouble],
+    pulses: &[MachineStatus],
+) -> Result<Value> {
     let cards = it.waiting.iter().map(|card| {
         json!({"id": card.id, "kind": card.kind, "loop": card.loop_name, "title": card.title, "path": card.path, "remark": card.remark})
     });
@@ -170,6 +178,6 @@ fn as_json(workspace: &Workspace, it: &Overview, pulses: &[MachineStatus]) -> Re
     });
     Ok(json!({
         "machine": workspace.config.machine(), "machines": Value::from_iter(machines), "cards": Value::from_iter(cards),
-        "loops": Value::from_iter(loops), "troubles": it.troubles, "days": Value::from_iter(days), "deliveries": Value::from_iter(deliveries),
+        "loops": Value::from_iter(loops), "troubles": Vec::from_iter(troubles.iter().map(|it| &it.line)), "days": Value::from_iter(days), "deliveries": Value::from_iter(deliveries),
     }))
 }

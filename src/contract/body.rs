@@ -100,6 +100,10 @@ impl Contract {
         const SHAPE: &str = "Give it a table with the columns `| Criterion | Weight | Asks |`.";
         let table = Table::read(body);
         self.rubric_notes += &table.prose;
+        if let Some(row) = table.rows.get(MAX_CRITERIA) {
+            return wrong(row.offset, "there are more than 20 criteria", "Keep those that decide.");
+        }
+
         let mut complained = false;
         for row in &table.rows {
             let cell = |column| table.cell(row, column);
@@ -112,9 +116,6 @@ impl Contract {
                     ("this criterion's weight is not a number above zero", "Write one, such as 2 or 0.5.")
                 }
                 _ if self.criterion(&name).is_some() => ("this criterion is given twice", "Keep one."),
-                _ if self.rubric.len() == MAX_CRITERIA => {
-                    return wrong(row.offset, "there are more than 20 criteria", "Keep those that decide.");
-                }
                 Some(weight) => {
                     self.rubric.push(Criterion {
                         name,

@@ -16,10 +16,15 @@ use crate::vault::{Entry, Note, NoteRef, Vault, VaultPath, names, path_text};
 pub const ASSISTANT: &str = "assistant";
 
 /// A folder that holds a loop.
+#[derive(Default)]
 pub struct LoopFolder {
     /// The loop's name, which is the folder's without a leading number.
     pub name: String,
     pub path: VaultPath,
+    /// What it was called before, but for names that other loops have now.
+    pub former_names: Vec<String>,
+    /// The loop that it is a copy of, history and all.
+    pub copy_of: Option<String>,
 }
 
 impl LoopFolder {
@@ -48,11 +53,16 @@ impl LoopFolder {
 pub struct BuiltinJob {
     pub name: &'static str,
     pub uses_model: bool,
+    /// Whether its one and only slot runs however late.
+    pub is_better_late: bool,
 }
 
 pub struct Loop {
     pub name: String,
     pub folder: VaultPath,
+    former_names: Vec<String>,
+    /// The loop that it is a copy of. A copy is held: nothing of it runs, and nothing is written in it.
+    pub copy_of: Option<String>,
     pub contract: Contract,
     /// What `prompt.md` gives, or `LOOP.md` alone if there is none.
     pub main: Prompt,
@@ -99,11 +109,13 @@ impl Loop {
         place: &LoopFolder,
         all: &[LoopFolder],
     ) -> Self {
-        let LoopFolder { name, path: folder } = place;
+        let LoopFolder { name, path: folder, former_names, copy_of } = place;
         let main = Prompt { name: String::new(), values: settings.values.clone(), text: String::new() };
         let mut loaded = Self {
             name: name.to_string(),
             folder: folder.clone(),
+            former_names: former_names.clone(),
+            copy_of: copy_of.clone(),
             contract: Contract::default(),
             main,
             others: vec![],
@@ -123,14 +135,19 @@ impl Loop {
                     .fix("Rename one of the folders."),
             );
         }
+        if let Some(original) = copy_of {
+            let error =
+                Error::new(format!("this is a copy of the loop {original}, with its history, so it is held"));
+            let fix = "Delete it. To make it a loop of its own, remove its runs, its records and its ledger.";
+            loaded.problems.push(error.file(folder).fix(fix));
+        }
+
         match vault.list(folder) {
             Ok(entries) => loaded.read_notes(vault, &entries),
             Err(problem) => loaded.problems.push(problem),
         }
         if settings.values.is_on(Key::Paused) {
-            for prompt in loaded.others.iter_mut().chain([&mut loaded.main]) {
-                prompt.values.copy(Key::Paused, &settings.values);
-            }
+            loaded.pause_as(&settings.values);
         }
         loaded.other_machine = loaded.values().other_machine(config).map(str::to_string);
         loaded.check_contract(vault, config);
@@ -172,8 +189,19 @@ impl Loop {
                 self.others.push(prompt);
             }
         }
+        // A prompt note can pause itself, and cannot undo the contract's pause.
+        if contract_values.is_on(Key::Paused) {
+            self.pause_as(&contract_values);
+        }
+
         if let Some(note) = self.control(vault, "excluded.md", entries) {
             self.excluded = Excluded::read(&note);
+        }
+    }
+
+    fn pause_as(&mut self, paused: &Values) {
+        for prompt in self.others.iter_mut().chain([&mut self.main]) {
+            prompt.values.copy(Key::Paused, paused);
         }
     }
 
@@ -299,6 +327,29 @@ impl Loop {
     /// Whether every item has a turn of its own.
     pub fn takes_each(&self) -> bool {
         self.has_sources() && self.values().is_on(Key::Each)
+    }
+
+    pub fn place(&self) -> LoopFolder {
+        LoopFolder {
+            name: self.name.clone(),
+            path: self.folder.clone(),
+            former_names: self.former_names.clone(),
+            copy_of: self.copy_of.clone(),
+        }
+    }
+
+    /// Its name, and then those that it had before. Cards and records keep the one that they were written with.
+    pub fn names(&self) -> impl Iterator<Item = &String> {
+        std::iter::once(&self.name).chain(&self.former_names)
+    }
+
+    pub fn answers_to(&self, name: &str) -> bool {
+        self.names().any(|own| own == name)
+    }
+
+    /// Makes it another machine's, unless `runs_on` does so already.
+    pub fn leave_to(&mut self, machine: String) {
+        self.other_machine.get_or_insert(machine);
     }
 
     pub fn path(&self, name: &str) -> VaultPath {

@@ -76,7 +76,7 @@ keys! {
         RunsOn "runs_on" Text, "", "The one machine that runs and sweeps the loop";
         CatchUp "catch_up" Duration, "12h", "How late a missed slot may still run, once";
         Grace "grace" Duration, "1h", "How late a run or a heartbeat may be before `monitor` calls it overdue";
-        Paused "paused" Checkbox, "false", "Stops the loop, and a run in flight at its next lap. In `loopvault.md` it stops every loop";
+        Paused "paused" Checkbox, "false", "Stops the loop, and a run in flight at its next lap. In `LOOP.md` it stops every prompt note, and in `loopvault.md` every loop";
         Model "model" Text, "", "`provider/model`, split at the first slash";
         Fallbacks "fallbacks" List, "", "Models to try, in order, when the one before fails";
         TriageModel "triage_model" Text, "", "The model that labels items; otherwise `model`";

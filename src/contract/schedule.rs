@@ -60,6 +60,29 @@ impl Schedule {
         (next > time).then_some(next)
     }
 
+    /// Whether its slots are at set hours of the local day, as against every so often.
+    pub fn keeps_local_time(&self) -> bool {
+        match &self.rule {
+            Rule::Cron(cron) => {
+                cron.to_string().split(' ').nth(1).is_some_and(|hours| !hours.starts_with('*'))
+            }
+            Rule::AtLocal(_) => true,
+            Rule::Every(_) | Rule::At(_) => false,
+        }
+    }
+
+    pub fn is_one_off(&self) -> bool {
+        matches!(self.rule, Rule::AtLocal(_) | Rule::At(_))
+    }
+
+    /// The last slot after `after` and up to `until`. It looks back in growing steps, so a long stretch costs little.
+    pub fn last_between(&self, after: Timestamp, until: Timestamp, zone: &TimeZone) -> Option<Timestamp> {
+        let starts = (0..40).map(|power| clock::before(until, Duration::from_secs(1 << power)).max(after));
+        starts
+            .into_iter()
+            .find_map(|start| self.slots_after(start, zone).take_while(|slot| *slot <= until).last())
+    }
+
     pub fn slots_after<'a>(
         &'a self,
         time: Timestamp,

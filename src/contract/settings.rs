@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use super::control;
 use super::keys::{Key, Scope, TABLE, Type};
-use super::values::Values;
+use super::values::{self, Values};
 use crate::sys::{Error, Result};
 use crate::vault::{Note, Vault, VaultPath, names};
 
@@ -38,14 +38,15 @@ impl Settings {
     }
 
     pub fn read(note: &Note) -> Result<Self> {
-        if !note.properties.iter().any(|property| Key::named(&property.key).is_some()) {
-            let error = Error::new("this note holds no settings").file(FILE);
-            return Err(
-                error.fix("Restore it; or, if it is a note of your own, rename it and run `loopvault init`.")
-            );
-        }
         let mut values = Values::defaults();
         let findings = values.read(note, Scope::Setting);
+        if !note.properties.iter().any(|property| Key::named(&property.key).is_some()) {
+            let error = Error::new("this note holds no settings").file(FILE);
+            let error =
+                error.fix("Restore it; or, if it is a note of your own, rename it and run `loopvault init`.");
+            return Err(values::second_block(note).map_or(error, |(_, problem)| problem));
+        }
+
         if values.count(Key::Format) != FORMAT {
             let error = Error::new(format!(
                 "this vault has format {}, and this loopvault knows format {FORMAT}",

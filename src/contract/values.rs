@@ -15,6 +15,9 @@ use crate::sys::{Error, Result, clock, text};
 use crate::vault::properties::{self, Value};
 use crate::vault::{Note, VaultPath};
 
+/// How many blocks of properties below a note's first are searched for keys.
+const MAX_BLOCKS: usize = 5;
+
 #[derive(Debug, Clone)]
 enum Typed {
     /// Given as empty or `never`, which overrides an inherited value.
@@ -69,6 +72,17 @@ impl Values {
     /// Lays a note's knobs, and its keys of the `own` place, over these values.
     pub fn read(&mut self, note: &Note, own: Scope) -> Findings {
         let mut findings = Findings::default();
+        let is_ours = |name: &str| {
+            Key::named(name).is_some()
+                || name.starts_with(PARAMETER_PREFIX)
+                || StageKeys::is_tools_key(name)
+                || StageKeys::is_model_key(name)
+        };
+        for key in TABLE.iter().map(|row| Some(row.key)).chain([None]) {
+            let repeated = note.check(|name| is_ours(name) && Key::named(name) == key);
+            findings.problems.extend(repeated.err().map(|error| (key, error)));
+        }
+        findings.problems.extend(second_block(note));
         for property in &note.properties {
             let name = property.key.as_str();
             let place = Some((note.path.clone(), property.line));
@@ -263,6 +277,25 @@ impl Values {
     pub fn zone(&self) -> TimeZone {
         if let Typed::Zone(zone) = self.get(Key::Timezone) { zone.clone() } else { TimeZone::system() }
     }
+}
+
+/// A plugin or a merge can put a block of properties above the note's own, whose keys then count for nothing.
+pub(super) fn second_block(note: &Note) -> Option<(Option<Key>, Error)> {
+    let mut rest = note.body().trim_start();
+    let line = note.line_at(note.text.len() - rest.len());
+    for _ in 0..MAX_BLOCKS {
+        let block = Note::without_path(rest.to_string());
+        if let Some(key) = block.properties.iter().find_map(|property| Key::named(&property.key)) {
+            let error = Error::new(format!(
+                "`{}` is in a second block of properties, where it has no effect",
+                key.name()
+            ));
+            let fix = "Put all the properties between one pair of `---` lines, at the very top.";
+            return Some((Some(key), error.file(&note.path).line(line).fix(fix)));
+        }
+        rest = rest[rest.len() - block.body().len()..].trim_start();
+    }
+    None
 }
 
 fn parse(key: Key, value: &Value) -> Result<Typed> {

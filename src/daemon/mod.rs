@@ -20,12 +20,14 @@ use std::time::{Duration, Instant};
 use jiff::Timestamp;
 use tracing::debug;
 
-use crate::notify::alert::{self, Alert};
-use crate::sys::{Error, Result, clock, interrupt};
-use crate::workspace::BuiltinRules;
-use crate::workspace::Workspace;
+use crate::notify::alert::Alert;
+use crate::notify::recovery;
+use crate::scheduler::waking;
+use crate::sys::journal::Scrutiny;
+use crate::sys::{Error, Result, clock, interrupt, process};
 use crate::workspace::notice::{Notice, NoticeKind, ScanResult};
 use crate::workspace::work::{NO_LOOP, Task, Work};
+use crate::workspace::{BuiltinRules, Workspace};
 use pool::Pool;
 use scan::{Scan, Schedules, scan};
 use timing::{BROKEN_ALERT_DELAY, MAX_SCAN_INTERVAL, SHUTDOWN_GRACE};
@@ -33,6 +35,8 @@ use watch::Watch;
 
 /// The longest time between two scans while there is a problem, or a folder is not watched.
 const DEGRADED_SCAN_INTERVAL: Duration = Duration::from_secs(30);
+/// The same while the API waits for its token.
+const STARTING_SCAN_INTERVAL: Duration = Duration::from_secs(3);
 /// How often the wall clock is read while no worker runs.
 const IDLE_POLL: Duration = Duration::from_secs(1);
 /// How often workers are checked between scans.
@@ -96,14 +100,24 @@ impl Daemon<'_> {
         let mut told = HashSet::new();
 
         debug!("scanning: the daemon has started");
+        let mut awake = Awake::new();
+        let mut outcome = Ok(());
         while !interrupt::is_raised() {
+            outcome = check_own_program();
+            if outcome.is_err() {
+                break;
+            }
+
             let mut found = ScanResult::default();
             let mut next_retry = None;
 
-            match Workspace::open(Some(&self.vault), self.builtins) {
+            match Workspace::open(Some(&self.vault), self.builtins, Scrutiny::Never) {
                 Ok(workspace) => {
                     last_good = workspace;
                     broken_since = None;
+                    if awake.has_slept() {
+                        found.tolerate(None, waking::note_sleep(&last_good));
+                    }
 
                     // Watch before the scan, so that no change between the two is missed.
                     found.tolerate(None, watch.follow(&last_good));
@@ -123,7 +137,11 @@ impl Daemon<'_> {
 
             let has_problem = found.notices.iter().any(|notice| notice.kind == NoticeKind::Problem);
             let is_degraded = has_problem || !watch.is_complete();
-            let interval = if is_degraded { DEGRADED_SCAN_INTERVAL } else { MAX_SCAN_INTERVAL };
+            let interval = match (api.is_starting(), is_degraded) {
+                (true, _) => STARTING_SCAN_INTERVAL,
+                (_, true) => DEGRADED_SCAN_INTERVAL,
+                _ => MAX_SCAN_INTERVAL,
+            };
             let latest = clock::after(clock::now(), interval);
             let due = [found.scan_again, next_retry].into_iter().flatten().fold(latest, Timestamp::min);
             debug!(%due, is_degraded, "waiting for the next scan");
@@ -134,7 +152,7 @@ impl Daemon<'_> {
         }
 
         drop(api);
-        self.shut_down(pool, &last_good, &mut told)
+        outcome.and(self.shut_down(pool, &last_good, &mut told))
     }
 
     /// Scans, starts workers and updates the board. Returns when held-back work may next be tried.
@@ -144,7 +162,7 @@ impl Daemon<'_> {
         pool: &mut Pool,
         found: &mut ScanResult,
     ) -> Result<Option<Timestamp>> {
-        alert::unblocked(workspace, NO_LOOP)?;
+        recovery::unblocked(workspace, NO_LOOP)?;
         let (scan, scanned) = Scan::run(workspace)?;
         found.add(scanned);
         debug!(work = found.work.len(), notices = found.notices.len(), "scanned");
@@ -210,6 +228,8 @@ impl Daemon<'_> {
                 "the clock jumped"
             } else if clock::now() >= due {
                 "the next scan is due"
+            } else if !has_own_program() {
+                "the program is gone"
             } else {
                 continue;
             };
@@ -227,6 +247,40 @@ impl Daemon<'_> {
         *told = found.notices.into_iter().collect();
         found.work
     }
+}
+
+/// The wall clock, and one that stops while the machine sleeps.
+struct Awake(Timestamp, Instant);
+
+impl Awake {
+    fn new() -> Self {
+        Self(clock::now(), Instant::now())
+    }
+
+    /// Since it was last asked.
+    fn has_slept(&mut self) -> bool {
+        let Self(wall, awake) = std::mem::replace(self, Self::new());
+        clock::between(clock::after(wall, awake.elapsed()), clock::now()) > waking::WAIT
+    }
+}
+
+fn has_own_program() -> bool {
+    process::own_program().is_ok_and(|program| program.exists())
+}
+
+/// A daemon whose program is gone can start nothing, so it ends, and its service manager starts the new one.
+fn check_own_program() -> Result<()> {
+    // An upgrade may be about to put another in its place.
+    if !has_own_program() {
+        interrupt::sleep(IDLE_POLL);
+    }
+    if has_own_program() {
+        return Ok(());
+    }
+    let error = Error::new("the daemon's program is gone, as after an upgrade, so it exits to be restarted");
+    Err(error
+        .file(process::own_program()?.display())
+        .fix("If it does not come back, run `loopvault service install`."))
 }
 
 /// Nothing runs on the last good settings, but they still say where the owner will see an alert.

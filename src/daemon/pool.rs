@@ -117,12 +117,13 @@ impl Pool {
         self.retries.retain(|work, _| found.contains(work));
         self.failed.retain(|work, _| found.contains(work));
 
-        let now = clock::now();
         let mut ready = vec![];
         let mut retry_times = vec![];
         for work in found {
             match self.retries.get(&work) {
-                Some(&Retry { attempts, not_before }) if not_before > now => {
+                Some(&Retry { attempts, not_before })
+                    if !clock::has_come(not_before, RETRY_BACKOFF.longest) =>
+                {
                     debug!(loop_name = work.loop_name, task = ?work.task, attempts, %not_before, "holding back: tried recently");
                     retry_times.push(not_before);
                 }

@@ -14,17 +14,24 @@ use super::timing::BROKEN_ALERT_DELAY;
 use crate::app::maintenance;
 use crate::approvals;
 use crate::contract::Loop;
-use crate::scheduler::slots;
+use crate::notify::alert::Alert;
+use crate::notify::recovery::Standing;
+use crate::notify::topic::Topic;
+use crate::scheduler::{roster, slots, waking};
 use crate::status::board;
+use crate::status::health::{self, Notices};
+use crate::status::machine::MachineStatus;
+use crate::sys::journal::REBUILT;
 use crate::sys::{Context, Error, Result};
-use crate::workspace::Workspace;
 use crate::workspace::notice::{Notice, ScanResult};
+use crate::workspace::work::NO_LOOP;
+use crate::workspace::{Workspace, install};
 
 /// The hidden command that runs one scan.
 pub const SCAN_COMMAND: &str = "look";
 
 /// Whether a scan plans scheduled runs.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq)]
 pub(super) enum Schedules {
     Skip,
     /// A loop that has been broken for `alert_delay` gets an alert.
@@ -40,18 +47,52 @@ pub(super) fn scan(workspace: &Workspace, schedules: Schedules) -> Result<(Vec<L
     let loops = workspace.loops()?;
     let mut found = ScanResult::default();
 
-    let swept = approvals::sweep(workspace, &loops, &mut found);
-    found.tolerate(None, swept);
+    waking::note_scan(workspace, schedules == WHILE_SERVING, || has_company(workspace, &loops))?;
+    let alert_delay = match schedules {
+        _ if waking::waits_until(workspace)?.is_some() => waking::WAIT,
+        Schedules::Plan { alert_delay } => alert_delay,
+        Schedules::Skip => Duration::ZERO,
+    };
 
+    let called = roster::call(workspace, &loops, alert_delay, &mut found);
+    found.tolerate(None, called);
+    let swept = approvals::sweep(workspace, &loops, alert_delay, &mut found);
+    found.tolerate(None, swept);
+    found.tolerate(None, alert_for_install(workspace));
     if let Schedules::Plan { alert_delay } = schedules {
         slots::plan(workspace, &loops, alert_delay, &mut found)?;
     }
+    waking::hold_back(workspace, &mut found)?;
 
     let with_schedules = matches!(schedules, Schedules::Plan { .. });
     let planned = maintenance::plan(workspace, &loops, with_schedules, &mut found);
     found.tolerate(None, planned);
 
     Ok((loops, found))
+}
+
+/// Whether another machine uses the vault.
+fn has_company(workspace: &Workspace, loops: &[Loop]) -> Result<bool> {
+    let here = workspace.config.machine();
+    Ok(loops.iter().any(|definition| definition.runs_elsewhere().is_some())
+        || MachineStatus::all(workspace)?.iter().any(|it| !it.machine.eq_ignore_ascii_case(&here)))
+}
+
+/// Tells the owner of a journal that was rebuilt, and of another machine with this one's name.
+fn alert_for_install(workspace: &Workspace) -> Result<()> {
+    if let Some((time, problem)) = health::rebuilt_journal(workspace)? {
+        Alert::new(NO_LOOP, Topic::JournalRebuilt(&time), &problem)
+            .raise_once(workspace, &workspace.writer()?)?;
+        workspace.journal.clear_mark(REBUILT.0, REBUILT.1)?;
+    }
+
+    let standing = Standing::new(workspace, "twin");
+    let has_twin = workspace.install.has_twin;
+    if has_twin == standing.is_raised()? {
+        return Ok(());
+    }
+    let problem = install::twin_problem(&workspace.config, &workspace.settings);
+    standing.set(&workspace.writer()?, has_twin.then_some(&Alert::new(NO_LOOP, Topic::Twin, &problem)))
 }
 
 pub(super) fn update_board(
@@ -61,7 +102,7 @@ pub(super) fn update_board(
     notices: &[Notice],
 ) -> ScanResult {
     let mut found = ScanResult::default();
-    let next = board::update(workspace, loops, notices, is_alive);
+    let next = board::update(workspace, loops, Notices::OfScan { notices, is_alive });
     found.scan_again = found.tolerate(None, next);
     found
 }

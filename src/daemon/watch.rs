@@ -5,9 +5,11 @@ use std::collections::HashSet;
 use std::io::ErrorKind;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, PoisonError, mpsc};
 use std::time::{Duration, SystemTime};
 
+use notify::event::{EventKind, ModifyKind};
 use notify::{EventKindMask, RecommendedWatcher, RecursiveMode, Watcher};
 
 use crate::contract::keys::Key;
@@ -26,6 +28,8 @@ pub(super) struct Watch {
     /// The folders whose contents matter. Their parents are watched only to see them created or removed.
     wanted: Arc<Mutex<HashSet<PathBuf>>>,
     watched: HashSet<Folder>,
+    /// One of those folders has been moved or removed, which ends its watch even if it comes back.
+    is_disturbed: Arc<AtomicBool>,
     is_complete: bool,
 }
 
@@ -45,8 +49,13 @@ impl Watch {
 
         let signal = sender.clone();
         let folders = Arc::clone(&wanted);
+        let is_disturbed = Arc::new(AtomicBool::new(false));
+        let disturbance = Arc::clone(&is_disturbed);
         let settings = root.join("loopvault");
         let handle = move |event: notify::Result<notify::Event>| {
+            if event.as_ref().is_ok_and(|event| ends_a_watch(event, &folders)) {
+                disturbance.store(true, Ordering::Relaxed);
+            }
             let matters = |path: &PathBuf| {
                 let is_settings =
                     path.as_os_str().as_encoded_bytes().starts_with(settings.as_os_str().as_encoded_bytes());
@@ -62,7 +71,15 @@ impl Watch {
         // Leave out read events, or each scan would cause the next.
         let watcher =
             RecommendedWatcher::new(handle, notify::Config::default().with_event_kinds(EventKindMask::CORE));
-        Self { watcher, events, _sender: sender, wanted, watched: HashSet::new(), is_complete: false }
+        Self {
+            watcher,
+            events,
+            _sender: sender,
+            wanted,
+            watched: HashSet::new(),
+            is_disturbed,
+            is_complete: false,
+        }
     }
 
     /// Whether every folder that matters is being watched.
@@ -99,7 +116,8 @@ impl Watch {
         *self.wanted.lock().unwrap_or_else(PoisonError::into_inner) = wanted.into_iter().collect();
 
         let watcher = self.watcher.as_mut().about(root.display(), attempt)?;
-        for gone in self.watched.extract_if(|folder| !present.contains(folder)) {
+        let is_disturbed = self.is_disturbed.swap(false, Ordering::Relaxed);
+        for gone in self.watched.extract_if(|folder| is_disturbed || !present.contains(folder)) {
             // The watch on a deleted folder has usually ended by itself.
             let _ = watcher.unwatch(&gone.path);
         }
@@ -129,12 +147,19 @@ impl Watch {
     }
 }
 
-/// loopvault's own folders, and each loop's folder and records.
+fn ends_a_watch(event: &notify::Event, wanted: &Mutex<HashSet<PathBuf>>) -> bool {
+    let wanted = wanted.lock().unwrap_or_else(PoisonError::into_inner);
+    matches!(event.kind, EventKind::Remove(_) | EventKind::Modify(ModifyKind::Name(_)))
+        && event.paths.iter().any(|path| wanted.iter().any(|folder| folder.starts_with(path)))
+}
+
+/// loopvault's own folders, the folders among the cards, and each loop's folder and records.
 fn wanted_folders(workspace: &Workspace) -> Result<Vec<PathBuf>> {
     let vault = &workspace.vault;
     let own = [Key::LoopsFolder, Key::CardsFolder, Key::TicketsFolder, Key::DoneFolder, Key::CommandsFolder];
     let mut folders = own.map(|key| vault.locate(workspace.settings.folder(key))).to_vec();
 
+    folders.extend(workspace.inbox().subfolders()?.iter().map(|folder| vault.locate(folder)));
     for entry in vault.list(workspace.settings.folder(Key::LoopsFolder))? {
         if entry.is_folder {
             let folder = vault.locate(&entry.path);

@@ -6,7 +6,7 @@ use percent_encoding::{NON_ALPHANUMERIC, percent_decode_str, utf8_percent_encode
 use serde::{Deserialize, Serialize};
 
 use crate::sys::id::CardId;
-use crate::sys::{clock, text};
+use crate::sys::{Result, clock, text};
 use crate::vault::markdown::{self, Outline};
 use crate::vault::{Markdown, Note, inert, md, properties};
 
@@ -16,6 +16,8 @@ pub(super) const REPLY_LABEL: &str = "Reply:";
 /// The property of a note that came by the API, and its value.
 pub const VIA: &str = "via";
 pub const API: &str = "api";
+/// The property that names the prompt note whose run made the card, unless that is the main one.
+pub const PROMPT: &str = "prompt";
 /// The property of a question whose `key`, `options` and `choice` are percent-encoded. A plugin may render a property,
 /// and the asker must get them back exactly.
 const ENCODED: &str = "encoded";
@@ -190,6 +192,7 @@ impl Card {
     pub fn parse(note: Note) -> Option<Self> {
         let id = CardId::parse(note.get_text("id")?)?;
         let kind = Kind::parse(note.get_text("kind")?)?;
+        Self::check(&note).ok()?;
         Some(Self {
             id,
             kind,
@@ -207,6 +210,11 @@ impl Card {
         })
     }
 
+    /// An error if the properties that say which card it is cannot be relied on.
+    pub(super) fn check(note: &Note) -> Result<()> {
+        note.check(|key| ["id", "kind", "loop", "options", "items", "key", "choice"].contains(&key))
+    }
+
     /// A property that holds the asker's own words.
     pub fn asker_text(&self, name: &str) -> Option<String> {
         self.note.get_text(name).map(|text| decode(text, &self.note))
@@ -215,6 +223,11 @@ impl Card {
     /// The asker's words as a property of this card holds them.
     pub fn as_property(&self, text: &str) -> String {
         encode(text, self.note.get(ENCODED).is_some())
+    }
+
+    /// Empty for the main prompt note.
+    pub fn prompt(&self) -> &str {
+        self.note.get_text(PROMPT).unwrap_or_default()
     }
 
     pub fn choices(&self) -> Vec<Choice> {

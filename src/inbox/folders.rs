@@ -15,6 +15,8 @@ pub struct Inbox<'a> {
     pub cards: &'a VaultPath,
     pub tickets: &'a VaultPath,
     pub done: &'a VaultPath,
+    /// Folders that have a use of their own, and hold no waiting cards even if they are among those that do.
+    pub others: Vec<&'a VaultPath>,
 }
 
 /// The files that carry one card's id. Sync can make several.
@@ -31,6 +33,8 @@ pub struct Scan {
     pub cards: Vec<CardCopies>,
     /// Cards that cannot be read.
     pub problems: Vec<Error>,
+    /// Their ids.
+    pub broken: Vec<CardId>,
 }
 
 impl Inbox<'_> {
@@ -42,13 +46,57 @@ impl Inbox<'_> {
     /// The waiting cards whose ids begin with `start`. Only a card that the owner renamed has to be read to find that out.
     pub fn waiting(&self, start: &str) -> Result<Scan> {
         let may_be = |name: &str| CardId::in_file_name(name).is_none_or(|id| id.starts_with(start));
-        let mut entries = self.vault.list_named(self.cards, may_be)?;
-        if self.tickets != self.cards {
-            entries.extend(self.vault.list_named(self.tickets, may_be)?);
-        }
+        let (entries, _) = self.list(may_be)?;
         let mut scan = self.read(entries);
         scan.cards.retain(|copies| copies.card().id.starts_with(start));
         Ok(scan)
+    }
+
+    /// The wanted files in and under the folders for cards and tickets, and the subfolders.
+    fn list(&self, is_wanted: impl Fn(&str) -> bool) -> Result<(Vec<Entry>, Vec<VaultPath>)> {
+        let mut files = self.vault.list_named(self.cards, &is_wanted)?;
+        if self.tickets != self.cards {
+            files.extend(self.vault.list_named(self.tickets, &is_wanted)?);
+        }
+
+        let mut subfolders = vec![];
+        let is_subfolder = |entry: &Entry| {
+            entry.is_folder
+                && !entry.is_link
+                && !self.others.iter().any(|own| names::fold(own) == names::fold(&entry.path))
+        };
+        let mut next = 0;
+        while let Some(entry) = files.get(next) {
+            if is_subfolder(entry) {
+                let folder = subfolders.push_mut(entry.path.clone());
+                // The owner may keep many notes of their own there, so only those that are named as cards are read.
+                let may_be_card = |name: &str| {
+                    is_wanted(name) && (!name.ends_with(".md") || CardId::in_file_name(name).is_some())
+                };
+                files.extend(self.vault.list_named(folder, may_be_card)?);
+            }
+            next += 1;
+        }
+        Ok((files, subfolders))
+    }
+
+    pub fn subfolders(&self) -> Result<Vec<VaultPath>> {
+        Ok(self.list(|name| !name.ends_with(".md"))?.1)
+    }
+
+    /// Whether the owner has put every copy of a card in a subfolder.
+    pub fn is_in_subfolder(&self, copies: &CardCopies) -> bool {
+        copies.each().all(|(_, entry)| ![self.cards, self.tickets].contains(&&entry.path.parent()))
+    }
+
+    /// The cards with these ids, wherever they are in the vault. Only the names of other files are looked at.
+    pub fn anywhere(&self, is_wanted: impl Fn(&CardId) -> bool) -> Scan {
+        let is_card = |entry: &Entry| {
+            entry.is_note() && CardId::in_file_name(entry.name()).is_some_and(|id| is_wanted(&id))
+        };
+        let (entries, problems) = self.vault.walk_for(|_| true, is_card);
+        problems.iter().for_each(|problem| tracing::warn!("cards were not looked for here: {problem}"));
+        self.read(entries)
     }
 
     pub fn find(&self, id: &CardId) -> Result<Option<CardCopies>> {
@@ -82,11 +130,10 @@ impl Inbox<'_> {
 
     fn read(&self, entries: Vec<Entry>) -> Scan {
         let mut scan = Scan::default();
-        let mut broken = vec![];
         let mut by_id = BTreeMap::<CardId, Vec<_>>::new();
         for entry in entries.into_iter().filter(Entry::is_note) {
             let read = self.vault.note(&entry.path).and_then(|note| {
-                let problem = note.as_ref().and_then(|note| note.problem.clone());
+                let problem = note.as_ref().and_then(|note| Card::check(note).err());
                 let damaged = || {
                     Error::new("the card is empty or has lost its properties")
                         .file(&entry.path)
@@ -98,14 +145,14 @@ impl Inbox<'_> {
                 (Ok(Some(card)), _) => by_id.entry(card.id.clone()).or_default().push((card, entry)),
                 (Err(problem), Some(id)) => {
                     scan.problems.push(problem);
-                    broken.push(id);
+                    scan.broken.push(id);
                 }
                 _ => {}
             }
         }
         for (id, mut files) in by_id {
             files.sort_by_key(|(_, entry)| entry.path.len());
-            scan.cards.push(CardCopies { files, has_broken_copy: broken.contains(&id) });
+            scan.cards.push(CardCopies { files, has_broken_copy: scan.broken.contains(&id) });
         }
         scan.cards.sort_by_cached_key(|copies| copies.card().note.get_text("created").map(str::to_string));
         scan
@@ -125,6 +172,15 @@ impl Inbox<'_> {
 
     /// Moves every copy to the done folder, as it is.
     pub fn file_away(&self, copies: &CardCopies) -> Vec<Change> {
+        self.move_to(self.done, copies)
+    }
+
+    /// Moves every copy to the folder for cards, as it is.
+    pub fn bring_back(&self, copies: &CardCopies) -> Vec<Change> {
+        self.move_to(self.cards, copies)
+    }
+
+    fn move_to(&self, folder: &VaultPath, copies: &CardCopies) -> Vec<Change> {
         let mut moves: Vec<Change> = vec![];
         for (card, entry) in &copies.files {
             let stem = entry.path.stem();
@@ -133,7 +189,7 @@ impl Inbox<'_> {
             } else {
                 format!("{} - {}", names::legal(stem), card.id)
             };
-            let path = self.vault.free_place(&self.done.join(&format!("{stem}.md")), |path| {
+            let path = self.vault.free_place(&folder.join(&format!("{stem}.md")), |path| {
                 moves.iter().any(|earlier| earlier.path().inside() == Some(path))
             });
             moves.push(Change::Move {
@@ -150,6 +206,11 @@ impl CardCopies {
     /// The copy with the plainest name.
     pub fn card(&self) -> &Card {
         &self.files[0].0
+    }
+
+    /// Treats it as a card of this loop, whatever name it was written with.
+    pub fn assign(&mut self, loop_name: &str) {
+        self.files.iter_mut().for_each(|(card, _)| card.loop_name = loop_name.to_string());
     }
 
     pub fn each(&self) -> impl Iterator<Item = (&Card, &Entry)> {

@@ -8,5 +8,5 @@ mod folders;
 
 pub use answer::{Answer, Reading};
 pub use box_line::{as_box, words_after};
-pub use card::{API, Card, Choice, Draft, Kind, VIA};
+pub use card::{API, Card, Choice, Draft, Kind, PROMPT, VIA};
 pub use folders::{CardCopies, Inbox};

@@ -16,7 +16,7 @@ use super::types::{Content, Image, ToolResult, ToolSpec};
 use crate::sys::config::McpServer;
 use crate::sys::process::{self, Running};
 use crate::sys::secret::Secret;
-use crate::sys::{Error, Result, clock, env, http, interrupt};
+use crate::sys::{Error, Result, clock, deadline, env, http, interrupt};
 
 pub struct Client {
     pub tools: Vec<ToolSpec>,
@@ -31,6 +31,7 @@ impl Client {
     pub fn connect(server: &McpServer, secrets: &[(String, Secret)], token: Option<&Secret>) -> Result<Self> {
         let runtime = http::runtime()?;
         let timeout = server.timeout();
+        let to_start = deadline::within(timeout);
         let mut process = None;
         let connecting = async {
             let service = match (server.command.split_first(), &server.url) {
@@ -66,8 +67,9 @@ impl Client {
             let tools = service.list_all_tools().await.map_err(|cause| cause.to_string())?;
             Ok((service, tools))
         };
-        let connected =
-            runtime.block_on(interrupt::within(timeout, connecting)).unwrap_or_else(|| Err(silent(timeout)));
+        let connected = runtime
+            .block_on(interrupt::within(to_start, connecting))
+            .unwrap_or_else(|| Err(silent(to_start)));
         let (service, tools) = connected.map_err(|why| {
             Error::new(
                 process

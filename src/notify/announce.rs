@@ -55,7 +55,12 @@ pub fn announce(workspace: &Workspace, loops: &[Loop]) -> Result<Option<Timestam
         for news in cards.collect::<Result<Vec<_>>>()?.into_iter().chain(of_commands(workspace, born)?) {
             let is_apart = !news.is_from_api && news.message.kind == COMMANDS;
             groups
-                .entry((news.is_from_api, news.message.loop_name.clone(), is_apart))
+                .entry((
+                    news.is_from_api,
+                    news.message.loop_name.clone(),
+                    is_apart,
+                    targets::chosen(&workspace.config, news.values),
+                ))
                 .or_default()
                 .push(news);
         }
@@ -87,7 +92,7 @@ fn tell(workspace: &Workspace, group: &[News], most: usize) -> Result<usize> {
         loop_name: first.message.loop_name.clone(),
         title: format!("{} {what} wait for you", group.len()),
         text: text::clip(&titles.join("\n"), 600),
-        path: Some(workspace.settings.board_path(&workspace.config.machine()).to_string()),
+        path: Some(workspace.board_path()?.to_string()),
     };
     queue::enqueue(workspace, first.values, &merged).map(|()| 1)
 }
@@ -122,8 +127,8 @@ fn of_card<'a>(
     card: &Card,
     born: Timestamp,
 ) -> Result<Option<News<'a>>> {
-    let definition = loops.iter().find(|definition| definition.name == card.loop_name);
-    let values = definition.map_or(&workspace.settings.values, Loop::values);
+    let definition = loops.iter().find(|definition| definition.answers_to(&card.loop_name));
+    let values = definition.map_or(&workspace.settings.values, |it| &it.prompt_or_main(card.prompt()).values);
     let raised_here = card.note.get_text(alert::MACHINE).map(|machine| machine == workspace.config.machine());
     let is_ours =
         raised_here.unwrap_or(workspace.runs_here(definition)) && card.note.get(alert::MONITOR).is_none();

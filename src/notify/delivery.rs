@@ -5,7 +5,9 @@ use std::time::Duration;
 
 use tracing::debug;
 
-use super::alert::{self, Alert, Topic};
+use super::alert::Alert;
+use super::recovery;
+use super::topic::Topic;
 use crate::sys::backoff::Backoff;
 use crate::sys::config::Config;
 use crate::sys::journal::Delivery;
@@ -33,12 +35,14 @@ pub fn send(
         .send(message, &vault.file_name().unwrap_or_default().to_string_lossy())
 }
 
+pub fn is_due(delivery: &Delivery) -> bool {
+    delivery.again.is_some_and(|again| clock::has_come(again, RETRY.longest))
+}
+
 /// Tries each delivery that is due. A target that is down costs one wait, however many it has.
 pub fn deliver(workspace: &Workspace) -> Result<()> {
     let (journal, mut down) = (&workspace.journal, BTreeMap::<String, String>::new());
-    for delivery in
-        journal.open_deliveries()?.iter().filter(|it| it.again.is_some_and(|again| again <= clock::now()))
-    {
+    for delivery in journal.open_deliveries()?.iter().filter(|it| is_due(it)) {
         let again = clock::after(clock::now(), RETRY.delay(delivery.attempts));
         if !journal.claim_delivery(delivery, again)? {
             continue;
@@ -52,7 +56,9 @@ pub fn deliver(workspace: &Workspace) -> Result<()> {
         debug!(to = target, attempt = delivery.attempts + 1, is_sent = sent.is_ok(), "tried a notification");
         let topic = Topic::Undelivered { target };
         match sent {
-            Ok(()) => journal.note_delivery(delivery.id, None, None).and(alert::forget(workspace, topic))?,
+            Ok(()) => {
+                journal.note_delivery(delivery.id, None, None).and(recovery::forget(workspace, topic))?
+            }
             Err(Undelivered { why, is_final: false, .. }) if delivery.attempts + 1 < MAX_ATTEMPTS => {
                 journal.note_delivery(delivery.id, Some(&why), Some(again))?;
                 down.insert(target.clone(), why);

@@ -4,4 +4,6 @@ pub mod alert;
 pub mod announce;
 pub mod delivery;
 pub mod queue;
+pub mod recovery;
 pub mod targets;
+pub mod topic;

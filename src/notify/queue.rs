@@ -19,6 +19,12 @@ pub fn card(workspace: &Workspace, values: &Values, message: &Message) -> Result
     if targets::is_wanted(values, "cards") { enqueue(workspace, values, message) } else { Ok(()) }
 }
 
+/// For cards that have waited so long that it is a fault too.
+pub fn reminder(workspace: &Workspace, values: &Values, message: &Message) -> Result<()> {
+    let is_wanted = ["cards", "failed"].iter().any(|occasion| targets::is_wanted(values, occasion));
+    if is_wanted { enqueue(workspace, values, message) } else { Ok(()) }
+}
+
 /// Whether a run's result says that there is nothing to say, as OpenClaw's jobs and skills also put it.
 pub fn is_silence(result: &str) -> bool {
     let last = result.trim().lines().next_back();

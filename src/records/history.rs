@@ -1,6 +1,6 @@
 //! What the ledger's rows mean. Nothing here depends on their order in the file or on repeats.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::hash::BuildHasher;
 
 use jiff::Timestamp;
@@ -61,6 +61,12 @@ impl Ledger {
             |row: &Row| [&row.key.answers, &row.key.replaces].iter().any(|id| id.as_ref() == Some(card));
         self.rows_mentioning(card).any(spends)
             || self.issued(card).is_some_and(|row| self.of(&row.id).any(ends_record))
+    }
+
+    /// The records that have a card waiting, or a revision due.
+    pub fn open_records(&self) -> BTreeSet<&RecordId> {
+        let is_open = |row: &&Row| row.key.card.as_ref().is_some_and(|card| !self.is_spent(card));
+        self.rows().iter().filter(is_open).chain(self.due_revisions()).map(|row| &row.id).collect()
     }
 
     pub fn of<'a>(&'a self, record: &'a RecordId) -> impl Iterator<Item = &'a Row> {

@@ -9,7 +9,7 @@ use super::row::{Event, Row, RowKey};
 use super::{receipt, seal};
 use crate::contract::Loop;
 use crate::contract::keys::Key;
-use crate::inbox::{Draft, Kind};
+use crate::inbox::{self, Draft, Kind};
 use crate::sys::Result;
 use crate::sys::id::CardId;
 use crate::tools::Origin;
@@ -53,6 +53,7 @@ pub fn issue(
         .collect();
     draft.extra.push(("record", format!("[[{}]]", record.note.path.trim_end_matches(".md"))));
 
+    draft.extra.push((inbox::PROMPT, proposal.prompt.clone()));
     let key =
         RowKey { card: Some(id.clone()), seal: Some(seal::seal(&draft.shown(), record, definition)), ..key };
     let event = if kind == Kind::Ticket { Event::Approved } else { Event::Proposed };

@@ -11,9 +11,12 @@ use crate::sys::id::RunId;
 use crate::sys::status::{RunKind, Status};
 use crate::sys::{Result, clock, text};
 use crate::vault::{Note, Vault, VaultPath, path_text};
-use crate::workspace::Workspace;
+use crate::workspace::{Workspace, run_folders};
 
-const FILE: &str = "receipt.md";
+/// How many earlier slots are looked past for a slot. A clock that was set back leaves receipts out of order.
+const OUT_OF_ORDER: usize = 24;
+/// The file in which a project's run has the work of its day.
+pub const DELIVERABLE: &str = "02-result.md";
 
 /// The folder of the run with this id.
 pub fn folder(definition: &Loop, run: &RunId) -> VaultPath {
@@ -21,13 +24,13 @@ pub fn folder(definition: &Loop, run: &RunId) -> VaultPath {
 }
 
 pub fn path(definition: &Loop, run: &RunId) -> VaultPath {
-    folder(definition, run).join(FILE)
+    folder(definition, run).join(run_folders::RECEIPT)
 }
 
 /// Like [`path`], for the run that made one of the loop's proposals, which may be another loop's run.
 pub fn of_proposal(workspace: &Workspace, definition: &Loop, run: &RunId) -> Result<VaultPath> {
     let other =
-        if run.loop_name() == definition.name { None } else { workspace.loop_if_any(run.loop_name())? };
+        if definition.answers_to(run.loop_name()) { None } else { workspace.loop_if_any(run.loop_name())? };
     Ok(path(other.as_ref().unwrap_or(definition), run))
 }
 
@@ -59,6 +62,11 @@ pub fn untouched_files(vault: &Vault, receipt: &Note) -> Result<Option<Vec<Vault
     Ok(is_untouched.then_some(files))
 }
 
+/// Whether this is a project's run that has made something. Only such a run passes through `states`.
+pub fn has_deliverable(receipt: &Note) -> bool {
+    receipt.get("states").is_some() && files(receipt).iter().any(|file| file.file_name() == DELIVERABLE)
+}
+
 pub fn status(receipt: &Note) -> Option<Status> {
     Status::parse(receipt.get_text("status")?)
 }
@@ -69,23 +77,8 @@ pub fn all<'a>(
     definition: &Loop,
     from_day: &str,
 ) -> Result<impl Iterator<Item = Result<Note>> + use<'a>> {
-    let folders = folders_from(vault, definition, from_day)?;
-    Ok(folders.filter_map(|folder| vault.note(&folder.join(FILE)).transpose()))
-}
-
-fn folders_from<'a>(
-    vault: &'a Vault,
-    definition: &Loop,
-    from_day: &str,
-) -> Result<impl Iterator<Item = VaultPath> + use<'a>> {
-    let runs = definition.path("runs");
-    let mut folders = vault.names(&runs)?;
-    folders.retain(|name| name.as_str() >= from_day);
-    // `-10` comes after `-9`.
-    folders.sort_by(|a, b| (text::head(b, 10), b.len(), b).cmp(&(text::head(a, 10), a.len(), a)));
-
-    let folders = folders.into_iter().map(move |name| runs.join(&name));
-    Ok(folders.filter(|folder| vault.locate(folder).is_dir()))
+    let folders = run_folders::list(vault, &definition.folder, from_day)?;
+    Ok(folders.filter_map(|folder| vault.note(&folder.join(run_folders::RECEIPT)).transpose()))
 }
 
 pub fn is_run_of(receipt: &Note, prompt: &str) -> bool {
@@ -122,14 +115,17 @@ pub fn covers(vault: &Vault, definition: &Loop, prompt: &str, slot: Timestamp) -
     let zone = definition.prompt_or_main(prompt).values.zone();
     let own_day = slot.to_zoned_datetime(zone).date().to_string();
 
-    for folder in folders_from(vault, definition, &day_before)? {
-        let receipt = match vault.note(&folder.join(FILE)) {
+    let mut earlier = 0;
+    for folder in run_folders::list(vault, &definition.folder, &day_before)? {
+        let receipt = match vault.note(&folder.join(run_folders::RECEIPT)) {
             Ok(Some(receipt)) => receipt,
             Err(problem) if folder.file_name() >= own_day.as_str() => return Err(problem),
             // The overview reports an older one.
             Ok(None) | Err(_) => continue,
         };
-        if let Some(ran) = time(&receipt, "slot").filter(|ran| is_run_of(&receipt, prompt) && *ran <= slot) {
+        let Some(ran) = time(&receipt, "slot").filter(|_| is_run_of(&receipt, prompt)) else { continue };
+        earlier += usize::from(ran < slot);
+        if ran == slot || earlier > OUT_OF_ORDER {
             return Ok(ran == slot);
         }
     }

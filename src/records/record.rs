@@ -26,9 +26,8 @@ impl Record {
         let path = Self::path(definition, id);
         let wrong = |message: &str| Error::new(message).file(&path).fix("Wait for sync, or restore it.");
         let note = vault.note(&path)?.ok_or_else(|| wrong("the record is missing"))?;
-        if let Some(problem) = &note.problem {
-            return Err(problem.clone());
-        }
+        note.check(|key| ["status", "invalid", "outcome"].contains(&key))?;
+
         // Each revision adds a block, and the last is the one that counts.
         let mut blocks = note.outline().code.into_iter().rev().filter(|code| code.language == "json");
         let data = blocks

@@ -39,7 +39,7 @@ impl Event {
         (Self::Outcome, "outcome"),
     ];
 
-    pub(super) fn parse(name: &str) -> Option<Self> {
+    pub fn parse(name: &str) -> Option<Self> {
         Self::NAMES.into_iter().find(|(_, known)| name.eq_ignore_ascii_case(known)).map(|(event, _)| event)
     }
 

@@ -74,8 +74,11 @@ impl BuiltinRules for Builtins {
         let mut problems = vec![];
         match definition.values().text(Key::Builtin).map(|name| self.named_job(definition, name)) {
             Some(Ok(job)) => {
-                definition.job =
-                    Some(BuiltinJob { name: job.name(), uses_model: job.uses_model(definition) });
+                definition.job = Some(BuiltinJob {
+                    name: job.name(),
+                    uses_model: job.uses_model(definition),
+                    is_better_late: job.is_better_late(),
+                });
                 problems = job.check(workspace, definition);
             }
             Some(Err(problem)) => problems.push((Key::Builtin, problem)),

@@ -16,8 +16,9 @@ use crate::records::receipt;
 use crate::sys::id::RunId;
 use crate::sys::status::RunKind;
 use crate::sys::stop::Stop;
-use crate::sys::{Context, Result, text};
+use crate::sys::{Context, Error, Result, text};
 use crate::vault::{Change, Markdown, Untrusted};
+use crate::workspace::unread;
 
 pub enum Progress<'a> {
     /// A gate, a stage or a script begins.
@@ -69,6 +70,17 @@ impl<'a> Run<'a> {
             .turn
             .as_ref()
             .filter(|_| self.spec.kind == RunKind::Run && self.spec.definition.takes_each())
+    }
+
+    /// Counts what a search, a gate or a source could not read, for the receipt and the board.
+    pub(super) fn note_unread(&mut self, problems: Vec<Error>) -> Result<()> {
+        for problem in problems {
+            let file = problem.file.clone().unwrap_or_default();
+            if self.state.unread.insert(file.clone(), problem.to_string()).is_none() && !self.spec.is_dry() {
+                unread::note(self.spec.workspace, &file)?;
+            }
+        }
+        Ok(())
     }
 
     /// Adds to the run log.

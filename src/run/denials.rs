@@ -5,7 +5,8 @@ use std::collections::{HashMap, HashSet};
 use super::context::Run;
 use super::state::MissingGrant;
 use crate::contract::keys::{FOR_ACTION, FOR_RUN};
-use crate::notify::alert::{Alert, Topic};
+use crate::notify::alert::Alert;
+use crate::notify::topic::Topic;
 use crate::sys::id::CardId;
 use crate::sys::status::RunKind;
 use crate::sys::stop::{Cause, Stop};
@@ -112,7 +113,8 @@ pub(super) fn tell_owner(run: &Run, receipt: Option<VaultPath>) -> Result<Option
     let error = Error::new(message).file(&first.file).fix(advice(&untold));
     let identities: Vec<_> = untold.iter().map(|missing| missing.identity()).collect();
     let identity = identities.join(" ");
-    let alert = Alert::new(&run.spec.definition.name, Topic::MissingGrant(&identity), &error);
+    let alert = Alert::new(&run.spec.definition.name, Topic::MissingGrant(&identity), &error)
+        .of_prompt(&run.spec.prompt.name);
     let card = alert.linking(receipt, "Receipt").raise_once(workspace, &workspace.writer()?)?;
 
     identities.iter().try_for_each(|identity| workspace.journal.set_mark(TOLD, identity, ""))?;

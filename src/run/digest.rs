@@ -106,7 +106,7 @@ pub(super) fn handoff(spec: &RunSpec) -> Result<String, Stop> {
 /// The owner's answers to this loop's questions. The new ones that fit are noted in `state`, to be
 /// archived if the run ends well. The rest wait for the next run.
 pub(super) fn answers(spec: &RunSpec, state: &mut RunState) -> Result<String> {
-    let all = questions::of_loop(spec.workspace, &spec.definition.name)?;
+    let all = questions::of_loop(spec.workspace, spec.definition)?;
     let having = |status| all.iter().map(|question| &question.view).filter(move |it| it.status == status);
     let line = |it: &QuestionView| {
         let choice = it.choice.as_deref().filter(|choice| *choice != Choice::Done.label());

@@ -11,11 +11,13 @@ use super::receipt_writer::Receipt;
 use super::report::RunReport;
 use super::spec::RunSpec;
 use super::{denials, gate, items, post_run};
-use crate::notify::alert::{self, Alert, Topic};
+use crate::notify::alert::Alert;
+use crate::notify::recovery;
+use crate::notify::topic::Topic;
 use crate::records::{Record, receipt};
 use crate::sources::set_aside;
 use crate::sys::status::{RunKind, Status};
-use crate::sys::stop::{Outcome, Stop};
+use crate::sys::stop::{Cause, Outcome, Stop};
 use crate::sys::{Error, Result};
 
 /// Ends a run that has no builtin job, and will not resume.
@@ -30,6 +32,10 @@ pub(super) fn finish_job(
     job: Option<&dyn Job>,
     resume_at: Option<Timestamp>,
 ) -> Result<RunReport> {
+    if let Err(problem) = run.spec.workspace.check_in_place(run.spec.definition) {
+        return Ok(leave_open(&run, problem));
+    }
+
     let mut outcome = match outcome {
         Outcome::Stopped(stop) => Outcome::Stopped(stop.redacted(&run.credentials.redactor)),
         other => other,
@@ -50,6 +56,15 @@ pub(super) fn finish_job(
     let remarks = post_run::close(&run, &outcome, resume_at)?;
     concluded
         .map(|report| RunReport { remarks: report.remarks.into_iter().chain(remarks).collect(), ..report })
+}
+
+/// A run that has lost its folder writes nothing, and leaves its row open as if it had died. Once the loop is found
+/// again, it gets its receipt there, and resumes.
+fn leave_open(run: &Run, problem: Error) -> RunReport {
+    debug!("ended with nowhere to write: {problem}");
+    let error = problem.fix("The next scan that finds the loop takes it from here.");
+    let outcome = Outcome::Stopped(Stop::new(Cause::Moved, error));
+    RunReport { usage: run.state.usage, ..RunReport::new(&run.spec.definition.name, run.spec.kind, &outcome) }
 }
 
 fn conclude(run: &mut Run, outcome: &Outcome, job: Option<&dyn Job>) -> Result<RunReport> {
@@ -97,7 +112,8 @@ fn conclude(run: &mut Run, outcome: &Outcome, job: Option<&dyn Job>) -> Result<R
         |stop: &&Stop| stop.status() != Status::Interrupted && !run.spec.is_dry() && !is_told(stop);
     if let Some(stop) = outcome.stop().filter(needs_alert) {
         let alert = Alert::new(&definition.name, Topic::Stopped(kind, stop), &stop.error);
-        let alert = alert.linking(report.receipt.clone(), "Receipt").offering(offer);
+        let alert =
+            alert.linking(report.receipt.clone(), "Receipt").offering(offer).of_prompt(&run.spec.prompt.name);
         report.alert = alert.raise(workspace, &workspace.writer()?)?.or(report.alert);
     }
 
@@ -114,7 +130,7 @@ fn conclude(run: &mut Run, outcome: &Outcome, job: Option<&dyn Job>) -> Result<R
         Ok(()) if outcome.is_done() && kind == RunKind::Run && !run.spec.is_dry() => {
             // The run is published, and stays good even if the journal cannot take these.
             let noted = gate::save_marks(&run.spec, &run.state)
-                .and_then(|()| alert::all_clear(workspace, &definition.name));
+                .and_then(|()| recovery::all_clear(workspace, definition, &run.spec.prompt.name));
             report.remarks.extend(noted.err().map(|error| error.to_string()));
         }
         Ok(()) => {}

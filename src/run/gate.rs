@@ -45,6 +45,7 @@ pub fn read(run: &mut Run) -> Result<(), Stop> {
 
     let redactor = run.credentials.redactor.clone();
     run.state.remarks.extend(input.remarks);
+    run.note_unread(input.unread)?;
     for (origin, text) in input.sources {
         match origin {
             // A builtin gives only the owner's part of a note.

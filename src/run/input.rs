@@ -3,7 +3,7 @@
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use crate::sys::Result;
+use crate::sys::{Error, Result};
 use crate::tools::{Origin, PathPolicy};
 use crate::workspace::Workspace;
 
@@ -31,6 +31,9 @@ pub struct Input {
     pub marks: Vec<Mark>,
     /// For the receipt.
     pub remarks: Vec<String>,
+    /// The notes that it had to leave out.
+    #[serde(skip)]
+    pub unread: Vec<Error>,
 }
 
 #[derive(Debug, Serialize, Deserialize)]

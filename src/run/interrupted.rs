@@ -9,7 +9,8 @@ use super::post_run::{self, Ended};
 use super::receipt_writer::Receipt;
 use super::state::RunState;
 use crate::contract::Loop;
-use crate::notify::alert::{Alert, Topic};
+use crate::notify::alert::Alert;
+use crate::notify::topic::Topic;
 use crate::records::receipt;
 use crate::sources::{Account, set_aside};
 use crate::sys::journal::{RowEnd, RunRow, RunStage};
@@ -83,7 +84,8 @@ fn close_ended(
     if !status.is_fine() && row.slot.is_some() {
         let error =
             Error::new("its process was stopped just after the run ended; the receipt has the reason");
-        let alert = Alert::new(&definition.name, Topic::EndedUnreported(status), &error);
+        let alert =
+            Alert::new(&definition.name, Topic::EndedUnreported(status), &error).of_prompt(&row.prompt);
         alert
             .linking(row.run.as_ref().map(|run| receipt::path(definition, run)), "Receipt")
             .raise(workspace, writer)?;
@@ -150,7 +152,7 @@ pub fn raise_alert(
     why: &str,
 ) -> Result<()> {
     let error = Error::new(why).fix(ADVICE);
-    let alert = Alert::new(&definition.name, Topic::Interrupted, &error);
+    let alert = Alert::new(&definition.name, Topic::Interrupted, &error).of_prompt(&row.prompt);
     alert
         .linking(row.run.as_ref().map(|run| receipt::path(definition, run)), "Receipt")
         .raise(workspace, writer)

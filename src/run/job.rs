@@ -46,6 +46,11 @@ pub trait Job: Sync {
         true
     }
 
+    /// Whether a one-off slot is worth running however late, unless the loop has a `catch_up` of its own.
+    fn is_better_late(&self) -> bool {
+        false
+    }
+
     /// Finds out with no model whether there is work. Returns why to skip the run, if there is none.
     fn gate(&self, context: &mut JobContext) -> Result<Option<Skip>, Stop>;
 
@@ -99,6 +104,11 @@ impl<'r, 'a> JobContext<'r, 'a> {
 
     pub fn started(&self) -> Timestamp {
         self.run.spec.started
+    }
+
+    /// The scheduled time, if a schedule started it.
+    pub fn slot(&self) -> Option<Timestamp> {
+        self.run.spec.slot
     }
 
     pub fn day(&self) -> Date {

@@ -58,9 +58,8 @@ pub(super) fn post(run: &mut Run, call: &Call) -> ToolResult {
 fn ask(spec: &RunSpec, state: &mut RunState, ask: Ask) -> Result<&'static str, Refusal> {
     let ask = Ask { key: None, ..ask };
     let mut asked = state.outbox.questions.iter().map(Ask::title).collect::<Result<Vec<_>, _>>()?;
-    let earlier = questions::of_loop(spec.workspace, &spec.owning_loop().0.name)?
-        .into_iter()
-        .map(|question| question.view);
+    let earlier =
+        questions::of_loop(spec.workspace, spec.owning_loop().0)?.into_iter().map(|question| question.view);
     asked.extend(earlier.filter(|it| it.status == QuestionStatus::Pending).map(|it| it.question));
 
     let fold = |title: &str| text::plain(title).to_lowercase();

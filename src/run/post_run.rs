@@ -1,6 +1,8 @@
 //! What follows once a run's status is decided: its row in the journal, its failure streak, its
 //! result's notification, and its ping.
 
+use std::time::Duration;
+
 use jiff::Timestamp;
 use tracing::debug;
 
@@ -11,14 +13,20 @@ use super::state::RunState;
 use super::streak::Streak;
 use crate::contract::keys::Key;
 use crate::contract::{Loop, Prompt, credentials};
-use crate::notify::{alert, queue};
+use crate::notify::{queue, recovery};
 use crate::records::receipt;
-use crate::sys::Result;
 use crate::sys::id::RunId;
-use crate::sys::journal::{RowEnd, RowId, RunStage};
+use crate::sys::journal::{RowCause, RowEnd, RowId, RunStage};
+use crate::sys::notify::Message;
 use crate::sys::status::{RunKind, Status};
 use crate::sys::stop::{Outcome, Skip};
+use crate::sys::{Result, clock};
 use crate::workspace::Workspace;
+
+/// The journal's marks for since when `max_pending` has held up each prompt note, and whether the owner has been told.
+const FULL: &str = "full";
+/// A little under a day, so that a daily loop's next skip counts.
+const FULL_GRACE: Duration = Duration::from_secs(23 * 3600);
 
 /// Returns remarks for the run's report.
 pub fn close(run: &Run, outcome: &Outcome, resume_at: Option<Timestamp>) -> Result<Option<String>> {
@@ -57,6 +65,7 @@ pub fn end_row(workspace: &Workspace, definition: &Loop, prompt: &Prompt, ended:
     workspace.journal.atomically(|| {
         if kind == RunKind::Run {
             Streak::note(workspace, definition, &prompt.name, end.status)?;
+            note_full_inbox(workspace, definition, prompt, end)?;
             if let (Status::Ok, Some(id), Some((file, result))) =
                 (end.status, id, state.replies().next_back())
             {
@@ -68,12 +77,41 @@ pub fn end_row(workspace: &Workspace, definition: &Loop, prompt: &Prompt, ended:
     })
 }
 
+/// Sends one notification once a loop has been held up by `max_pending` for a day. A card would only add to the pile.
+fn note_full_inbox(workspace: &Workspace, definition: &Loop, prompt: &Prompt, end: &RowEnd) -> Result<()> {
+    let journal = &workspace.journal;
+    let key = format!("{}/{}", definition.name, prompt.name);
+    let spell: Option<(Timestamp, bool)> = journal.load(FULL, &key)?;
+    if end.cause != Some(RowCause::InboxFull) {
+        return if spell.is_some() && end.cause.is_none() { journal.clear_mark(FULL, &key) } else { Ok(()) };
+    }
+
+    let now = clock::now();
+    let (since, was_told) = spell.map_or((now, false), |(since, was_told)| (since.min(now), was_told));
+    let is_due = clock::between(since, now) >= FULL_GRACE;
+    if is_due && !was_told {
+        let since = clock::local(since, &prompt.values.zone());
+        let message = Message {
+            kind: "cards".into(),
+            loop_name: Some(definition.name.clone()),
+            title: format!("{} waits for your answers", definition.name),
+            text: format!(
+                "It has not run since {since}, because {}.",
+                end.reason.as_deref().unwrap_or_default()
+            ),
+            path: Some(workspace.board_path()?.to_string()),
+        };
+        queue::reminder(workspace, &prompt.values, &message)?;
+    }
+    journal.store(FULL, &key, &Some((since, was_told || is_due)))
+}
+
 /// A loop that looked and found no work is well, so its failures are over.
 pub fn note_skip(spec: &RunSpec, skip: &Skip) -> Result<()> {
     if !skip.found_no_work() || spec.is_dry() {
         return Ok(());
     }
-    alert::all_clear(spec.workspace, &spec.definition.name)?;
+    recovery::all_clear(spec.workspace, spec.definition, &spec.prompt.name)?;
     Streak::note(spec.workspace, spec.definition, &spec.prompt.name, Status::Ok)
 }
 

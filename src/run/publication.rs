@@ -10,7 +10,7 @@ use super::state::{Outbox, RunState};
 use crate::agent_api::questions::{self, QuestionStatus};
 use crate::agent_api::{Via, handoffs};
 use crate::contract::Loop;
-use crate::inbox::{Draft, Kind};
+use crate::inbox::{self, Draft, Kind};
 use crate::records::proposal_card::{self, Issue};
 use crate::records::{Event, Ledger, Proposal, Record, RowKey};
 use crate::sys::id::{CardId, RunId};
@@ -56,7 +56,7 @@ impl Publication {
             return Ok(());
         }
         // A loop that was handed a step proposes under its own contract.
-        let other = proposals.first().filter(|first| first.loop_name != spec.definition.name);
+        let other = proposals.first().filter(|first| !spec.definition.answers_to(&first.loop_name));
         let other = other.map(|first| workspace.find_loop(&first.loop_name)).transpose()?;
         let proposer = other.as_ref().unwrap_or(spec.definition);
 
@@ -143,7 +143,7 @@ impl Publication {
         }
 
         let asked =
-            if outbox.answers.is_empty() { vec![] } else { questions::of_loop(workspace, &definition.name)? };
+            if outbox.answers.is_empty() { vec![] } else { questions::of_loop(workspace, definition)? };
         for question in asked.iter().filter(|question| outbox.answers.contains(&question.view.id)) {
             match question.mark(workspace, QuestionStatus::Archived) {
                 Ok(changes) => self.changes.extend(changes),
@@ -152,7 +152,9 @@ impl Publication {
         }
         for ask in &outbox.questions {
             let id = questions::fresh_id(workspace, &questions::loop_family(&definition.name))?;
-            self.issue(workspace, &Draft { id, ..ask.draft(&definition.name, Via::ThisMachine)? });
+            let mut draft = Draft { id, ..ask.draft(&definition.name, Via::ThisMachine)? };
+            draft.extra.push((inbox::PROMPT, spec.prompt.name.clone()));
+            self.issue(workspace, &draft);
         }
         Ok(())
     }

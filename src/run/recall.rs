@@ -91,7 +91,7 @@ pub fn recall(run: &mut Run) -> Result<(), Stop> {
     }
 
     // A proposal that was made for another loop's run had no earlier stages.
-    if proposal.run.loop_name() != definition.name {
+    if !definition.answers_to(proposal.run.loop_name()) {
         return Ok(());
     }
     let folder = receipt::folder(definition, &proposal.run);

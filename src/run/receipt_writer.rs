@@ -63,6 +63,13 @@ impl Receipt<'_> {
             ("input_tokens", usage.input.to_string()),
             ("cached_tokens", usage.cached.to_string()),
             ("output_tokens", usage.output.to_string()),
+            (
+                "unread",
+                Some(self.state.unread.len())
+                    .filter(|count| *count > 0)
+                    .map(|count| count.to_string())
+                    .unwrap_or_default(),
+            ),
             ("cost", usage.cost.map(|cost| format!("{cost:.4}")).unwrap_or_default()),
         ];
         let of_items = self
@@ -93,10 +100,11 @@ impl Receipt<'_> {
             FilePath::Inside(path) => inert::link_to(path),
             FilePath::Outside(path) => inert::line(path),
         };
-        let sections: [(&'static str, Vec<_>); 5] = [
+        let sections: [(&'static str, Vec<_>); 6] = [
             ("Published", records.chain(notes.map(inert::link_to)).collect()),
             ("Files", files.iter().map(inert::link_to).collect()),
             ("Changed", self.state.changed.iter().map(changed).collect()),
+            ("Could not be read", self.state.unread.values().map(|line| inert::line(line)).collect()),
             ("Refusals", self.state.refusals.iter().map(|line| inert::line(line)).collect()),
             ("Remarks", self.state.remarks.iter().map(|line| inert::line(line)).collect()),
         ];

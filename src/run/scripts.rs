@@ -107,8 +107,12 @@ pub fn keep_output(run: &mut Run, done: &Finished) {
 
 /// Writes the result of work that has been done. It stays done if that fails, so the error is only a remark.
 pub fn keep_result(run: &mut Run, result: Untrusted, markdown: Markdown) {
-    if let Err(error) = run.write_file(RESULT_FILE, result, markdown) {
+    let Err(error) = run.write_file(RESULT_FILE, result.clone(), markdown) else { return };
+    if run.spec.workspace.check_in_place(run.spec.definition).is_ok() {
         run.state.remarks.push(error.to_string());
+    } else {
+        // It is written when the run resumes.
+        run.state.files.push((RESULT_FILE.to_string(), result));
     }
 }
 

@@ -16,17 +16,19 @@ use super::revision::Revision;
 use super::spec::{Mode, RunSpec};
 use super::stages::Stages;
 use super::{gate, interrupted, items, post_run, recall, scripts};
+use crate::agent_api::handoffs;
 use crate::contract::keys::Key;
 use crate::contract::{BuiltinCall, Credentials, Loop, Prompt};
 use crate::notify::targets;
 use crate::records::{Ledger, receipt, waiting};
+use crate::sys::deadline::Deadline;
 use crate::sys::id::RecordId;
 use crate::sys::journal::{RowEnd, RowId, RunRow, RunStage};
 use crate::sys::lock::Lock;
 use crate::sys::status::RunKind;
 use crate::sys::stop::{Cause, Outcome, Skip, Stop};
-use crate::sys::{Error, Result, clock};
-use crate::workspace::Workspace;
+use crate::sys::{Error, Result};
+use crate::workspace::{Workspace, install};
 
 /// What starts a run.
 pub enum Trigger<'a> {
@@ -52,8 +54,15 @@ pub fn start(
     if let Some(machine) = definition.runs_elsewhere() {
         let here = workspace.config.machine();
         let error = Error::new(format!("{} runs on {machine}, and this machine is {here}", definition.name));
-        let stop =
-            Stop::blocked(definition.blame(Key::RunsOn, error.fix("Run it there, or change `runs_on`.")));
+        let stop = Stop::blocked(match workspace.install.has_twin {
+            true => install::twin_problem(&workspace.config, &workspace.settings),
+            false => definition.blame(Key::RunsOn, error.fix("Run it there, or change `runs_on`.")),
+        });
+        return Ok(Some(RunReport::new(&definition.name, RunKind::Run, &Outcome::Stopped(stop))));
+    }
+
+    if let Some(problem) = definition.problems.iter().find(|_| definition.copy_of.is_some()) {
+        let stop = Stop::blocked(problem.clone());
         return Ok(Some(RunReport::new(&definition.name, RunKind::Run, &Outcome::Stopped(stop))));
     }
 
@@ -133,8 +142,7 @@ fn open_due<'a>(
 ) -> Result<Option<Run<'a>>> {
     let journal = &workspace.journal;
     let mut open = journal.due_slots()?.into_iter().chain(journal.suspended()?);
-    let Some(row) = open.find(|row| row.id == id && row.again.is_none_or(|again| again <= clock::now()))
-    else {
+    let Some(row) = open.find(|row| row.id == id && row.waits_until().is_none()) else {
         return Ok(None);
     };
 
@@ -196,9 +204,16 @@ fn work(run: &mut Run, builtins: &Builtins, job: Option<&dyn Job>) -> Result<Out
     if run.spec.values().is_on(Key::Paused) {
         return Ok(Outcome::Skipped(Skip::Paused));
     }
+    let _deadline = Deadline::after(run.budget.time_left()?);
     let ledger = check(run, builtins)?;
     let waiting = waiting::cards_of(workspace, definition, &ledger)?;
-    run.spec.waiting_cards = waiting.len();
+    // The owner has put those in a subfolder out of the way.
+    run.spec.waiting_cards =
+        waiting.iter().filter(|copies| !workspace.inbox().is_in_subfolder(copies)).count();
+    for copy in handoffs::conflict_copies(&workspace.vault, &definition.folder)? {
+        run.state.remark_once(&handoffs::conflict(&copy).to_string());
+    }
+
     let script = definition.values().text(Key::Script);
 
     let has_items = definition.has_sources() && run.spec.revision.is_none();

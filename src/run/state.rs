@@ -1,5 +1,7 @@
 //! What a run has seen and spent, and what it will publish. It is saved as JSON, so that the run can resume.
 
+use std::collections::BTreeMap;
+
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
@@ -38,6 +40,8 @@ pub struct RunState {
     pub misquoted: bool,
     /// The commands and hosts that were denied.
     pub missing_grants: Vec<MissingGrant>,
+    /// The notes and folders that were left out because they could not be read, each with why.
+    pub unread: BTreeMap<String, String>,
     pub outbox: Outbox,
     /// A builtin job's own state.
     pub job: Value,

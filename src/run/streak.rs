@@ -1,7 +1,5 @@
 //! How many times in a row a prompt note's runs have failed. The scheduler backs off by this.
 
-use std::time::Duration;
-
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
@@ -11,8 +9,6 @@ use crate::sys::{Result, clock};
 use crate::workspace::Workspace;
 
 const SCOPE: &str = "failing";
-/// A last failure that is further in the future than this was timed by a wrong clock.
-const CLOCK_MARGIN: Duration = Duration::from_secs(15 * 60);
 
 #[derive(Default, Serialize, Deserialize)]
 pub struct Streak {
@@ -26,8 +22,7 @@ pub struct Streak {
 impl Streak {
     pub fn load(workspace: &Workspace, definition: &Loop, prompt: &str) -> Result<Self> {
         let streak: Self = workspace.journal.load(SCOPE, &key(definition, prompt))?;
-        let is_current = streak.signature == definition.signature
-            && streak.last <= clock::after(clock::now(), CLOCK_MARGIN);
+        let is_current = streak.signature == definition.signature && streak.last <= clock::horizon();
         Ok(if is_current { streak } else { Self::default() })
     }
 

@@ -281,7 +281,8 @@ impl<'r, 'a> RunToolbox<'r, 'a> {
 
     /// Commits what a tool changed, records what it saw, and words it for the model.
     fn accept(&mut self, output: ToolOutput) -> Result<ToolResult> {
-        let ToolOutput { text, images, mut notice, seen, is_error, change } = output;
+        let ToolOutput { text, images, mut notice, seen, is_error, unread, change } = output;
+        self.run.note_unread(unread)?;
         if let Some(change) = change
             && !self.commit(change)?
         {

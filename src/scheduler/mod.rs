@@ -1,5 +1,8 @@
 //! Which runs are due: scheduled slots, back-off, and interrupted runs that can resume. It starts none itself.
 
 mod backoff;
+mod cursor;
 mod resumption;
+pub mod roster;
 pub mod slots;
+pub mod waking;

@@ -5,9 +5,9 @@ use tracing::debug;
 use crate::contract::Loop;
 use crate::contract::keys::Key;
 use crate::run::{checkpoint, interrupted};
+use crate::sys::Result;
 use crate::sys::journal::RowEnd;
 use crate::sys::status::Status;
-use crate::sys::{Result, clock};
 use crate::workspace::Workspace;
 use crate::workspace::notice::{NoticeKind, ScanResult};
 use crate::workspace::work::{Task, Work};
@@ -30,7 +30,7 @@ pub fn plan(workspace: &Workspace, loops: &[Loop], found: &mut ScanResult) -> Re
                 interrupted::raise_alert(workspace, &workspace.writer()?, definition, &row, why)?;
             }
             give_up(why)?;
-        } else if let Some(again) = row.again.filter(|again| *again > clock::now()) {
+        } else if let Some(again) = row.waits_until() {
             found.scan_again_at(again);
             found.tell(NoticeKind::Waiting, Some(&row.loop_name), row.reason.unwrap_or_default());
         } else if !is_paused && definition.problems.is_empty() {

@@ -6,25 +6,31 @@ use jiff::Timestamp;
 use jiff::tz::TimeZone;
 use tracing::debug;
 
+use super::cursor::{self, Stretch};
 use super::{backoff, resumption};
 use crate::contract::keys::Key;
+use crate::contract::schedule::Schedule;
 use crate::contract::{Loop, Prompt};
-use crate::notify::alert::{self, Alert};
+use crate::notify::alert::Alert;
+use crate::notify::recovery;
+use crate::notify::topic::Topic;
 use crate::records::receipt;
 use crate::run::Streak;
 use crate::sys::journal::{RowEnd, RunRow};
 use crate::sys::status::Status;
 use crate::sys::stop::{Outcome, Skip};
-use crate::sys::{Result, clock};
+use crate::sys::{Error, Result, clock};
+use crate::workspace::Workspace;
 use crate::workspace::notice::{NoticeKind, ScanResult};
 use crate::workspace::work::{Task, Work};
-use crate::workspace::{SLOT_CURSORS, Workspace};
 
 /// A slot may always be this late, or `catch_up: 0` would miss every one.
 const PUNCTUAL: Duration = Duration::from_secs(60);
 
-/// A cursor this far in the future shows that the clock was set back.
-const SET_BACK: Duration = Duration::from_secs(3600);
+/// A gap with more slots than this is one row.
+const MAX_ROWS: usize = 100;
+/// How far back a reminder is delivered that no scan saw before its time.
+const UNSEEN_REMINDER: Duration = Duration::from_secs(30 * 86_400);
 
 /// Journals the slots that have come due since the last scan, and lists those that should run.
 /// A loop that has been broken for `alert_delay` raises its alert without waiting for a slot.
@@ -41,23 +47,35 @@ pub fn plan(
         let watched = watch_for_breakage(workspace, definition, alert_delay, found);
         found.tolerate(Some(&definition.name), watched);
     }
+    let mut missed_for_good = vec![];
     let due = workspace.journal.atomically(|| {
         for definition in loops {
             definition
                 .prompts()
                 .try_for_each(|prompt| add_slots(workspace, definition, prompt, now, found))?;
         }
-        choose(workspace, loops, now, found)
+        choose(workspace, loops, now, &mut missed_for_good, found)
     })?;
     found.work.extend(due);
+
+    for (row, error) in missed_for_good {
+        let alert = Alert::new(&row.loop_name, Topic::MissedForGood, &error).of_prompt(&row.prompt);
+        alert.raise_once(workspace, &workspace.writer()?)?;
+    }
     Ok(())
 }
 
 /// Called on a pause, so that the paused time has no slots even if no scan sees the pause.
 pub fn forget_cursors(workspace: &Workspace, definition: &Loop) -> Result<()> {
-    definition.prompts().try_for_each(|prompt| {
-        workspace.journal.set_mark(SLOT_CURSORS, &format!("{}/{}", definition.name, prompt.name), "")
-    })
+    definition.prompts().try_for_each(|prompt| cursor::forget(&workspace.journal, definition, prompt))
+}
+
+/// Whether a prompt note's slot runs however late. Only a `catch_up` in the loop's own notes limits that.
+fn is_better_late(definition: &Loop, prompt: &Prompt) -> bool {
+    let has_own_limit =
+        prompt.values.place(Key::CatchUp).is_some_and(|(note, _)| note.is_within(&definition.folder));
+    let is_one_off = prompt.values.schedule().is_some_and(Schedule::is_one_off);
+    is_one_off && !has_own_limit && definition.job.is_some_and(|job| job.is_better_late)
 }
 
 fn add_slots(
@@ -68,52 +86,61 @@ fn add_slots(
     found: &mut ScanResult,
 ) -> Result<()> {
     let journal = &workspace.journal;
-    let key = format!("{}/{}", definition.name, prompt.name);
-    let zone = prompt.values.zone();
-    let cursor = journal.time_mark(SLOT_CURSORS, &key)?;
-    // The clock was ahead. The slots that it passed will come due again, unless the vault shows that they ran.
-    if cursor.is_some_and(|cursor| clock::between(now, cursor) > SET_BACK) {
-        journal.forget_slots_after(&definition.name, &prompt.name, now)?;
-    }
     let schedule = prompt.values.schedule();
     // A broken loop may have a schedule that cannot be seen. Its slots wait until it can be.
-    if cursor.is_some() && schedule.is_none() && !definition.problems.is_empty() {
+    if schedule.is_none() && !definition.problems.is_empty() && cursor::exists(journal, definition, prompt)? {
         return Ok(());
     }
-    let is_active = !prompt.values.is_on(Key::Paused) && definition.runs_elsewhere().is_none();
-    if let Some(schedule) = schedule.filter(|_| is_active) {
-        for slot in schedule.slots_after(cursor.unwrap_or(now), &zone).take_while(|slot| *slot <= now) {
-            journal.add_slot(&definition.name, &prompt.name, slot)?;
-        }
-        let next = schedule.after(now, &zone);
+    if prompt.values.is_on(Key::Paused)
+        || definition.runs_elsewhere().is_some()
+        || definition.copy_of.is_some()
+    {
         debug!(
             name = definition.name,
             prompt = prompt.name,
-            ?cursor,
-            ?next,
-            "looked for slots since the cursor"
+            "no slots: it is paused, a copy, or runs elsewhere"
         );
-        next.into_iter().for_each(|next| found.scan_again_at(next));
-    } else {
-        debug!(
-            name = definition.name,
-            prompt = prompt.name,
-            "no slots: it has no schedule, is paused, or runs elsewhere"
-        );
+        return cursor::forget(journal, definition, prompt);
     }
-    // An inactive loop has no cursor. Once it is active again, it starts at its next scheduled time.
-    let place = if is_active { now.to_string() } else { String::new() };
-    journal.set_mark(SLOT_CURSORS, &key, &place)
+
+    let stretch = cursor::advance(journal, definition, prompt, now)?;
+    let Some(schedule) = schedule else { return Ok(()) };
+    let zone = prompt.values.zone();
+    let start = if is_better_late(definition, prompt) { clock::before(now, UNSEEN_REMINDER) } else { now };
+    let Stretch { after, last_scan } = stretch.unwrap_or(Stretch { after: start, last_scan: start });
+
+    let mut slots: Vec<_> =
+        schedule.slots_after(after, &zone).take_while(|slot| *slot <= now).take(MAX_ROWS + 1).collect();
+    if slots.len() > MAX_ROWS {
+        let why =
+            format!("every slot from {} until {}", clock::local(slots[0], &zone), clock::local(now, &zone));
+        if journal.add_gap(&definition.name, &prompt.name, &slots[..MAX_ROWS], &why)? {
+            found.tell(NoticeKind::Missed, Some(&definition.name), why);
+        }
+        slots = Vec::from_iter(schedule.last_between(after, now, &zone));
+    }
+    slots
+        .iter()
+        .try_for_each(|slot| journal.add_slot(&definition.name, &prompt.name, last_scan.max(*slot)))?;
+
+    let next = schedule.after(now.max(after), &zone);
+    debug!(name = definition.name, prompt = prompt.name, cursor = %after, ?next, "looked for slots since the cursor");
+    next.into_iter().for_each(|next| found.scan_again_at(next));
+    Ok(())
 }
 
 /// Of each prompt note's due slots, only the latest may still run, and only within `catch_up`.
+/// A one-off slot that is missed goes in `missed_for_good`, with what its alert says.
 fn choose(
     workspace: &Workspace,
     loops: &[Loop],
     now: Timestamp,
+    missed_for_good: &mut Vec<(RunRow, Error)>,
     found: &mut ScanResult,
 ) -> Result<Vec<Work>> {
     let mut due = workspace.journal.due_slots()?;
+    // After the clock has been set back, some have yet to come.
+    due.retain(|row| row.slot.is_none_or(|slot| slot <= now));
     due.sort_by(|a, b| (&a.loop_name, &a.prompt, a.slot).cmp(&(&b.loop_name, &b.prompt, b.slot)));
 
     let mut work = vec![];
@@ -135,10 +162,18 @@ fn choose(
             continue;
         };
         let catch_up = prompt.values.duration(Key::CatchUp).max(PUNCTUAL);
-        if clock::between(slot, now) > catch_up {
-            let end =
-                RowEnd::new(Status::Missed, &format!("more than {} late", clock::show_duration(catch_up)));
+        if clock::between(slot, now) > catch_up && !is_better_late(definition, prompt) {
+            let late = format!("more than {} late", clock::show_duration(catch_up));
+            let end = RowEnd::new(Status::Missed, &late);
             give_up(workspace, slots, &end, &zone, found)?;
+            if prompt.values.schedule().is_some_and(Schedule::is_one_off) {
+                let error = Error::new(format!("it was due {}, and was {late}", clock::local(slot, &zone)));
+                let fix = format!(
+                    "If it is still wanted, give it a new schedule, or run `loopvault run {}`.",
+                    definition.name
+                );
+                missed_for_good.push((latest.clone(), error.fix(fix)));
+            }
             continue;
         }
         give_up(
@@ -153,7 +188,7 @@ fn choose(
         let skip = if let Some(until) = backoff::until(&streak).filter(|until| slot < *until && now < *until)
         {
             Skip::BackingOff { until: clock::local(until, &zone), failures: streak.failures }
-        } else if let Some(again) = latest.again.filter(|again| *again > now) {
+        } else if let Some(again) = latest.waits_until() {
             found.scan_again_at(again);
             found.tell(
                 NoticeKind::Waiting,
@@ -211,14 +246,16 @@ fn watch_for_breakage(
     const BROKEN: &str = "broken-since";
     let journal = &workspace.journal;
     let now = clock::now();
-    let since = journal.time_mark(BROKEN, &definition.name)?;
+    let since = journal.time_mark(BROKEN, &definition.name)?.map(|since| since.min(now));
     let Some(problem) = definition.problems.first() else {
         return since.map_or(Ok(()), |_| {
-            journal.set_mark(BROKEN, &definition.name, "").and(alert::unblocked(workspace, &definition.name))
+            journal
+                .set_mark(BROKEN, &definition.name, "")
+                .and(recovery::unblocked(workspace, &definition.name))
         });
     };
     found.tell(NoticeKind::Problem, Some(&definition.name), format!("blocked: {problem}"));
-    if since.is_none() {
+    if since.is_none_or(|since| since == now) {
         journal.set_mark(BROKEN, &definition.name, &now.to_string())?;
     }
     let overdue = clock::after(since.unwrap_or(now), alert_delay);

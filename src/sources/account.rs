@@ -1,6 +1,7 @@
 //! The account of one prompt note's items. Each has one row in the journal, and so one state.
 
 use std::cmp::Reverse;
+use std::time::Duration;
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
@@ -10,7 +11,7 @@ use crate::contract::Loop;
 use crate::records::Item;
 use crate::sys::id::CardId;
 use crate::sys::journal::Journal;
-use crate::sys::{Context, Error, Result};
+use crate::sys::{Context, Error, Result, clock};
 
 /// After this many failed turns, an item is set aside.
 const MAX_FAILURES: u32 = 3;
@@ -92,6 +93,10 @@ impl<'a> Account<'a> {
         Self { journal, name: format!("{}/{prompt}", definition.name), is_dry }
     }
 
+    pub(super) fn prompt(&self) -> &str {
+        self.name.split_once('/').map_or("", |(_, prompt)| prompt)
+    }
+
     /// `None` for an item that has never been seen.
     pub(super) fn state(&self, key: &str) -> Result<Option<State>> {
         let Some(stored) = self.journal.item_state(&self.name, key)? else { return Ok(None) };
@@ -105,6 +110,18 @@ impl<'a> Account<'a> {
     pub fn entries(&self, state: State) -> Result<Vec<Entry>> {
         let rows = self.journal.items_in(&self.name, state.name())?;
         rows.iter().map(|json| serde_json::from_str(json).about("journal", "read an item")).collect()
+    }
+
+    /// Lets the items wait again that only a clock which was ahead made lapse, and returns them.
+    pub(super) fn unlapse(&self, look_back: Duration) -> Result<Vec<Entry>> {
+        if self.journal.count_items(&self.name, State::Lapsed.name(), clock::horizon())? == 0 {
+            return Ok(vec![]);
+        }
+        let now = clock::now();
+        let mut entries = self.entries(State::Lapsed)?;
+        entries.retain(|entry| (clock::before(now, look_back)..=now).contains(&entry.since));
+        entries.iter().try_for_each(|entry| self.put(entry, State::Waiting))?;
+        Ok(entries)
     }
 
     /// The waiting items, in the order in which to take them.

@@ -14,7 +14,8 @@ use super::kinds;
 use super::source::{Found, Host, Look};
 use crate::contract::keys::Key;
 use crate::contract::{Loop, Prompt, SourceLine};
-use crate::notify::alert::{Alert, Topic};
+use crate::notify::alert::Alert;
+use crate::notify::topic::Topic;
 use crate::records::Item;
 use crate::sys::status::Status;
 use crate::sys::stop::Stop;
@@ -57,6 +58,7 @@ pub struct Collected {
     pub remarks: Vec<String>,
     /// The remarks or the counts have something that the owner has not been told before.
     pub has_news: bool,
+    pub unread: Vec<Error>,
     /// Why the first source failed, if all did.
     pub failure: Option<Stop>,
 }
@@ -87,7 +89,8 @@ impl Collector<'_> {
         let mut collected = Collected::default();
         let mut standing: Standing = workspace.journal.load(STANDINGS, &account.name)?;
         collected.remarks.extend(self.take_over(&mut standing)?);
-        let waiting = account.entries(State::Waiting)?;
+        let mut waiting = account.entries(State::Waiting)?;
+        waiting.extend(account.unlapse(self.prompt.values.duration(Key::LookBack))?);
 
         let mut sightings = vec![];
         let mut failures = vec![];
@@ -119,6 +122,7 @@ impl Collector<'_> {
             self.enter(&sightings, waiting, &mut collected)?;
             self.remember(&sightings, &mut standing)
         })?;
+        collected.unread.extend(sightings.iter().flat_map(|sighting| sighting.found.unread.clone()));
         collected.remarks.extend(sightings.into_iter().flat_map(|sighting| sighting.found.remarks));
         collected.has_news |= collected.counts.lapsed > 0;
         collected.bookmark = standing.bookmark;
@@ -301,7 +305,8 @@ impl Collector<'_> {
             ..error.clone()
         };
         let spell = format!("{} {since}", line.key());
-        let alert = Alert::new(&self.definition.name, Topic::SourceFailing(&spell), &error);
+        let alert = Alert::new(&self.definition.name, Topic::SourceFailing(&spell), &error)
+            .of_prompt(&self.prompt.name);
         alert.raise_once(self.workspace, &self.workspace.writer()?).map(drop)
     }
 }

@@ -3,7 +3,8 @@
 //! A sentence is known by its words. So moving it, renaming its note or copying it to the next day's
 //! note does not make it new, and a long note that gains one line costs one line.
 
-use std::collections::{HashMap, HashSet};
+use std::cell::OnceCell;
+use std::collections::{BTreeSet, HashMap, HashSet};
 
 use jiff::Timestamp;
 use jiff::civil::Date;
@@ -30,7 +31,9 @@ struct Seen {
     stamp: String,
     state: NoteState,
     /// The short ids of the sentences that it had when it was first seen, if it was too old then.
-    old: Vec<String>,
+    old: BTreeSet<String>,
+    /// A digest of its text then.
+    old_text: Option<String>,
 }
 
 #[derive(Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
@@ -46,6 +49,25 @@ enum NoteState {
 struct Position {
     time: Timestamp,
     latest: Vec<String>,
+}
+
+/// The notes that were too old when they were first seen, by the digests of their texts.
+struct OldNotes<'a> {
+    memory: &'a HashMap<String, String>,
+    texts: OnceCell<HashSet<String>>,
+}
+
+impl OldNotes<'_> {
+    fn contains(&self, digest: &str) -> bool {
+        self.texts
+            .get_or_init(|| self.memory.values().filter_map(|json| Self::text_in(json)).collect())
+            .contains(digest)
+    }
+
+    /// An entry that is damaged fails the look when its own note is reached.
+    fn text_in(json: &str) -> Option<String> {
+        serde_json::from_str::<Seen>(json).ok()?.old_text
+    }
 }
 
 impl Source for Notes {
@@ -71,23 +93,28 @@ impl Source for Notes {
         let (notes, problems) = list(look.workspace, look.argument)?;
         let mut found = Found::default();
         found.remarks.extend(problems.iter().map(|problem| format!("Passed over {problem}")));
+        found.unread.clone_from(&problems);
+
         // File times are real times, whatever the loop's clock says.
         let now = Timestamp::now();
         let inherited = look.inherited.map(Position::read).transpose()?;
 
+        let old_notes = OldNotes { memory: &look.memory, texts: OnceCell::new() };
         // For each note that has changed, the ids of its sentences.
         let mut changed = HashMap::new();
         for note in &notes {
-            let ids = look_at(look, note, now, inherited.as_ref(), &mut found)?;
+            let ids = look_at(look, note, now, inherited.as_ref(), &old_notes, &mut found)?;
             changed.extend(ids.map(|ids| (&note.path, ids)));
         }
 
         // A note may be in a folder that could not be listed.
         let listed: HashSet<_> = notes.iter().map(|note| note.path.as_str()).collect();
         let is_missing = |path: &str| problems.is_empty() && !listed.contains(path);
-        found
-            .memory
-            .extend(look.memory.keys().filter(|path| is_missing(path)).map(|path| (path.clone(), None)));
+        // An old note is remembered, since it may come back under any path.
+        let forgotten =
+            look.memory.iter().filter(|(path, json)| is_missing(path) && OldNotes::text_in(json).is_none());
+        found.memory.extend(forgotten.map(|(path, _)| (path.clone(), None)));
+
         let has_lost_place = |item: &&&Item| {
             let has_left = |path| changed.get(path).is_some_and(|ids| !ids.contains(&item.id));
             SourceLine::parse(&item.source).argument != look.argument
@@ -121,6 +148,7 @@ fn look_at(
     note: &Entry,
     now: Timestamp,
     inherited: Option<&Position>,
+    old_notes: &OldNotes,
     found: &mut Found,
 ) -> Result<Option<HashSet<String>>> {
     let known = look.memory.get(note.path.as_str()).map(|json| serde_json::from_str::<Seen>(json));
@@ -133,7 +161,7 @@ fn look_at(
         NoteState::Read if is_unchanged => return Ok(None),
         NoteState::TooOld if is_unchanged && is_old => return Ok(None),
         // `look_back` has been raised.
-        NoteState::TooOld if is_unchanged => seen.old.clear(),
+        NoteState::TooOld if is_unchanged => seen = Seen { stamp, state: seen.state, ..Seen::default() },
         _ => {}
     }
     let remember = |seen: &Seen| (note.path.to_string(), Some(serde_json::json!(seen).to_string()));
@@ -144,20 +172,25 @@ fn look_at(
         Err(problem) => {
             found.remarks.extend((!is_unchanged).then(|| format!("Passed over {problem}")));
             found.memory.push(remember(&Seen { state: NoteState::NeverRead, ..seen }));
+            found.unread.push(problem);
             return Ok(None);
         }
     };
     let ids: HashSet<_> = items.iter().map(|item| item.id.clone()).collect();
 
     // Sync delivers edits with old dates, so only a note that was never read is judged by its age.
-    if is_old && seen.state == NoteState::NeverRead {
-        let old = ids.iter().map(|id| short(id)).collect();
-        found.memory.push(remember(&Seen { state: NoteState::TooOld, old, ..seen }));
-        return Ok(Some(ids));
+    if seen.state == NoteState::NeverRead {
+        let old: BTreeSet<_> = ids.iter().map(|id| short(id)).collect();
+        let digest = text::digest(look.workspace.vault.text(&note.path)?);
+        // A move or a restore can give an old note a new path and a new time.
+        if is_old || old_notes.contains(&digest) {
+            let state = if is_old { NoteState::TooOld } else { NoteState::Read };
+            found.memory.push(remember(&Seen { state, old, old_text: Some(digest), ..seen }));
+            return Ok(Some(ids));
+        }
     }
-    let old: HashSet<_> = seen.old.iter().collect();
     let time = if is_old { clock::now() } else { clock::before(clock::now(), age) };
-    for item in items.into_iter().filter(|item| !old.contains(&short(&item.id))) {
+    for item in items.into_iter().filter(|item| !seen.old.contains(&short(&item.id))) {
         if inherited.is_some_and(|it| note.modified <= it.time || it.latest.contains(&short(&item.id))) {
             found.used_up.push(item.id);
         } else {

@@ -8,7 +8,8 @@ use tracing::debug;
 use super::account::{Account, Entry, State};
 use crate::contract::Loop;
 use crate::inbox::{CardCopies, Reading};
-use crate::notify::alert::{Alert, Topic};
+use crate::notify::alert::Alert;
+use crate::notify::topic::Topic;
 use crate::sys::id::CardId;
 use crate::sys::{Error, Result, clock, text};
 use crate::vault::{VaultPath, Writer};
@@ -61,7 +62,9 @@ pub fn report(
         if untold.len() > NAMED { " and more" } else { "" },
     ))
     .fix("Mend the cause and tick Try again, and the next run takes them. Close gives them up. Either also goes for any that are set aside while this waits.");
-    let alert = Alert::new(&definition.name, Topic::SetAside(&id), &error).linking(receipt, "Receipt");
+    let alert = Alert::new(&definition.name, Topic::SetAside(&id), &error)
+        .linking(receipt, "Receipt")
+        .of_prompt(account.prompt());
     let card = waiting.is_none().then(|| inbox.issue(&alert.offering(Some(TRY_AGAIN)).draft(id.clone())));
 
     debug!(items = untold.len(), alert = %id, is_new = card.is_some(), "reporting items that are set aside");

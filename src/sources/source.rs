@@ -5,8 +5,8 @@ use std::time::Duration;
 
 use crate::contract::SourceLine;
 use crate::records::Item;
-use crate::sys::Result;
 use crate::sys::stop::Stop;
+use crate::sys::{Error, Result};
 use crate::workspace::Workspace;
 
 pub trait Source: Sync {
@@ -63,4 +63,6 @@ pub struct Found {
     /// How far the source has got, for the receipt. It is short, is on one line, and gives no text away.
     pub position: String,
     pub remarks: Vec<String>,
+    /// The notes that it had to leave out.
+    pub unread: Vec<Error>,
 }

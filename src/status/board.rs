@@ -4,40 +4,31 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
-use tracing::warn;
 
+use super::health::{self, Health, Notices, Weight};
+use super::machine::{HEARTBEAT, MachineStatus};
 use super::overview::{self, LoopStatus, Overview, SPAN, spending};
 use crate::contract::Loop;
-use crate::contract::keys::Key;
-use crate::contract::settings::BOARD_PREFIX;
 use crate::inbox::Kind;
+use crate::scheduler::roster;
 use crate::sys::journal::{RunStage, Spent};
 use crate::sys::status::Status;
 use crate::sys::{Error, Result, clock, text};
-use crate::vault::{Change, Entry, Markdown, Note, VaultPath, inert, md, names, properties};
-use crate::workspace::Workspace;
-use crate::workspace::notice::Notice;
-use crate::workspace::work::NO_LOOP;
+use crate::vault::{Change, Markdown, VaultPath, inert, md, names, properties};
+use crate::workspace::{Workspace, install};
 
-pub const HEARTBEAT: Duration = Duration::from_secs(20 * 60);
 pub const BASE: &str = "Cards.base";
 const SCOPE: &str = "board";
+/// The property that holds a digest of all in the board that must never be out of date.
+const VITAL: &str = "digest";
 const HOUR: Duration = Duration::from_secs(3600);
 /// After this many rewrites in an hour, routine news waits for the next heartbeat.
 const ROUTINE_WRITES: usize = 4;
-/// After this many, so does news of what needs the owner.
+/// After this many, so does a change in the words about what needs the owner.
 const URGENT_WRITES: usize = 20;
 const MAX_LISTED: usize = 30;
-
-/// What a board says to the monitor.
-pub struct MachineStatus {
-    pub machine: String,
-    pub heartbeat: Timestamp,
-    /// Each loop's name, since when, and why.
-    pub overdue: Vec<(String, Timestamp, String)>,
-    /// Sync has damaged the board, so its name and its file's time stand in.
-    pub is_guess: bool,
-}
+/// Properties have a limit on their size.
+const MAX_IN_PROPERTY: usize = 100;
 
 /// What was last written.
 #[derive(Default, Serialize, Deserialize)]
@@ -60,92 +51,19 @@ pub fn base(cards: &VaultPath, tickets: &VaultPath) -> String {
     )
 }
 
-impl MachineStatus {
-    fn read(note: &Note) -> Option<Self> {
-        let entry = |line: &String| {
-            let (since, rest) = line.split_once(' ')?;
-            let (name, why) = rest.split_once(": ")?;
-            Some((name.to_string(), since.parse().ok()?, why.to_string()))
-        };
-        Some(Self {
-            is_guess: false,
-            machine: note.get_text("machine")?.to_string(),
-            heartbeat: note.get_text("heartbeat")?.parse().ok()?,
-            overdue: note
-                .get("overdue")
-                .and_then(|list| list.items())
-                .unwrap_or_default()
-                .iter()
-                .filter_map(entry)
-                .collect(),
-        })
-    }
-
-    fn of_file(workspace: &Workspace, entry: &Entry) -> Option<Self> {
-        // A board that cannot be read counts as damaged, and its status as a guess.
-        let note = workspace.vault.note(&entry.path).map_err(|problem| warn!("{problem}")).ok().flatten();
-        let is_damaged = note
-            .as_ref()
-            .is_none_or(|note| note.text.trim().is_empty() || note.text.contains("heartbeat: 2"));
-        let machine = entry
-            .path
-            .stem()
-            .strip_prefix(BOARD_PREFIX)
-            .filter(|name| !name.to_lowercase().contains("conflict"));
-        let guess = |name: &str| Self {
-            machine: name.to_string(),
-            heartbeat: entry.arrived,
-            overdue: vec![],
-            is_guess: true,
-        };
-        note.as_ref().and_then(Self::read).or_else(|| machine.filter(|_| is_damaged).map(guess))
-    }
-
-    /// The latest of each machine. Sync may have made copies.
-    pub fn all(workspace: &Workspace) -> Result<Vec<Self>> {
-        let entries = workspace.vault.list(workspace.settings.folder(Key::LoopsFolder))?;
-        let boards = entries.iter().filter(|entry| entry.is_note() && entry.name().starts_with(BOARD_PREFIX));
-        let mut pulses: Vec<_> = boards.filter_map(|entry| Self::of_file(workspace, entry)).collect();
-        pulses.sort_by_key(|pulse| {
-            (pulse.machine.to_lowercase(), pulse.is_guess, std::cmp::Reverse(pulse.heartbeat))
-        });
-        pulses.dedup_by_key(|pulse| pulse.machine.to_lowercase());
-        Ok(pulses)
-    }
-}
-
-/// Whether a daemon on this machine has given a heartbeat lately.
-pub fn is_served(workspace: &Workspace) -> Result<bool> {
-    let board = workspace.vault.note(&workspace.settings.board_path(&workspace.config.machine()))?;
-    Ok(board
-        .as_ref()
-        .and_then(MachineStatus::read)
-        .is_some_and(|pulse| clock::between(pulse.heartbeat, clock::now()) <= HEARTBEAT))
-}
-
-/// The lasting notices of the latest look, for a command that takes none itself.
-pub fn notices(workspace: &Workspace) -> Result<Vec<Notice>> {
-    workspace.journal.load(SCOPE, "notices")
-}
-
-/// Rewrites the board if it has something new to say. `is_alive` is true for a scan that
-/// includes the schedules, and only such a scan gives a heartbeat.
-/// Gives the time of the next heartbeat.
-pub fn update(
-    workspace: &Workspace,
-    loops: &[Loop],
-    notices: &[Notice],
-    is_alive: bool,
-) -> Result<Timestamp> {
+/// Rewrites the board if it has something new to say. Only a scan that includes the schedules gives a heartbeat.
+/// Gives the time of the next.
+pub fn update(workspace: &Workspace, loops: &[Loop], notices: Notices) -> Result<Timestamp> {
+    let is_alive = notices.is_alive();
     let journal = &workspace.journal;
-    let machine = workspace.config.machine();
     let now = clock::now();
-    journal.store(
-        SCOPE,
-        "notices",
-        &notices.iter().filter(|notice| notice.kind.lasts()).collect::<Vec<_>>(),
-    )?;
-    let path = workspace.settings.board_path(&machine);
+    let mut health = health::judge(workspace, loops, notices)?;
+    // The board is the other machine's, and its alert speaks for this one.
+    if workspace.install.has_twin {
+        return Ok(clock::after(now, HEARTBEAT));
+    }
+
+    let path = workspace.board_path()?;
     let old = workspace.vault.note(&path)?;
     if old.as_ref().is_some_and(|note| {
         note.get("machine").is_none() && !note.text.trim().is_empty() && !note.text.contains("heartbeat: 2")
@@ -155,17 +73,26 @@ pub fn update(
             .fix("Rename it."));
     }
     let before = old.as_ref().and_then(MachineStatus::read).map(|pulse| pulse.heartbeat);
-    let mut it = overview::read(workspace, loops, notices)?;
-    it.loops
-        .iter_mut()
-        .for_each(|loop_status| loop_status.runs.retain(|entry| matches!(entry.stage, RunStage::Ended(_))));
-    let urgent = needs_you(workspace, &it);
-    let rest = loops_and_spending(&it);
+    for loop_status in &mut health.overview.loops {
+        loop_status.runs.retain(|entry| matches!(entry.stage, RunStage::Ended(_)));
+    }
+    let scheduled = roster::entries(workspace)?;
+    let urgent = needs_you(workspace, &health);
+    let rest = loops_and_spending(&health.overview);
+
+    // Its verdict, its links and what other machines read in it are always kept current.
+    let cards = health.overview.waiting.iter().map(|card| card.path.to_string());
+    let facts = [verdict(&health).to_string(), workspace.install.id.clone(), path.to_string()];
+    let vital = format!(
+        "d-{}",
+        text::digest(cards.chain(facts).chain(health.stopped_here()).chain(scheduled.clone()))
+    );
     let mut written: Written = journal.load(SCOPE, "written")?;
     written.times.retain(|time| *time <= now && clock::between(*time, now) < HOUR);
     let digests = (text::digest([&*urgent]), text::digest([&*urgent, &*rest]));
     let allowance = if digests.0 != written.urgent { URGENT_WRITES } else { ROUTINE_WRITES };
-    let is_news = digests.1 != written.whole && written.times.len() < allowance;
+    let is_outdated = old.as_ref().is_some_and(|note| note.get_text(VITAL) != Some(&vital));
+    let is_news = is_outdated || (digests.1 != written.whole && written.times.len() < allowance);
     let beat = before
         .filter(|time| *time <= now)
         .map(|time| clock::after(time, HEARTBEAT))
@@ -183,7 +110,7 @@ pub fn update(
         None => "`loopvault serve` has not run here yet.".into(),
     };
     let body = md!("{}{}\n---\n*{} This note is rewritten, so keep nothing in it.*\n", urgent, rest, pulse);
-    let text = front(&machine, heartbeat, &it) + &body;
+    let text = front(workspace, heartbeat, &health, &scheduled, vital) + &body;
     workspace.writer()?.refresh(&Change::put(&workspace.vault, &path, text)?)?;
     written.times.push(now);
     journal.store(
@@ -194,16 +121,28 @@ pub fn update(
     Ok(clock::after(now, HEARTBEAT))
 }
 
-fn front(machine: &str, heartbeat: Option<Timestamp>, it: &Overview) -> String {
+fn front(
+    workspace: &Workspace,
+    heartbeat: Option<Timestamp>,
+    health: &Health,
+    scheduled: &[String],
+    vital: String,
+) -> String {
     let block = properties::block([
-        ("machine", machine.to_string()),
+        ("machine", workspace.config.machine()),
         ("heartbeat", heartbeat.map(clock::utc).unwrap_or_default()),
+        (install::PROPERTY, workspace.install.id.clone()),
+        (VITAL, vital),
     ]);
     let line = |loop_status: &LoopStatus| {
         let (since, why) = loop_status.overdue.as_ref()?;
         Some(format!("{} {}: {why}", clock::utc(*since), loop_status.name))
     };
-    properties::with_list(block, "overdue", &it.loops.iter().filter_map(line).take(100).collect::<Vec<_>>())
+    let overdue: Vec<_> = health.overview.loops.iter().filter_map(line).take(MAX_IN_PROPERTY).collect();
+    let stopped: Vec<_> = health.stopped_here().take(MAX_LISTED).collect();
+    let block = properties::with_list(block, "overdue", &overdue);
+    let block = properties::with_list(block, "stopped", &stopped);
+    properties::with_list(block, roster::PROPERTY, &scheduled[..scheduled.len().min(MAX_IN_PROPERTY)])
 }
 
 fn list(heading: &'static str, lines: &[Markdown]) -> Markdown {
@@ -213,9 +152,19 @@ fn list(heading: &'static str, lines: &[Markdown]) -> Markdown {
     if items.is_empty() { items } else { md!("\n## {}\n{}", heading, items) }
 }
 
+fn verdict(health: &Health) -> Markdown {
+    let cards = md!("{} for you", inert::count(health.overview.waiting.len(), "card"));
+    match (health.troubles.is_empty(), health.overview.waiting.is_empty()) {
+        (true, true) => "🟢 All is well".into(),
+        (true, false) => md!("🟡 {}", cards),
+        (false, true) => "🔴 Needs a look".into(),
+        (false, false) => md!("🔴 Needs a look, {}", cards),
+    }
+}
+
 /// The verdict, what waits, and what is wrong.
-fn needs_you(workspace: &Workspace, it: &Overview) -> Markdown {
-    let mut waiting: Vec<_> = it.waiting.iter().collect();
+fn needs_you(workspace: &Workspace, health: &Health) -> Markdown {
+    let mut waiting: Vec<_> = health.overview.waiting.iter().collect();
     waiting.sort_by_key(|card| (card.remark.is_none(), card.kind != Kind::Alert));
     let line = |card: &&overview::Waiting| {
         let sign = match card.kind {
@@ -234,32 +183,14 @@ fn needs_you(workspace: &Workspace, it: &Overview) -> Markdown {
             .collect();
         md!("{} {}{}", sign, inert::link(&card.path, &names::legal(&card.title)), tail)
     };
-    let mut wrong: Vec<_> =
-        it.troubles.iter().map(|trouble| inert::line(&text::clip(&trouble.replace('`', ""), 400))).collect();
-    for loop_status in it.loops.iter().filter(|it| it.elsewhere.is_none() && !it.is_paused && !it.is_blocked)
-    {
-        let trouble = match (&loop_status.overdue, loop_status.last_trouble()) {
-            (Some(_), _) => "is overdue",
-            (_, Some((_, Status::Missed))) => "missed its last slot",
-            (_, Some(_)) => "did not end well last time",
-            _ => continue,
-        };
-        wrong.push(md!("{} {}", inert::line(&loop_status.name), trouble));
-    }
-    // A loop's own alert may be about a fault that has passed. Its present faults are in `wrong`.
-    let has_alert = waiting.iter().any(|card| card.kind == Kind::Alert && card.loop_name == NO_LOOP);
-    let cards = md!("{} for you", inert::count(waiting.len(), "card"));
-    let verdict = match (wrong.is_empty() && !has_alert, waiting.is_empty()) {
-        (true, true) => "🟢 All is well".into(),
-        (true, false) => md!("🟡 {}", cards),
-        (false, true) => "🔴 Needs a look".into(),
-        (false, false) => md!("🔴 Needs a look, {}", cards),
-    };
+    let wrong = health.troubles.iter().filter(|trouble| trouble.weight != Weight::OnCard);
+    let wrong: Vec<_> =
+        wrong.map(|trouble| inert::line(&text::clip(&trouble.line.replace('`', ""), 400))).collect();
     let base = workspace.settings.loop_folder(BASE);
     let all = (waiting.len() > 3 && workspace.vault.exists(&base))
         .then(|| md!("\n{}\n", inert::link(&base, "All cards as a table")));
     let waiting = list("Waiting for you", &waiting.iter().map(line).collect::<Vec<_>>());
-    md!("# {}\n{}{}{}", verdict, waiting, all.unwrap_or_default(), list("Needs a look", &wrong))
+    md!("# {}\n{}{}{}", verdict(health), waiting, all.unwrap_or_default(), list("Needs a look", &wrong))
 }
 
 fn loops_and_spending(it: &Overview) -> Markdown {
@@ -279,7 +210,10 @@ fn loops_and_spending(it: &Overview) -> Markdown {
         if let Some(items) = loop_status.items_in_words() {
             text += md!("{}\n", inert::line(&items));
         }
-        if let Some((entry, status)) = loop_status.last_trouble() {
+        if let Some(why) = &loop_status.held_up {
+            text += md!("Skipped, since {}\n", inert::line(why));
+        }
+        if let Some((entry, status)) = &loop_status.trouble {
             let label = format!("{} {}", status.name(), clock::soon(entry.time, &loop_status.zone));
             let receipt = entry
                 .run

@@ -9,12 +9,15 @@ use std::time::Duration;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::overdue::{self, Overdue};
+use super::health::{self, Notices, Trouble, Weight};
+use super::overdue::Overdue;
 use crate::contract::{Loop, Values, settings};
 use crate::inbox::{CardCopies, Reading};
+use crate::notify::topic::CAUSE;
 use crate::notify::{alert, delivery, targets};
 use crate::sys::config::{self, Config};
 use crate::sys::id::CardId;
+use crate::sys::journal::Scrutiny;
 use crate::sys::lock::Lock;
 use crate::sys::notify::Message;
 use crate::sys::sleep::Waking;
@@ -42,8 +45,32 @@ pub struct MonitorReport {
     /// The titles of the alerts that no longer hold.
     pub recovered: Vec<String>,
     pub has_just_woken: bool,
+    /// What else keeps the board from being green.
+    pub troubles: Vec<Trouble>,
     /// What kept it from telling the owner.
     pub warnings: Vec<Error>,
+}
+
+impl MonitorReport {
+    /// Work that has stopped counts as overdue. Its machine raises the alert, or else that machine's silence does.
+    fn add(&mut self, troubles: Vec<Trouble>, here: &str) {
+        for trouble in troubles {
+            let is_listed = |(it, _): &(Overdue, bool)| it.title == trouble.line;
+            if trouble.stops_work() {
+                let Trouble { loop_name, error, weight, .. } = trouble;
+                let title = loop_name
+                    .as_ref()
+                    .map_or("Work has stopped".to_string(), |name| format!("{name} has stopped"));
+                let machine = (weight == Weight::Stops).then(|| here.to_string());
+                self.overdue.push((
+                    Overdue { machine, loop_name, since: None, title, error, path: None, is_stale: false },
+                    false,
+                ));
+            } else if !self.overdue.iter().any(is_listed) {
+                self.troubles.push(trouble);
+            }
+        }
+    }
 }
 
 pub fn check(named: Option<&Path>, builtins: &'static dyn BuiltinRules) -> Result<MonitorReport> {
@@ -71,18 +98,22 @@ pub fn check(named: Option<&Path>, builtins: &'static dyn BuiltinRules) -> Resul
         warnings,
         ..MonitorReport::default()
     };
-    let read = Workspace::open(Some(&root), builtins).and_then(|workspace| {
+    let read = Workspace::open(Some(&root), builtins, Scrutiny::IfSmall).and_then(|workspace| {
         let loops = workspace.loops()?;
-        Ok((overdue::find(&workspace, &loops)?, own_cards(&workspace)?, loops, workspace))
+        Ok((
+            health::judge(&workspace, &loops, Notices::OfLastScan)?,
+            own_cards(&workspace)?,
+            loops,
+            workspace,
+        ))
     });
     match read {
-        Ok(((found, is_sure), cards, loops, workspace)) => Round {
-            config: &config,
-            memory: &mut memory,
-            report: &mut report,
-            vault: Some((&workspace, &loops, &cards)),
+        Ok((health, cards, loops, workspace)) => {
+            let vault = Some((&workspace, &loops[..], &cards[..]));
+            Round { config: &config, memory: &mut memory, report: &mut report, vault }
+                .settle(health.overdue, health.is_sure);
+            report.add(health.troubles, &config.machine());
         }
-        .settle(found, is_sure),
         Err(error) => {
             let title = format!("The monitor on {} cannot read the vault", config.machine());
             // Sync empties a file for a moment now and then.
@@ -157,7 +188,7 @@ impl Round<'_> {
     /// Raises what is new, and clears what is over. Nothing is cleared unless the monitor `is_sure` of what it found.
     fn settle(&mut self, found: Vec<Overdue>, is_sure: bool) {
         for card in self.vault.iter().flat_map(|(.., cards)| *cards).map(CardCopies::card) {
-            let key = card.note.get_text(alert::CAUSE).unwrap_or_default();
+            let key = card.note.get_text(CAUSE).unwrap_or_default();
             let targets = self.targets(None);
             self.memory.raised.entry(key.to_string()).or_insert((card.title(), targets));
         }
@@ -172,7 +203,7 @@ impl Round<'_> {
         let Some((workspace, _, cards)) = self.vault.filter(|_| is_sure) else { return };
         let over: Vec<_> = self.memory.raised.extract_if(.., |key, _| !keys.contains(key)).collect();
         for (key, (title, targets)) in over {
-            let own = cards.iter().filter(|copies| copies.card().note.get_text(alert::CAUSE) == Some(&key));
+            let own = cards.iter().filter(|copies| copies.card().note.get_text(CAUSE) == Some(&key));
             let moves: Vec<_> = own.flat_map(|copies| workspace.inbox().file_away(copies)).collect();
             self.report
                 .warnings

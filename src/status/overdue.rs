@@ -5,13 +5,14 @@ use std::time::Duration;
 use jiff::Timestamp;
 use tracing::warn;
 
-use super::board::{HEARTBEAT, MachineStatus};
+use super::machine::{HEARTBEAT, MachineStatus};
 use crate::contract::keys::Key;
 use crate::contract::{Loop, Prompt};
 use crate::inbox::Draft;
-use crate::notify::alert::{Alert, Topic};
+use crate::notify::alert::Alert;
+use crate::notify::topic::Topic;
 use crate::sys::id::CardId;
-use crate::sys::{Error, Result, clock};
+use crate::sys::{Error, clock};
 use crate::vault::VaultPath;
 use crate::workspace::Workspace;
 use crate::workspace::work::NO_LOOP;
@@ -65,21 +66,21 @@ fn is_late_since(definition: &Loop, time: Timestamp) -> bool {
 }
 
 /// Also returns whether every board could be read.
-pub fn find(workspace: &Workspace, loops: &[Loop]) -> Result<(Vec<Overdue>, bool)> {
-    let pulses = MachineStatus::all(workspace)?;
+pub fn find(workspace: &Workspace, loops: &[Loop], pulses: &[MachineStatus]) -> (Vec<Overdue>, bool) {
     let settings = &workspace.settings.values;
     let mut found = vec![];
     let is_on = |definition: &Loop, machine: &str| {
         definition.values().text(Key::RunsOn).is_none_or(|own| own.eq_ignore_ascii_case(machine))
     };
-    for MachineStatus { machine, heartbeat, overdue, .. } in &pulses {
+    for MachineStatus { machine, heartbeat, overdue, .. } in pulses {
         let own = || loops.iter().filter(|definition| is_on(definition, machine));
         let grace = own().flat_map(scheduled).map(|prompt| prompt.values.duration(Key::Grace)).min();
         // Nothing depends on a machine that has no schedule and is not the vault's usual one.
         let is_needed = grace.is_some()
             || settings.text(Key::RunsOn).is_none_or(|usual| usual.eq_ignore_ascii_case(machine));
         let is_silent = is_needed
-            && clock::between(*heartbeat, clock::now())
+            // A heartbeat from the future is no sign of life either.
+            && heartbeat.duration_since(clock::now()).unsigned_abs()
                 > grace.unwrap_or(settings.duration(Key::Grace)).max(HEARTBEAT + SYNC);
         let finding = |loop_name: Option<&String>, since, title, error| Overdue {
             machine: Some(machine.clone()),
@@ -145,5 +146,5 @@ pub fn find(workspace: &Workspace, loops: &[Loop]) -> Result<(Vec<Overdue>, bool
         path: None,
         is_stale: false,
     }));
-    Ok((found, pulses.iter().all(|pulse| !pulse.is_guess)))
+    (found, pulses.iter().all(|pulse| !pulse.is_guess))
 }

@@ -1,4 +1,4 @@
-//! How things stand, as data. The board and `status` show the same.
+//! How things stand, as data: what waits, how each loop has run, and what it has spent.
 
 use std::collections::HashSet;
 use std::time::Duration;
@@ -8,10 +8,10 @@ use jiff::civil::Date;
 use jiff::tz::TimeZone;
 
 use crate::approvals;
-use crate::contract::Loop;
 use crate::contract::keys::Key;
+use crate::contract::schedule::Schedule;
+use crate::contract::{Loop, Prompt};
 use crate::inbox::{Kind, Reading};
-use crate::notify::delivery;
 use crate::records::{LedgerSummary, receipt};
 use crate::sources::{Account, Counts};
 use crate::sys::id::{CardId, RunId};
@@ -29,8 +29,8 @@ const STRIP: usize = 10;
 
 pub struct Overview {
     pub waiting: Vec<Waiting>,
-    /// What is wrong and is not on a card.
-    pub troubles: Vec<String>,
+    /// What could not be read, with the name of its loop.
+    pub unreadable: Vec<(Option<String>, Error)>,
     pub loops: Vec<LoopStatus>,
     /// Oldest first.
     pub days: Vec<(Date, Spent)>,
@@ -64,9 +64,14 @@ pub struct LoopStatus {
     pub items: Option<Counts>,
     /// Since when no run has come to an end, and why, once that is longer than `grace`.
     pub overdue: Option<(Timestamp, String)>,
+    /// The latest that went wrong of those which nothing has made good since.
+    pub trouble: Option<(RunSummary, Status)>,
+    /// Why its latest slot was skipped, if it waits for the owner to answer its cards.
+    pub held_up: Option<String>,
 }
 
 /// A run, a skip or a miss.
+#[derive(Clone)]
 pub struct RunSummary {
     pub run: Option<RunId>,
     pub kind: RunKind,
@@ -75,22 +80,12 @@ pub struct RunSummary {
     pub time: Timestamp,
     pub stage: RunStage,
     pub reason: Option<String>,
-    cause: Option<RowCause>,
 }
 
 impl RunSummary {
     fn from_row(row: RunRow) -> Self {
-        let RunRow { run, kind, prompt, slot, stage, reason, cause, .. } = row;
-        Self {
-            run,
-            kind,
-            prompt,
-            slot,
-            time: row.started.or(slot).unwrap_or(row.noticed),
-            stage,
-            reason,
-            cause,
-        }
+        let RunRow { run, kind, prompt, slot, stage, reason, .. } = row;
+        Self { run, kind, prompt, slot, time: row.started.or(slot).unwrap_or(row.noticed), stage, reason }
     }
 
     fn from_receipt(note: &Note) -> Option<Self> {
@@ -104,7 +99,6 @@ impl RunSummary {
             time: receipt::time(note, "started")?,
             stage: RunStage::Ended(status),
             reason: reason.map(|line| text::one_line(&markdown::reading(line))),
-            cause: None,
         })
     }
 }
@@ -120,7 +114,9 @@ pub fn history(
     let rows = workspace.journal.history(&definition.name, most.try_into().unwrap_or(u32::MAX))?;
     let mut entries: Vec<_> = rows.into_iter().map(RunSummary::from_row).collect();
     if entries.len() < most {
-        let known: HashSet<_> = entries.iter().map(|entry| entry.run.clone()).collect();
+        // A receipt keeps the name that its loop had.
+        let folder_name = |entry: &RunSummary| entry.run.as_ref().map(|run| run.folder_name().to_string());
+        let known: HashSet<_> = entries.iter().filter_map(folder_name).collect();
         let receipts =
             receipt::all(&workspace.vault, definition, "").map_err(|problem| problems.push(problem));
         let receipts = receipts
@@ -129,11 +125,43 @@ pub fn history(
             .filter_map(|note| note.map_err(|problem| problems.push(problem)).ok());
         let older = receipts
             .filter_map(|note| RunSummary::from_receipt(&note))
-            .filter(|entry| !known.contains(&entry.run));
+            .filter(|entry| folder_name(entry).is_none_or(|name| !known.contains(&name)));
         entries.extend(older.take(most - entries.len()));
     }
     entries.sort_by_key(|entry| std::cmp::Reverse(entry.slot.unwrap_or(entry.time)));
     Ok(entries)
+}
+
+/// Each prompt note answers for itself, so one's good run hides no other's failure. `runs` are the loop's latest.
+fn last_trouble(
+    workspace: &Workspace,
+    definition: &Loop,
+    runs: &[RunSummary],
+) -> Result<Option<(RunSummary, Status)>> {
+    let ended = || {
+        runs.iter()
+            .filter(|entry| matches!(entry.stage, RunStage::Ended(_)) && entry.time <= clock::horizon())
+    };
+    let mut latest = Vec::from_iter(ended().next().filter(|entry| entry.kind != RunKind::Run).cloned());
+
+    let is_paused = |prompt: &Prompt| prompt.values.is_on(Key::Paused);
+    for prompt in
+        definition.prompts().filter(|prompt| !is_paused(prompt) || definition.prompts().all(is_paused))
+    {
+        let row = workspace.journal.last_telling(&definition.name, &prompt.name)?.map(RunSummary::from_row);
+        let receipt =
+            ended().find(|it| it.kind == RunKind::Run && it.prompt == prompt.name && it.run.is_some());
+        let is_one_off = prompt.values.schedule().is_some_and(Schedule::is_one_off);
+        latest.extend(
+            row.or(receipt.cloned()).filter(|it| !is_one_off || it.stage != RunStage::Ended(Status::Missed)),
+        );
+    }
+
+    let bad = latest.into_iter().filter_map(|entry| match entry.stage {
+        RunStage::Ended(status) if !status.is_fine() => Some((entry, status)),
+        _ => None,
+    });
+    Ok(bad.max_by_key(|(entry, _)| entry.time))
 }
 
 impl LoopStatus {
@@ -153,6 +181,10 @@ impl LoopStatus {
             let Some((first, last)) = workspace.journal.uncompleted(&definition.name, &prompt.name)? else {
                 continue;
             };
+            // A one-off that was missed has had its alert, and will never catch up.
+            if !last.is_open() && prompt.values.schedule().is_some_and(Schedule::is_one_off) {
+                continue;
+            }
             // While it is catching up, the time that the machine slept does not count.
             let since = first.slot.filter(|_| !last.is_open()).unwrap_or(first.noticed);
             let under_way = if last.stage == RunStage::Running {
@@ -171,7 +203,12 @@ impl LoopStatus {
         }
         let summary = LedgerSummary::load(workspace, definition).map_err(|problem| problems.push(problem));
         let (approved, rejected) = summary.map_or((0, 0), |summary| (summary.approved, summary.rejected));
+        let runs = history(workspace, definition, STRIP, problems)?;
+        let latest = active().map(|prompt| workspace.journal.last_ended(&definition.name, &prompt.name));
+        let mut latest = latest.collect::<Result<Vec<_>>>()?.into_iter().flatten();
         Ok(Self {
+            trouble: last_trouble(workspace, definition, &runs)?,
+            held_up: latest.find(|row| row.cause == Some(RowCause::InboxFull)).and_then(|row| row.reason),
             name: definition.name.clone(),
             folder: definition.folder.clone(),
             elsewhere: definition.runs_elsewhere().map(str::to_string),
@@ -181,7 +218,7 @@ impl LoopStatus {
                 .filter_map(|prompt| prompt.values.schedule()?.after(now, &prompt.values.zone()))
                 .min(),
             zone: definition.values().zone(),
-            runs: history(workspace, definition, STRIP, problems)?,
+            runs,
             approved,
             decided: approved + rejected,
             spent,
@@ -191,19 +228,6 @@ impl LoopStatus {
                 .transpose()?,
             overdue,
         })
-    }
-
-    /// The latest run, skip or miss, if it went wrong. A skip for back-off is passed over.
-    pub fn last_trouble(&self) -> Option<(&RunSummary, Status)> {
-        let ended = |entry| match entry {
-            &RunSummary { stage: RunStage::Ended(status), .. }
-                if status != Status::Skipped || entry.cause != Some(RowCause::Backoff) =>
-            {
-                Some((entry, status))
-            }
-            _ => None,
-        };
-        self.runs.iter().find_map(ended).filter(|(_, status)| !status.is_fine())
     }
 
     /// What is next for it, in a few words.
@@ -242,7 +266,7 @@ pub fn spending(spent: Spent) -> Option<String> {
 }
 
 /// `notices` are those of the latest look.
-pub fn read(workspace: &Workspace, loops: &[Loop], notices: &[Notice]) -> Result<Overview> {
+pub(super) fn read(workspace: &Workspace, loops: &[Loop], notices: &[Notice]) -> Result<Overview> {
     let (cards, unreadable) = approvals::pending(workspace, loops)?;
     let lasting = || notices.iter().filter(|notice| notice.kind.lasts());
     let waiting = cards.iter().map(|copies| {
@@ -263,13 +287,7 @@ pub fn read(workspace: &Workspace, loops: &[Loop], notices: &[Notice]) -> Result
             remark,
         }
     });
-    let blocks = loops.iter().filter_map(|definition| {
-        Some(format!("{}: blocked: {}", definition.name, definition.problems.first()?))
-    });
-    let others = lasting().filter(|notice| notice.card.is_none()).map(Notice::line);
-    let (mut troubles, mut seen): (Vec<_>, _) = (blocks.chain(others).collect(), HashSet::new());
-    troubles.extend(unreadable.iter().map(ToString::to_string));
-    troubles.extend(delivery::troubles(&workspace.journal.recent_deliveries()?));
+    let mut unreadable: Vec<_> = unreadable.into_iter().map(|problem| (None, problem)).collect();
 
     let zone = workspace.settings.values.zone();
     let today = clock::now().to_zoned_datetime(zone.clone()).date();
@@ -291,8 +309,12 @@ pub fn read(workspace: &Workspace, loops: &[Loop], notices: &[Notice]) -> Result
             start,
             &mut problems,
         )?);
-        troubles.extend(problems.iter().map(|problem| format!("{}: {problem}", definition.name)));
+        unreadable.extend(problems.into_iter().map(|problem| (Some(definition.name.clone()), problem)));
     }
-    troubles.retain(|trouble| seen.insert(trouble.clone()));
-    Ok(Overview { waiting: waiting.collect(), troubles, loops: statuses, days: days.collect::<Result<_>>()? })
+    Ok(Overview {
+        waiting: waiting.collect(),
+        unreadable,
+        loops: statuses,
+        days: days.collect::<Result<_>>()?,
+    })
 }

@@ -37,6 +37,16 @@ pub fn is_moved() -> bool {
     OFFSET.get().is_some()
 }
 
+/// A time in the journal or a note that is later than this was read from a wrong clock.
+pub fn horizon() -> Timestamp {
+    after(now(), Duration::from_secs(15 * 60))
+}
+
+/// Whether a wait that was to end at `time` is over. No wait is longer than `longest`, unless a wrong clock set it.
+pub fn has_come(time: Timestamp, longest: Duration) -> bool {
+    time <= now() || between(horizon(), time) > longest
+}
+
 pub fn after(time: Timestamp, duration: Duration) -> Timestamp {
     time.checked_add(duration).unwrap_or(Timestamp::MAX)
 }

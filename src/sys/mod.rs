@@ -3,6 +3,7 @@
 pub mod backoff;
 pub mod clock;
 pub mod config;
+pub mod deadline;
 pub mod env;
 pub mod error;
 pub mod fault;
@@ -16,6 +17,7 @@ pub mod notify;
 pub mod process;
 pub mod real_path;
 pub mod sandbox;
+pub mod script_check;
 pub mod script_files;
 pub mod secret;
 mod shell_words;

@@ -81,17 +81,35 @@ pub fn clean_environment(command: &mut Command, secrets: &[(String, Secret)]) {
 
 /// A process group whose leader kills it when our end of a pipe closes. That covers every way in
 /// which this process can end, `kill -9` included, on Linux and macOS alike.
-struct Group(Child);
+struct Group {
+    leader: Child,
+    ending: Ending,
+}
+
+/// How a group is ended while its program still runs.
+#[derive(Clone, Copy, PartialEq)]
+enum Ending {
+    Kill,
+    /// It is first asked to end, and gets a second for that.
+    Ask,
+}
 
 impl Group {
-    fn start() -> io::Result<Self> {
-        let mut leader = shell("trap '' HUP INT TERM; read _; kill -9 0");
+    fn start(ending: Ending) -> io::Result<Self> {
+        let mut leader = shell(match ending {
+            Ending::Kill => "trap '' HUP INT TERM; read _; kill -9 0",
+            Ending::Ask => "trap '' HUP INT TERM; read _; kill 0; /bin/sleep 1; kill -9 0",
+        });
         leader.env_clear().process_group(0).stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null());
-        leader.spawn().map(Self)
+        Ok(Self { leader: leader.spawn()?, ending })
+    }
+
+    fn ask_to_end(&self) -> io::Result<()> {
+        Ok(kill_process_group(Pid::from_child(&self.leader), Signal::TERM)?)
     }
 
     fn spawn(&self, command: &mut Command) -> io::Result<Child> {
-        command.process_group(Pid::from_child(&self.0).as_raw_nonzero().get());
+        command.process_group(Pid::from_child(&self.leader).as_raw_nonzero().get());
         command.stdin(Stdio::piped()).stderr(Stdio::piped()).spawn()
     }
 }
@@ -99,8 +117,8 @@ impl Group {
 impl Drop for Group {
     fn drop(&mut self) {
         // These fail only if the group has already ended.
-        let _ = kill_process_group(Pid::from_child(&self.0), Signal::KILL);
-        let _ = self.0.wait();
+        let _ = kill_process_group(Pid::from_child(&self.leader), Signal::KILL);
+        let _ = self.leader.wait();
     }
 }
 
@@ -112,12 +130,26 @@ pub fn run(command: Command, input: Vec<u8>, timeout: Duration) -> io::Result<Fi
 /// Like [`run`], for a program that leaves its group. `guard` is made before the program has its
 /// input, and dropped when it ends or runs out of time.
 pub fn run_guarded<G>(
+    command: Command,
+    input: Vec<u8>,
+    timeout: Duration,
+    guard: impl FnOnce(Pid) -> io::Result<G>,
+) -> io::Result<Finished> {
+    run_in(Group::start(Ending::Kill)?, command, input, timeout, guard)
+}
+
+/// Like [`run`], for a program that must clean up if it is stopped, as git must remove its lock files.
+pub fn run_gently(command: Command, input: Vec<u8>, timeout: Duration) -> io::Result<Finished> {
+    run_in(Group::start(Ending::Ask)?, command, input, timeout, |_| Ok(()))
+}
+
+fn run_in<G>(
+    group: Group,
     mut command: Command,
     input: Vec<u8>,
     timeout: Duration,
     guard: impl FnOnce(Pid) -> io::Result<G>,
 ) -> io::Result<Finished> {
-    let group = Group::start()?;
     let mut child = group.spawn(command.stdout(Stdio::piped()))?;
     let guard = guard(Pid::from_child(&child))?;
     if let Some(mut stdin) = child.stdin.take() {
@@ -131,6 +163,11 @@ pub fn run_guarded<G>(
     thread::spawn(move || ended.send(child.wait()));
     let status = interrupt::receive(&ending, timeout).transpose()?;
 
+    if status.is_none() && group.ending == Ending::Ask {
+        group.ask_to_end()?;
+        // One that takes longer is killed next.
+        let _ = ending.recv_timeout(Duration::from_secs(1));
+    }
     // The group first: the program may be moving from the group to the guard at this moment.
     drop(group);
     drop(guard);
@@ -147,7 +184,7 @@ pub struct Running {
 
 impl Running {
     pub fn start(mut command: Command) -> io::Result<Self> {
-        let group = Group::start()?;
+        let group = Group::start(Ending::Kill)?;
         let mut child = group.spawn(&mut command)?;
         Ok(Self { stderr: Some(Capture::start(child.stderr.take())), child, group: Some(group) })
     }

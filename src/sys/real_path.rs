@@ -49,3 +49,11 @@ pub fn trail(path: &Path) -> Vec<PathBuf> {
     trail.push(resolve(path));
     trail
 }
+
+/// What a folder keeps when it is renamed, and no copy of it has: its inode, and the time it was made.
+pub fn identity(folder: &Path) -> std::io::Result<String> {
+    let meta = folder.metadata()?;
+    // Not every file system records the time.
+    let made = meta.created().ok().and_then(|time| jiff::Timestamp::try_from(time).ok());
+    Ok(format!("{} {}", std::os::unix::fs::MetadataExt::ino(&meta), made.unwrap_or_default()))
+}

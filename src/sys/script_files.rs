@@ -10,10 +10,11 @@ use std::path::{Path, PathBuf};
 use super::shell_words::{self, OWN_FOLDER, Piece};
 use super::{env, process, real_path};
 
-const SHELLS: &str = "sh bash zsh dash ksh fish . source eval";
-const INTERPRETERS: &str = "python pypy node deno bun tsx ruby perl php lua Rscript osascript pwsh tclsh";
+pub(super) const SHELLS: &str = "sh bash zsh dash ksh fish . source eval";
+pub(super) const INTERPRETERS: &str =
+    "python pypy node deno bun tsx ruby perl php lua Rscript osascript pwsh tclsh";
 /// Programs that take every file as data.
-const READERS: &str = "[ [[ awk basename cat cmp comm cp cut date df diff dirname du echo find grep head jq ls mkdir mv \
+pub(super) const READERS: &str = "[ [[ awk basename cat cmp comm cp cut date df diff dirname du echo find grep head jq ls mkdir mv \
                        printf rg rm sed sha256sum shasum sort stat tail tee test touch tr uniq wc";
 /// Programs that run the one that follows.
 const WRAPPERS: &str = "caffeinate doas env flock ionice nice nohup setsid sudo timeout xargs";
@@ -64,7 +65,7 @@ fn is_executable(file: &Path) -> bool {
     file.metadata().is_ok_and(|meta| meta.permissions().mode() & 0o111 != 0)
 }
 
-fn is_among(list: &str, word: &str) -> bool {
+pub(super) fn is_among(list: &str, word: &str) -> bool {
     list.split(' ').any(|listed| listed == word)
 }
 
@@ -73,7 +74,7 @@ fn has_ending(file: &Path, endings: &str) -> bool {
 }
 
 /// A program's name without its folder and its version: `python` for `/usr/bin/python3.12`.
-fn program_name(word: &str) -> &str {
+pub(super) fn program_name(word: &str) -> &str {
     let name = word.rsplit('/').next().unwrap_or(word);
     if word == "." { word } else { name.trim_end_matches(|c: char| c.is_ascii_digit() || c == '.') }
 }

@@ -84,6 +84,8 @@ pub enum Cause {
     Paused,
     /// The network went down during the run.
     Offline,
+    /// The loop's folder or the vault went away during the run.
+    Moved,
     /// Any other error.
     Other,
 }
@@ -174,7 +176,7 @@ impl Stop {
     pub fn status(&self) -> Status {
         match self.cause {
             Cause::Blocked | Cause::BudgetUsedUp(_) => Status::Blocked,
-            Cause::Cancelled | Cause::Paused | Cause::Offline => Status::Interrupted,
+            Cause::Cancelled | Cause::Paused | Cause::Offline | Cause::Moved => Status::Interrupted,
             _ => Status::Failed,
         }
     }
@@ -207,7 +209,9 @@ impl Stop {
             Cause::NoVerdict => "no verdict".into(),
             Cause::AnswerRefused => "refused".into(),
             Cause::Action(record) => format!("action {record}"),
-            Cause::Cancelled | Cause::Paused | Cause::Offline | Cause::Other => self.error.message.clone(),
+            Cause::Cancelled | Cause::Paused | Cause::Offline | Cause::Moved | Cause::Other => {
+                self.error.message.clone()
+            }
         }
     }
 }

@@ -264,7 +264,7 @@ fn current(context: &ToolContext, place: &CheckedPath, is_append: bool) -> Resul
 /// What is wrong with the properties in `text`, if the file is a note.
 fn broken_properties(place: &CheckedPath, text: &str) -> Option<Error> {
     let path = place.path.inside().filter(|_| is_note(place))?;
-    Note::parse(path, text.to_string()).problem
+    Note::parse(path, text.to_string()).check(|_| true).err()
 }
 
 fn prepare_write(

@@ -84,7 +84,7 @@ impl Tool for SearchTool {
                 .map(|hit| (Origin::Note(hit.entry.path), hit.excerpt))
                 .collect();
         }
-        Ok(output)
+        Ok(ToolOutput { unread: problems, ..output })
     }
 }
 

@@ -12,7 +12,7 @@ use super::grants::Grants;
 use super::path_policy::{CheckedPath, PathPolicy};
 use crate::mcp::{Arguments, Image, ToolSpec};
 use crate::sys::secret::{Redactor, Secret};
-use crate::sys::{Result, text};
+use crate::sys::{Error, Result, text};
 use crate::vault::{Change, FilePath, VaultPath};
 
 pub trait Tool {
@@ -47,6 +47,8 @@ pub struct ToolOutput {
     pub seen: Vec<(Origin, String)>,
     /// The tool ran, and what it ran failed.
     pub is_error: bool,
+    /// The notes that it had to leave out.
+    pub unread: Vec<Error>,
     /// For the caller to commit.
     pub change: Option<Change>,
 }

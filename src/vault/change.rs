@@ -92,10 +92,24 @@ impl Change {
     }
 }
 
+/// Knows whether the vault, and the folders that a change needs, are still where they were.
+pub trait Ground {
+    /// An error if these files or folders must not be made now.
+    fn check(&self, made: &[&VaultPath]) -> Result<()>;
+}
+
+/// A vault that is not set up yet has nothing but its root to lose.
+impl Ground for Vault {
+    fn check(&self, _: &[&VaultPath]) -> Result<()> {
+        self.check_in_place()
+    }
+}
+
 /// The right to write in the vault. One process has it at a time, and only briefly.
 pub struct Writer<'a> {
     vault: &'a Vault,
     journal: &'a Journal,
+    ground: &'a dyn Ground,
     /// Earlier commits that still cannot be finished.
     pub stuck: Vec<Error>,
     _lock: Lock,
@@ -104,16 +118,15 @@ pub struct Writer<'a> {
 impl<'a> Writer<'a> {
     /// Waits for its turn, then finishes whatever a crash left half done. Read what a change
     /// depends on after this.
-    pub fn new(vault: &'a Vault, journal: &'a Journal) -> Result<Self> {
+    pub fn new(vault: &'a Vault, journal: &'a Journal, ground: &'a dyn Ground) -> Result<Self> {
+        ground.check(&[])?;
         let lock = Lock::take(vault.root(), Duration::from_secs(60))?.ok_or_else(|| {
             Error::new("another loopvault has been writing in the vault for a minute")
                 .fix("Stop it and try again.")
         })?;
-        let mut writer = Self { vault, journal, stuck: vec![], _lock: lock };
+        let mut writer = Self { vault, journal, ground, stuck: vec![], _lock: lock };
         for commit in journal.open_commits()? {
-            match Change::list(&commit.changes)
-                .and_then(|changes| changes.iter().try_for_each(|change| writer.redo(change)))
-            {
+            match Change::list(&commit.changes).and_then(|changes| writer.redo_all(&changes)) {
                 Ok(()) => journal.end_commit(commit.id)?,
                 Err(error) => writer.stuck.push(error),
             }
@@ -161,7 +174,18 @@ impl<'a> Writer<'a> {
         Ok(self.apply_all(id, changes).err())
     }
 
+    fn check_ground(&self, changes: &[Change]) -> Result<()> {
+        let made = changes.iter().filter(|change| !matches!(change, Change::Replace { .. }));
+        self.ground.check(&made.filter_map(|change| change.path().inside()).collect::<Vec<_>>())
+    }
+
+    fn redo_all(&self, changes: &[Change]) -> Result<()> {
+        self.check_ground(changes)?;
+        changes.iter().try_for_each(|change| self.redo(change))
+    }
+
     fn check_all(&self, changes: &[Change]) -> Result<()> {
+        self.check_ground(changes)?;
         // A file that an earlier change in the list puts in place is checked when its turn comes.
         let mut placed = HashSet::new();
         changes.iter().filter(|change| placed.insert(change.path())).try_for_each(|change| self.check(change))
@@ -177,6 +201,7 @@ impl<'a> Writer<'a> {
     }
 
     pub fn make_folder(&self, path: &VaultPath) -> Result<()> {
+        self.ground.check(&[path])?;
         disk::make_folder(&self.vault.locate(path)).about(path, "make the folder")
     }
 
@@ -312,12 +337,17 @@ mod tests {
             for (path, text) in [("a.md", "old"), ("log.md", "one\r\ntwo"), ("card.md", "card")] {
                 fs::write(vault.locate(&path.into()), text).unwrap();
             }
-            let journal = Journal::open(&folder.path().join("state"), vault.root()).unwrap();
+            let journal = Journal::open(
+                &folder.path().join("state"),
+                vault.root(),
+                crate::sys::journal::Scrutiny::Never,
+            )
+            .unwrap();
             Self(folder, vault, journal)
         }
 
         fn writer(&self) -> Writer<'_> {
-            Writer::new(&self.1, &self.2).unwrap()
+            Writer::new(&self.1, &self.2, &self.1).unwrap()
         }
 
         /// Journals the list and applies its first `steps`, as a process that then died would have.

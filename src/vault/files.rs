@@ -19,6 +19,8 @@ pub const NOTE_LIMIT: u64 = 5 << 20;
 #[derive(Debug, Clone)]
 pub struct Vault {
     root: PathBuf,
+    /// The device and the inode of the root when it was opened.
+    identity: (u64, u64),
 }
 
 #[derive(Debug, Clone)]
@@ -45,7 +47,20 @@ impl Entry {
 
 impl Vault {
     pub fn at(root: &Path) -> Result<Self> {
-        Ok(Self { root: root.canonicalize().about(root.display(), "open the vault")? })
+        let root = root.canonicalize().about(root.display(), "open the vault")?;
+        let meta = root.metadata().about(root.display(), "open the vault")?;
+        Ok(Self { root, identity: (meta.dev(), meta.ino()) })
+    }
+
+    /// An error if its path no longer leads to the folder that was opened.
+    pub fn check_in_place(&self) -> Result<()> {
+        let is_same = self.root.metadata().is_ok_and(|meta| (meta.dev(), meta.ino()) == self.identity);
+        if is_same { Ok(()) } else { Err(self.gone()) }
+    }
+
+    pub fn gone(&self) -> Error {
+        let error = Error::new("the vault has been moved or unmounted, so nothing is written here");
+        error.file(self.root.display()).fix("Bring it back, or run `loopvault init` with its new path.")
     }
 
     pub fn root(&self) -> &Path {

@@ -22,7 +22,7 @@ pub mod search;
 #[cfg(test)]
 mod oracle;
 
-pub use change::{Change, Writer};
+pub use change::{Change, Ground, Writer};
 pub use files::{Entry, NOTE_LIMIT, Vault};
 pub(crate) use inert::md;
 pub use inert::{Markdown, Untrusted};

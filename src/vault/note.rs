@@ -1,5 +1,6 @@
 //! One note, split into its properties and its body.
 
+use std::collections::HashSet;
 use std::ops::Range;
 
 use super::markdown::Outline;
@@ -34,6 +35,20 @@ impl Note {
     /// For text that is read as a note, and is no file in the vault.
     pub fn without_path(text: String) -> Self {
         Self::parse(&VaultPath::root(), text)
+    }
+
+    /// An error if the properties did not parse, or if one that `matters` is given twice. Plugins repeat their own.
+    pub fn check(&self, matters: impl Fn(&str) -> bool) -> Result<()> {
+        let mut seen = HashSet::new();
+        let repeated =
+            self.properties.iter().find(|property| matters(&property.key) && !seen.insert(&property.key));
+        let repeated = repeated.map(|Property { key, line, .. }| {
+            Error::new(format!("`{key}` is given twice"))
+                .file(&self.path)
+                .line(*line)
+                .fix("Keep one of them.")
+        });
+        self.problem.clone().or(repeated).map_or(Ok(()), Err)
     }
 
     pub fn has_properties(&self) -> bool {
@@ -76,9 +91,7 @@ impl Note {
 
     /// The note's text with one property set and every other byte as it was.
     pub fn with_property(&self, key: &str, value: &str) -> Result<String> {
-        if let Some(problem) = &self.problem {
-            return Err(problem.clone());
-        }
+        self.check(|name| name == key)?;
 
         let newline = self.newline();
         let scalar = properties::scalar(value);

@@ -3,7 +3,7 @@
 //! Values stay text until a caller asks for a type: `06.12` is not a number, and `no` is not false,
 //! unless the key says so.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashMap;
 use std::ops::Range;
 
 use granit_parser::{Event, Parser, ScalarStyle, Span, StructureStyle};
@@ -210,7 +210,6 @@ struct Reader<'a> {
 impl Reader<'_> {
     fn properties(&mut self, block: &str) -> Result<Vec<Property>> {
         let mut properties = vec![];
-        let mut keys = HashSet::new();
         while let Some(line) = self.events.as_slice().first().map(|(_, span)| span.start.line() + 1) {
             let at_line = |error: Error| error.line(line);
             let Some(key) = self.value(0).map_err(at_line)? else { break };
@@ -218,9 +217,6 @@ impl Reader<'_> {
             let colon = block.get(self.end..).and_then(|rest| rest.find(':'));
             let start = colon.map_or(self.end, |colon| self.end + colon + 1);
             let value = self.value(0).map_err(at_line)?.unwrap_or(Value::Empty);
-            if !keys.insert(key.clone()) {
-                return Err(at_line(Error::new(format!("`{key}` is given twice")).fix("Keep one of them.")));
-            }
             let length = block.get(start..self.end).map_or(0, |written| written.trim_end().len());
             properties.push(Property { key, value, line, span: start..start + length });
         }
@@ -320,7 +316,6 @@ mod tests {
             (format!("a: {}", "x".repeat(SIZE_LIMIT)), "limit is 64 kB"),
             (format!("k0: &a0 x\n{bomb}"), "too much"),
             (format!("a: {}{}", "[".repeat(100), "]".repeat(100)), "too much"),
-            ("a: 1\na: 2".into(), "twice"),
             ("model:a/b".into(), "`name: value`"),
         ] {
             assert!(parse(&yaml).unwrap_err().message.contains(said), "{said}");

@@ -3,7 +3,7 @@
 use super::{BuiltinRules, Workspace};
 use crate::contract::{BuiltinCall, Loop, Settings, settings};
 use crate::sys::config::Config;
-use crate::sys::journal::Journal;
+use crate::sys::journal::Scrutiny;
 use crate::sys::{Error, Result};
 use crate::vault::{Vault, VaultPath};
 
@@ -40,15 +40,7 @@ impl Fixture {
             ..Config::default()
         };
         let settings = Settings::load(&vault).unwrap();
-        let journal = Journal::open(&config.state, vault.root()).unwrap();
-        let workspace = Workspace {
-            vault,
-            settings,
-            config,
-            journal,
-            builtins: &NoBuiltins,
-            provenance: Default::default(),
-        };
+        let workspace = Workspace::of(vault, settings, config, &NoBuiltins, Scrutiny::Never).unwrap();
         let definition = workspace.find_loop("l").unwrap();
         assert_eq!(definition.problems, []);
         Self { workspace, definition, _folder: folder }

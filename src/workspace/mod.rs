@@ -2,10 +2,17 @@
 
 #[cfg(test)]
 pub mod fixture;
+mod ground;
+pub mod install;
+pub mod lineage;
 pub mod notice;
+pub mod old_ticks;
 pub mod provenance;
+pub mod run_folders;
+pub mod scripts;
 pub mod settle;
 pub mod steering;
+pub mod unread;
 pub mod work;
 
 use std::cell::RefCell;
@@ -17,9 +24,10 @@ use crate::contract::keys::Key;
 use crate::contract::{BuiltinCall, Loop, LoopFolder, Settings, settings, skills};
 use crate::inbox::Inbox;
 use crate::sys::config::Config;
-use crate::sys::journal::Journal;
+use crate::sys::journal::{Journal, Scrutiny};
 use crate::sys::{Error, Result, env, real_path, text};
 use crate::vault::{Note, Vault, VaultPath, Writer, names};
+use install::Install;
 
 /// The journal's marks for the time up to which each prompt note's slots are accounted for.
 pub const SLOT_CURSORS: &str = "cursor";
@@ -40,6 +48,7 @@ pub struct Workspace {
     pub settings: Settings,
     pub config: Config,
     pub journal: Journal,
+    pub install: Install,
     pub builtins: &'static dyn BuiltinRules,
     provenance: RefCell<provenance::log::Log>,
 }
@@ -70,6 +79,7 @@ impl Workspace {
     pub fn is_known(root: &Path, config: &Config) -> bool {
         config.vault.as_deref().is_some_and(|known| real_path::resolve(&env::expand(known)) == root)
             || Journal::folder_of(&config.state, root).is_dir()
+            || install::has_moved_to(root, config) == Ok(true)
     }
 
     /// The working folder and those above it that look like a vault, the nearest first.
@@ -92,15 +102,36 @@ impl Workspace {
         Error::usage("no vault is set up").fix("Run `loopvault init PATH`, or pass --vault.")
     }
 
-    pub fn open(named: Option<&Path>, builtins: &'static dyn BuiltinRules) -> Result<Self> {
+    pub fn open(
+        named: Option<&Path>,
+        builtins: &'static dyn BuiltinRules,
+        scrutiny: Scrutiny,
+    ) -> Result<Self> {
         let config = Config::load()?;
         let root = Self::find(named, &config)?.ok_or_else(Self::missing)?;
         let vault =
             Vault::at(&root).map_err(|error| error.fix("Check the path, or run `loopvault init PATH`."))?;
         let settings = Settings::load(&vault)?;
-        let journal = Journal::open(&config.state, vault.root())?;
-        debug!(vault = %vault.root().display(), machine = config.machine(), "opened the vault");
-        Ok(Self { vault, settings, config, journal, builtins, provenance: Default::default() })
+        Self::of(vault, settings, config, builtins, scrutiny)
+    }
+
+    fn of(
+        vault: Vault,
+        settings: Settings,
+        config: Config,
+        builtins: &'static dyn BuiltinRules,
+        scrutiny: Scrutiny,
+    ) -> Result<Self> {
+        let (journal, install) = install::open_journal(&config, &vault, &settings, scrutiny)?;
+        debug!(vault = %vault.root().display(), machine = config.machine(), install.id, "opened the vault");
+        let workspace =
+            Self { vault, settings, config, journal, install, builtins, provenance: Default::default() };
+
+        // It is tried again before any tick counts.
+        if let Err(problem) = old_ticks::note(&workspace.inbox(), &workspace.journal) {
+            debug!("cannot look for old ticks: {problem}");
+        }
+        Ok(workspace)
     }
 
     /// Whether a file is one of the runtime's own: a card, a ledger, a record, a run or the log of provenance.
@@ -121,7 +152,7 @@ impl Workspace {
     }
 
     pub fn writer(&self) -> Result<Writer<'_>> {
-        Writer::new(&self.vault, &self.journal)
+        Writer::new(&self.vault, &self.journal, self)
     }
 
     pub fn inbox(&self) -> Inbox<'_> {
@@ -131,12 +162,14 @@ impl Workspace {
             cards: folder(Key::CardsFolder),
             tickets: folder(Key::TicketsFolder),
             done: folder(Key::DoneFolder),
+            others: self.settings.own_folders().chain([folder(Key::ReportsFolder)]).collect(),
         }
     }
 
     /// Whether this machine handles the cards of a loop, or else the cards that belong to no loop.
     pub fn runs_here(&self, definition: Option<&Loop>) -> bool {
-        definition.map_or(&self.settings.values, Loop::values).other_machine(&self.config).is_none()
+        !self.install.has_twin
+            && definition.map_or(&self.settings.values, Loop::values).other_machine(&self.config).is_none()
     }
 
     pub fn skill_folders(&self) -> Vec<PathBuf> {
@@ -150,9 +183,10 @@ impl Workspace {
             if entry.is_folder
                 && (Loop::is_in(&self.vault, &entry.path) || self.was_loop(&name, &entry.path)?)
             {
-                folders.push(LoopFolder { name, path: entry.path });
+                folders.push(LoopFolder { name, path: entry.path, ..LoopFolder::default() });
             }
         }
+        lineage::trace(lineage::Store { vault: &self.vault, journal: &self.journal }, &mut folders)?;
         Ok(folders)
     }
 
@@ -166,12 +200,15 @@ impl Workspace {
     pub fn load_loop(&self, folder: &LoopFolder, all: &[LoopFolder]) -> Loop {
         let mut definition = Loop::load(&self.vault, &self.settings, &self.config, folder, all);
         self.builtins.check(self, &mut definition);
+        if self.install.has_twin {
+            definition.leave_to(format!("the other {}", self.config.machine()));
+        }
         definition
     }
 
     /// The loop as its notes are now.
     pub fn reload(&self, definition: &Loop) -> Loop {
-        self.load_loop(&LoopFolder { name: definition.name.clone(), path: definition.folder.clone() }, &[])
+        self.load_loop(&definition.place(), &[])
     }
 
     /// Every loop, broken ones included.

@@ -27,7 +27,7 @@ pub fn settles_at(workspace: &Workspace, entry: &Entry, content: &str) -> Result
         return Ok(None);
     }
     let key = signature(entry, content);
-    let since = match workspace.journal.time_mark(STILL, &key)? {
+    let since = match workspace.journal.time_mark(STILL, &key)?.filter(|since| *since <= clock::horizon()) {
         Some(since) => since,
         None => {
             let since = clock::before(now, age);

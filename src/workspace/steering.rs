@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use tracing::warn;
 
-use super::Workspace;
+use super::{Workspace, scripts};
 use crate::contract::keys::{FOR_ACTION, FOR_RUN, Key};
 use crate::contract::{BuiltinCall, Loop, Values, settings, skills};
 use crate::sys::script_files::ScriptFiles;
@@ -122,8 +122,7 @@ impl Gatherer<'_> {
         let scripts = self.scripts(definition)?;
         for prompt in definition.prompts() {
             self.notes_named_in(&prompt.values);
-            let root = ("LOOPVAULT_VAULT".to_string(), vault.root().display().to_string());
-            let variables: Vec<_> = prompt.values.parameter_variables().chain([root]).collect();
+            let variables = scripts::variables(self.workspace, &prompt.values);
             for (line, user) in &scripts {
                 self.runs(ScriptFiles::of_line(line, &vault.locate(&definition.folder), &variables), user);
             }
@@ -151,14 +150,8 @@ impl Gatherer<'_> {
         }
 
         let values = definition.values();
-        let keys = [Key::Gate, Key::Script, Key::Verify, Key::ActionScript];
-        let lines = keys.into_iter().filter_map(|key| Some((key, values.text(key)?)));
-        let sources = definition.sources().into_iter().filter(|source| source.kind == "script");
-        let scripts: Vec<_> = lines
-            .chain(sources.map(|source| (Key::Sources, source.argument)))
-            .filter(|(_, line)| BuiltinCall::parse(line).is_none())
-            .map(|(key, line)| (line.to_string(), place_of(values, key)))
-            .collect();
+        let lines = scripts::lines(definition).into_iter();
+        let scripts: Vec<_> = lines.map(|(key, line)| (line.to_string(), place_of(values, key))).collect();
         if !scripts.is_empty() {
             journal.store(SCRIPTS, &definition.name, &scripts)?;
         }

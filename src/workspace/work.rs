@@ -52,7 +52,7 @@ pub enum Chore {
 }
 
 impl Task {
-    fn acts(&self) -> bool {
+    pub fn acts(&self) -> bool {
         matches!(self, Self::Execute { .. } | Self::Ticket { .. })
     }
 }

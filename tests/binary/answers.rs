@@ -37,7 +37,13 @@ fn what_is_no_decision_changes_nothing_and_is_explained() {
             issued.replace("[ ] App", "[x] App").replace(id(&card), "c-0000000000"),
             "ledger does not have this card",
         ),
-        (issued.replace("[ ] App", "[x] App").replace("loop: l", "loop: gone"), "no loop named gone"),
+        (
+            issued
+                .replace("[ ] App", "[x] App")
+                .replace("loop: l", "loop: gone")
+                .replace(id(&card), "c-0000000000"),
+            "no loop named gone",
+        ),
         (issued.replace("[ ] App", "[/] App"), "Nothing to do"),
         (issued.replace("Reply: ", "Reply: yes"), "no box is ticked"),
     ] {

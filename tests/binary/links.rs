@@ -124,7 +124,7 @@ fn keep_runs_in_months_clears_a_run_only_once_they_have_passed() {
     let world = World::with_loop("keep_runs: 6mo\nscript: \"true\"", "");
     let first = world.at("2027-01-01T09:00:00Z").run([]);
     world.at("2027-01-02T09:00:00Z").run([]);
-    for (day, is_kept) in [("06-25", true), ("07-05", false)] {
+    for (day, is_kept) in [("06-25", true), ("06-26", true), ("07-05", true), ("07-06", false)] {
         world.at(&format!("2027-{day}T09:00:00Z")).cli(&["serve", "--once"]);
         assert_eq!(world.path(text(&first["receipt"])).exists(), is_kept, "{day}");
     }

@@ -15,6 +15,7 @@ mod follow_ups;
 mod gardening;
 mod guards;
 mod importing;
+mod in_use;
 mod items;
 mod layers;
 mod links;

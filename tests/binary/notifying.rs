@@ -135,7 +135,7 @@ fn a_fault_that_comes_back_after_a_recovery_is_news_again() {
         world.run([]);
     }
     assert_has(world.read(&world.only("alert")), "token revoked");
-    assert_eq!(world.phone().len(), 2);
+    assert_eq!(world.phone().len(), 3);
 }
 
 #[test]

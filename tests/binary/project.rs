@@ -388,3 +388,61 @@ fn what_the_runner_writes_in_the_note_is_inert_and_is_not_the_owners() {
         assert_eq!(world.mock.last_result().contains("A model wrote"), is_models, "{path}");
     }
 }
+
+#[test]
+fn only_its_own_state_or_a_plain_status_is_replaced_and_the_log_keeps_what_goes() {
+    let paragraphs: String = (0..40).map(|n| format!("Paragraph {n} of what I know.\n\n")).collect();
+    let long = "A long story. ".repeat(200) + "\n";
+    for owners in [
+        "## Progress\n- 2027-01-03: dug the base\n- 2027-02-11: poured it\n",
+        "## Progress\n2027-01-03 dug the base\n2027-02-11 poured it\n",
+        "## Progress\nJan 3: dug the base\n",
+        "## Permit\n**Status:** with the council since May\n",
+        "**Status:**\n- one thing\n- another\n",
+        &format!("## State\n{paragraphs}"),
+        &format!("## State\n{long}"),
+    ] {
+        let world = world(true);
+        world.write(
+            NOTE,
+            format!(
+                "# Shed\n**Objective:** Build a shed.\n\n{owners}\n## Blockers\n- No permit\n- No timber\n"
+            ),
+        );
+        for n in 1..=3 {
+            assert_eq!(world.at(&format!("2027-03-0{n}T09:00:00Z")).json(&["run", "l"])["status"], "ok");
+        }
+        let note = world.read(NOTE);
+        assert_has(
+            &note,
+            owners.strip_prefix("## Progress\n").or(owners.strip_prefix("## State\n")).unwrap_or(owners),
+        );
+        assert_eq!((note.matches("Day 0").count(), note.contains("Day 03.")), (1, true), "{note}");
+    }
+
+    let world = world(true);
+    world.edit(NOTE, "Nothing built.", "Nothing built; see [[Plans|the \"plans\"]].");
+    world.json(&["run", "l"]);
+    assert_lacks(world.read(NOTE), "Nothing built");
+    assert_has(
+        world.read("Loops/l/logs/2027-03-01 log.md"),
+        "\nNothing built; see [[Plans|the \"plans\"]].\n",
+    );
+}
+
+#[test]
+fn a_deliverable_is_kept_linked_from_the_log_and_known_to_the_next_run() {
+    const RESULT: &str = "Loops/l/runs/2027-03-01/02-result";
+    let world = world(true);
+    world.json(&["run", "l"]);
+    assert_has(world.read("Loops/l/logs/2027-03-01 log.md"), &format!("[[{RESULT}|Result]]"));
+    day(&world, 2, [call("plan", plan()), say("Later work."), call("writeback", writeback(2))]);
+    assert_has(world.mock.told(0), &format!("all of it is in {RESULT}.md"));
+    assert_has(world.mock.told(0), "Three sellers.");
+
+    world.cli(&["pause"]);
+    ["06-04", "06-05", "06-06"]
+        .iter()
+        .for_each(|day| drop(world.at(&format!("2027-{day}T09:00:00Z")).cli(&["serve", "--once"])));
+    assert_has(world.read(&format!("{RESULT}.md")), "Three sellers.");
+}

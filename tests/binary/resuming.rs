@@ -165,7 +165,7 @@ fn a_loop_that_keeps_failing_backs_off_until_it_is_edited_and_run_ignores_that()
     world.cli(&["run", "l"]);
     world.edit("Loops/l/LOOP.md", "; exit 1", "");
     world.look("01T10:10");
-    assert!(world.statuses().ends_with("failed ok") && world.cards("alert").len() == 1);
+    assert!(world.statuses().ends_with("failed ok") && world.cards("alert").is_empty());
 }
 
 #[test]

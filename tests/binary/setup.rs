@@ -129,6 +129,7 @@ fn check_explains_a_loop_in_plain_words() {
         "schedule: weekdays 09:00\ntimezone: Europe/Berlin\ngate: ./new.sh\naction_script: ./send.sh\nallow_read: [Notes, Blog]\nstatus: mine",
         "Job.",
     );
+    ["new.sh", "send.sh"].iter().for_each(|name| world.write_program(&format!("Loops/l/{name}"), ""));
     world.at("2027-03-25T12:00:00Z");
     let next = [
         "03-26T09:00:00+01:00",

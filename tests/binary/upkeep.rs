@@ -15,6 +15,7 @@ fn old_runs_are_cleared_unless_cited_written_in_or_the_last_good_one() {
     world.look("09T09:00");
     assert_eq!(world.files("Loops/l/runs"), before);
     world.look("12T09:00");
+    world.look("13T09:00");
     let after = world.files("Loops/l/runs");
     let gone: Vec<_> = before.iter().filter(|path| !after.contains(path)).map(|path| &path[23..]).collect();
     assert_eq!(gone, ["-2/01-result.md", "-2/receipt.md", "-4/01-result.md", "-4/receipt.md"]);
@@ -34,7 +35,9 @@ fn transcripts_before_images_and_rows_leave_the_state_folder_in_time() {
     for file in files_under(&world.outside("lv/state")) {
         std::fs::File::open(file).unwrap().set_modified(std::time::UNIX_EPOCH).unwrap();
     }
-    world.at("2028-06-01T09:00:00Z").cli(&["serve", "--once"]);
+    for day in ["01", "02"] {
+        world.at(&format!("2028-06-{day}T09:00:00Z")).cli(&["serve", "--once"]);
+    }
     assert!(size() < 200_000, "{}", size());
     assert_has(world.cli(&["undo", "l/2027-03-01"]).err, "no longer has");
 }

@@ -102,3 +102,44 @@ fn commits_wait_while_git_is_busy_and_a_long_wait_raises_one_alert() {
     world.look("01T12:10");
     assert_has(git(&world, "ls-files"), "receipt.md");
 }
+
+fn repository() -> World {
+    require(&["git"]);
+    let world = writer();
+    world.setting("git: true");
+    git(&world, "init -q -b main && git add -A");
+    git(&world, "commit -qm start");
+    world
+}
+
+#[test_with::executable(git)]
+#[test]
+fn nothing_is_committed_until_head_is_on_a_branch() {
+    for (leave, back) in [
+        ("checkout -q --detach", "checkout -q main"),
+        ("rebase -q --root --exec false || true", "rebase --abort"),
+    ] {
+        let world = repository();
+        git(&world, leave);
+        world.propose("It");
+        assert_eq!(git(&world, "log --all --reflog --format=%an --author=loopvault"), "");
+        git(&world, back);
+        world.sweep();
+        assert_has(git(&world, "ls-tree -r --name-only main"), "Loops/l/ledger.md");
+    }
+}
+
+#[test_with::executable(git)]
+#[test]
+fn a_hook_that_hangs_leaves_no_lock_when_it_is_stopped() {
+    for signal in ["INT", "KILL"] {
+        let world = repository();
+        world.write_program(".git/hooks/pre-commit", "#!/bin/sh\ntouch \"$HOME/hung\"; sleep 600\n");
+        world.mock.script([say("Done.")]);
+        let run = world.background(&["run", "l"]);
+        eventually("the hook", || world.outside("home/hung").exists());
+        assert!(world.path(".git/index.lock").exists());
+        run.signal(signal);
+        eventually("the end of the lock", || !world.path(".git/index.lock").exists());
+    }
+}

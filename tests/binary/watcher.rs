@@ -61,7 +61,7 @@ fn with_no_model_the_plain_alerts_stand_and_the_watcher_ignores_itself() {
     assert!(alerts.contains("# backup failed") && alerts.contains("certbot exited"), "{alerts}");
     world.run([diagnosis("certbot exited with status 1")]);
     assert_lacks(world.mock.told(0), "403");
-    assert_eq!(world.cards("alert").len(), 2, "the diagnosis, and the watcher's own failure");
+    assert_eq!(world.cards("alert").len(), 1, "the diagnosis, since the watcher's own failure is over");
     world.edit("Loops/l/cron.log", "CRON[7]", "CRON[7]: certbot exited with status 1\nCRON[8]");
     assert_ends(&world.run([]), "skipped", "");
 }

@@ -6,7 +6,9 @@ use std::time::Duration;
 use super::chain::{Chain, chains};
 use crate::contract::keys::Key;
 use crate::contract::settings;
-use crate::notify::alert::{self, Alert, Topic};
+use crate::notify::alert::Alert;
+use crate::notify::recovery;
+use crate::notify::topic::Topic;
 use crate::sys::id::RunId;
 use crate::sys::lock::Lock;
 use crate::sys::process::{self, Finished};
@@ -49,7 +51,7 @@ pub fn catch_up(workspace: &Workspace) -> Result<()> {
     let result = problem(workspace).map_or_else(|| commit_pending(workspace), Err);
     let oldest = workspace.journal.commits_for_git(1)?.pop();
     match &result {
-        Ok(()) => alert::forget(workspace, Topic::Git)?,
+        Ok(()) => recovery::forget(workspace, Topic::Git)?,
         Err(error) if oldest.is_some_and(|commit| clock::between(commit.at, clock::now()) > ALERT_DELAY) => {
             Alert::new(NO_LOOP, Topic::Git, error).raise(workspace, &workspace.writer()?)?;
         }
@@ -126,12 +128,19 @@ fn is_only_ours(workspace: &Workspace, chain: &Chain, paths: &[VaultPath]) -> bo
 }
 
 fn commit(workspace: &Workspace, label: &str, paths: &[VaultPath]) -> Result<()> {
-    let busy = ["MERGE_HEAD", "rebase-merge", "rebase-apply", "CHERRY_PICK_HEAD"];
+    let busy = ["MERGE_HEAD", "rebase-merge", "rebase-apply", "CHERRY_PICK_HEAD", "REVERT_HEAD"];
     let folder = git(workspace, &["rev-parse", "--absolute-git-dir"], "")?.stdout;
     if busy.iter().any(|name| std::path::Path::new(folder.trim_end()).join(name).exists()) {
         return Err(Error::new("the repository is in the middle of a merge or a rebase")
             .fix("Finish it. The commits wait until then."));
     }
+    // A commit on no branch goes with the next checkout, and takes the owner's decisions with it.
+    if git(workspace, &["branch", "--show-current"], "")?.stdout.trim().is_empty() {
+        return Err(
+            Error::new("the repository is on no branch").fix("Switch to one. The commits wait until then.")
+        );
+    }
+
     // Git's own list leaves out what is ignored, what is committed already, and what came and went.
     let mut changed = String::new();
     let mut new = String::new();
@@ -172,7 +181,8 @@ fn git(workspace: &Workspace, arguments: &[&str], input: &str) -> Result<Finishe
         .env_remove("GIT_WORK_TREE")
         .env_remove("GIT_INDEX_FILE")
         .env("GIT_OPTIONAL_LOCKS", "0");
-    let done = process::run(command, input.into(), Duration::from_secs(120)).about("git", "start it")?;
+    let done =
+        process::run_gently(command, input.into(), Duration::from_secs(120)).about("git", "start it")?;
     match done.code() {
         Some(0) => Ok(done),
         _ => Err(Error::new(format!("git {} {}", arguments[0], done.complaint()))

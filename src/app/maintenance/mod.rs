@@ -9,7 +9,9 @@ pub mod undo;
 use crate::contract::Loop;
 use crate::notify::announce::announce;
 use crate::notify::delivery;
-use crate::sys::{Error, Result, clock};
+use crate::status::board;
+use crate::status::health::Notices;
+use crate::sys::{Error, Result};
 use crate::workspace::Workspace;
 use crate::workspace::notice::ScanResult;
 use crate::workspace::work::{Chore, Work};
@@ -26,14 +28,16 @@ pub fn perform(workspace: &Workspace, chore: Chore) -> Result<()> {
 pub fn plan(workspace: &Workspace, loops: &[Loop], may_tidy: bool, found: &mut ScanResult) -> Result<()> {
     let held_until = found.tolerate(None, announce(workspace, loops)).flatten();
     held_until.into_iter().for_each(|time| found.scan_again_at(time));
-    let next = workspace.journal.open_deliveries()?.iter().filter_map(|delivery| delivery.again).min();
-    next.filter(|next| *next > clock::now()).into_iter().for_each(|next| found.scan_again_at(next));
-    let due = [
-        (Chore::Deliver, next.is_some_and(|next| next <= clock::now())),
+    let (due, later): (Vec<_>, Vec<_>) =
+        workspace.journal.open_deliveries()?.into_iter().partition(delivery::is_due);
+    later.iter().filter_map(|delivery| delivery.again).for_each(|again| found.scan_again_at(again));
+
+    let chores = [
+        (Chore::Deliver, !due.is_empty()),
         (Chore::Git, git::is_behind(workspace)?),
         (Chore::Tidy, may_tidy && tidy::is_due(workspace)?),
     ];
-    found.work.extend(due.into_iter().filter(|(_, is_due)| *is_due).map(|(chore, _)| Work::chore(chore)));
+    found.work.extend(chores.into_iter().filter(|(_, is_due)| *is_due).map(|(chore, _)| Work::chore(chore)));
     Ok(())
 }
 
@@ -45,6 +49,16 @@ pub fn follow_up(workspace: &Workspace) -> Vec<Error> {
         let recent = workspace.journal.recent_deliveries()?;
         delivery::troubles(&recent).pop().map_or(Ok(()), |trouble| Err(Error::new(trouble)))
     };
+    // First, since a notification may open it.
+    let board = refresh_board(workspace);
     let notified = if workspace.config.notify.is_empty() { Ok(()) } else { notified() };
-    notified.err().into_iter().chain(git::catch_up(workspace).err()).collect()
+    board.err().into_iter().chain(notified.err()).chain(git::catch_up(workspace).err()).collect()
+}
+
+/// A vault that has never had a board gets one with its first card, which also claims the machine's name.
+fn refresh_board(workspace: &Workspace) -> Result<()> {
+    if !workspace.vault.exists(&workspace.board_path()?) && workspace.inbox().scan()?.cards.is_empty() {
+        return Ok(());
+    }
+    board::update(workspace, &workspace.loops()?, Notices::OfLastScan).map(drop)
 }

@@ -5,7 +5,10 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
+use jiff::Timestamp;
+
 use super::{git, undo};
+use crate::approvals;
 use crate::contract::Loop;
 use crate::contract::keys::Key;
 use crate::notify::announce::ANNOUNCED;
@@ -15,9 +18,11 @@ use crate::sys::id::RecordId;
 use crate::sys::status::{RunKind, Status};
 use crate::sys::{Context, Result, clock, log};
 use crate::vault::{Note, VaultPath, path_text};
-use crate::workspace::{Workspace, settle};
+use crate::workspace::{Workspace, settle, unread};
 
 const DAY: Duration = Duration::from_secs(86_400);
+/// A little under a day, so that a daily `serve --once` always finds it due.
+const INTERVAL: Duration = Duration::from_secs(23 * 3600);
 /// How long run logs, before-images and deliveries are kept.
 const DETAIL: Duration = Duration::from_secs(30 * 86_400);
 /// The most that run logs may take up, and the same again for before-images.
@@ -29,38 +34,46 @@ const MAX_ROWS: u32 = 10_000;
 pub fn is_due(workspace: &Workspace) -> Result<bool> {
     let last = workspace.journal.time_mark("tidy", "last")?;
     let now = clock::now();
-    Ok(last.is_none_or(|last| last > now || clock::between(last, now) >= DAY))
+    Ok(last.is_none_or(|last| last > now || clock::between(last, now) >= INTERVAL))
 }
 
 pub fn tidy(workspace: &Workspace) -> Result<()> {
     let journal = &workspace.journal;
     let now = clock::now();
+    let last = journal.time_mark("tidy", "last")?;
     // First, so that a fault here is met once a day and not at each look.
     journal.set_mark("tidy", "last", &now.to_string())?;
-    let recent = clock::before(now, DETAIL);
+
+    // Only what was old the last time too is removed, so one look at a wrong clock removes nothing.
+    let agreed = last.map_or(Timestamp::UNIX_EPOCH, |last| last.min(now));
+    let recent = clock::before(agreed, DETAIL);
     let waiting = workspace.inbox().scan()?.cards;
     journal.atomically(|| {
         for id in waiting.iter().map(|copies| &copies.card().id) {
             journal.mark(ANNOUNCED, id)?.map_or(Ok(()), |value| journal.set_mark(ANNOUNCED, id, &value))?;
         }
-        [ANNOUNCED, settle::STILL, undo::UNDONE]
+        [ANNOUNCED, settle::STILL, undo::UNDONE, unread::UNREAD]
             .iter()
             .try_for_each(|scope| journal.prune_marks(scope, recent))?;
+        journal.clear_marks(approvals::SWEPT)?;
         Account::prune(journal, recent)?;
         journal.prune_deliveries(recent)?;
         journal.prune_commits(recent, DETAIL_BYTES)?;
-        journal.prune_usage(clock::before(now, HISTORY))?;
-        journal.prune_runs(clock::before(now, HISTORY), MAX_ROWS)
+        journal.prune_usage(clock::before(agreed, HISTORY))?;
+        journal.prune_runs(clock::before(agreed, HISTORY), MAX_ROWS)
     })?;
     let service_log = workspace.config.state.join(log::SERVICE);
-    let pruned =
-        prune_files(&journal.folder.join("runs")).and(prune_scratch(&journal.folder.join("scratch")));
+    let oldest = DETAIL + clock::between(agreed, now);
+    let pruned = prune_files(&journal.folder.join("runs"), oldest)
+        .and(prune_scratch(&journal.folder.join("scratch"), oldest));
     let pruned = pruned
         .about(journal.folder.display(), "tidy it")
         .and(log::rotate(&service_log).about(service_log.display(), "rotate it"));
 
     let mut loops = workspace.loops()?;
-    loops.retain(|definition| definition.runs_elsewhere().is_none() && definition.problems.is_empty());
+    // A copy is known by the runs that it shares with its original.
+    let copied: HashSet<_> = loops.iter().filter_map(|definition| definition.copy_of.clone()).collect();
+    loops.retain(|it| it.runs_elsewhere().is_none() && it.problems.is_empty() && !copied.contains(&it.name));
     let own =
         loops.iter().flat_map(|definition| [definition.folder.clone(), definition.path(Record::FOLDER)]);
     for folder in own.chain(workspace.settings.own_folders().cloned()) {
@@ -69,13 +82,18 @@ pub fn tidy(workspace: &Workspace) -> Result<()> {
     let mut cleared = vec![];
     let result = loops
         .iter()
-        .map(|definition| clear_runs(workspace, definition, &mut cleared))
+        .map(|definition| clear_runs(workspace, definition, agreed, &mut cleared))
         .fold(Ok(()), Result::and);
     git::commit_cleared(workspace, &cleared).and(result).and(pruned)
 }
 
-/// Leaves a run that a record cites, each prompt note's last good one, and any in which the owner wrote.
-fn clear_runs(workspace: &Workspace, definition: &Loop, cleared: &mut Vec<VaultPath>) -> Result<()> {
+/// Leaves a run that a record cites or that has a project's deliverable, each prompt note's last good one, and any in which the owner wrote.
+fn clear_runs(
+    workspace: &Workspace,
+    definition: &Loop,
+    now: Timestamp,
+    cleared: &mut Vec<VaultPath>,
+) -> Result<()> {
     let vault = &workspace.vault;
     let mut has_good = HashSet::new();
     let Some(age) = definition.values().given_duration(Key::KeepRuns) else { return Ok(()) };
@@ -106,12 +124,12 @@ fn clear_runs(workspace: &Workspace, definition: &Loop, cleared: &mut Vec<VaultP
         let is_last_good = is_good && has_good.insert(note.get_text("prompt").map(str::to_string));
         // A day more, so that an id is never used twice and a slot that could still run is seen to have run.
         let keep = age.max(definition.values().duration(Key::CatchUp) + DAY);
-        let is_old =
-            receipt::time(&note, "ended").is_some_and(|ended| clock::between(ended, clock::now()) > keep);
+        let is_old = receipt::time(&note, "ended").is_some_and(|ended| clock::between(ended, now) > keep);
         if !is_old
             || is_last_good
             || is_cited(&note)
-            || open.iter().any(|run| note.get_text("run") == Some(run))
+            || receipt::has_deliverable(&note)
+            || open.iter().any(|run| receipt::path(definition, run) == note.path)
         {
             continue;
         }
@@ -147,7 +165,7 @@ fn entries(folder: &Path) -> std::io::Result<Vec<(Duration, u64, PathBuf)>> {
 }
 
 /// Removes the run logs that are too old, and the oldest of the rest if they take too much room.
-fn prune_files(runs: &Path) -> std::io::Result<()> {
+fn prune_files(runs: &Path, oldest: Duration) -> std::io::Result<()> {
     let mut files = vec![];
     for (.., folder) in entries(runs)? {
         files.extend(entries(&folder)?);
@@ -157,7 +175,7 @@ fn prune_files(runs: &Path) -> std::io::Result<()> {
     let mut total = 0;
     for (age, size, path) in files {
         total += size;
-        if age > DETAIL || total > DETAIL_BYTES.into() {
+        if age > oldest || total > DETAIL_BYTES.into() {
             fs::remove_file(path)?;
         }
     }
@@ -165,9 +183,9 @@ fn prune_files(runs: &Path) -> std::io::Result<()> {
 }
 
 /// Removes the scratch folders that killed processes left.
-fn prune_scratch(scratch: &Path) -> std::io::Result<()> {
+fn prune_scratch(scratch: &Path, oldest: Duration) -> std::io::Result<()> {
     entries(scratch)?
         .into_iter()
-        .filter(|(age, ..)| *age > DETAIL)
+        .filter(|(age, ..)| *age > oldest)
         .try_for_each(|(.., path)| fs::remove_dir_all(path))
 }

@@ -335,8 +335,8 @@ mod tests {
             let resolved = PATHS.map(|path| resolving(&before, &path.into()));
             let plan = plan(&vault, &before, &"Pruned".into(), &items.iter().collect::<Vec<_>>(), |_| None).unwrap();
             prop_assert_eq!((plan.moved, &plan.left), (picked.len(), &vec![]));
-            let journal = Journal::open(&folder.path().join("state"), vault.root()).unwrap();
-            Writer::new(&vault, &journal).unwrap().commit("prune", &plan.changes).unwrap();
+            let journal = Journal::open(&folder.path().join("state"), vault.root(), crate::sys::journal::Scrutiny::Never).unwrap();
+            Writer::new(&vault, &journal, &vault).unwrap().commit("prune", &plan.changes).unwrap();
             let after = read();
             prop_assert_eq!(after.files.len(), PATHS.len());
             for (place, old) in PATHS.into_iter().enumerate() {

@@ -12,7 +12,7 @@ use crate::records::receipt;
 use crate::run::JobContext;
 use crate::sys::text::{self, sections};
 use crate::sys::{Error, Result};
-use crate::vault::{NoteRef, VaultPath};
+use crate::vault::{NoteRef, VaultPath, inert};
 use crate::workspace::Workspace;
 
 /// The box that a blocked project's alert offers.
@@ -21,6 +21,10 @@ pub const PROPERTIES: [&str; 3] = ["phase", "milestone", "next_action"];
 const STALE_DAYS: i32 = 14;
 const REVIEW_DAYS: i32 = 7;
 const MAX_ITEMS: usize = 10;
+/// How many bytes a model is shown of the state, and of each of the [`PROPERTIES`].
+pub const STATE_SHOWN: usize = 1500;
+pub const PROPERTY_SHOWN: usize = 500;
+const DELIVERABLE_SHOWN: usize = 1500;
 /// Attempts at one bottleneck with nothing new, after which the owner is asked.
 pub const MAX_ATTEMPTS: usize = 3;
 
@@ -63,7 +67,7 @@ pub fn project_note(workspace: &Workspace, definition: &Loop) -> Result<ProjectN
         .owners_first(&NoteRef::parse(written), |path| path.ends_with(".md") && !steers(path))?
         .ok_or_else(missing)?;
     let note = workspace.vault.note(&path)?.ok_or_else(missing)?;
-    note.problem.clone().map_or(Ok(()), Err)?;
+    note.check(|key| PROPERTIES.contains(&key) || key == "objective")?;
     let it = ProjectNote::new(note);
     if is_placeholder(&it.text(Part::Objective)) {
         return Err(Error::new("the project has no objective")
@@ -75,7 +79,7 @@ pub fn project_note(workspace: &Workspace, definition: &Loop) -> Result<ProjectN
 
 pub fn is_afresh_since(context: &JobContext, time: jiff::Timestamp) -> Result<bool> {
     Ok(context.prompt().values.parameters.get("afresh").is_some_and(|value| value == "true")
-        || alert::was_offer_ticked(context.workspace, &context.definition.name, AFRESH, time)?)
+        || alert::was_offer_ticked(context.workspace, context.definition, AFRESH, time)?)
 }
 
 pub fn read(context: &mut JobContext) -> Result<Brief> {
@@ -138,7 +142,7 @@ pub fn read(context: &mut JobContext) -> Result<Brief> {
         None => blockers.clone(),
     };
     let (answers, new_answers) = context.answers()?;
-    let asked = questions::of_loop(workspace, &definition.name)?;
+    let asked = questions::of_loop(workspace, definition)?;
     let answered: Vec<_> = asked
         .iter()
         .filter(|it| new_answers.contains(&it.view.id))
@@ -157,7 +161,10 @@ pub fn read(context: &mut JobContext) -> Result<Brief> {
 
     let bullets = |items: &[String]| items.iter().map(|item| format!("- {item}\n")).collect::<String>();
     let facts = PROPERTIES.iter().filter_map(|key| {
-        Some(format!("{key}: {}\n", text::clip(it.note.get_text(key).filter(|text| !text.is_empty())?, 500)))
+        Some(format!(
+            "{key}: {}\n",
+            text::clip(it.note.get_text(key).filter(|text| !text.is_empty())?, PROPERTY_SHOWN)
+        ))
     });
     let history = |most: usize| {
         logs.iter()
@@ -167,11 +174,12 @@ pub fn read(context: &mut JobContext) -> Result<Brief> {
             .collect::<String>()
     };
     let needs_review = review.as_ref().is_none_or(|(day, _)| age(*day) >= REVIEW_DAYS);
+    let deliverable = last_deliverable(context, &logs);
     let told = sections([
         ("", format!("# The project: {}\n{}", it.note.path.stem(), facts.collect::<String>())),
         ("## Objective", objective.clone()),
         ("## Goals", bullets(&goals)),
-        ("## State", text::clip(&it.text(Part::State), 1500)),
+        ("## State", text::clip(&it.text(Part::State), STATE_SHOWN)),
         (
             "## Blockers",
             blockers.iter().zip(1..).map(|(blocker, number)| format!("{number}. {blocker}\n")).collect(),
@@ -180,6 +188,7 @@ pub fn read(context: &mut JobContext) -> Result<Brief> {
         ("## The owner's answers", answers),
         ("## The latest weekly review", review.take().map(|(_, text)| text).unwrap_or_default()),
         ("## The last days", history(5)),
+        ("## The last result", deliverable),
         ("## Input", text::clip(&context.input().text, 4000)),
     ]);
     Ok(Brief {
@@ -195,6 +204,22 @@ pub fn read(context: &mut JobContext) -> Result<Brief> {
         answered,
         needs_review,
     })
+}
+
+/// Where the latest result is, and how it starts.
+fn last_deliverable(context: &mut JobContext, logs: &[Log]) -> String {
+    for run in logs.iter().filter_map(|log| log.run.as_ref()) {
+        let path = receipt::folder(context.definition, run).join(receipt::DELIVERABLE);
+        match context.workspace.vault.text(&path) {
+            Ok(Some(result)) => {
+                let start = text::clip(&inert::read_document(&result), DELIVERABLE_SHOWN);
+                return format!("An agent wrote this, and all of it is in {path}:\n{}", text::quoted(&start));
+            }
+            Ok(None) => {}
+            Err(problem) => context.remark(format!("It was not told of this result: {problem}")),
+        }
+    }
+    String::new()
 }
 
 fn stuck_on(logs: &[Log]) -> Option<String> {

@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use super::logs::{DATA, is_same};
+use super::logs::{DATA, REPLACED, is_same};
 use super::state::Day;
 use crate::records::receipt;
 use crate::run::JobContext;
@@ -18,10 +18,11 @@ fn listed(label: &'static str, items: &[String]) -> Markdown {
     if items.is_empty() { lines } else { md!("**{}:**\n{}\n", label, lines) }
 }
 
-/// The log, and the review if one is due, at the paths in the day's payload.
+/// The log, and the review if one is due, at the paths in the day's payload. `replaced` is what the note has lost.
 pub fn write(
     context: &mut JobContext,
     Day { brief, plan, outcome, review, payload }: &Day,
+    replaced: &str,
     output: &Value,
 ) -> Result<Vec<Change>> {
     let has_news = !brief.answered.is_empty()
@@ -46,12 +47,18 @@ pub fn write(
             &serde_json::from_value::<Vec<String>>(payload["kept"].clone()).unwrap_or_default(),
         ),
     ];
-    let links = md!("{} · {}", project, inert::link(&receipt::path(context.definition, &id), "Run"));
+    let result = receipt::folder(context.definition, &id).join(receipt::DELIVERABLE);
+    let result = plan.is_attempt.then(|| inert::link(&result, "Result"));
+    let run = inert::link(&receipt::path(context.definition, &id), "Run");
+    let links = Markdown::join(result.into_iter().chain([project.clone(), run]), " · ");
+    let replaced =
+        (!replaced.is_empty()).then(|| md!("{}{}\n", REPLACED, inert::exact(replaced).trimmed_end()));
     let body = md!(
-        "# {}\n{}{}\n{}{}",
+        "# {}\n{}{}\n{}{}{}",
         inert::line(&plan.today_objective),
         Markdown::from_iter(body),
         links,
+        replaced.unwrap_or_default(),
         DATA,
         inert::json_fence(output)
     );

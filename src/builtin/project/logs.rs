@@ -5,6 +5,7 @@ use serde_json::Value;
 
 use crate::contract::fold;
 use crate::run::JobContext;
+use crate::sys::id::RunId;
 use crate::sys::{Result, text};
 use crate::vault::{Note, VaultPath, markdown};
 
@@ -12,11 +13,14 @@ pub const LOGS: &str = "logs";
 pub const REVIEWS: &str = "reviews";
 /// Starts the part of a log that holds its data.
 pub const DATA: &str = "\n## Output\n";
+/// Starts the part that keeps the lines which the run took out of the project's note.
+pub const REPLACED: &str = "\n## Replaced in the note\n";
 /// Enough for a week, and for three attempts among runs that only asked.
 const MAX_LOGS: usize = 10;
 
 pub struct Log {
     pub day: Date,
+    pub run: Option<RunId>,
     /// Its text for a model.
     pub summary: String,
     pub bottleneck: String,
@@ -56,10 +60,8 @@ fn dated(context: &JobContext, folder: &str, most: usize) -> Result<Vec<(Date, N
 /// Its words, less its title and its data.
 fn summary(note: &Note, most: usize) -> String {
     let body = note.instructions();
-    let lines = body
-        .split(DATA)
-        .next()
-        .unwrap_or_default()
+    let end = [REPLACED, DATA].iter().filter_map(|heading| body.find(heading)).min();
+    let lines = body[..end.unwrap_or(body.len())]
         .lines()
         .filter(|line| !line.starts_with("# ") && !line.starts_with("[["));
     let lines: Vec<_> =
@@ -78,6 +80,7 @@ pub fn latest(context: &JobContext) -> Result<Vec<Log>> {
             .unwrap_or_default();
         Log {
             day,
+            run: note.get_text("run").and_then(RunId::parse),
             summary: summary(&note, 700),
             bottleneck: data["bottleneck"].as_str().unwrap_or_default().to_string(),
             findings: serde_json::from_value(data["findings"].clone()).unwrap_or_default(),

@@ -85,10 +85,10 @@ impl Job for Project {
         let State::Written(mut day) = context.state()? else {
             return Err(Error::new("the run has no next action to write"));
         };
-        let mut out = writeback::prepare(context, &mut day)?;
+        let (mut out, replaced) = writeback::prepare(context, &mut day)?;
         let state = State::Written(day);
         if let State::Written(day) = &state {
-            out.changes.extend(log_writer::write(context, day, &state.output(true))?);
+            out.changes.extend(log_writer::write(context, day, &replaced, &state.output(true))?);
         }
         context.keep_state(&state).map(|()| out)
     }

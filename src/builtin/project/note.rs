@@ -105,27 +105,44 @@ impl ProjectNote {
         Self { outline: note.outline(), note }
     }
 
+    /// The index of the heading that names a part best.
+    pub fn heading_of(&self, part: Part) -> Option<usize> {
+        let headings = self.outline.headings.iter().enumerate();
+        let ranked = headings.filter_map(|(index, heading)| Some((part.rank(&heading.text)?, index)));
+        ranked.min().map(|(_, index)| index)
+    }
+
     /// What stands under a part's heading, or else after its label up to the next label or blank line.
     pub fn span(&self, part: Part) -> Option<Range<usize>> {
-        let headings = self.outline.headings.iter().enumerate();
-        let under = headings
-            .filter_map(|(index, heading)| Some((part.rank(&heading.text)?, index)))
-            .min()
-            .map(|(_, index)| {
-                let mut span = self.outline.section(index, self.note.text.len());
-                // Another part may be nested in it.
-                let is_part = |text: &str| {
-                    [Part::Objective, Part::Goals, Part::State, Part::Blockers, Part::Questions]
-                        .iter()
-                        .any(|it| it.rank(text).is_some())
-                };
-                span.end = self.outline.headings[index + 1..]
-                    .iter()
-                    .find(|next| is_part(&next.text))
-                    .map_or(span.end, |next| span.end.min(next.span.start));
-                span
-            });
-        under.or_else(|| self.labelled(part))
+        let Some(index) = self.heading_of(part) else { return self.labelled(part) };
+        let section = self.outline.section(index, self.note.text.len());
+
+        // Another part may be nested in it.
+        let is_part = |text: &str| {
+            [Part::Objective, Part::Goals, Part::State, Part::Blockers, Part::Questions]
+                .iter()
+                .any(|it| it.rank(text).is_some())
+        };
+        let next = self.outline.headings[index + 1..].iter().find(|next| is_part(&next.text));
+        Some(section.start..next.map_or(section.end, |next| section.end.min(next.span.start)))
+    }
+
+    /// False for a label under a sub-heading, which may be about that heading's topic alone.
+    pub fn is_about_the_whole(&self, part: Part, span: &Range<usize>) -> bool {
+        let mut above = self.outline.headings.iter().filter(|heading| heading.span.start < span.start);
+        let is_under_title = above.next().is_none_or(|first| first.level == 1) && above.next().is_none();
+        is_under_title || self.heading_of(part).is_some()
+    }
+
+    pub fn paragraphs(&self, span: Range<usize>) -> Vec<Range<usize>> {
+        let mut paragraphs: Vec<Range<usize>> = vec![];
+        for (line, _) in self.lines(span).filter(|(_, line)| !line.trim().is_empty()) {
+            match paragraphs.last_mut().filter(|last| last.end == line.start) {
+                Some(last) => last.end = line.end,
+                None => paragraphs.push(line),
+            }
+        }
+        paragraphs
     }
 
     fn lines(&self, span: Range<usize>) -> impl Iterator<Item = (Range<usize>, &str)> {

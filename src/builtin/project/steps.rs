@@ -10,6 +10,7 @@ use crate::agent_api::questions as owner_questions;
 use crate::agent_api::questions::{Ask, QuestionStatus};
 use crate::contract::Loop;
 use crate::contract::keys::Key;
+use crate::records::receipt;
 use crate::run::{JobContext, ToolSetup};
 use crate::sys::stop::{Skip, Stop};
 use crate::sys::text::{self, sections};
@@ -41,7 +42,7 @@ pub fn read_state(context: &mut JobContext) -> Result<Option<Skip>, Stop> {
         brief.stuck_on.as_ref().filter(|stuck| brief.candidates.iter().any(|it| is_same(it, stuck)))
     {
         let title = stuck_question(stuck).title().map_err(Error::from)?;
-        if owner_questions::of_loop(context.workspace, &context.definition.name)?
+        if owner_questions::of_loop(context.workspace, context.definition)?
             .iter()
             .any(|it| it.view.status == QuestionStatus::Pending && is_same(&it.view.question, &title))
         {
@@ -67,13 +68,13 @@ pub fn advance(context: &mut JobContext) -> Result<bool, Stop> {
         }
         State::Ready(brief, plan) => {
             let result = dispatch(context, &brief, &plan)?;
-            (State::Writing(brief, plan, result.clone()), Some(("02-result.md", result)))
+            (State::Writing(brief, plan, result.clone()), Some((receipt::DELIVERABLE, result)))
         }
         State::Running(brief, plan) => {
             let result = Untrusted::new(
                 "The agent was stopped before it reported back, and is not started again. The step may be partly done.",
             );
-            (State::Writing(brief, plan, result.clone()), Some(("02-result.md", result)))
+            (State::Writing(brief, plan, result.clone()), Some((receipt::DELIVERABLE, result)))
         }
         State::Writing(brief, plan, result) => {
             let day = conclude(context, brief, plan, result.raw())?;

@@ -1,9 +1,12 @@
 //! The edit of the project's note: three sections and three properties, each only if the owner has
-//! not changed it since it was read. Every other byte stays.
+//! not changed it since it was read. Every other byte stays, and the log keeps each line that goes.
+
+use std::collections::HashSet;
+use std::ops::Range;
 
 use serde_json::json;
 
-use super::brief::PROPERTIES;
+use super::brief::{PROPERTIES, PROPERTY_SHOWN, STATE_SHOWN};
 use super::logs::{self, is_same};
 use super::note::{Part, ProjectNote, is_placeholder};
 use super::questions::Updates;
@@ -12,20 +15,37 @@ use crate::run::{JobContext, Publication};
 use crate::sys::{Error, Result, text};
 use crate::vault::{Change, Markdown, Note, inert, md};
 
-/// The change to the note. Fills in the day's payload.
-pub fn prepare(context: &mut JobContext, day: &mut Day) -> Result<Publication> {
+/// Whether a model wrote all of this span of the note.
+type IsModels<'a> = &'a dyn Fn(&Note, Range<usize>) -> Result<bool>;
+
+/// The change to the note, and the lines that it takes out. Fills in the day's payload.
+pub fn prepare(context: &mut JobContext, day: &mut Day) -> Result<(Publication, String)> {
     let path = day.brief.path.clone();
     let gone = || {
         Error::new("the project note was moved or emptied during the run, so nothing is written").file(&path)
     };
     let now =
         context.workspace.vault.note(&path)?.filter(|note| !note.text.trim().is_empty()).ok_or_else(gone)?;
+    let is_models = |note: &Note, span: Range<usize>| {
+        let mut end = 0;
+        let parts = context.workspace.parts_of(Some(&note.path.clone().into()), &note.text)?;
+        Ok(parts.iter().all(|part| {
+            let start = end;
+            end += part.text.len();
+            let shared = note.text.get(start.max(span.start)..end.min(span.end)).unwrap_or_default();
+            part.is_models || !shared.contains(char::is_alphanumeric)
+        }))
+    };
     let (text, kept) = edit(
         Note::parse(&path, day.brief.text.clone()),
         now.clone(),
         &day.outcome.updates,
         &day.brief.answered,
+        &is_models,
     )?;
+    let remaining: HashSet<_> = text.lines().collect();
+    let replaced: Vec<_> = now.text.lines().filter(|line| !remaining.contains(line)).collect();
+    let replaced = replaced.join("\n");
     for what in &kept {
         context.remark(format!("You changed the project's {what} during the run, so yours stands."));
     }
@@ -37,16 +57,23 @@ pub fn prepare(context: &mut JobContext, day: &mut Day) -> Result<Publication> {
     if changes.is_some() {
         context.note_changed(&path);
     }
-    Ok(Publication {
+    let publication = Publication {
         changes: changes.map_or(Ok(vec![]), |change| context.by_model(change))?,
         notes: [log].into_iter().chain(review).collect(),
         ..Publication::default()
-    })
+    };
+    Ok((publication, replaced))
 }
 
 /// The new text, and what is kept as the owner has it.
-fn edit(read: Note, now: Note, updates: &Updates, answered: &[String]) -> Result<(String, Vec<String>)> {
-    now.problem.clone().map_or(Ok(()), Err)?;
+fn edit(
+    read: Note,
+    now: Note,
+    updates: &Updates,
+    answered: &[String],
+    is_models: IsModels,
+) -> Result<(String, Vec<String>)> {
+    now.check(|key| PROPERTIES.contains(&key))?;
     let read = ProjectNote::new(read);
     let mut it = ProjectNote::new(now);
     let mut kept = vec![];
@@ -57,15 +84,18 @@ fn edit(read: Note, now: Note, updates: &Updates, answered: &[String]) -> Result
         PROPERTIES.into_iter().zip([updates.phase.as_deref(), updates.milestone.as_deref(), next_action])
     {
         let Some(value) = value.map(inert::property) else { continue };
+        let was_seen_whole = it.note.get(key).is_none_or(|old| {
+            old.texts().is_empty() || old.text().is_some_and(|old| old.len() <= PROPERTY_SHOWN)
+        });
         match read.note.get(key) == it.note.get(key) {
-            true if it.note.get_text(key) == Some(&value) => {}
+            true if !was_seen_whole || it.note.get_text(key) == Some(&value) => {}
             true => it = again(&it, it.note.with_property(key, &value)?),
             false => kept.push(key.to_string()),
         }
     }
     if let Some(state) = &updates.state {
         match section(&read, Part::State) == section(&it, Part::State) {
-            true => it = again(&it, with_state(&it, state)),
+            true => it = again(&it, with_state(&it, state, is_models)?),
             false => kept.push("state".to_string()),
         }
     }
@@ -87,7 +117,7 @@ fn edit(read: Note, now: Note, updates: &Updates, answered: &[String]) -> Result
 }
 
 /// The note with `lines` in place of a span, or under a new heading at its end.
-fn splice(it: &ProjectNote, part: Part, span: Option<std::ops::Range<usize>>, lines: &Markdown) -> String {
+fn splice(it: &ProjectNote, part: Part, span: Option<Range<usize>>, lines: &Markdown) -> String {
     let mut text = it.note.text.clone();
     let newline = it.note.newline();
     let Some(span) = span else {
@@ -115,15 +145,40 @@ fn splice(it: &ProjectNote, part: Part, span: Option<std::ops::Range<usize>>, li
     text
 }
 
-fn with_state(it: &ProjectNote, state: &str) -> String {
+/// The state takes the place of one that the runner wrote, or of a plain one that the model saw whole. Anything
+/// else stays, and the state goes above it or in a section of its own.
+fn with_state(it: &ProjectNote, state: &str, is_models: IsModels) -> Result<String> {
     // It is one line, and one that began like a list or a quote would not be found again as the state.
     let state = state.trim_start_matches(|c: char| !c.is_alphanumeric() && !"“\"'(".contains(c));
-    splice(
-        it,
-        Part::State,
-        it.span(Part::State).map(|span| it.opening(span)),
-        &md!("{}\n", inert::line(state)),
-    )
+    let line = md!("{}\n", inert::line(state));
+    let Some(section) = it.span(Part::State).filter(|span| it.is_about_the_whole(Part::State, span)) else {
+        return Ok(splice(it, Part::State, None, &line));
+    };
+
+    let text = &it.note.text;
+    let opening = it.opening(section.clone());
+    let paragraphs = it.paragraphs(opening.clone());
+    let Some(first) = paragraphs.first().cloned() else {
+        return Ok(splice(it, Part::State, Some(opening), &line));
+    };
+
+    let is_plain_status = paragraphs.len() == 1
+        && first.end - section.start <= STATE_SHOWN
+        && !text[first.clone()].lines().any(is_log_entry);
+    Ok(if is_plain_status || is_models(&it.note, first.clone())? {
+        splice(it, Part::State, Some(first), &line)
+    } else if it.heading_of(Part::State).is_some() {
+        splice(it, Part::State, Some(first.start..first.start), &line)
+    } else {
+        splice(it, Part::State, None, &line)
+    })
+}
+
+/// Whether a line is an entry of a list, or starts with a date or a label.
+fn is_log_entry(line: &str) -> bool {
+    let start = text::head(line.trim_start(), 24);
+    let is_dated_label = start.split_once(':').is_some_and(|(label, _)| label.contains(char::is_numeric));
+    is_dated_label || start.starts_with(char::is_numeric) || start.starts_with(['-', '*', '+', '_', '[', '•'])
 }
 
 fn with_item(it: &ProjectNote, part: Part, words: &str) -> String {
@@ -187,7 +242,7 @@ mod tests {
 
     fn edited(before: &str, updates: &Updates) -> String {
         let note = Note::parse(&"p.md".into(), before.into());
-        edit(note.clone(), note, updates, &["Asked?".into()]).unwrap().0
+        edit(note.clone(), note, updates, &["Asked?".into()], &|_, _| Ok(false)).unwrap().0
     }
 
     #[test]

@@ -46,9 +46,10 @@ pub fn collect(run: &mut Run, ledger: &Ledger) -> Result<Vec<Entry>, Stop> {
 
     let prompt = &run.spec.prompt.clone();
     let collector = Collector { workspace, definition, prompt, account: &account, was_proposed };
-    let Collected { queue, counts, bookmark, remarks, has_news, failure } = collector.collect(run)?;
+    let Collected { queue, counts, bookmark, remarks, has_news, unread, failure } = collector.collect(run)?;
     run.state.items = Some(ItemWork { counts, bookmark, ..ItemWork::default() });
     run.state.remarks.extend(remarks);
+    run.note_unread(unread)?;
 
     // A run with a folder gets a receipt, even if it is skipped.
     if has_news {

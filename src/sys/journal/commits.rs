@@ -37,6 +37,12 @@ impl Journal {
         })
     }
 
+    /// Whether one of the commits that are still kept has these plain words.
+    pub fn has_committed(&self, words: &str) -> Result<bool> {
+        let sql = "SELECT id FROM commits WHERE instr(changes, ?) ORDER BY id DESC LIMIT 1";
+        Ok(!self.query(sql, [words], |row| row.get::<_, i64>(0))?.is_empty())
+    }
+
     pub fn open_commits(&self) -> Result<Vec<Commit>> {
         self.commits("done = 0 ORDER BY id", [])
     }

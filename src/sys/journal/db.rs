@@ -4,9 +4,10 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use jiff::Timestamp;
-use rusqlite::{Connection, ErrorCode, Params, Row};
+use rusqlite::{Connection, Params, Row};
 use tracing::warn;
 
+use super::damage::{self, FILE, Scrutiny};
 use super::migrations;
 use crate::sys::error::{Context, Error, Result};
 use crate::sys::lock::Lock;
@@ -24,37 +25,50 @@ impl Journal {
         state.join(text::digest([vault.as_os_str().as_encoded_bytes()]))
     }
 
-    pub fn open(state: &Path, vault: &Path) -> Result<Self> {
+    /// A journal that is found to be damaged is set aside, and a new one takes its place.
+    pub fn open(state: &Path, vault: &Path, scrutiny: Scrutiny) -> Result<Self> {
         let folder = Self::folder_of(state, vault);
         config::private_folder(&folder).about(folder.display(), "make the state folder")?;
-        let path = folder.join("journal.db");
+        let path = folder.join(FILE);
 
         // SQLite does not wait its turn for a change of journal mode, so set-up is serialised here.
         let _setting_up = Lock::take(&folder, Duration::from_secs(30))?;
-        let connected = match connect(&path) {
-            Err(cause) if is_damage(&cause) => {
+        let must_verify = damage::must_verify(&folder, scrutiny);
+        let (connected, is_rebuilt) = match connect(&path, must_verify) {
+            Err(cause) if damage::is_damage(&cause) => {
                 warn!(%cause, "the journal is damaged, and is set aside");
-                std::fs::rename(&path, folder.join("journal.damaged"))
-                    .about(path.display(), "set it aside")?;
-                connect(&path)
+                damage::set_aside(&folder).about(path.display(), "set it aside")?;
+                (connect(&path, false), true)
             }
-            connected => connected,
+            connected => (connected, false),
         };
-
         let (db, format) = connected.about(path.display(), "open the journal")?;
+
         if format > migrations::FORMAT {
             let error = Error::new("a newer loopvault wrote this journal").file(path.display());
             return Err(error.fix("Upgrade loopvault."));
+        }
+        if is_rebuilt {
+            damage::salvage(&db, &folder).about(path.display(), "rebuild the journal")?;
+        }
+        if must_verify {
+            damage::clear_suspicion(&folder).about(folder.display(), "note that the journal is sound")?;
         }
         Ok(Self { db, folder })
     }
 
     pub(super) fn checked<T>(&self, result: rusqlite::Result<T>) -> Result<T> {
-        result.about(self.folder.join("journal.db").display(), "use the journal")
+        let is_damaged = result.as_ref().is_err_and(damage::is_damage);
+        let result = result.about(self.folder.join(FILE).display(), "use the journal");
+        if !is_damaged {
+            return result;
+        }
+        damage::suspect(&self.folder).about(self.folder.display(), "note that the journal is damaged")?;
+        result.map_err(|error| error.fix("Try again: it is then set aside and rebuilt."))
     }
 
     pub(super) fn execute(&self, sql: &str, params: impl Params) -> Result<usize> {
-        fault::step().about(self.folder.join("journal.db").display(), "use the journal")?;
+        fault::step().about(self.folder.join(FILE).display(), "use the journal")?;
         self.checked(self.db.prepare_cached(sql).and_then(|mut statement| statement.execute(params)))
     }
 
@@ -92,15 +106,14 @@ pub(super) fn optional_time(row: &Row, column: &str) -> rusqlite::Result<Option<
     row.get::<_, Option<i64>>(column)?.map(|_| time(row, column)).transpose()
 }
 
-fn is_damage(cause: &rusqlite::Error) -> bool {
-    matches!(cause.sqlite_error_code(), Some(ErrorCode::NotADatabase | ErrorCode::DatabaseCorrupt))
-}
-
 /// Returns the connection, and the format that the file had before it was migrated.
-fn connect(path: &Path) -> rusqlite::Result<(Connection, u32)> {
+fn connect(path: &Path, must_verify: bool) -> rusqlite::Result<(Connection, u32)> {
     let mut db = Connection::open(path)?;
     db.busy_timeout(Duration::from_secs(30))?;
     db.execute_batch("PRAGMA synchronous = FULL; PRAGMA fullfsync = ON;")?;
+    if must_verify {
+        damage::verify(&db)?;
+    }
     let format = migrations::apply(&mut db)?;
     Ok((db, format))
 }

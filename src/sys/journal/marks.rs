@@ -1,5 +1,6 @@
 //! Marks: small values that are stored by scope and key.
 
+use std::collections::BTreeMap;
 use std::fmt;
 use std::time::Duration;
 
@@ -37,6 +38,15 @@ impl Journal {
             Some(json) => serde_json::from_str(&json).or_else(|cause| self.discard(scope, key, cause)),
             None => Ok(T::default()),
         }
+    }
+
+    /// Each mark of a scope that holds JSON, by its key.
+    pub fn load_all<T: DeserializeOwned>(&self, scope: &str) -> Result<BTreeMap<String, T>> {
+        let read = |(key, json): (String, String)| {
+            let value = serde_json::from_str(&json).or_else(|cause| self.discard(scope, &key, cause))?;
+            Ok((key, value))
+        };
+        self.marks(scope)?.into_iter().map(read).collect()
     }
 
     /// Reports a damaged mark. It is removed, so that it does not stop the next attempt too.
@@ -87,7 +97,8 @@ mod tests {
     #[test]
     fn a_damaged_mark_is_an_error_once_and_never_a_silent_default() {
         let state = tempfile::tempdir().unwrap();
-        let journal = Journal::open(state.path(), state.path()).unwrap();
+        let journal =
+            Journal::open(state.path(), state.path(), crate::sys::journal::Scrutiny::Never).unwrap();
         journal.set_mark("failing", "l", "{cut").unwrap();
         assert!(journal.load::<u32>("failing", "l").unwrap_err().message.contains("`failing/l` was damaged"));
         assert_eq!(journal.load::<u32>("failing", "l"), Ok(0));

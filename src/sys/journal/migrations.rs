@@ -9,7 +9,7 @@ use tracing::debug;
 use crate::sys::clock;
 
 /// To change the schema, add a step at the end. Never edit one that has been released.
-const STEPS: [&str; 3] = [
+const STEPS: [&str; 4] = [
     "CREATE TABLE runs (
         id INTEGER PRIMARY KEY, loop TEXT NOT NULL, prompt TEXT NOT NULL, kind TEXT NOT NULL, slot INTEGER,
         run TEXT, status TEXT NOT NULL, reason TEXT, noticed INTEGER NOT NULL, started INTEGER, ended INTEGER,
@@ -39,6 +39,8 @@ const STEPS: [&str; 3] = [
         account TEXT NOT NULL, key TEXT NOT NULL, state TEXT NOT NULL, changed INTEGER NOT NULL, entry TEXT,
         UNIQUE (account, key));
     CREATE INDEX items_by_state ON items (account, state, changed) WHERE entry IS NOT NULL;",
+    "UPDATE runs SET cause = 'paused' WHERE status = 'skipped' AND reason = 'the loop is paused';
+    UPDATE runs SET cause = 'full' WHERE status = 'skipped' AND reason LIKE '%(max_pending)';",
 ];
 
 /// SQLite's `user_version`. A release refuses a journal with a higher one, so raise it only for a

@@ -1,5 +1,7 @@
 //! One row for each slot, and for each run that no schedule asked for.
 
+use std::time::Duration;
+
 use jiff::Timestamp;
 use rusqlite::types::{Assign, FromSql, FromSqlError, FromSqlResult, ToSql, ValueRef};
 use rusqlite::{Params, params};
@@ -23,6 +25,11 @@ pub enum RowCause {
     Backoff,
     /// The run failed in its gate.
     Gate,
+    Paused,
+    /// It was skipped because `max_pending` cards wait.
+    InboxFull,
+    /// It was skipped for another reason that says nothing of whether the loop is well.
+    NotTried,
 }
 
 /// How a row ends.
@@ -69,6 +76,16 @@ impl RunStage {
 }
 
 impl RunRow {
+    /// The time for which it waits, if it has been deferred and that has not come.
+    pub fn waits_until(&self) -> Option<Timestamp> {
+        self.again.filter(|again| !clock::has_come(*again, Duration::ZERO))
+    }
+
+    /// Whether it was skipped after it had looked for work, which shows that its gate and its sources are well.
+    pub fn found_no_work(&self) -> bool {
+        self.stage == RunStage::Ended(Status::Skipped) && self.cause.is_none()
+    }
+
     /// Whether it is still to run, is running, or is to resume.
     pub fn is_open(&self) -> bool {
         !matches!(self.stage, RunStage::Ended(_)) || self.again.is_some()
@@ -85,6 +102,9 @@ impl From<&Outcome> for RowEnd {
     fn from(outcome: &Outcome) -> Self {
         let cause = match outcome {
             Outcome::Skipped(Skip::BackingOff { .. }) => Some(RowCause::Backoff),
+            Outcome::Skipped(Skip::Paused) => Some(RowCause::Paused),
+            Outcome::Skipped(Skip::InboxFull(_)) => Some(RowCause::InboxFull),
+            Outcome::Skipped(skip) if !skip.found_no_work() => Some(RowCause::NotTried),
             Outcome::Stopped(Stop { cause: Cause::Script { key: "gate", .. }, .. }) => Some(RowCause::Gate),
             _ => None,
         };
@@ -97,6 +117,9 @@ impl RowCause {
         match self {
             Self::Backoff => "backoff",
             Self::Gate => "gate",
+            Self::Paused => "paused",
+            Self::InboxFull => "full",
+            Self::NotTried => "untried",
         }
     }
 }
@@ -114,7 +137,11 @@ fn parsed<T>(value: ValueRef, parse: impl Fn(&str) -> Option<T>) -> FromSqlResul
 
 impl FromSql for RowCause {
     fn column_result(value: ValueRef) -> FromSqlResult<Self> {
-        parsed(value, |name| [Self::Backoff, Self::Gate].into_iter().find(|cause| cause.name() == name))
+        parsed(value, |name| {
+            [Self::Backoff, Self::Gate, Self::Paused, Self::InboxFull, Self::NotTried]
+                .into_iter()
+                .find(|cause| cause.name() == name)
+        })
     }
 }
 
@@ -181,38 +208,73 @@ impl Journal {
         self.open_runs(|stage| matches!(stage, RunStage::Ended(_)))
     }
 
-    /// Newest first.
+    /// Newest first, without the misses that only a clock which was ahead has seen.
     pub fn history(&self, name: &str, most: u32) -> Result<Vec<RunRow>> {
-        self.runs("loop = ? ORDER BY id DESC LIMIT ?", (name, most))
+        let condition = "loop = ? AND NOT (status = 'missed' AND noticed > ?) ORDER BY id DESC LIMIT ?";
+        self.runs(condition, (name, clock::horizon().as_second(), most))
     }
 
     pub fn last_good(&self, name: &str, prompt: &str) -> Result<Option<Timestamp>> {
-        let condition =
-            "loop = ? AND +prompt = ? AND kind = 'run' AND status = 'ok' ORDER BY id DESC LIMIT 1";
-        Ok(self.runs(condition, [name, prompt])?.pop().and_then(|row| row.started))
+        Ok(self.last_where(name, prompt, "status = 'ok'")?.and_then(|row| row.started))
+    }
+
+    /// The latest run, skip or miss.
+    pub fn last_ended(&self, name: &str, prompt: &str) -> Result<Option<RunRow>> {
+        self.last_where(name, prompt, "status NOT IN ('due', 'running')")
+    }
+
+    /// The latest that tells how the loop is, which a skip that did not look for work does not.
+    pub fn last_telling(&self, name: &str, prompt: &str) -> Result<Option<RunRow>> {
+        self.last_where(
+            name,
+            prompt,
+            "status NOT IN ('due', 'running') AND (status != 'skipped' OR cause IS NULL)",
+        )
+    }
+
+    /// A row from a time that has not come yet was made under a wrong clock, and is passed over.
+    fn last_where(&self, name: &str, prompt: &str, condition: &str) -> Result<Option<RunRow>> {
+        let condition = format!(
+            "loop = ? AND +prompt = ? AND kind = 'run' AND +noticed <= ? AND {condition} ORDER BY id DESC LIMIT 1"
+        );
+        Ok(self.runs(&condition, (name, prompt, clock::horizon().as_second()))?.pop())
     }
 
     /// The first and the last of the slots since a run last came to an end or was skipped.
     pub fn uncompleted(&self, name: &str, prompt: &str) -> Result<Option<(RunRow, RunRow)>> {
-        let condition = "loop = ?1 AND +prompt = ?2 AND slot IS NOT NULL AND id > coalesce((
+        let condition =
+            "loop = ?1 AND +prompt = ?2 AND slot IS NOT NULL AND +noticed <= ?3 AND id > coalesce((
             SELECT id FROM runs WHERE loop = ?1 AND +prompt = ?2 AND kind = 'run'
             AND status IN ('ok', 'skipped', 'failed', 'blocked') ORDER BY id DESC LIMIT 1), 0)";
         let end = |order: &str| {
-            self.runs(&format!("{condition} ORDER BY id {order} LIMIT 1"), [name, prompt])
-                .map(|mut rows| rows.pop())
+            self.runs(
+                &format!("{condition} ORDER BY id {order} LIMIT 1"),
+                (name, prompt, clock::horizon().as_second()),
+            )
+            .map(|mut rows| rows.pop())
         };
         Ok(end("ASC")?.zip(end("DESC")?))
     }
 
-    /// Records a slot as due, unless it is known already.
+    /// Records a slot as due, unless it is known already. One that only a clock that was ahead saw missed is due again.
     pub fn add_slot(&self, name: &str, prompt: &str, slot: Timestamp) -> Result<()> {
+        let row = (name, prompt, slot.as_second(), clock::now().as_second());
+        let unmiss = "DELETE FROM runs WHERE loop = ? AND prompt = ? AND slot = ? AND status = 'missed' AND noticed > ?";
+        self.execute(unmiss, row)?;
         let sql = "INSERT OR IGNORE INTO runs (loop, prompt, kind, slot, status, noticed) VALUES (?, ?, 'run', ?, 'due', ?)";
-        self.execute(sql, (name, prompt, slot.as_second(), clock::now().as_second())).map(drop)
+        self.execute(sql, row).map(drop)
     }
 
-    pub fn forget_slots_after(&self, name: &str, prompt: &str, time: Timestamp) -> Result<()> {
-        let sql = "DELETE FROM runs WHERE loop = ? AND prompt = ? AND slot > ? AND status != 'running'";
-        self.execute(sql, (name, prompt, time.as_second())).map(drop)
+    /// Records a long gap as one miss, at a slot in it that is not known already. False if there is none.
+    pub fn add_gap(&self, name: &str, prompt: &str, slots: &[Timestamp], reason: &str) -> Result<bool> {
+        let sql = "INSERT OR IGNORE INTO runs (loop, prompt, kind, slot, status, reason, noticed, ended)
+                   VALUES (?1, ?2, 'run', ?3, 'missed', ?4, ?5, ?5)";
+        for slot in slots {
+            if self.execute(sql, (name, prompt, slot.as_second(), reason, clock::now().as_second()))? == 1 {
+                return Ok(true);
+            }
+        }
+        Ok(false)
     }
 
     /// Claims a slot that is due or a run that is to resume. True for exactly one caller.

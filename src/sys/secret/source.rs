@@ -6,7 +6,7 @@ use serde::Deserialize;
 
 use super::value::Secret;
 use crate::sys::error::{Context, Error, Result};
-use crate::sys::{env, process};
+use crate::sys::{deadline, env, process};
 
 #[derive(Debug, Clone, PartialEq, Deserialize)]
 #[serde(try_from = "toml::Value")]
@@ -37,7 +37,8 @@ impl Source {
             Self::Env(name) => env::variable(name).ok_or_else(|| Error::new(format!("{name} is not set")))?,
             Self::File(path) => std::fs::read_to_string(env::expand(path)).about(path, "read it")?,
             Self::Command(script) => {
-                let done = process::run(process::shell(script), vec![], Duration::from_secs(30));
+                let done =
+                    process::run(process::shell(script), vec![], deadline::within(Duration::from_secs(30)));
                 let done = done.about(script, "run it")?;
                 if done.code() != Some(0) {
                     let quiet = process::Finished { stdout: String::new(), ..done };

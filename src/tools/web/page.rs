@@ -12,6 +12,7 @@ use crate::sys::{Result, text};
 /// Past either of these the HTML libraries take minutes or overflow the stack, so tags are just dropped.
 const MAX_TAGS: usize = 60_000;
 const DEEPEST: usize = 200;
+const MAX_ATTRIBUTES: usize = 5000;
 /// Likewise past this many bytes of Markdown. Indents and whole links can make far more than the HTML.
 const MAX_MARKDOWN: usize = 6 << 20;
 
@@ -94,22 +95,48 @@ fn is_tame(html: &str, url: &Url) -> bool {
     let mut open = Vec::<String>::new();
     let mut base = url.as_str().len();
     let mut growth = 0;
-    html.split('<').skip(1).enumerate().all(|(index, rest)| {
-        let name = tag_name(rest);
-        match name.as_str() {
-            "base" => base += rest.len(),
-            "a" | "img" => growth += base,
-            _ => {}
+    !has_crowded_tag(html)
+        && html.split('<').skip(1).enumerate().all(|(index, rest)| {
+            let name = tag_name(rest);
+            match name.as_str() {
+                "base" => base += rest.len(),
+                "a" | "img" => growth += base,
+                _ => {}
+            }
+            match name.strip_prefix('/') {
+                Some(closed) => {
+                    open.truncate(open.iter().rposition(|name| name == closed).unwrap_or(open.len()))
+                }
+                None if name.is_empty()
+                    || UNCLOSED.split(' ').any(|unclosed| unclosed == name.trim_end_matches('/')) => {}
+                None => open.push(name),
+            }
+            let indents =
+                open.iter().filter(|name| ["blockquote", "ul", "ol"].contains(&name.as_str())).count();
+            growth += 2 * indents * (1 + rest.matches('\n').count());
+            index < MAX_TAGS && open.len() < DEEPEST && growth < MAX_MARKDOWN
+        })
+}
+
+/// Whether a tag has too many attributes. The parser compares each with all before it.
+fn has_crowded_tag(html: &str) -> bool {
+    let mut attributes = None;
+    let mut quote = None;
+    let mut previous = b' ';
+    html.bytes().any(|byte| {
+        match (&mut attributes, quote) {
+            (None, _) => attributes = (previous == b'<' && byte.is_ascii_alphabetic()).then_some(0),
+            (Some(_), Some(opening)) => quote = quote.filter(|_| byte != opening),
+            (Some(_), None) if byte == b'>' => attributes = None,
+            (Some(_), None) if previous == b'=' && matches!(byte, b'"' | b'\'') => quote = Some(byte),
+            (Some(count), None) => {
+                *count += usize::from(byte.is_ascii_whitespace() || matches!(byte, b'/' | b'='))
+            }
         }
-        match name.strip_prefix('/') {
-            Some(closed) => open.truncate(open.iter().rposition(|name| name == closed).unwrap_or(open.len())),
-            None if name.is_empty()
-                || UNCLOSED.split(' ').any(|unclosed| unclosed == name.trim_end_matches('/')) => {}
-            None => open.push(name),
+        if !byte.is_ascii_whitespace() || attributes.is_none() {
+            previous = byte;
         }
-        let indents = open.iter().filter(|name| ["blockquote", "ul", "ol"].contains(&name.as_str())).count();
-        growth += 2 * indents * (1 + rest.matches('\n').count());
-        index < MAX_TAGS && open.len() < DEEPEST && growth < MAX_MARKDOWN
+        attributes > Some(MAX_ATTRIBUTES)
     })
 }
 

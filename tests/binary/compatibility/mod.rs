@@ -9,17 +9,10 @@ use std::path::Path;
 use crate::support::*;
 
 /// A copy of `tests/format-1`, a few minutes after it was written.
-fn stored() -> World {
+pub fn stored() -> World {
     let (world, source) = (World::bare(), Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/format-1"));
-    let copy = |from: &Path, to: &Path| {
-        for file in files_under(from) {
-            let target = to.join(file.strip_prefix(from).unwrap());
-            fs::create_dir_all(target.parent().unwrap()).unwrap();
-            fs::copy(file, target).unwrap();
-        }
-    };
-    copy(&source.join("vault"), &world.path(""));
-    copy(&source.join("state"), &state_folder(&world));
+    copy_folder(&source.join("vault"), &world.path(""));
+    copy_folder(&source.join("state"), &state_folder(&world));
     // Where its config says that the vault is.
     std::os::unix::fs::symlink(world.path(""), world.outside("home/vault")).unwrap();
     let config = fs::read_to_string(source.join("config.toml")).unwrap();

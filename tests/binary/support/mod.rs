@@ -122,12 +122,7 @@ impl World {
 
     /// Puts a program on the PATH.
     pub fn install(&self, name: &str, script: &str) {
-        self.write(&format!("../bin/{name}"), script);
-        fs::set_permissions(
-            self.outside("bin").join(name),
-            std::os::unix::fs::PermissionsExt::from_mode(0o755),
-        )
-        .unwrap();
+        self.write_program(&format!("../bin/{name}"), script);
         self.export("PATH", &format!("{}:{}", self.outside("bin").display(), std::env::var("PATH").unwrap()));
     }
 
@@ -142,6 +137,17 @@ impl World {
     pub fn write(&self, path: &str, content: impl AsRef<[u8]>) {
         fs::create_dir_all(self.path(path).parent().unwrap()).unwrap();
         fs::write(self.path(path), content).unwrap();
+    }
+
+    pub fn write_program(&self, path: &str, script: &str) {
+        self.write(path, script);
+        fs::set_permissions(self.path(path), std::os::unix::fs::PermissionsExt::from_mode(0o755)).unwrap();
+    }
+
+    /// Moves a file or a folder, as the owner would.
+    pub fn rename(&self, from: &str, to: &str) {
+        fs::create_dir_all(self.path(to).parent().unwrap()).unwrap();
+        fs::rename(self.path(from), self.path(to)).unwrap();
     }
 
     pub fn read(&self, path: &str) -> String {
@@ -219,8 +225,16 @@ impl World {
     /// they outlive it by a moment, in which they may hold a lock or finish a sweep.
     pub fn kill(&self, process: Background) {
         drop(process);
-        let locked = ["../log", "Loops/l", "Loops/l/records", ""].map(|path| self.path(path));
-        for file in locked.iter().filter_map(|path| fs::File::open(path).ok()) {
+        self.wait_for_locks();
+    }
+
+    /// Waits until the workers of a command that was killed have gone too.
+    pub fn wait_for_locks(&self) {
+        let loops =
+            fs::read_dir(self.path("Loops")).into_iter().flatten().flatten().map(|entry| entry.path());
+        let loops = loops.flat_map(|folder| [folder.join("records"), folder]);
+        let locked = [self.outside("log")].into_iter().chain(loops).chain([self.path("")]);
+        for file in locked.filter_map(|path| fs::File::open(path).ok()) {
             eventually("the end of every process", || file.try_lock().is_ok());
             // Closing is not enough while another test's child has yet to exec.
             file.unlock().unwrap();
@@ -379,6 +393,15 @@ pub fn files_under(folder: &Path) -> Vec<PathBuf> {
             if entry.file_type().unwrap().is_dir() { files_under(&entry.path()) } else { vec![entry.path()] }
         })
         .collect()
+}
+
+/// Over whatever is there.
+pub fn copy_folder(from: &Path, to: &Path) {
+    for file in files_under(from) {
+        let target = to.join(file.strip_prefix(from).unwrap());
+        fs::create_dir_all(target.parent().unwrap()).unwrap();
+        fs::copy(file, target).unwrap();
+    }
 }
 
 pub fn text(value: &Value) -> &str {

@@ -1,0 +1,76 @@
+//! A machine that has just woken starts nothing until sync has had time to catch up. While it slept, a loop may have
+//! been given to another machine, which may have done the work.
+
+use std::time::Duration;
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use crate::sys::{Result, clock};
+use crate::workspace::Workspace;
+use crate::workspace::notice::{NoticeKind, ScanResult};
+use crate::workspace::work::Task;
+
+pub const WAIT: Duration = Duration::from_secs(3 * 60);
+/// A longer gap between two scans is a sleep, if the second is a daemon's. Otherwise it takes a longer one.
+const DAEMON_GAP: Duration = Duration::from_secs(15 * 60);
+const CRON_GAP: Duration = Duration::from_secs(2 * 3600);
+/// Scans that are closer than this count as one.
+const SAME_SCAN: Duration = Duration::from_secs(60);
+/// The journal's mark for the [`Rhythm`].
+const MARK: (&str, &str) = ("journal", "rhythm");
+
+#[derive(Default, Serialize, Deserialize)]
+#[serde(default)]
+struct Rhythm {
+    last_scan: Option<Timestamp>,
+    /// The gap before that.
+    gap: Duration,
+    woke: Option<Timestamp>,
+}
+
+/// Called for each scan. With nothing but the gap to go by, only a machine that `has_company` in the vault waits.
+/// A gap that is like the last is no sleep, but the rhythm of a cron job.
+pub fn note_scan(
+    workspace: &Workspace,
+    is_daemon: bool,
+    has_company: impl FnOnce() -> Result<bool>,
+) -> Result<()> {
+    let mut rhythm: Rhythm = workspace.journal.load(MARK.0, MARK.1)?;
+    let now = clock::now();
+    let gap = rhythm.last_scan.map_or(SAME_SCAN, |last| last.duration_since(now).unsigned_abs());
+    if gap < SAME_SCAN {
+        return Ok(());
+    }
+
+    let has_slept = if is_daemon { gap > DAEMON_GAP } else { gap > CRON_GAP && gap / 2 > rhythm.gap };
+    if has_slept && has_company()? {
+        rhythm.woke = Some(now);
+    }
+    workspace.journal.store(MARK.0, MARK.1, &Rhythm { last_scan: Some(now), gap, ..rhythm })
+}
+
+/// For the daemon, which can tell that the machine has slept.
+pub fn note_sleep(workspace: &Workspace) -> Result<()> {
+    let rhythm: Rhythm = workspace.journal.load(MARK.0, MARK.1)?;
+    workspace.journal.store(MARK.0, MARK.1, &Rhythm { woke: Some(clock::now()), ..rhythm })
+}
+
+/// When the wait ends, if there is one.
+pub fn waits_until(workspace: &Workspace) -> Result<Option<Timestamp>> {
+    let rhythm: Rhythm = workspace.journal.load(MARK.0, MARK.1)?;
+    Ok(rhythm.woke.map(|woke| clock::after(woke, WAIT)).filter(|end| !clock::has_come(*end, Duration::ZERO)))
+}
+
+/// Takes the runs and actions out of what a scan has found, while the wait lasts.
+pub fn hold_back(workspace: &Workspace, found: &mut ScanResult) -> Result<()> {
+    let Some(end) = waits_until(workspace)? else { return Ok(()) };
+    found.scan_again_at(end);
+    let held: Vec<_> = found.work.extract_if(.., |work| !matches!(work.task, Task::Chore(_))).collect();
+    for work in held {
+        let why =
+            format!("this machine has just woken, and gives sync {} to catch up", clock::show_duration(WAIT));
+        found.tell(NoticeKind::Settling, Some(&work.loop_name), why);
+    }
+    Ok(())
+}

@@ -1,0 +1,87 @@
+//! Finding that the journal's file is damaged, and starting a new one.
+
+use std::path::Path;
+use std::{fs, io};
+
+use rusqlite::{Connection, ErrorCode};
+use tracing::warn;
+
+use crate::sys::clock;
+
+pub(super) const FILE: &str = "journal.db";
+pub const SET_ASIDE: &str = "journal.damaged";
+/// The mark of a rebuilt journal, until the owner has been told. It holds the time.
+pub const REBUILT: (&str, &str) = ("journal", "rebuilt");
+/// A process that meets damage leaves this file, and the next to open the journal looks into it.
+const SUSPECT: &str = "journal.suspect";
+/// Up to this size, reading every page takes no time that matters.
+const SMALL: u64 = 2 << 20;
+
+/// When opening the journal reads every page of it. It always does after a process has met damage.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Scrutiny {
+    Never,
+    IfSmall,
+    Always,
+}
+
+pub(super) fn must_verify(folder: &Path, scrutiny: Scrutiny) -> bool {
+    let is_small = || folder.join(FILE).metadata().is_ok_and(|meta| meta.len() <= SMALL);
+    scrutiny == Scrutiny::Always
+        || (scrutiny == Scrutiny::IfSmall && is_small())
+        || folder.join(SUSPECT).exists()
+}
+
+pub(super) fn is_damage(cause: &rusqlite::Error) -> bool {
+    matches!(cause.sqlite_error_code(), Some(ErrorCode::NotADatabase | ErrorCode::DatabaseCorrupt))
+}
+
+pub(super) fn verify(db: &Connection) -> rusqlite::Result<()> {
+    let verdict: String = db.query_row("PRAGMA quick_check(1)", [], |row| row.get(0))?;
+    let corrupt = rusqlite::ffi::Error::new(rusqlite::ffi::SQLITE_CORRUPT);
+    if verdict == "ok" { Ok(()) } else { Err(rusqlite::Error::SqliteFailure(corrupt, Some(verdict))) }
+}
+
+pub(super) fn suspect(folder: &Path) -> io::Result<()> {
+    fs::write(folder.join(SUSPECT), "")
+}
+
+pub(super) fn clear_suspicion(folder: &Path) -> io::Result<()> {
+    unless_missing(fs::remove_file(folder.join(SUSPECT)))
+}
+
+/// Its write-ahead log goes with it, or SQLite would apply that to the new file.
+pub(super) fn set_aside(folder: &Path) -> io::Result<()> {
+    ["-wal", "-shm", ""].iter().try_for_each(|ending| {
+        let aside = folder.join(format!("{SET_ASIDE}{ending}"));
+        unless_missing(fs::remove_file(&aside))?;
+        unless_missing(fs::rename(folder.join(format!("{FILE}{ending}")), aside))
+    })
+}
+
+/// Takes from the damaged file what can still be read of the marks that keep work from being lost or repeated.
+pub(super) fn salvage(db: &Connection, folder: &Path) -> rusqlite::Result<()> {
+    let put = "INSERT OR REPLACE INTO marks VALUES (?, ?, ?, ?)";
+    let now = clock::now();
+    db.execute(put, (REBUILT.0, REBUILT.1, now.to_string(), now.as_second()))?;
+
+    for scope in ["started", "install", "roster", "cursor"] {
+        let copy = || {
+            let damaged = Connection::open(folder.join(SET_ASIDE))?;
+            let mut query = damaged.prepare("SELECT key, value, at FROM marks WHERE scope = ?")?;
+            let rows = query.query_map([scope], |row| <(String, String, i64)>::try_from(row))?;
+            rows.into_iter().try_for_each(|row| {
+                let (key, value, at) = row?;
+                db.execute(put, (scope, key, value, at)).map(drop)
+            })
+        };
+        if let Err(cause) = copy() {
+            warn!(%cause, scope, "some marks are lost with the damaged journal");
+        }
+    }
+    Ok(())
+}
+
+fn unless_missing(result: io::Result<()>) -> io::Result<()> {
+    result.or_else(|cause| if cause.kind() == io::ErrorKind::NotFound { Ok(()) } else { Err(cause) })
+}
