@@ -10,16 +10,16 @@ use serde::{Deserialize, Serialize};
 use tracing::debug;
 
 use super::loop_sweep::LoopSweep;
-use super::proposals;
+use super::misplaced::{has_lasted, ids, titles};
+use super::{lost_tickets, old_ledger, proposals};
 use crate::contract::Loop;
 use crate::inbox::{Card, CardCopies, Kind, Reading};
 use crate::notify::alert::Alert;
-use crate::notify::recovery::Standing;
 use crate::notify::topic::Topic;
 use crate::records::{Event, Ledger, LedgerSummary, Record, Row, RowKey, proposal_card, receipt, waiting};
 use crate::sys::id::CardId;
 use crate::sys::status::Status;
-use crate::sys::{Error, Result, clock, text};
+use crate::sys::{Error, Result, clock};
 use crate::vault::Writer;
 use crate::workspace::Workspace;
 use crate::workspace::notice::{NoticeKind, ScanResult};
@@ -29,30 +29,14 @@ use crate::workspace::work::NO_LOOP;
 const MARK: (&str, &str) = ("strays", "memory");
 /// How often cards that were nowhere are looked for again. Sync may deliver a move in two halves.
 const SEARCH_INTERVAL: Duration = Duration::from_secs(3600);
-/// How long a card may be here before its row is.
-const SYNC_TIME: Duration = Duration::from_secs(10 * 60);
-/// How many cards an alert names.
-const NAMED: usize = 5;
-const RESTORE_LEDGER: &str = "Put the newer ledger from your sync tool's history beside it, as ledger-2.md.";
 
 #[derive(Serialize, Deserialize)]
 struct Memory {
-    /// The cards that are open and are not in the inbox.
+    /// The cards that should wait and are not in the inbox.
     absent: BTreeMap<CardId, Absence>,
-    /// The questions that were waiting at the last sweep. They have no ledger.
-    questions: BTreeSet<CardId>,
+    /// The cards that were waiting at the last sweep, each with its loop's name. Not every card has a ledger.
+    seen: BTreeMap<CardId, String>,
     searched: Timestamp,
-    /// For each loop, since when it has had waiting cards that its ledger lacks.
-    unlisted: BTreeMap<String, Timestamp>,
-    own_tickets: OwnTickets,
-}
-
-/// The owner's own tickets, when their folder was last looked at.
-#[derive(Clone, Copy, Serialize, Deserialize)]
-enum OwnTickets {
-    None,
-    Present,
-    MissingSince(Timestamp),
 }
 
 #[derive(Serialize, Deserialize)]
@@ -91,17 +75,12 @@ pub(super) fn sweep(
     let now = clock::now();
     let memory: Option<Memory> = workspace.journal.load(MARK.0, MARK.1)?;
     let is_first = memory.is_none();
-    let memory = memory.unwrap_or(Memory {
-        absent: BTreeMap::new(),
-        questions: BTreeSet::new(),
-        searched: now,
-        unlisted: BTreeMap::new(),
-        own_tickets: OwnTickets::None,
-    });
+    let memory = memory.unwrap_or(Memory { absent: BTreeMap::new(), seen: BTreeMap::new(), searched: now });
     let mut comparison =
         Comparison { workspace, writer, memory, is_first, alert_delay, has_alerted: false, found };
     comparison.run(loops, filed)?;
-    workspace.journal.store(MARK.0, MARK.1, &comparison.memory)
+    workspace.journal.store(MARK.0, MARK.1, &comparison.memory)?;
+    lost_tickets::watch(workspace, writer, comparison.has_alerted, alert_delay, found)
 }
 
 impl Comparison<'_> {
@@ -115,38 +94,56 @@ impl Comparison<'_> {
         let own: Vec<_> =
             own.filter_map(|it| Some((it, LedgerSummary::load(workspace, it).ok()?.open))).collect();
         for (definition, open) in &own {
-            self.report_unlisted(definition, open, &scan.cards)?;
+            let is_doubtful = |card: &Card| {
+                card.loop_name == definition.name && card.kind.has_record() && !open.contains(&card.id)
+            };
+            let doubtful = scan.cards.iter().filter(|copies| is_doubtful(copies.card())).collect();
+            old_ledger::report_unlisted(
+                workspace,
+                self.writer,
+                definition,
+                doubtful,
+                self.alert_delay,
+                self.found,
+            )?;
         }
 
         let present: BTreeSet<_> =
             scan.cards.iter().map(|copies| &copies.card().id).chain(&scan.broken).collect();
-        let expected = own.iter().flat_map(|(_, open)| open).chain(&self.memory.questions);
-        let absent: BTreeSet<_> = expected.filter(|id| !present.contains(id)).cloned().collect();
+        let mut absent: BTreeSet<_> =
+            own.iter().flat_map(|(_, open)| open).filter(|id| !present.contains(id)).cloned().collect();
+        let loop_named = |name: &str| loops.iter().find(|definition| definition.answers_to(name));
+        for (id, name) in self.memory.seen.iter().filter(|(id, _)| !present.contains(id)) {
+            if !self.is_accounted_for(id, loop_named(name))? {
+                absent.insert(id.clone());
+            }
+        }
         let sought = self.due_for_search(&absent, filed);
         if !sought.is_empty() {
             self.search(&sought, &own)?;
         }
 
-        let is_own_question = |card: &&Card| {
-            card.kind == Kind::Question
-                && workspace.runs_here(loops.iter().find(|it| it.name == card.loop_name))
-        };
-        let Memory { questions, absent, .. } = &mut self.memory;
-        questions.retain(|id| absent.get(id).is_some_and(|it| !it.is_searched));
-        questions.extend(
-            scan.cards.iter().map(CardCopies::card).filter(is_own_question).map(|card| card.id.clone()),
-        );
-        self.watch_own_tickets()
+        let Memory { seen, absent, .. } = &mut self.memory;
+        seen.retain(|id, _| absent.get(id).is_some_and(|it| !it.is_searched));
+        let cards = scan.cards.iter().map(CardCopies::card);
+        let cards =
+            cards.filter(|card| card.kind != Kind::Alert && workspace.runs_here(loop_named(&card.loop_name)));
+        seen.extend(cards.map(|card| (card.id.clone(), card.loop_name.clone())));
+        Ok(())
     }
 
-    /// Whether something has been out of place since `since` for long enough. If not, a scan is set for then.
-    fn has_lasted(&mut self, since: Timestamp) -> bool {
-        let due = clock::after(since, self.alert_delay);
-        let has_lasted = clock::has_come(due, self.alert_delay);
-        if !has_lasted {
-            self.found.scan_again_at(due);
+    /// Whether it is known without a search what has become of a card that was waiting: it is a question that has been
+    /// filed, or its loop's ledger answers for it.
+    fn is_accounted_for(&self, id: &CardId, definition: Option<&Loop>) -> Result<bool> {
+        let filed = self.workspace.inbox().filed_in(id, 1)?.cards;
+        if filed.iter().any(|copies| copies.card().kind == Kind::Question) {
+            return Ok(true);
         }
-        has_lasted
+        // A ledger that cannot be read is compared once it can be.
+        let has_it = |it: &Loop| {
+            Ledger::load(&self.workspace.vault, it).map_or(true, |ledger| ledger.issued(id).is_some())
+        };
+        Ok(definition.is_some_and(|it| it.runs_elsewhere().is_some() || has_it(it)))
     }
 
     /// Notes which cards are `absent`, and returns those that are to be looked for now.
@@ -167,7 +164,9 @@ impl Comparison<'_> {
             });
             let Absence { since, is_searched, .. } = *absence;
             let has_changed = filed.iter().any(|copies| copies.card().id == *id);
-            if (!is_searched || is_time || has_changed) && self.has_lasted(since.min(now)) {
+            if (!is_searched || is_time || has_changed)
+                && has_lasted(since.min(now), self.alert_delay, self.found)
+            {
                 sought.insert(id.clone());
             }
         }
@@ -203,7 +202,7 @@ impl Comparison<'_> {
                     replaced.push((*definition, copies));
                 }
             }
-            self.report_acted_on(definition, &ahead)?;
+            old_ledger::report_acted_on(workspace, self.writer, definition, &ahead)?;
 
             let is_nowhere = |id: &&CardId| {
                 !strays.broken.contains(id) && !strays.cards.iter().any(|it| it.card().id == **id)
@@ -212,6 +211,12 @@ impl Comparison<'_> {
                 self.reissue_if_never_written(definition, id)?;
             }
         }
+
+        let is_orphan =
+            |card: &Card| card.kind.has_record() && own.iter().all(|(_, open)| !open.contains(&card.id));
+        let orphans: Vec<_> =
+            strays.cards.iter().filter(|it| is_orphan(it.card()) && it.reading() != Reading::Blank).collect();
+        self.report_orphans(&orphans)?;
 
         // The alert comes first, so that a crash cannot leave the owner untold.
         self.report_strays(
@@ -311,6 +316,21 @@ impl Comparison<'_> {
         )
     }
 
+    /// For ticked cards that no ledger has, and so cannot be issued again.
+    fn report_orphans(&self, cards: &[&CardCopies]) -> Result<()> {
+        if cards.is_empty() {
+            return Ok(());
+        }
+        let error = Error::new(format!(
+            "your answer to {} was not acted on, since no loop's ledger has it",
+            titles(cards)
+        ));
+        let error = error.fix("Bring back the loop or its newer ledger, and a fresh card follows.");
+        Alert::new(NO_LOOP, Topic::Strays(&format!("orphans {}", ids(cards))), &error)
+            .raise_once(self.workspace, self.writer)
+            .map(drop)
+    }
+
     fn report_strays(&mut self, strays: &[&CardCopies]) -> Result<()> {
         let Some(first) = strays.first() else { return Ok(()) };
         self.has_alerted = true;
@@ -322,108 +342,4 @@ impl Comparison<'_> {
             .raise_once(self.workspace, self.writer)
             .map(drop)
     }
-
-    fn report_acted_on(&self, definition: &Loop, cards: &[&CardCopies]) -> Result<()> {
-        if cards.is_empty() {
-            return Ok(());
-        }
-        let error = Error::new(format!(
-            "it lacks what came of {}, as after a restore. Nothing is done again",
-            titles(cards)
-        ));
-        let error = error.file(definition.path("ledger.md")).fix(RESTORE_LEDGER);
-        Alert::new(&definition.name, Topic::LedgerBehind(&ids(cards)), &error)
-            .raise_once(self.workspace, self.writer)
-            .map(drop)
-    }
-
-    /// A tick on a card that its ledger lacks would wait for ever.
-    fn report_unlisted(
-        &mut self,
-        definition: &Loop,
-        open: &BTreeSet<CardId>,
-        waiting: &[CardCopies],
-    ) -> Result<()> {
-        let workspace = self.workspace;
-        let is_doubtful = |card: &Card| {
-            card.loop_name == definition.name && card.kind.has_record() && !open.contains(&card.id)
-        };
-        let mut cards: Vec<_> = waiting.iter().filter(|copies| is_doubtful(copies.card())).collect();
-        if !cards.is_empty() {
-            let ledger = Ledger::load(&workspace.vault, definition)?;
-            cards.retain(|copies| ledger.issued(&copies.card().id).is_none());
-        }
-
-        let standing = Standing::new(workspace, &format!("ledger/{}", definition.name));
-        if cards.is_empty() {
-            self.memory.unlisted.remove(&definition.name);
-            return standing.set(self.writer, None);
-        }
-        let error = Error::new(format!(
-            "it does not have {}, as after a restore, so no tick there can count",
-            titles(&cards)
-        ));
-        let error =
-            error.file(definition.path("ledger.md")).fix(format!("{RESTORE_LEDGER} Or delete those cards."));
-        self.found.tell(NoticeKind::Unclear, Some(&definition.name), error.to_string());
-
-        if !self.memory.unlisted.contains_key(&definition.name) {
-            // If another machine wrote the row, it may only be on its way.
-            let is_own = workspace.journal.has_committed(&format!("card:{}", cards[0].card().id))?;
-            let since = if is_own { clock::now() } else { clock::after(clock::now(), SYNC_TIME) };
-            self.memory.unlisted.insert(definition.name.clone(), since);
-        }
-        if !self.has_lasted(self.memory.unlisted[&definition.name]) {
-            return Ok(());
-        }
-        standing
-            .set(self.writer, Some(&Alert::new(&definition.name, Topic::LedgerBehind(&ids(&cards)), &error)))
-    }
-
-    /// The owner's own tickets have no ids to look for, so it is their folder that is missed.
-    fn watch_own_tickets(&mut self) -> Result<()> {
-        let workspace = self.workspace;
-        let folder = workspace.inbox().tickets;
-        if workspace.vault.exists(folder) || !workspace.runs_here(None) {
-            let names = workspace.vault.names(folder)?;
-            let has_own =
-                names.iter().any(|name| name.ends_with(".md") && CardId::in_file_name(name).is_none());
-            self.memory.own_tickets = if has_own { OwnTickets::Present } else { OwnTickets::None };
-            return Ok(());
-        }
-
-        let since = match self.memory.own_tickets {
-            OwnTickets::None => return Ok(()),
-            OwnTickets::Present => clock::now(),
-            OwnTickets::MissingSince(since) => since.min(clock::now()),
-        };
-        self.memory.own_tickets = OwnTickets::MissingSince(since);
-        if !self.has_lasted(since) {
-            return Ok(());
-        }
-        // If cards went with it, their alert has said so.
-        if !self.has_alerted {
-            let error =
-                Error::new("the folder with your own tickets has gone, so a tick on one of them is not read");
-            let error = error.file(folder).fix("Move it back, or set `tickets_folder` in loopvault.md.");
-            Alert::new(NO_LOOP, Topic::Strays(&since.to_string()), &error)
-                .raise_once(workspace, self.writer)?;
-        }
-        self.memory.own_tickets = OwnTickets::None;
-        Ok(())
-    }
-}
-
-fn titles(cards: &[&CardCopies]) -> String {
-    let titles: Vec<_> = cards
-        .iter()
-        .take(NAMED)
-        .map(|copies| format!("“{}”", text::clip(&copies.card().title(), 80)))
-        .collect();
-    let more = (cards.len() > NAMED).then(|| format!(" and {} more", cards.len() - NAMED));
-    titles.join(", ") + &more.unwrap_or_default()
-}
-
-fn ids(cards: &[&CardCopies]) -> String {
-    text::digest(cards.iter().map(|copies| copies.card().id.as_bytes()))
 }

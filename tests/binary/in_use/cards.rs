@@ -189,3 +189,17 @@ fn invalid_withdraws_the_other_tickets_for_its_target() {
     assert_eq!((times_acted(&world), world.cards("ticket").len()), (1, 0));
     assert_has(world.read("Loops/l/ledger.md"), "| done | three |");
 }
+
+#[test]
+fn a_tick_that_is_filed_while_its_loop_is_away_is_reported_and_gets_a_fresh_card_when_that_is_back() {
+    let (world, ticket) = with_ticket();
+    world.rename("Loops/l", "Parked/l");
+    world.tick(&ticket, "Execute");
+    moved(&world, &ticket, "Inbox/Done");
+    world.sweep();
+    assert_has(world.read(&world.only("alert")), "answer to “Send it” was not acted on");
+
+    world.rename("Parked/l", "Loops/l");
+    world.sweep();
+    assert_eq!((times_acted(&world), world.cards("ticket").len()), (0, 1));
+}

@@ -19,6 +19,17 @@ pub fn kept_things(files: &Files) -> BTreeSet<String> {
     words.chain(files.keys().filter(|path| path.ends_with("receipt.md")).cloned()).collect()
 }
 
+/// Whether the board says that the loop with the cards is blocked, or that the loops folder is gone.
+fn is_sender_out(status: &Value) -> bool {
+    let is_blocked = |it: &Value| {
+        text(&it["name"]).starts_with("sender") && it["blocked"] == true && !text(&it["name"]).ends_with(" 2")
+    };
+    let loops = status["loops"].as_array().unwrap();
+    loops.iter().any(is_blocked)
+        || (!loops.iter().any(|it| text(&it["name"]).starts_with("sender"))
+            && status["troubles"].to_string().contains("hourly"))
+}
+
 impl Simulation {
     /// How many lines of both machines' file of this name are `word`.
     fn count(&self, file: &str, word: &str) -> usize {
@@ -111,7 +122,9 @@ impl Simulation {
         // Sync, a restore or the owner has taken the tick back before any machine saw it.
         let is_unticked =
             !files.iter().any(|(path, text)| path.contains(name) && text.contains(&format!("- [x] {label}")));
-        let is_reported = is_waiting || is_answered || is_in_lost_folder || said.contains(name);
+        let is_loop_out = name.starts_with("Item") && statuses.iter().any(is_sender_out);
+        let is_reported =
+            is_loop_out || is_waiting || is_answered || is_in_lost_folder || said.contains(name);
         self.require(
             is_reported || is_approved || is_unticked,
             &format!("{label} on {name} came to nothing, in silence"),
