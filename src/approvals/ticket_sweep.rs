@@ -8,7 +8,7 @@ use crate::contract::keys::Key;
 use crate::contract::{ASSISTANT, Loop};
 use crate::notify::alert::Alert;
 use crate::notify::topic::Topic;
-use crate::sys::Result;
+use crate::sys::{Error, Result};
 use crate::vault::{Entry, VaultPath, Writer, inert, md, names, path_text};
 use crate::workspace::notice::{NoticeKind, ScanResult};
 use crate::workspace::work::{NO_LOOP, Task, Work};
@@ -45,7 +45,15 @@ pub(super) fn sweep(
     for (ticket, entry) in tickets.iter().filter(|(ticket, _)| ticket.is_ticked() || ticket.has_worded_tick())
     {
         let swept = sweep_ticket(workspace, writer, loops, ticket, entry, found);
-        found.tolerate(None, swept);
+        let path = &ticket.note.path;
+        let waits = |problem: Error| match problem.file.as_deref() == Some(path) {
+            true => problem,
+            false => {
+                Error { message: format!("the tick waits: {}", problem.summary()), line: None, ..problem }
+                    .file(path)
+            }
+        };
+        found.tolerate(None, swept.map_err(waits));
     }
     Ok(())
 }
@@ -58,7 +66,9 @@ fn sweep_ticket(
     entry: &Entry,
     found: &mut ScanResult,
 ) -> Result<()> {
-    let named = |name: &str| loops.iter().find(|definition| definition.name.eq_ignore_ascii_case(name));
+    let named = |name: &str| {
+        loops.iter().find(|definition| definition.names().any(|own| own.eq_ignore_ascii_case(name)))
+    };
     let definition = named(&ticket.addressee());
     let path = &ticket.note.path;
     if !workspace.runs_here(definition) {

@@ -56,7 +56,7 @@ impl Simulation {
         self.note(format!("troubles: {troubles}"));
         // An alert that is ticked was seen. One that loopvault filed was withdrawn.
         let is_told = |(path, text): &(&String, &String)| {
-            text.contains("kind: alert") && (path.starts_with("Inbox/Cards") || text.contains("- [x]"))
+            text.contains("kind: alert") && (!path.contains("/Done/") || text.contains("- [x]"))
         };
         let alerts: String = files.iter().filter(is_told).map(|(_, text)| text.as_str()).collect();
 
