@@ -34,8 +34,8 @@ const SEARCH_INTERVAL: Duration = Duration::from_secs(3600);
 struct Memory {
     /// The cards that should wait and are not in the inbox.
     absent: BTreeMap<CardId, Absence>,
-    /// The cards that were waiting at the last sweep, each with its loop's name. Not every card has a ledger.
-    seen: BTreeMap<CardId, String>,
+    /// The cards that were waiting at the last sweep, each with its loop's name and its file's. Not every card has a ledger.
+    seen: BTreeMap<CardId, (String, String)>,
     searched: Timestamp,
 }
 
@@ -43,6 +43,8 @@ struct Memory {
 struct Absence {
     since: Timestamp,
     is_searched: bool,
+    /// As it was last seen. The owner may have renamed it, so that the name lacks its id.
+    file_name: Option<String>,
     /// It was absent already when this journal first looked, as after an upgrade.
     is_from_the_start: bool,
 }
@@ -113,7 +115,7 @@ impl Comparison<'_> {
         let mut absent: BTreeSet<_> =
             own.iter().flat_map(|(_, open)| open).filter(|id| !present.contains(id)).cloned().collect();
         let loop_named = |name: &str| loops.iter().find(|definition| definition.answers_to(name));
-        for (id, name) in self.memory.seen.iter().filter(|(id, _)| !present.contains(id)) {
+        for (id, (name, _)) in self.memory.seen.iter().filter(|(id, _)| !present.contains(id)) {
             if !self.is_accounted_for(id, loop_named(name))? {
                 absent.insert(id.clone());
             }
@@ -128,7 +130,11 @@ impl Comparison<'_> {
         let cards = scan.cards.iter().map(CardCopies::card);
         let cards =
             cards.filter(|card| card.kind != Kind::Alert && workspace.runs_here(loop_named(&card.loop_name)));
-        seen.extend(cards.map(|card| (card.id.clone(), card.loop_name.clone())));
+        seen.extend(
+            cards.map(|card| {
+                (card.id.clone(), (card.loop_name.clone(), card.note.path.file_name().to_string()))
+            }),
+        );
         Ok(())
     }
 
@@ -160,6 +166,7 @@ impl Comparison<'_> {
             let absence = self.memory.absent.entry(id.clone()).or_insert(Absence {
                 since: now,
                 is_searched: false,
+                file_name: self.memory.seen.get(id).map(|(_, name)| name.clone()),
                 is_from_the_start: self.is_first,
             });
             let Absence { since, is_searched, .. } = *absence;
@@ -176,7 +183,16 @@ impl Comparison<'_> {
     fn search(&mut self, sought: &BTreeSet<CardId>, own: &[(&Loop, BTreeSet<CardId>)]) -> Result<()> {
         let workspace = self.workspace;
         let inbox = workspace.inbox();
-        let strays = inbox.anywhere(|id| sought.contains(id));
+        let names: BTreeSet<_> =
+            sought.iter().filter_map(|id| self.memory.absent.get(id)?.file_name.as_deref()).collect();
+        let mut strays = inbox.anywhere(|name| {
+            names.contains(name) || CardId::in_file_name(name).is_some_and(|id| sought.contains(&id))
+        });
+        strays.cards.retain(|copies| sought.contains(&copies.card().id));
+        strays
+            .problems
+            .iter()
+            .for_each(|problem| self.found.tell(NoticeKind::Unclear, None, problem.to_string()));
         let is_filed =
             |copies: &CardCopies| copies.each().any(|(_, entry)| entry.path.parent() == *inbox.done);
         debug!(

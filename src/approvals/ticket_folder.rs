@@ -1,6 +1,7 @@
 //! The owner's own tickets in the tickets folder: finding them, and what is known of each.
 
 use std::collections::VecDeque;
+use std::time::Duration;
 
 use super::ticket_note::TicketNote;
 use crate::contract::{ASSISTANT, Loop};
@@ -13,6 +14,8 @@ use crate::workspace::Workspace;
 
 /// How many of a loop's latest messages a new one is compared with.
 const MESSAGES_COMPARED: usize = 100;
+/// For this long, a message whose note is gone may turn up under another name. After that, it has been tidied away.
+const RENAMED_WITHIN: Duration = Duration::from_secs(86_400);
 
 type Tickets = Vec<(TicketNote, Entry)>;
 
@@ -109,23 +112,24 @@ pub(super) fn history(workspace: &Workspace, loops: &[&Loop], ticket: &TicketNot
 /// Whether one of the loop's latest messages came from this note, and has been edited there under the same tick.
 fn is_edit_of_a_run(workspace: &Workspace, definition: &Loop, ledger: &Ledger, ticket: &TicketNote) -> bool {
     let path = &ticket.note.path;
-    let is_from_this_note = |record: &Record| {
+    let is_recent = |row: &Row| clock::between(row.time, clock::now()) < RENAMED_WITHIN;
+    let is_from_this_note = |record: &Record, row: &Row| {
         let link = record.note.outline().links.into_iter().next();
         let origin = link.and_then(|link| VaultPath::verbatim(&link.target)).map(VaultPath::into_note);
         // A note that is gone may have been renamed to this one.
         origin.is_none_or(|origin| {
             names::fold(&origin) == names::fold(path)
                 || names::is_conflict_copy(path.file_name(), origin.stem())
-                || !workspace.vault.exists(&origin)
+                || (is_recent(row) && !workspace.vault.exists(&origin))
         })
     };
 
     let started =
         ledger.rows().iter().rev().filter(|row| row.event == Event::Started && row.key.answers.is_none());
     started.take(MESSAGES_COMPARED).any(|row| match Record::load(&workspace.vault, definition, &row.id) {
-        Ok(record) => ticket.is_edit_under_old_tick(&record.proposal) && is_from_this_note(&record),
+        Ok(record) => ticket.is_edit_under_old_tick(&record.proposal) && is_from_this_note(&record, row),
         // Without its record, the row has the start of the message.
-        Err(_) => ticket.starts_like(&row.title),
+        Err(_) => is_recent(row) && ticket.starts_like(&row.title),
     })
 }
 

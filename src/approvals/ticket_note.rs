@@ -64,12 +64,16 @@ fn digest(message: &str) -> String {
     text::digest([text::plain(message)])
 }
 
-/// Whether at least half of the shorter text is in the other, by runs of three letters.
+/// Whether at least half of the shorter text is in the other, by runs of three letters. A few words have too few
+/// of those, and are compared letter by letter.
 fn is_edit_of(before: &str, after: &str) -> bool {
     let runs = |text: &str| {
         let letters: Vec<_> = text::plain(text).to_lowercase().chars().collect();
         letters.windows(3).map(<[char]>::to_vec).collect::<HashSet<_>>()
     };
+    if before.len().max(after.len()) < 40 && strsim::normalized_damerau_levenshtein(before, after) >= 0.5 {
+        return true;
+    }
     let before = runs(before);
     let after = runs(after);
     2 * before.intersection(&after).count() >= before.len().min(after.len())

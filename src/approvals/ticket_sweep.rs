@@ -66,9 +66,7 @@ fn sweep_ticket(
     entry: &Entry,
     found: &mut ScanResult,
 ) -> Result<()> {
-    let named = |name: &str| {
-        loops.iter().find(|definition| definition.names().any(|own| own.eq_ignore_ascii_case(name)))
-    };
+    let named = |name: &str| loops.iter().find(|definition| definition.name.eq_ignore_ascii_case(name));
     let definition = named(&ticket.addressee());
     let path = &ticket.note.path;
     if !workspace.runs_here(definition) {
@@ -141,7 +139,7 @@ fn judge(
     }
     if history == History::Edited {
         return TicketVerdict::AskBeforeRepeating(
-            "This message had been run before your edit arrived, so it was not run again. Tick again to run it as it is now.",
+            "This looks like an edit of a message that has been run already, so it was not run. Tick again to run it as it is now.",
         );
     }
     if is_sync_copy {

@@ -102,7 +102,7 @@ fn ticked(workspace: &Workspace, definition: &Loop, path: &VaultPath) -> Result<
         .into_iter()
         .find(|(ticket, _)| ticket.note.path == *path && ticket.is_ticked());
     let Some((ticket, entry)) = found else { return Ok(None) };
-    let is_as_swept = definition.names().any(|name| ticket.addressee().eq_ignore_ascii_case(name))
+    let is_as_swept = ticket.addressee().eq_ignore_ascii_case(&definition.name)
         && settle::settles_at(workspace, &entry, &ticket.note.text)?.is_none()
         && ticket_folder::history(workspace, &[definition], &ticket)? == History::New;
     Ok(is_as_swept.then_some(ticket))

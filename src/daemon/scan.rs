@@ -62,7 +62,7 @@ pub(super) fn scan(workspace: &Workspace, schedules: Schedules) -> Result<(Vec<L
     if let Schedules::Plan { alert_delay } = schedules {
         slots::plan(workspace, &loops, alert_delay, &mut found)?;
     }
-    waking::hold_back(workspace, &mut found)?;
+    waking::hold_back(workspace, schedules == WHILE_SERVING, &mut found)?;
 
     let with_schedules = matches!(schedules, Schedules::Plan { .. });
     let planned = maintenance::plan(workspace, &loops, with_schedules, &mut found);

@@ -69,11 +69,7 @@ impl Inbox<'_> {
         while let Some(entry) = files.get(next) {
             if is_subfolder(entry) {
                 let folder = subfolders.push_mut(entry.path.clone());
-                // The owner may keep many notes of their own there, so only those that are named as cards are read.
-                let may_be_card = |name: &str| {
-                    is_wanted(name) && (!name.ends_with(".md") || CardId::in_file_name(name).is_some())
-                };
-                files.extend(self.vault.list_named(folder, may_be_card)?);
+                files.extend(self.vault.list_named(folder, &is_wanted)?);
             }
             next += 1;
         }
@@ -89,12 +85,10 @@ impl Inbox<'_> {
         copies.each().all(|(_, entry)| ![self.cards, self.tickets].contains(&&entry.path.parent()))
     }
 
-    /// The cards with these ids, wherever they are in the vault. Only the names of other files are looked at.
-    pub fn anywhere(&self, is_wanted: impl Fn(&CardId) -> bool) -> Scan {
-        let is_card = |entry: &Entry| {
-            entry.is_note() && CardId::in_file_name(entry.name()).is_some_and(|id| is_wanted(&id))
-        };
-        let (entries, problems) = self.vault.walk_for(|_| true, is_card);
+    /// The cards in the files with these names, wherever they are in the vault.
+    pub fn anywhere(&self, is_wanted: impl Fn(&str) -> bool) -> Scan {
+        let (entries, problems) =
+            self.vault.walk_for(|_| true, |entry| entry.is_note() && is_wanted(entry.name()));
         problems.iter().for_each(|problem| tracing::warn!("cards were not looked for here: {problem}"));
         self.read(entries)
     }

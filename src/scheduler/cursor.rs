@@ -104,7 +104,10 @@ impl Place {
 
     /// If the zone has changed, the instant that has the local time which had been reached.
     fn follow_zone(&mut self, last_scan: Timestamp, now: Timestamp, zone: &TimeZone) -> Option<Timestamp> {
-        let name = zone.iana_name().unwrap_or_default().to_string();
+        // A zone that is given as a rule has no name.
+        let name = zone
+            .iana_name()
+            .map_or_else(|| zone.to_offset(Timestamp::UNIX_EPOCH).to_string(), str::to_string);
         let before = self.zone.replace((name.clone(), zone.to_offset(now).seconds()));
         let offset = before
             .filter(|(before, _)| *before != name)

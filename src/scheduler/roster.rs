@@ -120,7 +120,8 @@ fn find<'a>(name: &str, roster: &Roster, loops: &'a [Loop]) -> Option<&'a Loop> 
     let has_its_notes = |it: &&Loop| {
         !it.signature.is_empty() && roster.get(name).is_some_and(|known| known.signature == it.signature)
     };
-    loops.iter().find(|it| it.answers_to(name)).or_else(|| loops.iter().filter(is_new).find(has_its_notes))
+    let renamed = || loops.iter().filter(is_new).find(|it| it.answers_to(name) || has_its_notes(it));
+    loops.iter().find(|it| it.name == name).or_else(renamed)
 }
 
 pub fn stopped(workspace: &Workspace, loops: &[Loop]) -> Result<Vec<Stopped>> {

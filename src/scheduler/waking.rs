@@ -27,6 +27,8 @@ struct Rhythm {
     /// The gap before that.
     gap: Duration,
     woke: Option<Timestamp>,
+    /// Changes when the journal is copied to another machine, which has to let the first one hear of it.
+    home: Option<String>,
 }
 
 /// Called for each scan. With nothing but the gap to go by, only a machine that `has_company` in the vault waits.
@@ -39,12 +41,14 @@ pub fn note_scan(
     let mut rhythm: Rhythm = workspace.journal.load(MARK.0, MARK.1)?;
     let now = clock::now();
     let gap = rhythm.last_scan.map_or(SAME_SCAN, |last| last.duration_since(now).unsigned_abs());
-    if gap < SAME_SCAN {
+    let home = workspace.install.home();
+    let is_clone = rhythm.home.replace(home.to_string()).is_some_and(|before| before != home);
+    if gap < SAME_SCAN && !is_clone {
         return Ok(());
     }
 
     let has_slept = if is_daemon { gap > DAEMON_GAP } else { gap > CRON_GAP && gap / 2 > rhythm.gap };
-    if has_slept && has_company()? {
+    if is_clone || (has_slept && has_company()?) {
         rhythm.woke = Some(now);
     }
     workspace.journal.store(MARK.0, MARK.1, &Rhythm { last_scan: Some(now), gap, ..rhythm })
@@ -62,11 +66,15 @@ pub fn waits_until(workspace: &Workspace) -> Result<Option<Timestamp>> {
     Ok(rhythm.woke.map(|woke| clock::after(woke, WAIT)).filter(|end| !clock::has_come(*end, Duration::ZERO)))
 }
 
-/// Takes the runs and actions out of what a scan has found, while the wait lasts.
-pub fn hold_back(workspace: &Workspace, found: &mut ScanResult) -> Result<()> {
+/// Takes the runs and actions out of what a scan has found, while the wait lasts. Only a daemon holds back slots,
+/// since a cron job may not be back in time for them.
+pub fn hold_back(workspace: &Workspace, is_daemon: bool, found: &mut ScanResult) -> Result<()> {
     let Some(end) = waits_until(workspace)? else { return Ok(()) };
     found.scan_again_at(end);
-    let held: Vec<_> = found.work.extract_if(.., |work| !matches!(work.task, Task::Chore(_))).collect();
+    let held: Vec<_> = found
+        .work
+        .extract_if(.., |work| work.task.acts() || (is_daemon && !matches!(work.task, Task::Chore(_))))
+        .collect();
     for work in held {
         let why =
             format!("this machine has just woken, and gives sync {} to catch up", clock::show_duration(WAIT));

@@ -11,15 +11,13 @@ use crate::contract::keys::Key;
 use crate::inbox::Kind;
 use crate::notify::delivery;
 use crate::scheduler::roster::{self, Stopped};
-use crate::scheduler::waking;
 use crate::sys::journal::{REBUILT, SET_ASIDE};
 use crate::sys::status::Status;
 use crate::sys::{Error, Result, text};
 use crate::vault::inert;
 use crate::workspace::notice::Notice;
-use crate::workspace::scripts;
 use crate::workspace::work::NO_LOOP;
-use crate::workspace::{Workspace, install, unread};
+use crate::workspace::{Workspace, install, scripts, unread};
 
 /// The journal's mark for the lasting notices of the latest scan.
 const NOTICES: (&str, &str) = ("board", "notices");
@@ -123,7 +121,7 @@ pub fn judge(workspace: &Workspace, loops: &[Loop], from: Notices) -> Result<Hea
 
     let machines = MachineStatus::all(workspace)?;
     let (overdue, is_sure) = overdue::find(workspace, loops, &machines);
-    troubles.extend(of_machines(workspace, &machines, &overdue, from)?);
+    troubles.extend(of_machines(workspace, &machines, &overdue, from));
 
     // A loop's own alert may be about a fault that has passed. Its present faults are above.
     let alerts = overview.waiting.iter().filter(|card| card.kind == Kind::Alert && card.loop_name == NO_LOOP);
@@ -214,11 +212,7 @@ fn of_machines(
     machines: &[MachineStatus],
     overdue: &[Overdue],
     from: Notices,
-) -> Result<Vec<Trouble>> {
-    // The other machines' boards have yet to arrive.
-    if waking::waits_until(workspace)?.is_some() {
-        return Ok(vec![]);
-    }
+) -> Vec<Trouble> {
     let is_here = |machine: &str| machine.eq_ignore_ascii_case(&workspace.config.machine());
     let is_news = |finding: &&Overdue| match finding.machine.as_deref().is_none_or(is_here) {
         true => !from.is_alive() && finding.loop_name.is_none() && finding.since.is_some(),
@@ -238,5 +232,5 @@ fn of_machines(
     let others = machines.iter().filter(|it| !is_here(&it.machine));
     let stopped =
         others.flat_map(|it| it.stopped.iter().map(move |line| format!("on {}, {line}", it.machine)));
-    Ok(late.chain(stopped.map(|line| Trouble::new(Weight::StopsElsewhere, None, Error::new(line)))).collect())
+    late.chain(stopped.map(|line| Trouble::new(Weight::StopsElsewhere, None, Error::new(line)))).collect()
 }

@@ -8,17 +8,24 @@ use std::path::{Path, PathBuf};
 
 use super::env;
 use super::error::Error;
-use super::script_files::{INTERPRETERS, READERS, SHELLS, is_among, program_name};
+use super::script_files::{CODE_ENDINGS, INTERPRETERS, SHELLS, has_ending, is_among, program_name};
 use super::shell_words::{self, Piece};
 
-/// Of the readers, those after which a file may be there that was not, or may not be needed.
-const UNSURE: &str = "[ [[ test cp mv mkdir tee touch";
+/// After any other program, a file may be there that was not.
+const HARMLESS: &str = "cat date echo grep head jq printf set tail";
+/// Those after which the rest of the line may not run, or runs under other rules.
+const SHELL_WORDS: &str = "! : [ [[ alias break case command continue eval exit export false for function hash if local popd pushd \
+                           read readonly return shift test time trap true type ulimit umask unset until wait while {";
 
 /// For a line that starts in `folder`, with `variables` set.
 pub fn problem(line: &str, folder: &Path, variables: &[(String, String)]) -> Option<Error> {
     let home = env::variable("HOME").map(|home| ("HOME".to_string(), home));
     let variables: HashMap<_, _> = variables.iter().cloned().chain(home).collect();
-    let line = line.trim().lines().next().filter(|line| !line.contains("||"))?;
+    let line = line
+        .trim()
+        .lines()
+        .next()
+        .filter(|line| !["||", "()", "PATH="].iter().any(|mark| line.contains(mark)))?;
 
     let mut folder = folder.to_path_buf();
     let mut is_sure = true;
@@ -28,15 +35,22 @@ pub fn problem(line: &str, folder: &Path, variables: &[(String, String)]) -> Opt
             return None;
         }
         let words = words.iter().map(|word| shell_words::expand(word, &variables));
-        let words: Vec<_> = words.skip_while(|word| word == "exec" || word.contains('=')).collect();
+        let is_prefix = |word: &String| {
+            is_among("env exec nice nohup timeout", word)
+                || word.contains('=')
+                || word.starts_with(char::is_numeric)
+        };
+        let words: Vec<_> = words.skip_while(is_prefix).collect();
         let Some((program, arguments)) = words.split_first() else { continue };
 
-        if program == "cd" {
-            folder = locate(&folder, arguments.first()?)?;
+        if is_among(SHELL_WORDS, program) || program.starts_with(['-', '#', '>']) {
+            return None;
+        } else if program == "cd" {
+            folder = locate(&folder, arguments.first().filter(|word| !word.starts_with('-'))?)?;
         } else if let Some(problem) = missing(&folder, program, arguments) {
             return Some(problem);
         } else {
-            is_sure &= is_among(READERS, program) && !is_among(UNSURE, program) && !line.contains('>');
+            is_sure &= is_among(HARMLESS, program) && !line.contains('>');
         }
     }
     None
@@ -57,20 +71,25 @@ fn missing(folder: &Path, program: &str, arguments: &[String]) -> Option<Error> 
             let fix = "Run `chmod +x` on it. Sync may drop that, so it is safer to put `sh` or its interpreter before it.";
             return Some(Error::new(format!("{program} is not executable")).fix(fix));
         }
-    } else if locate(folder, program)?.is_file()
-        && program.contains('.')
-        && !super::process::is_installed(program)
-    {
-        return Some(Error::new(format!("{program} is not on the PATH")).fix(format!("Write ./{program}.")));
+    } else if !is_among(". cd pwd kill set source", program) && !super::process::is_installed(program) {
+        let fix = if locate(folder, program)?.is_file() {
+            format!("Write ./{program}.")
+        } else {
+            "Install it, or give its whole path.".into()
+        };
+        return Some(Error::new(format!("{program} is not on the PATH")).fix(fix));
     }
 
     let name = program_name(program);
-    let takes_script = name != "eval" && (is_among(SHELLS, name) || is_among(INTERPRETERS, name));
-    // Any other first word may be an option or a subcommand.
-    let script = arguments.first().filter(|word| {
-        takes_script && !word.starts_with('-') && word.contains(['.', '/']) && !word.contains(':')
-    })?;
-    (!locate(folder, script)?.exists()).then(|| gone(script))
+    if !is_among(SHELLS, name) && !is_among(INTERPRETERS, name) {
+        return None;
+    }
+    // Any other option may take a value, and any other word may be a subcommand or a module.
+    let script = arguments.iter().find(|word| !is_among("-B -e -eu -u -x", word))?;
+    let is_file_name = has_ending(Path::new(script), CODE_ENDINGS)
+        && !script.contains([':', ' ', '('])
+        && !script.starts_with('-');
+    (is_file_name && !locate(folder, script)?.exists()).then(|| gone(script))
 }
 
 #[cfg(test)]
@@ -89,21 +108,27 @@ mod tests {
             ("./gone.sh --all", "./gone.sh does not exist"),
             ("A=1 sub/plain.sh", "sub/plain.sh is not executable"),
             ("cd sub && plain.sh", "plain.sh is not on the PATH"),
-            ("python3 gone.py", "gone.py does not exist"),
-            ("curl -s x | sh \"$ROOT/gone.sh\"", "gone.sh does not exist"),
+            ("sh -e gone.sh", "gone.sh does not exist"),
+            ("timeout 5 env A=1 ./gone", "./gone does not exist"),
+            ("no-such-program --all", "no-such-program is not on the PATH"),
+            ("ls | sh \"$ROOT/gone.sh\"", "gone.sh does not exist"),
         ] {
             assert!(problem(line).is_some_and(|said| said.ends_with(message)), "{line}");
         }
         for line in [
             "sh sub/plain.sh",
             "cd sub; . ./plain.sh",
-            "make && ./made",
+            "cp a made && ./made",
+            "PATH=sub:$PATH plain.sh",
+            "cd sub; cd -; sh sub/plain.sh",
+            "f() { ls; }; f",
+            "exit 3",
             "test -x ./gone && ./gone",
             "./gone || true",
             "echo x > made.sh; sh made.sh",
             "$UNKNOWN/tool",
-            "deno run x.ts",
-            "python3 -m a.b",
+            "sh -c 'ls x.sh'",
+            "sh ./app",
             "if true; then ./gone; fi",
         ] {
             assert_eq!(problem(line), None, "{line}");

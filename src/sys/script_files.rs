@@ -14,13 +14,13 @@ pub(super) const SHELLS: &str = "sh bash zsh dash ksh fish . source eval";
 pub(super) const INTERPRETERS: &str =
     "python pypy node deno bun tsx ruby perl php lua Rscript osascript pwsh tclsh";
 /// Programs that take every file as data.
-pub(super) const READERS: &str = "[ [[ awk basename cat cmp comm cp cut date df diff dirname du echo find grep head jq ls mkdir mv \
+const READERS: &str = "[ [[ awk basename cat cmp comm cp cut date df diff dirname du echo find grep head jq ls mkdir mv \
                        printf rg rm sed sha256sum shasum sort stat tail tee test touch tr uniq wc";
 /// Programs that run the one that follows.
 const WRAPPERS: &str = "caffeinate doas env flock ionice nice nohup setsid sudo timeout xargs";
 /// What may stand before a command's program.
 const KEYWORDS: &str = "! { do elif else exec export if local readonly then time until while";
-const CODE_ENDINGS: &str =
+pub(super) const CODE_ENDINGS: &str =
     "applescript awk bash cjs dylib fish jar js lua mjs mk php pl pm ps1 pth py pyc rb scpt sh so ts zsh";
 const DATA_ENDINGS: &str = "csv htm html ics jpg json jsonl log md pdf png tsv txt xml";
 /// Files from which a tool takes commands, if it only finds them in its folder. `HEAD` makes a git repository.
@@ -69,7 +69,7 @@ pub(super) fn is_among(list: &str, word: &str) -> bool {
     list.split(' ').any(|listed| listed == word)
 }
 
-fn has_ending(file: &Path, endings: &str) -> bool {
+pub(super) fn has_ending(file: &Path, endings: &str) -> bool {
     file.extension().is_some_and(|ending| is_among(endings, &ending.to_string_lossy().to_lowercase()))
 }
 

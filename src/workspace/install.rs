@@ -49,11 +49,29 @@ impl Holder {
 }
 
 /// It is worked out and not stored, so it outlasts the state folder, and no copy of files takes it along.
-/// A home folder is made anew on each machine, and so has its own inode and time.
-fn id(vault: &Vault) -> Result<String> {
+/// Its parts stand for the home folder, which is made anew on each machine, the config's path and the vault's.
+fn id(config: &Config, vault: &Vault) -> Result<String> {
     let home = std::env::home_dir().filter(|home| home.exists()).unwrap_or_else(|| "/".into());
     let home = real_path::identity(&home).about(home.display(), "look at it")?;
-    Ok(format!("i-{}", text::digest([home, vault.root().display().to_string()])))
+    let parts = [home, config.path.display().to_string(), vault.root().display().to_string()];
+    Ok(format!("i-{}", parts.map(|part| text::digest([part])[..8].to_string()).join("-")))
+}
+
+/// Whether two ids are of one machine, on which either the config or the vault has moved.
+fn is_same_machine(a: &str, b: &str) -> bool {
+    match (&a.split('-').collect::<Vec<_>>()[..], &b.split('-').collect::<Vec<_>>()[..]) {
+        ([_, a_home, a_config, a_vault], [_, b_home, b_config, b_vault]) => {
+            a_home == b_home && (a_config == b_config || a_vault == b_vault)
+        }
+        _ => false,
+    }
+}
+
+impl Install {
+    /// The part of the id that differs on another machine.
+    pub fn home(&self) -> &str {
+        self.id.split('-').nth(1).unwrap_or_default()
+    }
 }
 
 /// Opens the vault's journal, after fetching it if the vault has been moved or copied.
@@ -63,7 +81,7 @@ pub fn open_journal(
     settings: &Settings,
     scrutiny: Scrutiny,
 ) -> Result<(Journal, Install)> {
-    let id = id(vault)?;
+    let id = id(config, vault)?;
     let holder = Holder::read(config, vault, settings);
     let folder = Journal::folder_of(&config.state, vault.root());
 
@@ -85,8 +103,8 @@ pub fn open_journal(
     let had_twin: bool = journal.load(TWIN.0, TWIN.1)?;
     let has_twin = match &holder {
         Holder::Nobody => false,
-        // The journal's earlier ids are this install's, from before a move.
-        Holder::Install(holder) => !journal.was_install(holder)?,
+        // A journal that has been brought from another machine brings that machine's name along.
+        Holder::Install(holder) => !is_same_machine(holder, &id) && !journal.was_install(holder)?,
         Holder::Unknown => had_twin,
     };
     if has_twin != had_twin {

@@ -2,13 +2,14 @@
 //!
 //! So a folder whose last run has another name is that loop renamed or, if another folder has that run too, a copy.
 
+use std::cell::OnceCell;
 use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 use tracing::debug;
 
 use super::run_folders;
-use crate::contract::LoopFolder;
+use crate::contract::{Loop, LoopFolder};
 use crate::sys::id::RunId;
 use crate::sys::journal::Journal;
 use crate::sys::{Result, real_path};
@@ -58,7 +59,7 @@ pub(super) fn trace(store: Store, folders: &mut [LoopFolder]) -> Result<()> {
     for (place, last) in &unsure {
         folders[*place].copy_of = last
             .as_ref()
-            .and_then(|last| original(store, &folders[*place], last, folders))
+            .and_then(|last| original(store, &folders[*place], last, folders, &known))
             .map(|it| it.name.clone());
     }
     for (place, last) in unsure.iter().filter(|(place, _)| folders[*place].copy_of.is_none()) {
@@ -69,8 +70,12 @@ pub(super) fn trace(store: Store, folders: &mut [LoopFolder]) -> Result<()> {
 
     let in_use: Vec<_> = folders.iter().filter(|it| it.copy_of.is_none()).map(|it| it.name.clone()).collect();
     for folder in folders.iter_mut().filter(|folder| folder.copy_of.is_none()) {
-        folder.former_names = known.get(&folder.name).map(|it| it.former_names.clone()).unwrap_or_default();
-        folder.former_names.retain(|name| !in_use.contains(name));
+        let Some(lineage) = known.get_mut(&folder.name) else { continue };
+        // A name that another loop has taken is that loop's for good, even while it is away.
+        if lineage.former_names.extract_if(.., |name| in_use.contains(name)).count() > 0 {
+            store.journal.store(SCOPE, &folder.name, lineage)?;
+        }
+        folder.former_names.clone_from(&lineage.former_names);
     }
     Ok(())
 }
@@ -102,21 +107,47 @@ fn has_run(store: Store, folder: &LoopFolder, run: &Run) -> bool {
     read_run(store, &folder.path.join(run_folders::FOLDER).join(run.id.folder_name())).as_ref() == Some(run)
 }
 
-/// The folder that this is a copy of: one that has its `last` run too, and either more history or the plainer name.
+/// The folder that this is a copy of: one that shares its history, and has either more of it or a better claim.
 fn original<'a>(
     store: Store,
     folder: &LoopFolder,
     last: &Run,
     all: &'a [LoopFolder],
+    known: &BTreeMap<String, Lineage>,
 ) -> Option<&'a LoopFolder> {
-    if last.id.loop_name() == folder.name {
-        return None;
-    }
-    let rank = |it: &LoopFolder| (it.name != last.id.loop_name(), it.name.len(), it.name.clone());
+    let has_run_as_itself = last.id.loop_name() == folder.name;
+    let own_notes = OnceCell::new();
+    let shared_run = |other: &LoopFolder| {
+        let was_this = known.get(&other.name).is_some_and(|it| it.former_names.contains(&folder.name));
+        if (!has_run_as_itself || was_this) && has_run(store, other, last) {
+            return Some(last.id.clone());
+        }
+        // One that has run under its own name may have been made into another loop. It is a copy only if its notes are too.
+        let own_notes = own_notes.get_or_init(|| notes(store, folder));
+        let is_alike = own_notes.is_some() && *own_notes == notes(store, other);
+        is_alike.then(|| runs(store, folder).find(|run| has_run(store, other, run)))?.map(|run| run.id)
+    };
+
     let has_more =
-        |other: &LoopFolder| runs(store, other).next().is_some_and(|run| !has_run(store, folder, &run));
-    let sharing = all.iter().filter(|other| other.path != folder.path && has_run(store, other, last));
-    sharing.filter(|other| rank(other) < rank(folder) || has_more(other)).min_by_key(|other| rank(other))
+        |a: &LoopFolder, b: &LoopFolder| runs(store, a).next().is_some_and(|run| !has_run(store, b, &run));
+    let is_settled = |it: &LoopFolder| known.get(&it.name).is_some_and(|it| it.is_settled);
+    let claim = |it: &LoopFolder, rival: &LoopFolder, shared: &RunId| {
+        (!has_more(it, rival), !is_settled(it), it.name != shared.loop_name(), it.name.len(), it.name.clone())
+    };
+    let others = all.iter().filter(|other| other.path != folder.path);
+    let better = others.filter_map(|other| {
+        let shared = shared_run(other)?;
+        Some((claim(other, folder, &shared), other))
+            .filter(|(theirs, _)| *theirs < claim(folder, other, &shared))
+    });
+    better.min_by(|a, b| a.0.cmp(&b.0)).map(|(_, other)| other)
+}
+
+/// The texts of its contract and its prompt notes. One that cannot be read blocks the loop anyway.
+fn notes(store: Store, folder: &LoopFolder) -> Option<Vec<Option<String>>> {
+    let entries =
+        store.vault.list_named(&folder.path, |name| name == Loop::FILE || name.starts_with("prompt")).ok()?;
+    entries.iter().map(|entry| store.vault.text(&entry.path).ok()).collect()
 }
 
 /// Notes what a folder that is no copy has been called, and gives it what the journal has under an earlier name.
@@ -147,7 +178,7 @@ fn follow(
     let Lineage { mut former_names, .. } = store.journal.load(SCOPE, &folder.name)?;
     let read = if own.is_none() { RECEIPTS_READ } else { 1 };
     former_names.extend(runs(store, folder).take(read).map(|run| run.id.loop_name().to_string()));
-    former_names.retain(|former| *former != folder.name);
+    former_names.retain(|former| *former != folder.name && is_free(former));
     former_names.sort();
     former_names.dedup();
     let is_settled = last_name == Some(&folder.name);

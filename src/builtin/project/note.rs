@@ -108,8 +108,9 @@ impl ProjectNote {
     /// The index of the heading that names a part best.
     pub fn heading_of(&self, part: Part) -> Option<usize> {
         let headings = self.outline.headings.iter().enumerate();
-        let ranked = headings.filter_map(|(index, heading)| Some((part.rank(&heading.text)?, index)));
-        ranked.min().map(|(_, index)| index)
+        let ranked =
+            headings.filter_map(|(index, heading)| Some((part.rank(&heading.text)?, heading.level, index)));
+        ranked.min().map(|(.., index)| index)
     }
 
     /// What stands under a part's heading, or else after its label up to the next label or blank line.
@@ -127,11 +128,14 @@ impl ProjectNote {
         Some(section.start..next.map_or(section.end, |next| section.end.min(next.span.start)))
     }
 
-    /// False for a label under a sub-heading, which may be about that heading's topic alone.
+    /// False for a label or a heading under a sub-heading, which may be about that one's topic alone.
     pub fn is_about_the_whole(&self, part: Part, span: &Range<usize>) -> bool {
-        let mut above = self.outline.headings.iter().filter(|heading| heading.span.start < span.start);
-        let is_under_title = above.next().is_none_or(|first| first.level == 1) && above.next().is_none();
-        is_under_title || self.heading_of(part).is_some()
+        let headings = &self.outline.headings;
+        let level = self.heading_of(part).map_or(usize::MAX, |index| headings[index].level);
+        let above =
+            headings.iter().enumerate().filter(|(_, it)| it.span.start < span.start && it.level < level);
+        // The first may be the note's title.
+        above.into_iter().all(|(index, heading)| heading.level == 1 && (index == 0 || level != usize::MAX))
     }
 
     pub fn paragraphs(&self, span: Range<usize>) -> Vec<Range<usize>> {

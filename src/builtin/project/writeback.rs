@@ -164,7 +164,7 @@ fn with_state(it: &ProjectNote, state: &str, is_models: IsModels) -> Result<Stri
 
     let is_plain_status = paragraphs.len() == 1
         && first.end - section.start <= STATE_SHOWN
-        && !text[first.clone()].lines().any(is_log_entry);
+        && is_one_statement(&text[first.clone()]);
     Ok(if is_plain_status || is_models(&it.note, first.clone())? {
         splice(it, Part::State, Some(first), &line)
     } else if it.heading_of(Part::State).is_some() {
@@ -174,11 +174,16 @@ fn with_state(it: &ProjectNote, state: &str, is_models: IsModels) -> Result<Stri
     })
 }
 
-/// Whether a line is an entry of a list, or starts with a date or a label.
-fn is_log_entry(line: &str) -> bool {
-    let start = text::head(line.trim_start(), 24);
-    let is_dated_label = start.split_once(':').is_some_and(|(label, _)| label.contains(char::is_numeric));
-    is_dated_label || start.starts_with(char::is_numeric) || start.starts_with(['-', '*', '+', '_', '[', '•'])
+/// As against entries of a log: its first line starts with words, and no date or label, and any other only goes on with it.
+fn is_one_statement(paragraph: &str) -> bool {
+    let mut lines = paragraph.lines().map(str::trim);
+    let first = lines.next().unwrap_or_default();
+    let has_label = text::head(first, 24).contains(':') || text::head(first, 12).contains(" - ");
+    let has_date = text::head(first, 8).contains(char::is_numeric);
+    first.starts_with(char::is_alphabetic)
+        && !has_label
+        && !has_date
+        && lines.all(|line| line.starts_with(char::is_lowercase) && !first.starts_with(char::is_lowercase))
 }
 
 fn with_item(it: &ProjectNote, part: Part, words: &str) -> String {

@@ -77,7 +77,7 @@ fn a_folder_of_the_owners_own_tickets_is_missed() {
     world.rename("Inbox/Tickets", "Tickets");
     world.sweep();
     world.sweep();
-    assert_has(world.read(&world.only("alert")), "the folder with your own tickets has gone");
+    assert_has(world.read(&world.only("alert")), "your own tickets went to Tickets");
 }
 
 #[test]
@@ -128,7 +128,7 @@ fn an_edit_that_arrives_under_the_old_tick_needs_a_new_one() {
         world.sweep();
         world.sweep();
         assert_eq!(said(), "Send Dana the budgte\n", "{way}");
-        assert_has(world.read(note), "had been run before your edit arrived");
+        assert_has(world.read(note), "looks like an edit of a message that has been run");
 
         world.tick(note, "Execute");
         world.write("Inbox/Tickets/Other.md", ticked("Send Dana the budgets"));
@@ -202,4 +202,40 @@ fn a_tick_that_is_filed_while_its_loop_is_away_is_reported_and_gets_a_fresh_card
     world.rename("Parked/l", "Loops/l");
     world.sweep();
     assert_eq!((times_acted(&world), world.cards("ticket").len()), (0, 1));
+}
+
+#[test]
+fn a_card_that_was_renamed_is_still_known_when_it_is_moved() {
+    for (folder, expected) in [("Inbox/Tickets/Later", [1, 0]), ("Inbox/Done", [0, 1])] {
+        let (world, ticket) = with_ticket();
+        world.rename(&ticket, "Inbox/Tickets/Pay rent.md");
+        world.sweep();
+        world.tick(&moved(&world, "Inbox/Tickets/Pay rent.md", folder), "Execute");
+        world.sweep();
+        assert_eq!([times_acted(&world), world.cards("alert").len()], expected);
+    }
+}
+
+#[test]
+fn the_owners_own_tickets_are_told_apart_and_one_that_is_filed_unread_is_reported() {
+    let world = World::with_loop("script: cat >> \"$HOME/acted\"", "");
+    let write = |name: &str, message: &str, tick: char| {
+        world.write(
+            &format!("Inbox/Tickets/{name}.md"),
+            format!("---\nloop: l\n---\n{message}\n- [{tick}] Execute\n"),
+        );
+    };
+    for message in ["Pya Bob", "Pay Bob"] {
+        write("A", message, 'x');
+        world.look("01T09:00");
+    }
+    moved(&world, "Inbox/Tickets/A.md", "Archive");
+    write("B", "Pay Rob", 'x');
+    write("C", "Ring the mill", ' ');
+    world.look("09T09:00");
+    assert_eq!((world.read("../home/acted").as_str(), world.cards("alert").len()), ("Pya Bob\nPay Rob\n", 0));
+
+    world.tick(&moved(&world, "Inbox/Tickets/C.md", "Inbox/Done"), "Execute");
+    world.sweep();
+    assert_has(world.read(&world.only("alert")), "your tick on Inbox/Done/C.md was not read");
 }

@@ -213,3 +213,41 @@ fn a_copy_acts_on_no_card_of_its_original() {
     assert_eq!(times_acted(&world), 1);
     assert_lacks(world.read("Loops/a/ledger.md"), "started");
 }
+
+#[test]
+fn the_old_folder_of_a_renamed_loop_is_a_copy_when_it_comes_back() {
+    for has_state in [true, false] {
+        let world = served();
+        copy_folder(&world.path("Loops/l"), &world.outside("backup"));
+        world.rename("Loops/l", "Loops/m");
+        world.look("02T09:01");
+        copy_folder(&world.outside("backup"), &world.path("Loops/l"));
+        if !has_state {
+            world.lose_state();
+        }
+        world.look("03T08:00");
+        world.look("03T09:01");
+        assert_eq!([world.times_run("l"), world.times_run("m")], [1, 3]);
+        unwell(&world, "a copy of the loop m");
+    }
+}
+
+#[test]
+fn a_loop_that_was_made_from_another_runs_on_and_does_not_stand_in_for_it() {
+    let world = served();
+    copy_folder(&world.path("Loops/l"), &world.path("Loops/photos"));
+    world.write("Loops/photos/LOOP.md", world.read("Loops/l/LOOP.md") + "For the photos.");
+    // It has run under its own name, as the first release let it.
+    let receipt = world.read("Loops/l/runs/2027-03-01/receipt.md");
+    world.write(
+        "Loops/photos/runs/2027-03-01-2/receipt.md",
+        receipt.replace("l/2027-03-01", "photos/2027-03-01-2"),
+    );
+    world.look("02T08:00");
+    world.look("02T09:01");
+    assert_eq!([world.times_run("l"), world.times_run("photos")], [2, 2]);
+
+    world.rename("Loops/l", "Loops/Parked/l");
+    world.look("02T09:10");
+    unwell(&world, "l does not run");
+}

@@ -67,12 +67,42 @@ fn a_machine_that_has_just_woken_lets_sync_catch_up() {
 }
 
 #[test]
-fn the_wait_ends_and_a_daily_cron_job_is_no_sleep() {
-    let world = served();
+fn the_wait_ends_and_a_cron_job_misses_no_slot_for_it() {
+    let (world, ticket) = with_ticket();
+    world.add_loop("daily", DAILY, "");
     world.add_loop("away", &format!("{DAILY}\nruns_on: server"), "");
-    let runs = ["02T09:01", "02T09:05", "03T09:01", "04T09:01", "05T09:01"]
-        .map(|time| (world.look(time), world.times_run("l")).1);
-    assert_eq!(runs, [1, 2, 2, 3, 4]);
+    world.look("01T08:05");
+    world.tick(&ticket, "Execute");
+    let counts = ["02T09:01", "02T09:05", "05T09:01"]
+        .map(|time| (world.look(time), [world.times_run("daily"), times_acted(&world)]).1);
+    assert_eq!(counts, [[1, 0], [1, 1], [2, 1]]);
+    unwell(&world, "server has never reported");
+}
+
+#[test]
+fn a_clone_with_the_state_folder_waits_until_the_first_has_heard_of_it() {
+    let (first, ticket) = with_ticket();
+    let clone = second(&first, "here");
+    copy_folder(&first.outside("lv/state"), &clone.outside("lv/state"));
+    // The journal's vault is not on that machine.
+    fs::rename(first.outside("my vault"), first.outside("hidden")).unwrap();
+    clone.tick(&ticket, "Execute");
+    assert_has(clone.look("01T08:01"), "has just woken");
+
+    fs::rename(first.outside("hidden"), first.outside("my vault")).unwrap();
+    sync(&clone, &first);
+    [&first, &clone].iter().for_each(|world| drop(world.look("01T08:05")));
+    assert_eq!([times_acted(&first), times_acted(&clone)], [0, 1]);
+    assert_has(first.only("alert"), "Two machines have one name");
+}
+
+#[test]
+fn a_vault_that_is_moved_while_its_state_is_lost_is_no_twin() {
+    let world = served();
+    copy_folder(&world.path(""), &world.outside("moved"));
+    world.lose_state();
+    let ran = world.cli(&["--vault", world.outside("moved").to_str().unwrap(), "run", "l"]);
+    assert_eq!(ran.code, 0, "{ran:?}");
 }
 
 #[test]

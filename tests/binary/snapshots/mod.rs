@@ -11,7 +11,7 @@ use crate::support::*;
 
 /// What differs between two runs of one test, besides ids, the folder and the port.
 const FILTERS: [(&str, &str); 7] = [
-    (r"\bi-[0-9a-f]{16}\b", "i-[install]"),
+    (r"\bi-[0-9a-f-]{26}\b", "i-[install]"),
     // `LOOPVAULT_NOW` only starts the clock. A slot is exact, and keeps its seconds.
     (r"\b((?:created|started|ended|heartbeat):? +\d{4}-\d\d-\d\dT\d\d:\d\d):\d\d", "$1:SS"),
     (r"(?m)^(\| \d{4}-\d\d-\d\dT\d\d:\d\d):\d\d", "$1:SS"),
