@@ -2,8 +2,8 @@
 //!
 //! So a folder whose last run has another name is that loop renamed or, if another folder has that run too, a copy.
 
-use std::cell::OnceCell;
-use std::collections::BTreeMap;
+use std::cell::RefCell;
+use std::collections::{BTreeMap, HashMap, HashSet};
 
 use serde::{Deserialize, Serialize};
 use tracing::debug;
@@ -12,7 +12,7 @@ use super::run_folders;
 use crate::contract::{Loop, LoopFolder};
 use crate::sys::id::RunId;
 use crate::sys::journal::Journal;
-use crate::sys::{Result, real_path};
+use crate::sys::{Result, real_path, text};
 use crate::vault::{Vault, VaultPath};
 
 /// The journal's marks, by the loop's name.
@@ -20,7 +20,7 @@ const SCOPE: &str = "lineage";
 /// How many receipts are read for earlier names when the journal does not know a loop.
 const RECEIPTS_READ: usize = 50;
 
-#[derive(Default, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Default, Serialize, Deserialize)]
 #[serde(default)]
 struct Lineage {
     folder: VaultPath,
@@ -50,25 +50,30 @@ pub(super) fn trace(store: Store, folders: &mut [LoopFolder]) -> Result<()> {
     let mut known = load(store)?;
     let mut unsure = vec![];
     for (place, folder) in folders.iter().enumerate() {
-        let is_settled = |it: &Lineage| it.is_settled && it.identity == identity(store, folder);
-        if !known.get(&folder.name).is_some_and(is_settled) {
-            unsure.push((place, runs(store, folder).next()));
+        let own = known.get(&folder.name).filter(|it| it.identity == identity(store, folder));
+        let last = own.is_none_or(|it| !it.is_settled).then(|| runs(store, folder).next()).flatten();
+        if own.is_none() || last.is_some() {
+            unsure.push((place, last));
         }
     }
 
+    let notes = Notes { store, digests: RefCell::default() };
     for (place, last) in &unsure {
-        folders[*place].copy_of = last
-            .as_ref()
-            .and_then(|last| original(store, &folders[*place], last, folders, &known))
-            .map(|it| it.name.clone());
+        let original =
+            last.as_ref().and_then(|last| original(&notes, &folders[*place], last, folders, &known));
+        folders[*place].copy_of = original.map(|it| it.name.clone());
     }
-    for (place, last) in unsure.iter().filter(|(place, _)| folders[*place].copy_of.is_none()) {
-        if follow(store, &folders[*place], last.as_ref(), folders, &known)? {
-            known = load(store)?;
-        }
+    unsure.retain(|(place, _)| folders[*place].copy_of.is_none());
+    if !unsure.is_empty() {
+        store.journal.atomically(|| {
+            unsure.iter().try_for_each(|(place, last)| {
+                follow(store, &folders[*place], last.as_ref(), folders, &mut known)
+            })
+        })?;
     }
 
-    let in_use: Vec<_> = folders.iter().filter(|it| it.copy_of.is_none()).map(|it| it.name.clone()).collect();
+    let in_use: HashSet<_> =
+        folders.iter().filter(|it| it.copy_of.is_none()).map(|it| it.name.clone()).collect();
     for folder in folders.iter_mut().filter(|folder| folder.copy_of.is_none()) {
         let Some(lineage) = known.get_mut(&folder.name) else { continue };
         // A name that another loop has taken is that loop's for good, even while it is away.
@@ -109,22 +114,21 @@ fn has_run(store: Store, folder: &LoopFolder, run: &Run) -> bool {
 
 /// The folder that this is a copy of: one that shares its history, and has either more of it or a better claim.
 fn original<'a>(
-    store: Store,
+    notes: &Notes,
     folder: &LoopFolder,
     last: &Run,
     all: &'a [LoopFolder],
     known: &BTreeMap<String, Lineage>,
 ) -> Option<&'a LoopFolder> {
     let has_run_as_itself = last.id.loop_name() == folder.name;
-    let own_notes = OnceCell::new();
+    let store = notes.store;
     let shared_run = |other: &LoopFolder| {
         let was_this = known.get(&other.name).is_some_and(|it| it.former_names.contains(&folder.name));
         if (!has_run_as_itself || was_this) && has_run(store, other, last) {
             return Some(last.id.clone());
         }
         // One that has run under its own name may have been made into another loop. It is a copy only if its notes are too.
-        let own_notes = own_notes.get_or_init(|| notes(store, folder));
-        let is_alike = own_notes.is_some() && *own_notes == notes(store, other);
+        let is_alike = notes.digest(folder).is_some_and(|own| Some(own) == notes.digest(other));
         is_alike.then(|| runs(store, folder).find(|run| has_run(store, other, run)))?.map(|run| run.id)
     };
 
@@ -143,47 +147,66 @@ fn original<'a>(
     better.min_by(|a, b| a.0.cmp(&b.0)).map(|(_, other)| other)
 }
 
-/// The texts of its contract and its prompt notes. One that cannot be read blocks the loop anyway.
-fn notes(store: Store, folder: &LoopFolder) -> Option<Vec<Option<String>>> {
-    let entries =
-        store.vault.list_named(&folder.path, |name| name == Loop::FILE || name.starts_with("prompt")).ok()?;
-    entries.iter().map(|entry| store.vault.text(&entry.path).ok()).collect()
+/// What the owner wrote in each folder, read once.
+struct Notes<'a> {
+    store: Store<'a>,
+    digests: RefCell<HashMap<VaultPath, Option<String>>>,
+}
+
+impl Notes<'_> {
+    /// Of its contract and its prompt notes. One that cannot be read blocks the loop anyway.
+    fn digest(&self, folder: &LoopFolder) -> Option<String> {
+        let vault = self.store.vault;
+        let read = || {
+            let entries = vault
+                .list_named(&folder.path, |name| name == Loop::FILE || name.starts_with("prompt"))
+                .ok()?;
+            entries
+                .iter()
+                .map(|entry| vault.text(&entry.path).ok()?)
+                .collect::<Option<Vec<_>>>()
+                .map(text::digest)
+        };
+        self.digests.borrow_mut().entry(folder.path.clone()).or_insert_with(read).clone()
+    }
 }
 
 /// Notes what a folder that is no copy has been called, and gives it what the journal has under an earlier name.
-/// Returns whether that changed anything.
 fn follow(
     store: Store,
     folder: &LoopFolder,
     last: Option<&Run>,
     all: &[LoopFolder],
-    known: &BTreeMap<String, Lineage>,
-) -> Result<bool> {
+    known: &mut BTreeMap<String, Lineage>,
+) -> Result<()> {
     let last_name = last.map(|run| run.id.loop_name());
     let identity = identity(store, folder);
     let was_called = |it: &Lineage| it.former_names.iter().any(|former| Some(former.as_str()) == last_name);
     let is_free = |name: &str| !all.iter().any(|other| other.name == name && other.copy_of.is_none());
     let was_this = |(name, it): &(&String, &Lineage)| {
-        let has_its_name = is_free(name) && (Some(name.as_str()) == last_name || was_called(it));
+        let has_its_name = (Some(name.as_str()) == last_name || was_called(it)) && is_free(name);
         **name != folder.name && (has_its_name || (identity.is_some() && it.identity == identity))
     };
 
     let own = known.get(&folder.name);
+    let read = if own.is_none() { RECEIPTS_READ } else { 1 };
     if let Some((old, it)) = known.iter().find(was_this) {
         rename(store.journal, old, &it.folder, folder)?;
+        known.remove(&old.clone());
     } else if let Some(old) = last_name.filter(|name| is_free(name) && !own.is_some_and(was_called)) {
         rename(store.journal, old, &folder.path.parent().join(old), folder)?;
     }
 
     let Lineage { mut former_names, .. } = store.journal.load(SCOPE, &folder.name)?;
-    let read = if own.is_none() { RECEIPTS_READ } else { 1 };
     former_names.extend(runs(store, folder).take(read).map(|run| run.id.loop_name().to_string()));
     former_names.retain(|former| *former != folder.name && is_free(former));
     former_names.sort();
     former_names.dedup();
     let is_settled = last_name == Some(&folder.name);
     let lineage = Lineage { folder: folder.path.clone(), identity, is_settled, former_names };
-    store.journal.store(SCOPE, &folder.name, &lineage).map(|()| own != Some(&lineage))
+    store.journal.store(SCOPE, &folder.name, &lineage)?;
+    known.insert(folder.name.clone(), lineage);
+    Ok(())
 }
 
 /// Gives the loop in `folder` all that the journal has of the loop `old`.
