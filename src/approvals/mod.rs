@@ -10,6 +10,7 @@ mod loop_sweep;
 mod lost_tickets;
 mod misplaced;
 mod old_ledger;
+mod orphans;
 mod outcome;
 mod pending;
 mod proposals;

@@ -11,7 +11,7 @@ use tracing::debug;
 
 use super::loop_sweep::LoopSweep;
 use super::misplaced::{has_lasted, ids, titles};
-use super::{lost_tickets, old_ledger, proposals};
+use super::{lost_tickets, old_ledger, orphans, proposals};
 use crate::contract::Loop;
 use crate::inbox::{Card, CardCopies, Kind, Reading};
 use crate::notify::alert::Alert;
@@ -82,6 +82,7 @@ pub(super) fn sweep(
         Comparison { workspace, writer, memory, is_first, alert_delay, has_alerted: false, found };
     comparison.run(loops, filed)?;
     workspace.journal.store(MARK.0, MARK.1, &comparison.memory)?;
+    orphans::search(workspace, writer, loops)?;
     lost_tickets::watch(workspace, writer, comparison.has_alerted, alert_delay, found)
 }
 
@@ -185,8 +186,9 @@ impl Comparison<'_> {
         let inbox = workspace.inbox();
         let names: BTreeSet<_> =
             sought.iter().filter_map(|id| self.memory.absent.get(id)?.file_name.as_deref()).collect();
-        let mut strays = inbox.anywhere(|name| {
-            names.contains(name) || CardId::in_file_name(name).is_some_and(|id| sought.contains(&id))
+        let mut strays = inbox.anywhere(|entry| {
+            names.contains(entry.name())
+                || CardId::in_file_name(entry.name()).is_some_and(|id| sought.contains(&id))
         });
         strays.cards.retain(|copies| sought.contains(&copies.card().id));
         strays
@@ -232,7 +234,7 @@ impl Comparison<'_> {
             |card: &Card| card.kind.has_record() && own.iter().all(|(_, open)| !open.contains(&card.id));
         let orphans: Vec<_> =
             strays.cards.iter().filter(|it| is_orphan(it.card()) && it.reading() != Reading::Blank).collect();
-        self.report_orphans(&orphans)?;
+        orphans::report(workspace, self.writer, orphans)?;
 
         // The alert comes first, so that a crash cannot leave the owner untold.
         self.report_strays(
@@ -330,21 +332,6 @@ impl Comparison<'_> {
             &[issue.row],
             vec![],
         )
-    }
-
-    /// For ticked cards that no ledger has, and so cannot be issued again.
-    fn report_orphans(&self, cards: &[&CardCopies]) -> Result<()> {
-        if cards.is_empty() {
-            return Ok(());
-        }
-        let error = Error::new(format!(
-            "your answer to {} was not acted on, since no loop's ledger has it",
-            titles(cards)
-        ));
-        let error = error.fix("Bring back the loop or its newer ledger, and a fresh card follows.");
-        Alert::new(NO_LOOP, Topic::Strays(&format!("orphans {}", ids(cards))), &error)
-            .raise_once(self.workspace, self.writer)
-            .map(drop)
     }
 
     fn report_strays(&mut self, strays: &[&CardCopies]) -> Result<()> {

@@ -63,7 +63,10 @@ fn start(session: &Session, arguments: &Arguments) -> Result<RunReport> {
     )?;
     drop(display);
     if !arguments.dry_run && !interrupt::is_raised() {
-        session::follow_up(&workspace);
+        session::follow_up_run(
+            &workspace,
+            report.as_ref().is_some_and(|it| it.status.is_fine() && it.remarks.is_empty()),
+        );
     }
     Ok(report.unwrap_or_else(|| {
         RunReport::new(&definition.name, RunKind::Run, &Outcome::Skipped(Skip::AlreadyRunning))

@@ -5,8 +5,8 @@ use std::path::PathBuf;
 use super::output;
 use crate::app::maintenance;
 use crate::run::Builtins;
-use crate::sys::Result;
 use crate::sys::journal::Scrutiny;
+use crate::sys::{Error, Result};
 use crate::workspace::Workspace;
 
 pub struct Session {
@@ -30,7 +30,15 @@ impl Session {
 
 /// Notifications and git, after a command that wrote in the vault. Neither changes its outcome.
 pub fn follow_up(workspace: &Workspace) {
-    for problem in maintenance::follow_up(workspace) {
+    warn(maintenance::follow_up(workspace, false));
+}
+
+pub fn follow_up_run(workspace: &Workspace, went_well: bool) {
+    warn(maintenance::follow_up(workspace, went_well));
+}
+
+fn warn(problems: Vec<Error>) {
+    for problem in problems {
         output::aside(&output::problem("warning", output::WARN, &problem));
     }
 }

@@ -7,7 +7,7 @@ use jiff::Timestamp;
 use super::answer::Reading;
 use super::card::{Card, Draft, Kind};
 use crate::sys::id::CardId;
-use crate::sys::{Error, Result};
+use crate::sys::{Error, Result, text};
 use crate::vault::{Change, Entry, Vault, VaultPath, names};
 
 pub struct Inbox<'a> {
@@ -76,6 +76,11 @@ impl Inbox<'_> {
         Ok((files, subfolders))
     }
 
+    /// Changes when a file comes or goes. No card is read for it.
+    pub fn listing_digest(&self) -> Result<String> {
+        Ok(text::digest(self.list(|_| true)?.0.iter().map(|entry| entry.path.as_bytes())))
+    }
+
     pub fn subfolders(&self) -> Result<Vec<VaultPath>> {
         Ok(self.list(|name| !name.ends_with(".md"))?.1)
     }
@@ -85,10 +90,9 @@ impl Inbox<'_> {
         copies.each().all(|(_, entry)| ![self.cards, self.tickets].contains(&&entry.path.parent()))
     }
 
-    /// The cards in the files with these names, wherever they are in the vault.
-    pub fn anywhere(&self, is_wanted: impl Fn(&str) -> bool) -> Scan {
-        let (entries, problems) =
-            self.vault.walk_for(|_| true, |entry| entry.is_note() && is_wanted(entry.name()));
+    /// The cards in the wanted files, wherever they are in the vault.
+    pub fn anywhere(&self, is_wanted: impl Fn(&Entry) -> bool) -> Scan {
+        let (entries, problems) = self.vault.walk_for(|_| true, |entry| entry.is_note() && is_wanted(entry));
         problems.iter().for_each(|problem| tracing::warn!("cards were not looked for here: {problem}"));
         self.read(entries)
     }

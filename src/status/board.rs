@@ -30,6 +30,9 @@ const MAX_LISTED: usize = 30;
 /// Properties have a limit on their size.
 const MAX_IN_PROPERTY: usize = 100;
 
+/// The journal's mark for the inbox's listing, when the board last had nothing wrong to say.
+const CALM: &str = "calm";
+
 /// What was last written.
 #[derive(Default, Serialize, Deserialize)]
 struct Written {
@@ -51,6 +54,13 @@ pub fn base(cards: &VaultPath, tickets: &VaultPath) -> String {
     )
 }
 
+/// Whether nothing was wrong at the last update, and no card has come or gone since. A run that went well then changes
+/// nothing that cannot wait for the next scan.
+pub fn is_calm(workspace: &Workspace) -> Result<bool> {
+    let listing: Option<String> = workspace.journal.load(SCOPE, CALM)?;
+    Ok(listing == Some(workspace.inbox().listing_digest()?))
+}
+
 /// Rewrites the board if it has something new to say. Only a scan that includes the schedules gives a heartbeat.
 /// Gives the time of the next.
 pub fn update(workspace: &Workspace, loops: &[Loop], notices: Notices) -> Result<Timestamp> {
@@ -62,6 +72,9 @@ pub fn update(workspace: &Workspace, loops: &[Loop], notices: Notices) -> Result
     if workspace.install.has_twin {
         return Ok(clock::after(now, HEARTBEAT));
     }
+
+    let listing = health.troubles.is_empty().then(|| workspace.inbox().listing_digest()).transpose()?;
+    journal.store(SCOPE, CALM, &listing)?;
 
     let path = workspace.board_path()?;
     let old = workspace.vault.note(&path)?;

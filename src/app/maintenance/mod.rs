@@ -42,7 +42,8 @@ pub fn plan(workspace: &Workspace, loops: &[Loop], may_tidy: bool, found: &mut S
 }
 
 /// For a command that wrote in the vault, since no daemon may be there. Gives what went wrong.
-pub fn follow_up(workspace: &Workspace) -> Vec<Error> {
+/// A command that `is_routine` has not, by itself, changed the board's verdict.
+pub fn follow_up(workspace: &Workspace, is_routine: bool) -> Vec<Error> {
     let notified = || {
         announce(workspace, &workspace.loops()?)?;
         delivery::deliver(workspace)?;
@@ -50,13 +51,16 @@ pub fn follow_up(workspace: &Workspace) -> Vec<Error> {
         delivery::troubles(&recent).pop().map_or(Ok(()), |trouble| Err(Error::new(trouble)))
     };
     // First, since a notification may open it.
-    let board = refresh_board(workspace);
+    let board = refresh_board(workspace, is_routine);
     let notified = if workspace.config.notify.is_empty() { Ok(()) } else { notified() };
     board.err().into_iter().chain(notified.err()).chain(git::catch_up(workspace).err()).collect()
 }
 
 /// A vault that has never had a board gets one with its first card, which also claims the machine's name.
-fn refresh_board(workspace: &Workspace) -> Result<()> {
+fn refresh_board(workspace: &Workspace, is_routine: bool) -> Result<()> {
+    if is_routine && board::is_calm(workspace)? {
+        return Ok(());
+    }
     if !workspace.vault.exists(&workspace.board_path()?) && workspace.inbox().scan()?.cards.is_empty() {
         return Ok(());
     }

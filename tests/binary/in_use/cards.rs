@@ -197,7 +197,7 @@ fn a_tick_that_is_filed_while_its_loop_is_away_is_reported_and_gets_a_fresh_card
     world.tick(&ticket, "Execute");
     moved(&world, &ticket, "Inbox/Done");
     world.sweep();
-    assert_has(world.read(&world.only("alert")), "answer to “Send it” was not acted on");
+    assert_has(world.read(&world.only("alert")), "answer to “Send it” cannot be acted on");
 
     world.rename("Parked/l", "Loops/l");
     world.sweep();
@@ -238,4 +238,23 @@ fn the_owners_own_tickets_are_told_apart_and_one_that_is_filed_unread_is_reporte
     world.tick(&moved(&world, "Inbox/Tickets/C.md", "Inbox/Done"), "Execute");
     world.sweep();
     assert_has(world.read(&world.only("alert")), "your tick on Inbox/Done/C.md was not read");
+}
+
+#[test]
+fn a_tick_outside_the_inbox_that_neither_ledger_nor_journal_knows_is_reported_once() {
+    let world = World::with_loop("", "Job.");
+    world.propose("Kept");
+    let backup = world.read("Loops/l/ledger.md");
+    world.tick(&moved(&world, &world.propose("Forgotten"), "Archive"), "Approve");
+    world.write("Loops/l/ledger.md", backup);
+    world.lose_state();
+
+    world.look("01T09:00");
+    world.look("01T15:05");
+    let alert = world.only("alert");
+    assert_has(world.read(&alert), "“Forgotten” cannot be acted on");
+    world.tick(&alert, "Close");
+    world.look("01T15:10");
+    world.look("02T09:00");
+    assert_eq!(world.cards("alert"), [""; 0]);
 }

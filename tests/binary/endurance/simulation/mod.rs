@@ -34,10 +34,12 @@ struct Simulation {
     backup: Option<Files>,
     /// The titles whose Execute the owner has ticked, and the messages.
     ticked: BTreeSet<String>,
+    /// The messages that the owner has edited.
+    mended: BTreeSet<String>,
     /// How many words of their own the owner has written.
     words: usize,
     /// The vault's record of an action may be gone, and so may the journal's.
-    has_restored: bool,
+    has_lost_ledger: bool,
     has_lost_journal: bool,
     story: Vec<String>,
 }
@@ -84,8 +86,9 @@ impl Simulation {
             asleep: None,
             backup: None,
             ticked: BTreeSet::new(),
+            mended: BTreeSet::new(),
             words: 0,
-            has_restored: false,
+            has_lost_ledger: false,
             has_lost_journal: false,
             story: vec![],
         }

@@ -93,6 +93,7 @@ impl Simulation {
         else {
             return;
         };
+        self.mended.extend(verdict::names(&path, "Message"));
         self.write(device, &path, text.replace("plaese", "please"), "mends a typo");
     }
 
@@ -142,6 +143,8 @@ impl Simulation {
         let away = format!("Old {folder}");
         let (from, to) =
             if self.devices[device].root.join(&away).exists() { (&*away, folder) } else { (folder, &*away) };
+        // Sync can bring back a contract that was edited meanwhile, and it then has no ledger.
+        self.has_lost_ledger |= folder == "Loops";
         self.rename(device, from, to);
     }
 
@@ -153,7 +156,7 @@ impl Simulation {
         for (path, text) in backup.iter().filter(|(path, _)| *path != "loopvault.md") {
             self.devices[device].put(path, Some(text));
         }
-        self.has_restored = true;
+        self.has_lost_ledger = true;
         let loops: BTreeSet<_> = backup.keys().filter(|path| path.ends_with("LOOP.md")).collect();
         self.note(format!("on device {device}, the owner restores a backup with {loops:?}"));
     }

@@ -16,7 +16,9 @@ pub fn names(text: &str, kind: &str) -> Vec<String> {
 pub fn kept_things(files: &Files) -> BTreeSet<String> {
     let own = files.iter().filter(|(path, _)| !path.contains("Status - "));
     let words = own.flat_map(|(_, text)| [names(text, "Mine"), names(text, "Message")].concat());
-    words.chain(files.keys().filter(|path| path.ends_with("receipt.md")).cloned()).collect()
+    // A run that was made by a clock ten years behind is old by its date, and may be cleared.
+    let receipts = files.keys().filter(|path| path.ends_with("receipt.md") && !path.contains("/runs/2017"));
+    words.chain(receipts.cloned()).collect()
 }
 
 /// Whether the board says that the loop with the cards is blocked, or that the loops folder is gone.
@@ -98,9 +100,9 @@ impl Simulation {
     ) -> &'static str {
         let times = self.count("acted", name);
         if times > 1 {
-            // The limit in the docs: the ledger has gone back, and the journal that knew is not at hand.
+            // The limits in the docs: the ledger has gone back, and no journal at hand knows these very words.
             self.require(
-                self.has_restored && self.has_lost_journal,
+                self.has_lost_ledger && (self.has_lost_journal || self.mended.contains(name)),
                 &format!("{name} has run {times} times"),
             );
             return "ticks that acted twice, within the limit";
