@@ -24,8 +24,10 @@ fn serve(world: &World, port: u16) -> Background {
 
 fn raw(port: u16, line: &str, headers: &str, body: &str) -> (u16, Value) {
     let (mut stream, mut answer) = (TcpStream::connect(("127.0.0.1", port)).unwrap(), String::new());
-    write!(stream, "{line} HTTP/1.1\r\nconnection: close\r\n{headers}\r\n{body}").unwrap();
-    stream.read_to_string(&mut answer).unwrap();
+    // The server may refuse a large body and hang up before all of it is sent.
+    let sent = write!(stream, "{line} HTTP/1.1\r\nconnection: close\r\n{headers}\r\n{body}");
+    let read = stream.read_to_string(&mut answer);
+    assert!(answer.contains("\r\n\r\n"), "no answer: {sent:?} {read:?}");
     (
         answer[9..12].parse().unwrap(),
         serde_json::from_str(answer.split_once("\r\n\r\n").unwrap().1).unwrap_or_default(),

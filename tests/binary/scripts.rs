@@ -4,7 +4,7 @@ use crate::support::*;
 
 #[test]
 fn a_silent_gate_skips_with_no_model_call_and_no_folder() {
-    for gate in ["\"true\"", "grep nothing LOOP.md -c | grep 99", "echo; echo warning >&2"] {
+    for gate in ["\"true\"", "grep -c nothing LOOP.md | grep 99", "echo; echo warning >&2"] {
         let world = World::with_loop(&format!("gate: {gate}"), "Job.");
         let report = world.run([]);
         assert_ends(&report, "skipped", "gate");

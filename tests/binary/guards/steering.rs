@@ -200,7 +200,8 @@ fn a_grant_that_a_command_swapped_for_a_link_opens_nothing() {
     let exec = |command: &str| call("exec", json!({"command": command}));
     let told =
         after(&world, [exec("rm -r ~/work/in && ln -s ~/private ~/work/in"), exec("cat ~/work/in/key")]);
-    assert_has(told, "Permission denied");
+    // Landlock and Seatbelt refuse with different errors.
+    assert_has(told, if cfg!(target_os = "linux") { "Permission denied" } else { "Operation not permitted" });
 
     for name in ["l", "reader"] {
         let report = world.run_with(&[name], []);
