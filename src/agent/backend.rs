@@ -4,7 +4,8 @@ use std::time::Duration;
 
 use super::conversation::{Conversation, Reply};
 use super::failure::Failure;
-use super::model::{Model, Thinking};
+use super::model::Model;
+use super::thinking::Thinking;
 use super::toolbox::Toolbox;
 use crate::sys::Result;
 use crate::sys::stop::Stop;

@@ -1,6 +1,6 @@
 //! The providers that need no entry in the config, and what is known of their models.
 
-use rig_core::catalog::Catalog;
+use rig_core::catalog::{Catalog, ReasoningSupport};
 
 use crate::sys::config::{Api, Config};
 use crate::sys::secret::{Redactor, Source};
@@ -85,6 +85,8 @@ pub(super) const PROGRAMS: &[Program] = &[CLAUDE_CODE];
 #[derive(Clone, Copy)]
 pub(super) struct Listing {
     pub window: Option<u64>,
+    pub max_output: Option<u64>,
+    pub reasoning: &'static ReasoningSupport,
     pub priced: bool,
     pub sees_images: bool,
 }
@@ -94,12 +96,16 @@ fn listed(provider: &str) -> impl Iterator<Item = &'static rig_core::catalog::Mo
     Catalog::builtin().iter().filter(move |spec| spec.provider.vendor() == vendor)
 }
 
-/// What the library's catalogue says of a hosted model. A suffix such as `:free` is a route to it.
+/// What the library's catalogue says of a hosted model. A suffix such as `:free` is a route to it, and a
+/// date is a snapshot of it.
 pub(super) fn listing(provider: &str, id: &str) -> Option<Listing> {
     let base = id.split(':').next().unwrap_or(id);
-    let spec = listed(provider).find(|spec| spec.id == id || spec.id == base)?;
+    let vendor = listed(provider).next()?.provider;
+    let spec = Catalog::builtin().find(vendor, id).or_else(|| Catalog::builtin().find(vendor, base))?;
     Some(Listing {
         window: spec.context_window.map(u64::from),
+        max_output: spec.max_output_tokens.map(u64::from),
+        reasoning: &spec.reasoning,
         priced: spec.pricing.is_some(),
         sees_images: spec.input.image,
     })

@@ -4,22 +4,27 @@
 use std::collections::VecDeque;
 use std::io::{BufRead, BufReader, Write};
 use std::process::{Command, Stdio};
-use std::sync::mpsc;
+use std::sync::{OnceLock, mpsc};
 use std::time::{Duration, Instant};
 
+use jiff::Timestamp;
 use serde_json::{Value, json};
 
 use super::backend::{Attempt, Backend, BackendOptions};
 use super::catalog::CLAUDE_CODE;
-use super::conversation::{Conversation, Lap, Reply};
+use super::conversation::{CUT_OFF, Conversation, Lap, Reply};
+use super::error_body::ErrorBody;
 use super::failure::Failure;
-use super::model::{Model, Thinking};
+use super::faults::{self, Finish};
+use super::model::Model;
+use super::thinking::Thinking;
 use super::thoughts::without_thoughts;
 use super::toolbox::{AgentEvent, Call, Exchange, Handled, Toolbox, Usage};
 use crate::mcp::{self, Incoming, Server};
+use crate::sys::config::Api;
 use crate::sys::process::{self, Running};
 use crate::sys::stop::{ProviderFault, Stop};
-use crate::sys::{Context, Result, interrupt};
+use crate::sys::{Context, Error, Result, clock, env, http, interrupt};
 
 const SERVER: &str = "loopvault";
 
@@ -27,6 +32,11 @@ const SERVER: &str = "loopvault";
 /// note would read that file.
 const SWITCHES: [&str; 5] =
     ["ATTACHMENTS", "FILE_MENTIONS", "CLAUDE_MDS", "AUTO_MEMORY", "NONESSENTIAL_TRAFFIC"];
+
+const OTHER_ADDRESSES: [&str; 4] =
+    ["ANTHROPIC_BASE_URL", "CLAUDE_CODE_USE_BEDROCK", "CLAUDE_CODE_USE_VERTEX", "CLAUDE_CODE_USE_FOUNDRY"];
+/// Its own default takes minutes to find that the network is down.
+const RETRIES: &str = "3";
 
 /// How long a call waits for the rest of the reply that made it.
 const REPLY_TIMEOUT: Duration = Duration::from_secs(2);
@@ -37,10 +47,28 @@ enum Heard {
     End,
 }
 
-pub(super) fn is_signed_in() -> bool {
+const SIGN_IN: &str = "Run `claude` and sign in. For a service, put the token from `claude setup-token` in a file, and set \
+    key = { file = \"PATH\" } under [providers.claude-code] in the config.";
+
+/// `model` brings the key that the config gives it.
+pub(super) fn is_signed_in(model: Option<&Model>) -> bool {
     let mut command = Command::new(CLAUDE_CODE.command);
     command.args(["auth", "status"]).env("CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC", "1");
+    command.envs(model.and_then(key_variable));
     process::run(command, vec![], Duration::from_secs(15)).is_ok_and(|done| done.code() == Some(0))
+}
+
+/// It makes no model call, and starts the program once.
+pub fn sign_in_problem(model: &Model) -> Option<Error> {
+    static IS_SIGNED_IN: OnceLock<bool> = OnceLock::new();
+    let is_out = model.api == Api::ClaudeCode && !IS_SIGNED_IN.get_or_init(|| is_signed_in(Some(model)));
+    is_out.then(|| Error::new("Claude Code is not signed in").fix(SIGN_IN))
+}
+
+/// A subscription's token and an API key have different variables.
+fn key_variable(model: &Model) -> Option<(&'static str, &str)> {
+    let key = model.key.as_ref()?.expose();
+    Some((if key.starts_with("sk-ant-oat") { "CLAUDE_CODE_OAUTH_TOKEN" } else { "ANTHROPIC_API_KEY" }, key))
 }
 
 pub(super) struct ClaudeCode {
@@ -53,13 +81,21 @@ impl Backend for ClaudeCode {
         &self.model
     }
 
-    /// The CLI makes its own connections, so this cannot be found out.
+    /// The CLI may be set up for another address, and then it cannot be found out.
     fn is_reachable(&self) -> bool {
-        true
+        let is_elsewhere =
+            !self.model.has_own_address && OTHER_ADDRESSES.iter().any(|name| env::variable(name).is_some());
+        is_elsewhere || http::is_reachable(&self.model.url)
     }
 
-    fn advice(&self, _: &Failure) -> &'static str {
-        "Run `claude` in a terminal, and check that it is signed in and has this model."
+    fn advice(&self, failure: &Failure) -> &'static str {
+        match failure.fault {
+            ProviderFault::BadKey => SIGN_IN,
+            ProviderFault::UnknownModel | ProviderFault::Refused => {
+                "Run `claude` in a terminal, and check that it has this model."
+            }
+            _ => failure.advice(&self.model),
+        }
     }
 
     fn converse(
@@ -95,8 +131,16 @@ impl Backend for ClaudeCode {
                 .try_for_each(|line| sender.send(line).ok())
         });
         toolbox.event(AgentEvent::Asking { model: &model.name });
-        let mut meter = Meter { model, open: None, announced: 0, text: String::new(), asked: Instant::now() };
+        let mut meter = Meter {
+            model,
+            open: None,
+            cache_writes: 0,
+            announced: 0,
+            text: String::new(),
+            asked: Instant::now(),
+        };
         let mut waiting = VecDeque::new();
+        let mut error = ErrorBody::default();
         loop {
             let heard = interrupt::receive(
                 &heard,
@@ -108,9 +152,12 @@ impl Backend for ClaudeCode {
                 Some(Heard::Line(line)) if line["type"] == "result" => {
                     return meter
                         .close(toolbox)
-                        .map(|()| ending(&line).map_or_else(Attempt::Failed, Attempt::Replied));
+                        .map(|()| ending(&line, error).map_or_else(Attempt::Failed, Attempt::Replied));
                 }
-                Some(Heard::Line(line)) => meter.read(&line, toolbox)?,
+                Some(Heard::Line(line)) => {
+                    note_error(&line, &mut error);
+                    meter.read(&line, toolbox)?;
+                }
                 Some(Heard::End) => {
                     return Ok(Attempt::Failed(Failure::new(
                         ProviderFault::Refused,
@@ -205,27 +252,55 @@ fn command(
     if model.has_own_address {
         command.env("ANTHROPIC_BASE_URL", model.url.as_str().trim_end_matches('/'));
     }
-    command.envs(model.key.iter().map(|key| ("ANTHROPIC_API_KEY", key.expose())));
+    command.env("CLAUDE_CODE_MAX_RETRIES", RETRIES);
+    command.envs(model.own_max_output().map(|most| ("CLAUDE_CODE_MAX_OUTPUT_TOKENS", most.to_string())));
+    if let Some((name, key)) = key_variable(model) {
+        // It would prefer an API key from the environment to a token.
+        command.env_remove("ANTHROPIC_API_KEY").env(name, key);
+    }
     Ok(command)
 }
 
-/// `subtype` says "success" even for a refused request, so only `is_error` is read.
-fn ending(result: &Value) -> Result<Reply, Failure> {
-    let text = without_thoughts(result["result"].as_str().unwrap_or_default());
-    if result["is_error"] != false {
-        let status = result["api_error_status"].as_u64().and_then(|status| status.try_into().ok());
-        return Err(Failure {
-            status,
-            ..Failure::new(
-                ProviderFault::Refused,
-                if text.is_empty() { result["errors"].to_string() } else { text },
-            )
-        });
+/// Gathers what the CLI says of a request that failed.
+fn note_error(line: &Value, error: &mut ErrorBody) {
+    if line["type"] == "assistant" {
+        error.codes = line["error"].as_str().map(str::to_string).into_iter().collect();
     }
-    Ok(Reply {
-        text,
-        cut: (result["stop_reason"] == "max_tokens").then_some("the reply was cut off by the length limit"),
-        ..Reply::default()
+    let limit = &line["rate_limit_info"];
+    if limit.is_object() {
+        let reset = limit["resetsAt"].as_i64().and_then(|second| Timestamp::from_second(second).ok());
+        error.retry_after =
+            reset.filter(|_| limit["status"] == "rejected").map(|time| clock::between(clock::now(), time));
+    }
+}
+
+/// `subtype` says "success" even for a refused request, so only `is_error` is read.
+fn ending(result: &Value, mut error: ErrorBody) -> Result<Reply, Failure> {
+    let text = without_thoughts(result["result"].as_str().unwrap_or_default());
+    let finish = result["stop_reason"].as_str().map_or(Finish::Whole, faults::of_finish);
+    if let Finish::Failed(fault) = finish {
+        return Err(Failure::new(fault, text));
+    }
+    if result["is_error"] == false {
+        return Ok(Reply { text, cut: (finish == Finish::Cut).then_some(CUT_OFF), ..Reply::default() });
+    }
+
+    let message = if text.is_empty() { ErrorBody::read(&result["errors"].to_string()).message } else { text };
+    error.codes.extend(
+        ["api_error", "terminal_reason"].iter().filter_map(|name| result[name].as_str()).map(str::to_string),
+    );
+    error.status = result["api_error_status"].as_u64().and_then(|status| status.try_into().ok());
+    let is_from_api = result["terminal_reason"] == "api_error";
+    Err(match Failure::from_body(ErrorBody { message, ..error }) {
+        // A fault of the CLI's own does not pass by itself.
+        failure if failure.fault == ProviderFault::Broken && !is_from_api => {
+            Failure { fault: ProviderFault::Refused, ..failure }
+        }
+        // A subscription may be past its limit and running on extra usage, so the reset counts only for this fault.
+        failure if !matches!(failure.fault, ProviderFault::UsageLimit | ProviderFault::Busy) => {
+            Failure { retry_after: None, ..failure }
+        }
+        failure => failure,
     })
 }
 
@@ -234,6 +309,8 @@ struct Meter<'a> {
     model: &'a Model,
     /// The usage of a reply that has begun and has not been counted.
     open: Option<Usage>,
+    /// Among its input tokens.
+    cache_writes: u64,
     /// Calls in the latest reply that have not come yet.
     announced: usize,
     /// The text of the open reply.
@@ -252,9 +329,8 @@ impl Meter<'_> {
                 toolbox.before_request()?;
                 let count = |name: &str| event["message"]["usage"][name].as_u64().unwrap_or(0);
                 let cached = count("cache_read_input_tokens");
-                let input = count("input_tokens")
-                    .saturating_add(count("cache_creation_input_tokens"))
-                    .saturating_add(cached);
+                self.cache_writes = count("cache_creation_input_tokens");
+                let input = count("input_tokens").saturating_add(self.cache_writes).saturating_add(cached);
                 (self.open, self.announced) = (Some(Usage { input, cached, ..Usage::default() }), 0);
             }
             Some("content_block_start") if event["content_block"]["type"] == "tool_use" => {
@@ -280,7 +356,7 @@ impl Meter<'_> {
         let Some(usage) = self.open.take() else { return Ok(()) };
         toolbox.after_request(&Exchange {
             model: &self.model.name,
-            usage: Usage { cost: self.model.price(&usage), ..usage },
+            usage: Usage { cost: self.model.price(&usage, self.cache_writes), ..usage },
             tokens: &[],
             elapsed: std::mem::replace(&mut self.asked, Instant::now()).elapsed(),
             text: &std::mem::take(&mut self.text),

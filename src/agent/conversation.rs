@@ -7,6 +7,8 @@ use super::toolbox::{Call, Usage};
 use crate::mcp::{Content, ToolResult};
 use crate::sys::secret::Redactor;
 
+pub(super) const CUT_OFF: &str = "the reply was cut off by the length limit";
+
 #[derive(Default, Serialize, Deserialize)]
 pub struct Conversation {
     pub(super) prompt: String,

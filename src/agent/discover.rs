@@ -33,7 +33,7 @@ pub fn find(config: &Config) -> Option<Discovered> {
         Some(found(format!("{}/{}", hosted.name, hosted.default_model), because))
     });
     let subscription = || {
-        claude_code::is_signed_in()
+        claude_code::is_signed_in(None)
             .then(|| found(format!("{}/sonnet", CLAUDE_CODE.name), "Claude Code is signed in".into()))
     };
     configured.or(keyed).or_else(|| in_ollama(config, None)).or_else(subscription)

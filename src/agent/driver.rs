@@ -9,17 +9,20 @@ use super::claude_code::ClaudeCode;
 use super::conversation::{Conversation, Lap, Reply};
 use super::failure::Failure;
 use super::laps::ProviderBackend;
-use super::model::{Model, Thinking};
+use super::model::Model;
 use super::redacting::Redacting;
+use super::thinking::Thinking;
 use super::toolbox::{AgentEvent, Toolbox};
 use crate::sys::config::Api;
-use crate::sys::stop::{Cause, Stop};
+use crate::sys::stop::{Cause, ProviderFault, Stop};
 use crate::sys::{Error, Result};
 
 pub struct Agent {
     backend: Box<dyn Backend>,
     fallbacks: std::vec::IntoIter<Model>,
     options: BackendOptions,
+    /// Why each earlier model was left.
+    failed: Vec<Stop>,
 }
 
 /// How a conversation ended well.
@@ -47,7 +50,7 @@ impl Agent {
         let model = fallbacks.next().ok_or_else(|| Error::new("there is no model"))?;
         // Two silent attempts still leave a fallback half of the time.
         let options = BackendOptions { thinking, idle_timeout: timeout / 4 };
-        Ok(Self { backend: open(model, options)?, fallbacks, options })
+        Ok(Self { backend: open(model, options)?, fallbacks, options, failed: vec![] })
     }
 
     /// The model that is asked next.
@@ -93,7 +96,9 @@ impl Agent {
 
     fn fall_back(&mut self, failure: &Failure, toolbox: &mut dyn Toolbox) -> Result<(), Stop> {
         let failed = self.backend.model();
-        let next = self.fallbacks.next().ok_or_else(|| failure.stop(failed, self.backend.advice(failure)))?;
+        let stop = failure.stop(failed, self.backend.advice(failure));
+        let Some(next) = self.fallbacks.next() else { return Err(together(stop, &self.failed)) };
+        self.failed.push(stop);
         debug!(from = failed.name, to = next.name, fault = ?failure.fault, "falling back");
         toolbox.event(AgentEvent::Note(&format!("Fell back to {}: {}", next.name, failure.describe(failed))));
         self.backend = open(next, self.options)?;
@@ -101,9 +106,24 @@ impl Agent {
     }
 }
 
+/// The run is worth trying again as soon as any of its models is, and the owner hears of each.
+fn together(last: Stop, earlier: &[Stop]) -> Stop {
+    let all = || earlier.iter().chain([&last]);
+    // A fault that the request caused says more than an outage elsewhere.
+    let is_own = matches!(
+        last.cause,
+        Cause::Provider { fault: ProviderFault::Overflow | ProviderFault::Declined, .. }
+    );
+    let soonest =
+        all().filter(|stop| !is_own && stop.passes_at().is_some()).min_by_key(|stop| stop.passes_at());
+    let before = earlier.iter().map(|stop| format!("{}. Then ", stop.error.message.trim_end_matches('.')));
+    let message = before.collect::<String>() + &last.error.message;
+    Stop::new(soonest.unwrap_or(&last).cause.clone(), Error { message, ..(*last.error).clone() })
+}
+
 fn final_text(reply: &Reply) -> Result<String, Stop> {
     if let Some(why) = reply.cut {
-        let error = Error::new(why).fix("Ask for less in one reply, or split the job into stages.");
+        let error = Error::new(why).fix("Ask for less in one reply, split the job into stages, or raise the model's max_output_tokens in the config.");
         return Err(Stop::new(Cause::CutOff(why), error));
     }
     Ok(reply.text.clone())

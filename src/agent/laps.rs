@@ -9,7 +9,8 @@ use super::compaction;
 use super::conversation::{Conversation, Lap, Reply};
 use super::failure::Failure;
 use super::model::Model;
-use super::provider::{Client, Request};
+use super::provider::Client;
+use super::request::Request;
 use super::toolbox::{AgentEvent, Call, Exchange, Handled, Toolbox, Usage};
 use crate::mcp::ToolResult;
 use crate::sys::stop::{Cause, ProviderFault, Stop};
@@ -133,7 +134,9 @@ impl ProviderBackend {
                 return Err(failure.stop(model, self.advice(&failure)));
             }
             debug!(tokens = size, "compacting the conversation");
-            self.compact(conversation, size, toolbox)?;
+            if let Err(failure) = self.compact(conversation, size, toolbox)? {
+                return Ok(Err(failure));
+            }
             may_compact_early = false;
         }
     }
@@ -165,6 +168,16 @@ impl ProviderBackend {
             };
 
             attempts += 1;
+            if let Some(usage) = &failure.usage {
+                let elapsed = start.elapsed();
+                toolbox.after_request(&Exchange {
+                    model: &model.name,
+                    usage: **usage,
+                    elapsed,
+                    text: "",
+                    tokens: &[],
+                })?;
+            }
             // If the time ran out or the owner stopped it, that is the cause, and the toolbox says so.
             let time_left = toolbox.before_request()?;
             let wait = failure.wait(attempts).filter(|wait| *wait < time_left);
@@ -184,7 +197,7 @@ impl ProviderBackend {
         conversation: &mut Conversation,
         size: u64,
         toolbox: &mut dyn Toolbox,
-    ) -> Result<(), Stop> {
+    ) -> Result<Result<(), Failure>, Stop> {
         let model = self.model();
         let room_bytes = model.room().min(size as usize) * 3;
         let count = compaction::laps_to_fold(&conversation.laps, room_bytes);
@@ -203,9 +216,10 @@ impl ProviderBackend {
                 toolbox
                     .event(AgentEvent::Note(&format!("Summarised the conversation at about {size} tokens.")));
                 compaction::fold(conversation, count, reply.text);
-                return Ok(());
+                return Ok(Ok(()));
             }
             Ok(_) => "the summary was empty".to_string(),
+            Err(failure) if failure.fault != ProviderFault::Overflow => return Ok(Err(failure)),
             Err(failure) => failure.describe(model),
         };
 

@@ -2,10 +2,12 @@
 
 use std::time::Duration;
 
+use rig_core::completion::options::Reasoning;
 use url::Url;
 
-use super::catalog::{self, HOSTED, Hosted, PROGRAMS, Program};
+use super::catalog::{self, HOSTED, Hosted, Listing, PROGRAMS, Program};
 use super::ollama;
+use super::thinking::{self, Thinking};
 use super::toolbox::Usage;
 use crate::sys::config::{self, Api, Config, ModelOptions, ToolCalls};
 use crate::sys::secret::{Secret, Source};
@@ -15,25 +17,14 @@ use crate::sys::{Error, Result, env, http, process, text};
 const OLLAMA_WINDOW: u64 = 8192;
 /// For sizing tool output when nothing says how large the window is.
 const ASSUMED_WINDOW: u64 = 32_768;
-
-#[derive(Debug, Clone, Copy, PartialEq)]
-pub enum Thinking {
-    Off,
-    Minimal,
-    Low,
-    Medium,
-    High,
-    Max,
-}
-
-impl Thinking {
-    pub const NAMES: [&str; 6] = ["off", "minimal", "low", "medium", "high", "max"];
-
-    pub fn parse(name: &str) -> Option<Self> {
-        let levels = [Self::Off, Self::Minimal, Self::Low, Self::Medium, Self::High, Self::Max];
-        Self::NAMES.iter().position(|known| *known == name).map(|index| levels[index])
-    }
-}
+/// Anthropic needs a limit on a reply, thinking included. Every current Claude takes this one.
+const CLAUDE_OUTPUT: u64 = 32_000;
+/// The same for another maker's model behind that API.
+const OTHER_OUTPUT: u64 = 8192;
+/// With no limit, OpenRouter wants enough credit for the longest reply that the model could give.
+const OPENROUTER_OUTPUT: u64 = 16_000;
+/// What a write to the prompt cache costs, as a multiple of the price of input.
+const CACHE_WRITE: f64 = 1.25;
 
 #[derive(Clone)]
 pub struct Model {
@@ -45,12 +36,13 @@ pub struct Model {
     pub(super) url: Url,
     pub(super) has_own_address: bool,
     pub key: Option<Secret>,
-    pub key_source: Option<Source>,
     pub(super) idle_timeout: Option<Duration>,
     /// In tokens, where it is known.
     pub(super) window: Option<u64>,
     options: ModelOptions,
-    listed_price: bool,
+    listing: Option<Listing>,
+    /// Why its name may be wrong. The provider decides.
+    pub doubt: Option<Error>,
     /// True only if the catalogue says so.
     pub(super) sees_images: bool,
 }
@@ -105,12 +97,12 @@ impl Model {
                 .fix("Install it and sign in, or choose another model."));
         }
         // A server of the owner's own has names of its own, and an entry in the config vouches for any.
-        if program.is_none()
-            && own.base_url.is_none()
-            && listed.is_none()
-            && !config.models.contains_key(name)
-        {
-            confirm(name, provider, id, &url, config)?;
+        let is_known = program.is_some()
+            || own.base_url.is_some()
+            || listed.is_some()
+            || config.models.contains_key(name);
+        if !is_known && api == Api::Ollama {
+            check_installed(name, id, &url)?;
         }
         let options = config.models.get(name).cloned().unwrap_or_default();
         let window = options
@@ -124,10 +116,10 @@ impl Model {
             id: id.to_string(),
             has_own_address: own.base_url.is_some(),
             key: key_source.as_ref().map(|source| key(provider, source, config)).transpose()?,
-            key_source,
             idle_timeout: own.idle_timeout(),
             window: window.or((api == Api::Ollama).then_some(OLLAMA_WINDOW)),
-            listed_price: listed.is_some_and(|listed| listed.priced),
+            listing: listed,
+            doubt: (!is_known && hosted.is_some()).then(|| not_listed(name, provider, id, config)),
             sees_images: listed.is_some_and(|listed| listed.sees_images),
             api,
             url,
@@ -146,14 +138,44 @@ impl Model {
         variables.first().copied().filter(|_| variables.iter().all(|name| env::variable(name).is_none()))
     }
 
-    /// Whether a hosted model is refused unless the config has an entry for it.
-    pub fn needs_vouching(provider: &str, id: &str) -> bool {
-        HOSTED.iter().any(|hosted| hosted.name == provider) && catalog::listing(provider, id).is_none()
-    }
-
     /// The context window in tokens, known or assumed.
     pub fn room(&self) -> usize {
         self.window.unwrap_or(ASSUMED_WINDOW) as usize
+    }
+
+    /// The limit on a reply's tokens, if one is to be sent.
+    pub(super) fn max_output(&self) -> Option<u64> {
+        let claude = || catalog::listing("anthropic", &self.id).and_then(|listed| listed.max_output);
+        let usual = match (self.api, self.provider.as_str()) {
+            (Api::Anthropic, "anthropic") => claude().or(Some(CLAUDE_OUTPUT)),
+            (Api::Anthropic, _) => claude().or(Some(OTHER_OUTPUT)),
+            (_, "openrouter") => {
+                let own = self.listing.and_then(|listed| listed.max_output);
+                [own, self.window.map(|window| window / 4), Some(OPENROUTER_OUTPUT)]
+                    .into_iter()
+                    .flatten()
+                    .min()
+            }
+            _ => None,
+        };
+        self.own_max_output().or(usual)
+    }
+
+    pub(super) fn own_max_output(&self) -> Option<u64> {
+        self.options.max_output_tokens.map(|most| most.get().into())
+    }
+
+    /// The nearest to `level` that it offers.
+    pub(super) fn reasoning(&self, level: Thinking) -> Option<Reasoning> {
+        let assumed = thinking::assumed_support(self.api);
+        let listing = self
+            .listing
+            .or_else(|| catalog::listing("anthropic", &self.id).filter(|_| self.api == Api::Anthropic));
+        level.nearest(listing.map_or(&assumed, |listed| listed.reasoning), self.max_output())
+    }
+
+    pub fn ignores(&self, level: Thinking) -> bool {
+        self.reasoning(level).is_none()
     }
 
     /// Where notes go when this model reads them.
@@ -168,7 +190,7 @@ impl Model {
 
     /// Whether a limit in dollars can hold for this model.
     pub fn has_price(&self) -> bool {
-        self.listed_price
+        self.listing.is_some_and(|listed| listed.priced)
             || self.provider == "openrouter"
             || self.options.input_price.or(self.options.output_price).is_some()
     }
@@ -182,12 +204,13 @@ impl Model {
         self.options.tool_calls == ToolCalls::Schema
     }
 
-    /// The cost by the config's prices, if it has any.
-    pub(super) fn price(&self, usage: &Usage) -> Option<f64> {
+    /// The cost by the config's prices, if it has any. `cache_writes` are among the input tokens.
+    pub(super) fn price(&self, usage: &Usage, cache_writes: u64) -> Option<f64> {
         let ModelOptions { input_price, output_price, cached_price, .. } = self.options;
         input_price.or(output_price)?;
         let parts = [
-            (usage.input.saturating_sub(usage.cached), input_price),
+            (usage.input.saturating_sub(usage.cached).saturating_sub(cache_writes), input_price),
+            (cache_writes, input_price.map(|price| price * CACHE_WRITE)),
             (usage.cached, cached_price.or(input_price)),
             (usage.output, output_price),
         ];
@@ -204,23 +227,25 @@ fn built_in(provider: &str) -> Option<(Api, String)> {
     hosted.chain(programs).find(|(name, ..)| *name == provider).map(|(_, api, url)| (api, url.to_string()))
 }
 
-/// Refuses a name that a built-in provider does not have.
-fn confirm(name: &str, provider: &str, id: &str, url: &Url, config: &Config) -> Result<()> {
-    let unknown = Error::new(format!("the model `{name}` is unknown"));
-    if provider == "ollama" {
-        let same = |installed: &ollama::Installed| installed.name == id.strip_suffix(":latest").unwrap_or(id);
-        return match ollama::installed(url) {
-            Some(models) if !models.iter().any(same) => {
-                Err(unknown.fix(format!("Get it with `ollama pull {id}`.")))
-            }
-            _ => Ok(()),
-        };
+/// An Ollama that does not answer is not blamed here.
+fn check_installed(name: &str, id: &str, url: &Url) -> Result<()> {
+    let same = |installed: &ollama::Installed| installed.name == id.strip_suffix(":latest").unwrap_or(id);
+    match ollama::installed(url) {
+        Some(models) if !models.iter().any(same) => Err(Error::new(format!("the model `{name}` is unknown"))
+            .fix(format!("Get it with `ollama pull {id}`."))),
+        _ => Ok(()),
     }
+}
+
+fn not_listed(name: &str, provider: &str, id: &str, config: &Config) -> Error {
     let near = text::closest(id, catalog::listed_ids(provider))
         .map(|near| format!("Did you mean {provider}/{near}? "));
-    let vouch =
-        format!("If it is newer than this loopvault, add [models.\"{name}\"] to {}.", config.path.display());
-    Err(unknown.fix(near.unwrap_or_default() + &vouch))
+    let vouch = format!(
+        "If it is new, prove it with `loopvault check --live`, and give its context_window under [models.\"{name}\"] in {}.",
+        config.path.display()
+    );
+    Error::new(format!("the model `{name}` is not in loopvault's catalogue, so the provider will decide"))
+        .fix(near.unwrap_or_default() + &vouch)
 }
 
 fn key_source(own: &config::Provider, hosted: Option<&Hosted>) -> Option<Source> {
@@ -238,13 +263,13 @@ fn key(provider: &str, source: &Source, config: &Config) -> Result<Secret> {
             false => Err(Error::new("it has spaces or several lines")),
         });
     secret.map_err(|cause| {
-        let first = if let Source::Env(name) = source {
-            format!("Export {name}, or set")
-        } else {
-            "Correct".to_string()
+        let place = format!("under [providers.{provider}] in {}", config.path.display());
+        let fix = match source {
+            Source::Env(name) if !env::is_service() => format!("Export {name}, or set `key` {place}."),
+            Source::Env(_) => format!("Put it in a file, and set key = {{ file = \"PATH\" }} {place}."),
+            _ => format!("Correct `key` {place}."),
         };
-        Error::new(format!("the key for `{provider}` is missing: {}", cause.summary()))
-            .fix(format!("{first} `key` under [providers.{provider}] in {}.", config.path.display()))
+        Error::new(format!("the key for `{provider}` is missing: {}", cause.summary())).fix(fix)
     })
 }
 
@@ -258,11 +283,5 @@ mod tests {
             let listed = catalog::listing(hosted.name, hosted.default_model);
             assert!(listed.is_some_and(|listed| listed.window.is_some()), "{}", hosted.name);
         }
-    }
-
-    #[test]
-    fn a_misspelt_hosted_model_is_refused_with_the_likely_one() {
-        let error = Model::resolve("anthropic/claude-hiaku-4-5", &Config::default()).err().unwrap();
-        assert!(error.fix.unwrap().contains("Did you mean anthropic/claude-haiku-4-5?"));
     }
 }

@@ -4,13 +4,6 @@
 
 use std::fmt;
 
-use futures::StreamExt;
-use hyper::body::Bytes;
-use rig_core::http_client::{
-    self, BoxedStream, HttpClientExt, LazyBody, MultipartForm, Request, Response, StreamingResponse,
-};
-use rig_reqwest::ReqwestClient;
-
 use crate::sys::Result;
 
 /// The JSON parser takes no more.
@@ -28,45 +21,6 @@ impl fmt::Display for TooDeep {
 }
 
 impl std::error::Error for TooDeep {}
-
-#[derive(Clone)]
-pub(super) struct GuardedClient(pub ReqwestClient);
-
-impl HttpClientExt for GuardedClient {
-    fn send<T, U>(
-        &self,
-        request: Request<T>,
-    ) -> impl Future<Output = http_client::Result<Response<LazyBody<U>>>> + Send + 'static
-    where
-        T: Into<Bytes> + Send,
-        U: From<Bytes> + Send + 'static,
-    {
-        self.0.send(request)
-    }
-
-    fn send_multipart<U>(
-        &self,
-        request: Request<MultipartForm>,
-    ) -> impl Future<Output = http_client::Result<Response<LazyBody<U>>>> + Send + 'static
-    where
-        U: From<Bytes> + Send + 'static,
-    {
-        self.0.send_multipart(request)
-    }
-
-    async fn send_streaming<T: Into<Bytes> + Send>(
-        &self,
-        request: Request<T>,
-    ) -> http_client::Result<StreamingResponse> {
-        let mut nesting = Nesting::default();
-        let check = move |chunk: http_client::Result<Bytes>| {
-            let chunk = chunk?;
-            chunk.iter().try_for_each(|byte| nesting.read(*byte)).map_err(http_client::Error::instance)?;
-            Ok(chunk)
-        };
-        Ok(self.0.send_streaming(request).await?.map(|body| Box::pin(body.map(check)) as BoxedStream))
-    }
-}
 
 /// Tells the bytes of JSON's strings from those between them.
 #[derive(Default)]
@@ -105,7 +59,7 @@ impl Strings {
 
 /// The arguments are JSON in pieces, each of which is a string in the stream's own JSON.
 #[derive(Default)]
-struct Nesting {
+pub(super) struct Nesting {
     stream: Strings,
     /// The start of the stream's latest string, which may be a member's name.
     latest: Vec<u8>,
@@ -115,7 +69,7 @@ struct Nesting {
 }
 
 impl Nesting {
-    fn read(&mut self, byte: u8) -> Result<(), TooDeep> {
+    pub fn read(&mut self, byte: u8) -> Result<(), TooDeep> {
         match self.stream.read(byte) {
             Place::Opening => self.is_in_arguments = MEMBERS.contains(&&std::mem::take(&mut self.latest)[..]),
             Place::Between if !matches!(byte, b':' | b' ') => self.latest.clear(),

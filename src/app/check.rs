@@ -4,9 +4,9 @@ use jiff::Timestamp;
 use jiff::tz::TimeZone;
 
 use super::check_items;
-use crate::agent::Model;
+use crate::agent::{self, Model, Thinking};
 use crate::contract::keys::{FOR_ACTION, FOR_RUN, GrantKeys, Key};
-use crate::contract::{BuiltinCall, Credentials, Loop, Prompt};
+use crate::contract::{BuiltinCall, Credentials, Loop, Prompt, Values};
 use crate::notify::targets;
 use crate::records::Ledger;
 use crate::run::{Builtins, ToolSetup};
@@ -119,6 +119,7 @@ impl Explanation {
         for (values, secrets, needs_model) in runs.chain([(definition.values(), Key::ActionSecrets, false)]) {
             match Credentials::gather_all(&workspace.config, definition, values, secrets, needs_model) {
                 Ok(credentials) => {
+                    credentials.models().for_each(|model| self.model(definition, values, model));
                     if credentials.model.is_some() {
                         self.fact("Model", describe_models(&credentials.chain(None)));
                     }
@@ -156,6 +157,23 @@ impl Explanation {
                     }
                 }),
             }
+        }
+    }
+
+    fn model(&mut self, definition: &Loop, values: &Values, model: &Model) {
+        let blame = |key, error| values.blame(key, &definition.path(Loop::FILE), error);
+        let key = if values.list(Key::Fallbacks).contains(&model.name) { Key::Fallbacks } else { Key::Model };
+        let signed_out = agent::sign_in_problem(model).map(|problem| blame(key, problem));
+        self.problems.extend(signed_out.filter(|it| !self.problems.contains(it)));
+
+        let thinking = values.text(Key::Thinking).and_then(Thinking::parse);
+        let ignored = thinking.filter(|level| model.ignores(*level)).map(|_| {
+            let error =
+                Error::new(format!("`thinking` has no effect on {}, which has no such setting", model.name));
+            blame(Key::Thinking, error.fix("Remove it, or choose another model."))
+        });
+        for warning in model.doubt.clone().map(|doubt| blame(key, doubt)).into_iter().chain(ignored) {
+            self.warnings.extend((!self.warnings.contains(&warning)).then_some(warning));
         }
     }
 

@@ -7,6 +7,7 @@ use serde_json::json;
 use super::output::{self, BAD, GOOD, STRONG, WARN};
 use super::session::{CommandResult, Session};
 use crate::app::check::{self, Explanation};
+use crate::app::live_check::{LiveCheck, Proof};
 use crate::app::maintenance::git;
 use crate::approvals;
 use crate::contract::{Loop, settings};
@@ -25,6 +26,9 @@ pub struct Arguments {
     /// Also send a test to each notification target
     #[arg(long)]
     notify: bool,
+    /// Also have each model make a tool call, and try each MCP server and secret; spends a few hundred tokens a model
+    #[arg(long)]
+    live: bool,
 }
 
 #[derive(Default)]
@@ -35,10 +39,11 @@ struct Findings {
     warnings: Vec<Error>,
     /// The targets that took a test.
     notified: Vec<String>,
+    proofs: Vec<Proof>,
 }
 
-pub fn run(session: &Session, Arguments { name, notify }: Arguments) -> CommandResult {
-    let findings = match examine(session, name.as_deref(), notify) {
+pub fn run(session: &Session, arguments: Arguments) -> CommandResult {
+    let findings = match examine(session, &arguments) {
         Err(error) if !error.usage => Findings { problems: vec![error], ..Findings::default() },
         findings => findings?,
     };
@@ -56,7 +61,7 @@ pub fn run(session: &Session, Arguments { name, notify }: Arguments) -> CommandR
             json!({"name": it.name, "next": next, "problems": it.problems, "warnings": it.warnings})
         });
         output::json(
-            &json!({"loops": loops.collect::<Vec<_>>(), "problems": problems, "warnings": warnings, "notified": findings.notified}),
+            &json!({"loops": loops.collect::<Vec<_>>(), "problems": problems, "warnings": warnings, "notified": findings.notified, "live": findings.proofs}),
         );
         return Ok(problems.is_empty());
     }
@@ -70,6 +75,13 @@ pub fn run(session: &Session, Arguments { name, notify }: Arguments) -> CommandR
         }
         print(&it.problems, &it.warnings);
         output::line("");
+    }
+    for Proof { kind, name, detail, .. } in findings.proofs.iter().filter(|proof| proof.ok) {
+        output::line(&format!(
+            "{} {}",
+            output::paint(GOOD, "works"),
+            output::safe(&format!("{kind} {name}: {detail}"))
+        ));
     }
     findings.notified.iter().for_each(|target| {
         output::line(&format!("{} a test to {}", output::paint(GOOD, "sent"), output::safe(target)))
@@ -89,7 +101,8 @@ pub fn run(session: &Session, Arguments { name, notify }: Arguments) -> CommandR
     Ok(problems.is_empty())
 }
 
-fn examine(session: &Session, name: Option<&str>, notify: bool) -> Result<Findings> {
+fn examine(session: &Session, arguments: &Arguments) -> Result<Findings> {
+    let name = arguments.name.as_deref();
     let workspace = session.open_with(Scrutiny::Always)?;
     let loops =
         name.map_or_else(|| workspace.loops(), |name| workspace.find_loop(name).map(|only| vec![only]))?;
@@ -101,7 +114,7 @@ fn examine(session: &Session, name: Option<&str>, notify: bool) -> Result<Findin
         // Every loop has the settings' problems among its own.
         problems: if loops.is_empty() { workspace.settings.problems.clone() } else { vec![] },
         warnings: [workspace.settings.warnings.clone(), workspace.inbox().scan()?.problems].concat(),
-        notified: vec![],
+        ..Findings::default()
     };
     findings.warnings.extend(approvals::ticket_problems(&workspace)?);
     findings.problems.extend(git::problem(&workspace));
@@ -109,7 +122,15 @@ fn examine(session: &Session, name: Option<&str>, notify: bool) -> Result<Findin
         .problems
         .extend(workspace.config.api.listen.as_ref().and_then(|_| workspace.config.api_token().err()));
     add_health(&workspace, name.and(loops.first()), &mut findings)?;
-    if notify {
+    if arguments.live {
+        let live = LiveCheck::plan(&workspace, &loops, name.is_none());
+        output::aside(&output::safe(&live.estimate()));
+        live.run(|proof, problem| {
+            findings.proofs.push(proof);
+            findings.problems.extend(problem);
+        })?;
+    }
+    if arguments.notify {
         send_tests(&workspace, &mut findings);
     }
     Ok(findings)

@@ -117,6 +117,8 @@ enum Command {
     Worker { work: String },
     #[command(name = daemon::SCAN_COMMAND, hide = true)]
     Scan,
+    #[command(name = daemon::service::VERDICT_COMMAND, hide = true)]
+    ServiceVerdict,
     #[command(name = sandbox::HELPER_COMMAND, hide = true)]
     Sandbox,
     #[command(name = mcp::BRIDGE_COMMAND, hide = true)]
@@ -161,6 +163,7 @@ pub fn main(builtins: &'static Builtins) -> ExitCode {
         Command::Mcp => agent_api::mcp(&session),
         Command::Garden(arguments) => garden::run(&session, arguments),
         Command::Skills => skills::run(&session),
+        Command::ServiceVerdict => service::give_verdict(&session),
         Command::Sandbox => Err(sandbox::enter()),
         Command::Bridge { socket } => mcp::bridge(&socket).map(|()| true),
         Command::Worker { work } => serve::worker(&session, &work),

@@ -4,10 +4,17 @@ use serde_json::json;
 
 use super::output::{self, BAD, GOOD, WARN};
 use super::session::{CommandResult, Session};
+use crate::daemon::service::{self, Part};
 use crate::status::monitor::{self, MonitorReport};
-use crate::sys::clock;
+use crate::sys::{clock, env};
 
 pub fn run(session: &Session) -> CommandResult {
+    // The monitor must work even if the state folder does not.
+    if env::is_service()
+        && let Err(problem) = service::give_verdict(Part::Monitor, session.vault.as_deref(), session.builtins)
+    {
+        output::aside(&output::problem("warning", WARN, &problem));
+    }
     let MonitorReport { overdue, recovered, has_just_woken, troubles, warnings } =
         monitor::check(session.vault.as_deref(), session.builtins)?;
     if session.json {

@@ -8,7 +8,7 @@ use super::session::{CommandResult, Session};
 use crate::app::work;
 use crate::daemon::{self, Daemon, News};
 use crate::sys::journal::Scrutiny;
-use crate::sys::{Error, Result, clock, interrupt, log, text};
+use crate::sys::{Error, Result, clock, env, interrupt, log, text};
 use crate::workspace::Workspace;
 use crate::workspace::notice::{Notice, NoticeKind};
 use crate::workspace::work::{Chore, Task, Work};
@@ -63,6 +63,9 @@ impl Log {
 pub fn run(session: &Session, arguments: Arguments) -> CommandResult {
     if arguments.once {
         return once(session, true);
+    }
+    if let Some(vault) = session.vault.as_ref().filter(|_| env::is_service()) {
+        daemon::give_service_verdict(vault)?;
     }
     let workspace = session.open()?;
     let vault = workspace.vault.root().to_path_buf();

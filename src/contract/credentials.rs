@@ -9,8 +9,8 @@ use super::settings;
 use super::values::Values;
 use crate::agent::{self, Model};
 use crate::sys::config::Config;
-use crate::sys::secret::{Redactor, Secret};
-use crate::sys::{Error, Result};
+use crate::sys::secret::{Redactor, Secret, Source};
+use crate::sys::{Error, Result, env};
 
 #[derive(Default, Clone)]
 pub struct Credentials {
@@ -68,6 +68,15 @@ impl Credentials {
             credentials.redactor.add(secret);
         }
         if problems.is_empty() { Ok(credentials) } else { Err(problems) }
+    }
+
+    /// Those of the loop's models that can be set up.
+    pub fn models_only(config: &Config, definition: &Loop, values: &Values) -> Self {
+        let mut credentials = Self::default();
+        if definition.needs_model() {
+            credentials.resolve_models(config, definition, values);
+        }
+        credentials
     }
 
     /// Returns the problems.
@@ -131,7 +140,11 @@ pub fn secret(config: &Config, name: &str) -> Result<Secret> {
             .fix(format!("Add `{name} = {{ env = \"{name}\" }}` under [secrets] in {path}."))
     })?;
     source.read().map_err(|cause| {
-        Error::new(format!("the secret {name} cannot be read: {}", cause.summary()))
-            .fix(format!("Correct it under [secrets] in {path}."))
+        Error::new(format!("the secret {name} cannot be read: {}", cause.summary())).fix(match source {
+            Source::Env(_) if env::is_service() => format!(
+                "Put it in a file, and write {name} = {{ file = \"PATH\" }} under [secrets] in {path}."
+            ),
+            _ => format!("Correct it under [secrets] in {path}."),
+        })
     })
 }

@@ -14,7 +14,7 @@ pub use pool::{WORKER_COMMAND, die_with_parent};
 pub use scan::{SCAN_COMMAND, scan_for_parent};
 
 use std::collections::HashSet;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 use jiff::Timestamp;
@@ -24,7 +24,7 @@ use crate::notify::alert::Alert;
 use crate::notify::recovery;
 use crate::scheduler::waking;
 use crate::sys::journal::Scrutiny;
-use crate::sys::{Error, Result, clock, interrupt, process};
+use crate::sys::{Context, Error, Result, clock, interrupt, process};
 use crate::workspace::notice::{Notice, NoticeKind, ScanResult};
 use crate::workspace::work::{NO_LOOP, Task, Work};
 use crate::workspace::{BuiltinRules, Workspace};
@@ -247,6 +247,14 @@ impl Daemon<'_> {
         *told = found.notices.into_iter().collect();
         found.work
     }
+}
+
+/// For a daemon that a service manager has started. It goes on whatever the verdict is, since the owner may mend that.
+pub fn give_service_verdict(vault: &Path) -> Result<()> {
+    pool::own_command(vault, service::VERDICT_COMMAND)?
+        .status()
+        .about("service", "examine its set-up")
+        .map(drop)
 }
 
 /// The wall clock, and one that stops while the machine sleeps.

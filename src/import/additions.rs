@@ -11,7 +11,7 @@ use toml_edit::{InlineTable, Item, Table, value};
 use super::naming::numbered;
 use crate::sys::config::{self, Config};
 use crate::sys::secret::Source;
-use crate::sys::{Context, Result};
+use crate::sys::{Context, Result, durable};
 
 /// Where a secret's value is to come from.
 #[derive(Clone, PartialEq)]
@@ -106,7 +106,7 @@ impl<'a> Additions<'a> {
                 let folder = path.parent().unwrap_or(path);
                 config::private_folder(folder)?;
                 let mut draft = tempfile::NamedTempFile::new_in(folder)?;
-                writeln!(draft, "{secret}").and_then(|()| draft.as_file().sync_all())?;
+                writeln!(draft, "{secret}").and_then(|()| durable::sync(draft.as_file()))?;
                 draft.persist_noclobber(path).map_err(|failure| failure.error)
             };
             write().about(path.display(), "write it")?;

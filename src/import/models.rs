@@ -211,7 +211,7 @@ impl Plan<'_> {
             );
         }
 
-        if !config.models.contains_key(&name) && (!table.is_empty() || Model::needs_vouching(&ours, &id)) {
+        if !config.models.contains_key(&name) && !table.is_empty() {
             self.additions.add("models", &name, table);
         }
         name

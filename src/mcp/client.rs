@@ -4,7 +4,7 @@ use std::process::{Command, Stdio};
 use std::time::Duration;
 
 use rmcp::model::{CallToolRequestParams, ContentBlock};
-use rmcp::service::RunningService;
+use rmcp::service::{ClientInitializeError, RunningService, ServiceError};
 use rmcp::transport::StreamableHttpClientTransport;
 use rmcp::transport::streamable_http_client::StreamableHttpClientTransportConfig;
 use rmcp::{RoleClient, ServiceExt};
@@ -12,6 +12,7 @@ use serde_json::{Map, Value};
 use tokio::process::{ChildStdin, ChildStdout};
 use tokio::runtime::Runtime;
 
+use super::schema;
 use super::types::{Content, Image, ToolResult, ToolSpec};
 use crate::sys::config::McpServer;
 use crate::sys::process::{self, Running};
@@ -63,8 +64,8 @@ impl Client {
                 }
                 _ => return Err("it needs either `command` or `url`".to_string()),
             };
-            let service = service.map_err(|cause| cause.to_string())?;
-            let tools = service.list_all_tools().await.map_err(|cause| cause.to_string())?;
+            let service = service.map_err(|cause| not_started(&cause))?;
+            let tools = service.list_all_tools().await.map_err(|cause| not_answered(&cause))?;
             Ok((service, tools))
         };
         let connected = runtime
@@ -81,7 +82,7 @@ impl Client {
         let tools = tools.into_iter().map(|tool| ToolSpec {
             name: tool.name.to_string(),
             description: tool.description.unwrap_or_default().to_string(),
-            parameters: Value::Object((*tool.input_schema).clone()),
+            parameters: schema::normalise(&tool.input_schema),
         });
         Ok(Self { tools: tools.collect(), service, timeout, _process: process, runtime })
     }
@@ -90,11 +91,17 @@ impl Client {
         let timeout = self.timeout.min(time_left);
         let request = CallToolRequestParams::new(name.to_string()).with_arguments(arguments);
         let result = self.runtime.block_on(interrupt::within(timeout, self.service.call_tool(request)));
-        let result = result.ok_or_else(|| silent(timeout))?.map_err(|cause| cause.to_string())?;
+        let result = result.ok_or_else(|| silent(timeout))?.map_err(|cause| not_answered(&cause))?;
 
         let mut content = read_blocks(&result.content)?;
-        if let Some(structured) = result.structured_content.filter(|_| content.text.is_empty()) {
-            content.text = structured.to_string();
+        // A server should repeat it as text, and then once is enough.
+        let is_repeated = |structured: &Value| {
+            let mut texts = result.content.iter().filter_map(|block| block.as_text());
+            texts
+                .any(|block| serde_json::from_str::<Value>(&block.text).is_ok_and(|json| json == *structured))
+        };
+        if let Some(structured) = result.structured_content.as_ref().filter(|it| !is_repeated(it)) {
+            content.text = format!("{}\n{structured}", content.text).trim_start().to_string();
         }
         if result.is_error == Some(true) { Err(content.without_images()) } else { Ok(content) }
     }
@@ -118,6 +125,27 @@ fn read_blocks(blocks: &[ContentBlock]) -> ToolResult {
         }
     }
     Ok(Content { text: lines.join("\n"), images })
+}
+
+const NEEDS_SIGN_IN: &str = "it wants a sign-in, and loopvault does no OAuth. Give it a `token` that it accepts, or reach it \
+    through a `command` that signs in, such as mcp-remote";
+
+/// The library's own words for a transport's error are mostly the names of its types.
+fn not_started(cause: &ClientInitializeError) -> String {
+    match cause {
+        _ if cause.auth_challenge().is_some() => NEEDS_SIGN_IN.to_string(),
+        ClientInitializeError::LegacyFallbackFailed { fallback, .. } => not_started(fallback),
+        ClientInitializeError::TransportError { error, .. } => http::explain(error.error.as_ref()),
+        _ => cause.to_string(),
+    }
+}
+
+fn not_answered(cause: &ServiceError) -> String {
+    match cause {
+        _ if cause.auth_challenge().is_some() => NEEDS_SIGN_IN.to_string(),
+        ServiceError::TransportSend(error) => http::explain(error.error.as_ref()),
+        _ => cause.to_string(),
+    }
 }
 
 fn silent(timeout: Duration) -> String {

@@ -1,6 +1,7 @@
 //! The Model Context Protocol, client and server, behind blocking calls. Knows nothing of what any tool does.
 
 mod client;
+mod schema;
 mod server;
 mod types;
 

@@ -1,4 +1,4 @@
-//! Going on later: a run that was paused, and a scheduled run that finds the network down.
+//! Going on later: a run that was paused, and a scheduled run that meets a fault which will pass by itself.
 
 use std::time::Duration;
 
@@ -11,14 +11,16 @@ use super::converse;
 use super::spec::RunSpec;
 use crate::contract::keys::Key;
 use crate::records::receipt;
-use crate::sys::journal::{RowId, RunStage};
+use crate::sys::journal::{RowId, RunRow, RunStage};
 use crate::sys::status::{RunKind, Status};
-use crate::sys::stop::{Cause, Outcome, Stop};
+use crate::sys::stop::{Cause, Outcome, ProviderFault, Stop};
 use crate::sys::{Error, Result, clock};
 
-/// How long until the network is tried again.
+/// The shortest wait, and the only one while there is no connection.
 const RETRY: Duration = Duration::from_secs(60);
-/// The journal's marks for when a loop first, and last, found the network down.
+/// A provider that fails is tried less and less often, down to this.
+const LONGEST_RETRY: Duration = Duration::from_secs(15 * 60);
+/// The journal's marks for when a loop's outage began, and when it was last due to be tried.
 const OFFLINE: &str = "offline";
 /// After a longer gap between attempts the machine has slept, and it is a new outage.
 const SAME_OUTAGE: Duration = Duration::from_secs(3600);
@@ -30,7 +32,7 @@ pub enum Next {
     Deferred,
 }
 
-/// What becomes of a scheduled run that finds the network down.
+/// What becomes of a scheduled run that meets an outage.
 #[derive(Debug, PartialEq)]
 enum Deferral {
     /// No model has answered it, so its slot is simply due again.
@@ -62,22 +64,20 @@ pub fn consider(run: &mut Run, outcome: Outcome) -> Result<Next> {
     if stop.cause == Cause::Paused {
         return Ok(Next::End { outcome, resume_at: (!run.spec.is_resumed).then(clock::now) });
     }
-    let again = clock::after(clock::now(), RETRY);
-    if !run.spec.is_unattended || !is_offline(run, stop)? || again >= give_up_time(&run.spec)? {
-        return Ok(Next::End { outcome, resume_at: None });
-    }
+    let Some(again) = next_attempt(run, stop)? else { return Ok(Next::End { outcome, resume_at: None }) };
 
     let journal = &run.spec.workspace.journal;
     let reason = format!(
-        "deferred, and tried again each minute: {}",
+        "deferred until {}: {}",
+        clock::soon(again, &run.spec.values().zone()),
         run.credentials.redactor.clean(&stop.error.message)
     );
     let deferral = Deferral::choose(run.spec.is_resumed, run.state.laps, run.saved_laps);
-    debug!(?deferral, "the network is down");
+    debug!(?deferral, %again, "deferring");
     match deferral {
         Deferral::Fail => Ok(Next::End { outcome, resume_at: None }),
         Deferral::Suspend => {
-            let outcome = Outcome::Stopped(Stop::new(Cause::Offline, Error::new(reason)));
+            let outcome = Outcome::Stopped(Stop::new(Cause::Deferred, Error::new(reason)));
             Ok(Next::End { outcome, resume_at: Some(again) })
         }
         Deferral::StaySuspended => journal
@@ -99,27 +99,45 @@ fn give_back_folder(run: &Run, row: RowId) -> Result<()> {
     workspace.journal.name_run(row, None)
 }
 
-/// A gate that needs the network fails in its own words, so then the model's server is asked.
-fn is_offline(run: &Run, stop: &Stop) -> Result<bool> {
-    let failed_in_gate = stop.status() == Status::Failed && run.phase == Phase::Begun;
-    let can_ask = failed_in_gate && run.credentials.model.is_some();
-    Ok(stop.is_unreachable() || (can_ask && !converse::agent(run)?.is_reachable()?))
-}
+/// `None` if the fault will not pass by itself, or not within `catch_up`.
+fn next_attempt(run: &Run, stop: &Stop) -> Result<Option<Timestamp>> {
+    let spec = &run.spec;
+    if !spec.is_unattended || (stop.passes_at().is_none() && !is_gate_offline(run, stop)?) {
+        return Ok(None);
+    }
 
-/// When being offline becomes a failure. It is also counted from the start of the outage, or a loop
-/// whose slots are closer than `catch_up` would be deferred for ever.
-fn give_up_time(spec: &RunSpec) -> Result<Timestamp> {
     let journal = &spec.workspace.journal;
     let now = clock::now();
     let outage: Option<(Timestamp, Timestamp)> = journal.load(OFFLINE, &spec.definition.name)?;
     let since =
-        outage.filter(|(_, last)| clock::between(*last, now) <= SAME_OUTAGE).map_or(now, |(since, _)| since);
-    journal.store(OFFLINE, &spec.definition.name, &(since, now))?;
+        outage.filter(|(_, due)| clock::between(*due, now) <= SAME_OUTAGE).map_or(now, |(since, _)| since);
+    let wait = match stop.cause {
+        Cause::Provider { fault, .. } if fault != ProviderFault::Unreachable => {
+            clock::between(since, now).clamp(RETRY, LONGEST_RETRY)
+        }
+        _ => RETRY,
+    };
+    let again = clock::after(now, wait).max(stop.passes_at().unwrap_or(now));
 
-    Ok(match spec.slot.filter(|_| !spec.is_resumed) {
+    let is_in_time = again < give_up_time(spec, since);
+    let again = again.min(clock::after(now, RunRow::LONGEST_WAIT));
+    journal.store(OFFLINE, &spec.definition.name, &(since, if is_in_time { again } else { now }))?;
+    Ok(is_in_time.then_some(again))
+}
+
+/// A gate that needs the network fails in its own words, so then the model's server is asked.
+fn is_gate_offline(run: &Run, stop: &Stop) -> Result<bool> {
+    let failed_in_gate = stop.status() == Status::Failed && run.phase == Phase::Begun;
+    Ok(failed_in_gate && run.credentials.model.is_some() && !converse::agent(run)?.is_reachable()?)
+}
+
+/// When an outage becomes a failure. It is also counted from `since`, its start, or a loop whose slots are closer than
+/// `catch_up` would be deferred for ever.
+fn give_up_time(spec: &RunSpec, since: Timestamp) -> Timestamp {
+    match spec.slot.filter(|_| !spec.is_resumed) {
         Some(slot) => clock::after(slot.min(since), spec.values().duration(Key::CatchUp)),
         None => checkpoint::deadline(spec.started.min(since), spec.values()),
-    })
+    }
 }
 
 pub fn note_online(spec: &RunSpec) -> Result<()> {

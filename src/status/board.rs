@@ -32,6 +32,8 @@ const MAX_IN_PROPERTY: usize = 100;
 
 /// The journal's mark for the inbox's listing, when the board last had nothing wrong to say.
 const CALM: &str = "calm";
+/// The journal's mark for a heartbeat that is wanted before its time.
+const WANTED: &str = "wanted";
 
 /// What was last written.
 #[derive(Default, Serialize, Deserialize)]
@@ -59,6 +61,11 @@ pub fn base(cards: &VaultPath, tickets: &VaultPath) -> String {
 pub fn is_calm(workspace: &Workspace) -> Result<bool> {
     let listing: Option<String> = workspace.journal.load(SCOPE, CALM)?;
     Ok(listing == Some(workspace.inbox().listing_digest()?))
+}
+
+/// Has the next scan of the schedules write a heartbeat, however recent the last is.
+pub fn ask_for_heartbeat(workspace: &Workspace) -> Result<()> {
+    workspace.journal.store(SCOPE, WANTED, &true)
 }
 
 /// Rewrites the board if it has something new to say. Only a scan that includes the schedules gives a heartbeat.
@@ -111,7 +118,8 @@ pub fn update(workspace: &Workspace, loops: &[Loop], notices: Notices) -> Result
         .map(|time| clock::after(time, HEARTBEAT))
         .filter(|time| *time > now);
 
-    if !(is_news || (is_alive && beat.is_none()) || old.is_none()) {
+    let is_wanted = is_alive && journal.load::<bool>(SCOPE, WANTED)?;
+    if !(is_news || is_wanted || (is_alive && beat.is_none()) || old.is_none()) {
         return Ok(beat.unwrap_or(now));
     }
     let heartbeat = if is_alive { Some(now) } else { before };
@@ -125,6 +133,9 @@ pub fn update(workspace: &Workspace, loops: &[Loop], notices: Notices) -> Result
     let body = md!("{}{}\n---\n*{} This note is rewritten, so keep nothing in it.*\n", urgent, rest, pulse);
     let text = front(workspace, heartbeat, &health, &scheduled, vital) + &body;
     workspace.writer()?.refresh(&Change::put(&workspace.vault, &path, text)?)?;
+    if is_wanted {
+        journal.clear_mark(SCOPE, WANTED)?;
+    }
     written.times.push(now);
     journal.store(
         SCOPE,

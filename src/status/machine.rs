@@ -1,5 +1,6 @@
 //! What each machine's board says of it.
 
+use std::path::Path;
 use std::time::Duration;
 
 use jiff::Timestamp;
@@ -44,6 +45,11 @@ impl MachineStatus {
                 .filter_map(entry)
                 .collect(),
         })
+    }
+
+    /// `None` also if the board is not there yet, or cannot be read.
+    pub fn heartbeat_in(board: &Path) -> Option<Timestamp> {
+        Self::read(&Note::without_path(std::fs::read_to_string(board).ok()?)).map(|it| it.heartbeat)
     }
 
     fn of_file(workspace: &Workspace, entry: &Entry) -> Option<Self> {

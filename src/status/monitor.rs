@@ -21,7 +21,7 @@ use crate::sys::journal::Scrutiny;
 use crate::sys::lock::Lock;
 use crate::sys::notify::Message;
 use crate::sys::sleep::Waking;
-use crate::sys::{Context, Error, Result, clock, text};
+use crate::sys::{Context, Error, Result, clock, durable, text};
 use crate::workspace::{BuiltinRules, Workspace};
 
 /// After waking, the time that the network, sync and the daemon get before anything is overdue.
@@ -166,7 +166,7 @@ fn save(file: &Path, memory: &Memory) -> std::io::Result<()> {
     let mut file = std::fs::File::options().create(true).write(true).truncate(false).open(file)?;
     let mut json = serde_json::to_vec(memory)?;
     json.resize(json.len().max(file.metadata()?.len() as usize).max(16_384), b' ');
-    file.write_all(&json).and_then(|()| file.sync_all())
+    file.write_all(&json).and_then(|()| durable::sync(&file))
 }
 
 fn own_cards(workspace: &Workspace) -> Result<Vec<CardCopies>> {

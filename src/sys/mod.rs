@@ -4,6 +4,7 @@ pub mod backoff;
 pub mod clock;
 pub mod config;
 pub mod deadline;
+pub mod durable;
 pub mod env;
 pub mod error;
 pub mod fault;

@@ -12,7 +12,7 @@ use rustix::process::{Pid, Signal, kill_process_group};
 
 use super::error::{Context, Result};
 use super::secret::Secret;
-use super::{interrupt, text};
+use super::{env, interrupt, text};
 
 /// The most that is kept of each of a program's two outputs.
 pub const OUTPUT_LIMIT: usize = 1 << 20;
@@ -71,11 +71,30 @@ pub fn shell(script: &str) -> Command {
     command
 }
 
-/// Leaves a program only `PATH`, `HOME`, the locale and the secrets that it was granted.
+/// Who the owner is, and where their files are.
+const KEPT_VARIABLES: [&str; 10] = [
+    "PATH",
+    "HOME",
+    "USER",
+    "LOGNAME",
+    "SHELL",
+    "TMPDIR",
+    "LANG",
+    "LANGUAGE",
+    "XDG_CONFIG_HOME",
+    "XDG_STATE_HOME",
+];
+
+/// Leaves a program only what ordinary programs need, and the secrets that it was granted.
 pub fn clean_environment(command: &mut Command, secrets: &[(String, Secret)]) {
-    let is_kept =
-        |name: &str| ["PATH", "HOME", "LANG", "LANGUAGE"].contains(&name) || name.starts_with("LC_");
+    let is_kept = |name: &str| {
+        [&KEPT_VARIABLES[..], &env::PROXIES, &env::CERTIFICATES].iter().any(|names| names.contains(&name))
+            || name.starts_with("LC_")
+    };
     command.env_clear().envs(std::env::vars_os().filter(|(name, _)| name.to_str().is_some_and(is_kept)));
+    // The program starts in another folder.
+    let home = env::variable("LOOPVAULT_HOME").and_then(|home| std::path::absolute(env::expand(&home)).ok());
+    command.envs(home.map(|home| ("LOOPVAULT_HOME", home)));
     command.envs(secrets.iter().map(|(name, secret)| (name, secret.expose())));
 }
 

@@ -2,6 +2,8 @@
 
 use std::fmt;
 
+use jiff::Timestamp;
+
 use super::error::{Error, Result};
 use super::id::RecordId;
 use super::secret::Redactor;
@@ -54,6 +56,8 @@ pub enum Cause {
         fault: ProviderFault,
         status: Option<u16>,
         provider: String,
+        /// For a fault that will pass by itself, the earliest time at which it may have.
+        passes_at: Option<Timestamp>,
     },
     /// The final reply was not whole, for this reason.
     CutOff(&'static str),
@@ -82,8 +86,8 @@ pub enum Cause {
     Cancelled,
     /// The owner paused the loop during the run.
     Paused,
-    /// The network went down during the run.
-    Offline,
+    /// The network or the provider went down during the run, which will resume.
+    Deferred,
     /// The loop's folder or the vault went away during the run.
     Moved,
     /// Any other error.
@@ -101,7 +105,16 @@ pub enum ProviderFault {
     Broken,
     Unreachable,
     Silent,
-    /// Asking again would get the same answer.
+    /// The reply ended for a reason that is not known to be good.
+    Unfinished,
+    /// The model or a filter would not answer this request.
+    Declined,
+    /// A quota that begins again by itself is used up.
+    UsageLimit,
+    NoCredit,
+    BadKey,
+    UnknownModel,
+    /// For any other reason, asking again would get the same answer.
     Refused,
 }
 
@@ -176,14 +189,14 @@ impl Stop {
     pub fn status(&self) -> Status {
         match self.cause {
             Cause::Blocked | Cause::BudgetUsedUp(_) => Status::Blocked,
-            Cause::Cancelled | Cause::Paused | Cause::Offline | Cause::Moved => Status::Interrupted,
+            Cause::Cancelled | Cause::Paused | Cause::Deferred | Cause::Moved => Status::Interrupted,
             _ => Status::Failed,
         }
     }
 
-    /// No connection could be made, as when the network is down.
-    pub fn is_unreachable(&self) -> bool {
-        matches!(self.cause, Cause::Provider { fault: ProviderFault::Unreachable, .. })
+    /// For a provider's fault that will pass by itself, the earliest time at which it may have.
+    pub fn passes_at(&self) -> Option<Timestamp> {
+        if let Cause::Provider { passes_at, .. } = self.cause { passes_at } else { None }
     }
 
     pub fn redacted(mut self, redactor: &Redactor) -> Self {
@@ -197,7 +210,13 @@ impl Stop {
         match &self.cause {
             Cause::Blocked => format!("blocked {:?} {}", self.error.file, self.error.message),
             Cause::BudgetUsedUp(words) | Cause::Limit(words) | Cause::CutOff(words) => words.to_string(),
-            Cause::Provider { fault, status, provider } => format!("{fault:?} {status:?} from {provider}"),
+            // These statuses tell the faults apart by themselves.
+            Cause::Provider { status: status @ Some(401 | 402 | 404), provider, .. } => {
+                format!("Refused {status:?} from {provider}")
+            }
+            Cause::Provider { fault, status, provider, .. } => {
+                format!("{fault:?} {status:?} from {provider}")
+            }
             Cause::Compaction => "compaction".into(),
             Cause::Script { key, code } => format!("{key} {code:?}"),
             Cause::GaveUp => "fail".into(),
@@ -209,7 +228,7 @@ impl Stop {
             Cause::NoVerdict => "no verdict".into(),
             Cause::AnswerRefused => "refused".into(),
             Cause::Action(record) => format!("action {record}"),
-            Cause::Cancelled | Cause::Paused | Cause::Offline | Cause::Moved | Cause::Other => {
+            Cause::Cancelled | Cause::Paused | Cause::Deferred | Cause::Moved | Cause::Other => {
                 self.error.message.clone()
             }
         }
@@ -229,8 +248,12 @@ mod tests {
     #[test]
     fn the_identity_of_a_fault_is_what_released_alerts_hold() {
         let identity = |cause| Stop::new(cause, Error::new("no model").file("LOOP.md")).identity();
-        let offline =
-            Cause::Provider { fault: ProviderFault::Unreachable, status: None, provider: "lab".into() };
+        let offline = Cause::Provider {
+            fault: ProviderFault::Unreachable,
+            status: None,
+            provider: "lab".into(),
+            passes_at: None,
+        };
         assert_eq!(identity(offline), "Unreachable None from lab");
         assert_eq!(identity(Cause::Blocked), "blocked Some(\"LOOP.md\") no model");
         assert_eq!(identity(Cause::Script { key: "gate", code: Some(2) }), "gate Some(2)");

@@ -19,6 +19,7 @@ pub use grants::Grants;
 pub use path_policy::PathPolicy;
 pub use registry::Toolset;
 pub use sandboxed::{lend_git_identity, shell};
+pub use servers::{named_servers, start_server};
 pub use steering::{Role, Steering};
 pub use tool::{Consent, Origin, ToolContext, ToolOutput};
 pub use web::is_host_pattern;

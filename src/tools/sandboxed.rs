@@ -5,19 +5,15 @@ use std::time::Duration;
 
 use super::tool::ToolContext;
 use crate::sys::process::{self, Finished};
-use crate::sys::{Context, Result, sandbox};
+use crate::sys::{Context, Result, env, sandbox};
 
-/// Passed on with the network, since a machine that has them cannot reach it without them.
-const NETWORK_VARIABLES: [&str; 9] = [
-    "SSL_CERT_FILE",
-    "SSL_CERT_DIR",
-    "CURL_CA_BUNDLE",
-    "HTTPS_PROXY",
-    "HTTP_PROXY",
-    "NO_PROXY",
-    "https_proxy",
-    "http_proxy",
-    "no_proxy",
+/// Git's upkeep after a commit would try to leave the sandbox's session, and complain that it cannot.
+const GIT_SETTINGS: [(&str, &str); 5] = [
+    ("GIT_CONFIG_COUNT", "2"),
+    ("GIT_CONFIG_KEY_0", "maintenance.auto"),
+    ("GIT_CONFIG_VALUE_0", "false"),
+    ("GIT_CONFIG_KEY_1", "gc.auto"),
+    ("GIT_CONFIG_VALUE_1", "0"),
 ];
 
 /// Runs a command line in the sandbox, under these grants.
@@ -45,7 +41,8 @@ pub(super) fn run(
     helper
         .env("LOOPVAULT_VAULT", context.paths.vault.root())
         .env("TMPDIR", scratch)
-        .env("GIT_TERMINAL_PROMPT", "0");
+        .env("GIT_TERMINAL_PROMPT", "0")
+        .envs(GIT_SETTINGS);
     // The home folder is closed, so programs keep their own files here.
     for (name, place) in [
         ("XDG_CONFIG_HOME", ".config"),
@@ -54,12 +51,14 @@ pub(super) fn run(
         ("XDG_DATA_HOME", ".data"),
         ("GIT_CONFIG_GLOBAL", ".gitconfig"),
         ("npm_config_cache", ".npm"),
+        // Where /usr/bin/git and its like remember their real programs on macOS.
+        ("xcrun_db", ".xcrun"),
     ] {
         helper.env(name, scratch.join(place));
     }
-    helper.envs(
-        NETWORK_VARIABLES.iter().filter(|_| network).filter_map(|name| Some((name, std::env::var_os(name)?))),
-    );
+    for name in env::PROXIES.iter().filter(|_| !network).chain(&["LOOPVAULT_HOME"]) {
+        helper.env_remove(name);
+    }
     let policy = context.paths.policy(network, !context.is_dry);
     make_granted_folders(context, &policy);
     let done = sandbox::run(helper, &policy, argv, timeout)?;

@@ -51,14 +51,8 @@ pub fn connect(
     redactor: &mut Redactor,
 ) -> Result<Vec<Box<dyn Tool>>> {
     let mut tools: Vec<Box<dyn Tool>> = vec![];
-    for name in named(grants, config)? {
-        let client = Rc::new(start(&config.mcp[name], secrets, redactor).map_err(|cause| {
-            let error = Error::new(format!(
-                "the MCP server `{name}` did not start: {}",
-                redactor.clean(&cause.summary())
-            ));
-            error.fix(format!("Check [mcp.{name}] in {}.", config.path.display()))
-        })?);
+    for name in named_servers(grants, config)? {
+        let client = Rc::new(start_server(config, name, secrets, redactor)?);
         debug!(server = name, tools = client.tools.len(), "connected to an MCP server");
         for own in &client.tools {
             let offered_name = offered_name(name, &own.name);
@@ -66,6 +60,21 @@ pub fn connect(
         }
     }
     Ok(tools)
+}
+
+pub fn start_server(
+    config: &Config,
+    name: &str,
+    secrets: &[(String, Secret)],
+    redactor: &mut Redactor,
+) -> Result<Client> {
+    start(&config.mcp[name], secrets, redactor).map_err(|cause| {
+        let error = Error::new(format!(
+            "the MCP server `{name}` did not start: {}",
+            redactor.clean(&cause.summary())
+        ));
+        error.fix(format!("Check [mcp.{name}] in {}.", config.path.display()))
+    })
 }
 
 fn start(server: &McpServer, secrets: &[(String, Secret)], redactor: &mut Redactor) -> Result<Client> {
@@ -80,7 +89,7 @@ fn start(server: &McpServer, secrets: &[(String, Secret)], redactor: &mut Redact
 }
 
 /// The servers that the grants name. A bare `*` names none, so no server starts unasked.
-fn named<'a>(grants: &Grants, config: &'a Config) -> Result<Vec<&'a String>> {
+pub fn named_servers<'a>(grants: &Grants, config: &'a Config) -> Result<Vec<&'a String>> {
     let mut named = vec![];
     for (pattern, _) in grants.tools.iter().flatten().filter_map(|tool| tool.split_once(SEPARATOR)) {
         let matching: Vec<_> = config.mcp.keys().filter(|name| Grants::matches(pattern, name)).collect();

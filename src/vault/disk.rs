@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use rustix::fs::{CWD, RenameFlags, renameat_with};
 use rustix::io::Errno;
 
-use crate::sys::{fault, text};
+use crate::sys::{durable, fault, text};
 
 /// Starts the name of a draft, which Obsidian does not show.
 const DRAFT: &str = ".loopvault-";
@@ -147,7 +147,7 @@ impl Draft {
         let mut file = File::create_new(&draft.0)?;
         fault::step()?;
         file.write_all(text.as_bytes())?;
-        file.sync_all()?;
+        durable::sync(&file)?;
         Ok(draft)
     }
 }
@@ -179,7 +179,7 @@ fn is_unsupported(cause: Errno) -> bool {
 
 fn sync_parent(path: &Path) -> io::Result<()> {
     fault::step()?;
-    match path.parent().map_or(Ok(()), |folder| File::open(folder)?.sync_all()) {
+    match path.parent().map_or(Ok(()), |folder| durable::sync(&File::open(folder)?)) {
         Err(cause) if Errno::from_io_error(&cause).is_some_and(is_unsupported) => Ok(()),
         synced => synced,
     }

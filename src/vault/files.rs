@@ -7,11 +7,11 @@ use std::path::{Path, PathBuf};
 
 use jiff::Timestamp;
 
-use super::names;
 use super::note::Note;
 use super::path::{FilePath, VaultPath};
-use super::path_text;
-use crate::sys::{Context, Error, Result, text};
+use super::unreadable::{KEEP_DOWNLOADED, explain};
+use super::{names, path_text};
+use crate::sys::{Error, Result, text};
 
 /// The largest note that is read whole. Obsidian Sync stops at the same size.
 pub const NOTE_LIMIT: u64 = 5 << 20;
@@ -47,8 +47,8 @@ impl Entry {
 
 impl Vault {
     pub fn at(root: &Path) -> Result<Self> {
-        let root = root.canonicalize().about(root.display(), "open the vault")?;
-        let meta = root.metadata().about(root.display(), "open the vault")?;
+        let root = root.canonicalize().map_err(|cause| explain(&cause, root.display(), "open the vault"))?;
+        let meta = root.metadata().map_err(|cause| explain(&cause, root.display(), "open the vault"))?;
         Ok(Self { root, identity: (meta.dev(), meta.ino()) })
     }
 
@@ -122,19 +122,21 @@ impl Vault {
         let size = match fs::metadata(&file) {
             Err(_) if self.is_placeholder(path) => {
                 let error = Error::new("iCloud has not downloaded this file").file(path);
-                return Err(error.fix("In Finder, choose Keep Downloaded for the vault."));
+                return Err(error.fix(KEEP_DOWNLOADED));
             }
             Err(cause) if cause.kind() == ErrorKind::NotFound && !file.is_symlink() => return Ok(None),
             Ok(meta) if !meta.is_file() => {
                 return Err(Error::new("this is not a file").file(path).fix("Rename it or move it away."));
             }
-            meta => meta.about(path, "read it")?.len(),
+            meta => meta.map_err(|cause| explain(&cause, path, "read it"))?.len(),
         };
         if size > NOTE_LIMIT {
             return Err(Error::new("the note is larger than 5 MB").file(path).fix("Split it."));
         }
         let mut bytes = Vec::with_capacity(size as usize);
-        fs::File::open(&file).and_then(|mut file| file.read_to_end(&mut bytes)).about(path, "read it")?;
+        fs::File::open(&file)
+            .and_then(|mut file| file.read_to_end(&mut bytes))
+            .map_err(|cause| explain(&cause, path, "read it"))?;
         let not_text = |bytes: &[u8], at: usize| {
             let line = bytes[..at].iter().filter(|byte| **byte == b'\n').count() + 1;
             Error::new("the note is not UTF-8 text").file(path).line(line).fix("Save it again as UTF-8.")
@@ -175,11 +177,11 @@ impl Vault {
     ) -> Result<Vec<Entry>> {
         let children = match fs::read_dir(self.locate(folder)) {
             Err(cause) if cause.kind() == ErrorKind::NotFound => return Ok(vec![]),
-            children => children.about(folder, "list it")?,
+            children => children.map_err(|cause| explain(&cause, folder, "list it"))?,
         };
         let mut entries = vec![];
         for child in children {
-            let child = child.about(folder, "list it")?;
+            let child = child.map_err(|cause| explain(&cause, folder, "list it"))?;
             let name = child.file_name().to_string_lossy().into_owned();
             let name = names::placeholder_for(&name).unwrap_or(&name);
             if name.starts_with('.') || !is_wanted(name) {
@@ -188,7 +190,7 @@ impl Vault {
             let own = match child.metadata() {
                 // Gone since it was listed, which sync tools and editors cause all the time.
                 Err(cause) if cause.kind() == ErrorKind::NotFound => continue,
-                own => own.about(folder, "list it")?,
+                own => own.map_err(|cause| explain(&cause, folder, "list it"))?,
             };
             let is_link = own.is_symlink();
             let meta = if is_link { fs::metadata(child.path()).unwrap_or(own) } else { own };
@@ -212,10 +214,16 @@ impl Vault {
     pub fn names(&self, folder: &VaultPath) -> Result<Vec<String>> {
         let children = match fs::read_dir(self.locate(folder)) {
             Err(cause) if cause.kind() == ErrorKind::NotFound => return Ok(vec![]),
-            children => children.about(folder, "list it")?,
+            children => children.map_err(|cause| explain(&cause, folder, "list it"))?,
         };
         children
-            .map(|child| Ok(child.about(folder, "list it")?.file_name().to_string_lossy().into_owned()))
+            .map(|child| {
+                Ok(child
+                    .map_err(|cause| explain(&cause, folder, "list it"))?
+                    .file_name()
+                    .to_string_lossy()
+                    .into_owned())
+            })
             .collect()
     }
 

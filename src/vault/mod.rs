@@ -21,6 +21,7 @@ pub mod search;
 
 #[cfg(test)]
 mod oracle;
+mod unreadable;
 
 pub use change::{Change, Ground, Writer};
 pub use files::{Entry, NOTE_LIMIT, Vault};

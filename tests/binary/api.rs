@@ -190,7 +190,7 @@ fn endurance_fifty_clients_ask_a_thousand_questions_and_a_flood_is_refused() {
 #[test_with::env(LOOPVAULT_TEST_PROGRAMS)]
 #[test]
 fn the_official_mcp_client_asks_and_collects_over_both_transports() {
-    let python = real_program("python-with-mcp");
+    let python = real_program("python-with-sdks");
     let (world, port) = world();
     let _daemon = serve(&world, port);
     let mut command = Command::new(python);

@@ -12,7 +12,6 @@ fn each_fault_blocks_only_its_loop_and_says_where_and_what_to_do() {
         (contract("schedule: 0 0 30 2 *"), "LOOP.md:2", "daily 4am"),
         (contract("model: nowhere/m"), "LOOP.md:2", "[providers.nowhere]"),
         (contract("model: gpt"), "LOOP.md:2", "provider/model"),
-        (contract("model: openai/gpt-nonesuch"), "LOOP.md:2", "[models."),
         (contract("model: anthropic/claude-haiku-4-5"), "LOOP.md:2", "Export ANTHROPIC_API_KEY"),
         (contract("allow_secrets: [TOKEN]"), "LOOP.md:2", "[secrets]"),
         (contract("fields: [a]\nfingerprint: [b]"), "LOOP.md:3", "Add it to `fields`"),

@@ -103,3 +103,53 @@ fn its_requests_and_the_text_between_its_calls_are_logged_like_any_other() {
         assert_has(&printed, wanted);
     }
 }
+
+#[test_with::env(LOOPVAULT_TEST_PROGRAMS)]
+#[test]
+fn offline_its_slot_is_deferred() {
+    let world = world("schedule: daily 9am");
+    world.look("01T08:00");
+    world.edit(
+        "../lv/config.toml",
+        &format!("\"{}\"", world.mock.url),
+        &format!("\"http://127.0.0.1:{}\"", closed_port()),
+    );
+    assert_has(world.look("01T09:00"), "deferred until Mon 09:01: claude-code/sonnet cannot be reached");
+    assert_eq!(world.cards("alert").len(), 0);
+}
+
+#[test_with::env(LOOPVAULT_TEST_PROGRAMS)]
+#[test]
+fn with_a_subscriptions_token_and_at_its_limit_the_slot_is_deferred_until_the_reset() {
+    let world = world("schedule: daily 9am");
+    world.export("KEY", "sk-ant-oat01-invented");
+    world.look("01T08:00");
+    let reset = "2027-03-01T11:30:20Z".parse::<jiff::Timestamp>().unwrap().as_second();
+    let limit = "anthropic-ratelimit-unified";
+    let headers = format!(
+        "{limit}-status: rejected\r\n{limit}-reset: {reset}\r\n{limit}-representative-claim: five_hour\r\n"
+    );
+    world.mock.script([
+        Step::Http(
+            429,
+            headers,
+            r#"{"type":"error","error":{"type":"rate_limit_error","message":"x"}}"#.into(),
+        ),
+        say("Done."),
+    ]);
+
+    assert_has(world.look("01T09:00"), "deferred until Mon 11:30: claude-code/sonnet is at its usage limit");
+    assert_eq!(world.mock.requests()[0].headers["authorization"], "Bearer sk-ant-oat01-invented");
+    world.look("01T11:31");
+    assert_eq!((world.statuses().as_str(), world.cards("alert").len()), ("ok", 0));
+}
+
+#[test_with::env(LOOPVAULT_TEST_PROGRAMS)]
+#[test]
+fn signed_out_it_is_a_problem_for_check_and_a_run_says_how_to_sign_in() {
+    let world = world("");
+    assert_eq!(world.json(&["check"])["problems"], json!([]));
+    world.edit("../lv/config.toml", "key = { env = \"KEY\" }", "");
+    assert_has(&world.json(&["check"])["problems"], "Claude Code is not signed in");
+    assert_has(world.receipt(&world.run([])), "claude setup-token");
+}

@@ -331,13 +331,7 @@ fn providers_keep_their_own_addresses_and_keys() {
     assert_has(world.read("../lv/keys/GROQ_API_KEY"), "invented-4");
     assert_eq!(
         report["config"],
-        json!([
-            "models.anthropic/claude-next",
-            "providers.anthropic",
-            "providers.groq",
-            "providers.openclaw-mock",
-            "providers.xai"
-        ])
+        json!(["providers.anthropic", "providers.groq", "providers.openclaw-mock", "providers.xai"])
     );
     assert_has(world.read("Loops/mock-m/prompt.md"), "model: openclaw-mock/m\n");
     assert_has(&report["jobs"][3]["needs"], "[providers.openai-codex]");

@@ -3,7 +3,7 @@
 use crate::support::*;
 
 /// Speaks just enough of the protocol: `whoami` tells its environment, `oops` fails and `hang` never answers.
-const SERVER: &str = r#"#!/usr/bin/env python3
+pub const SERVER: &str = r#"#!/usr/bin/env python3
 import json, os, sys
 open(os.environ["HOME"] + "/pid", "w").write(str(os.getpid()))
 for line in sys.stdin:
@@ -14,9 +14,15 @@ for line in sys.stdin:
     result = {"protocolVersion": "2025-06-18", "capabilities": {"tools": {}}, "serverInfo": {"name": "s", "version": "1"}}
     if asked["method"] == "tools/list":
         result = {"tools": [{"name": n, "inputSchema": {"type": "object"}} for n in ["whoami", "oops", "hang", "drop.table"]]}
+        result["tools"][1]["inputSchema"] = {"anyOf": [{"properties": {n: {"type": "string"}}, "required": [n]} for n in "ab"]}
     if asked["method"] == "tools/call":
         said = f"own={os.environ.get('OWN')} leak={os.environ.get('LEAK')} {asked['params']['arguments']}"
         result = {"content": [{"type": "text", "text": said}], "isError": name == "oops"}
+        if "data" in asked["params"]["arguments"]:
+            result["structuredContent"] = asked["params"]["arguments"]["data"]
+            result["content"] = [{"type": "text", "text": asked["params"]["arguments"]["text"]}]
+        if "variable" in asked["params"]["arguments"]:
+            result["content"] = [{"type": "text", "text": str(os.environ.get(asked["params"]["arguments"]["variable"]))}]
         if asked["params"]["arguments"].get("photo"):
             result["content"].append({"type": "image", "mimeType": "image/png", "data": "iVBORw0KGgo="})
     print(json.dumps({"jsonrpc": "2.0", "id": asked["id"], "result": result}), flush=True)
@@ -132,4 +138,57 @@ fn an_image_goes_only_to_a_model_that_is_known_to_see() {
         );
         assert_has(world.cli(&["show", text(&report["run"]), "--log"]).out, "(image left out)");
     }
+}
+
+#[test_with::executable(python3)]
+#[test]
+fn schemas_are_made_plain_and_structured_content_is_kept_once() {
+    let world = world("allow_tools: [s__*]");
+    let told = |text: &str| world.try_tool("s__whoami", json!({"data": {"n": 2}, "text": text}));
+    assert_eq!(told("Found two."), "Found two.\n{\"n\":2}");
+    assert_eq!(told("{ \"n\": 2 }"), "{ \"n\": 2 }");
+
+    let tools = &world.mock.requests()[0].body["tools"];
+    assert_eq!(tools[0]["function"]["parameters"], json!({"type": "object", "properties": {}}));
+    let both = json!({"a": {"type": "string"}, "b": {"type": "string"}});
+    assert_eq!(tools[1]["function"]["parameters"], json!({"type": "object", "properties": both}));
+}
+
+#[test]
+fn a_server_that_wants_oauth_or_is_not_there_gets_a_plain_message() {
+    let world = World::with_loop("allow_tools: [t__*]", "Job.");
+    world.configure(&format!("[mcp.t]\nurl = \"{}/mcp\"", world.mock.url));
+    for (status, headers, words) in [
+        (401, "www-authenticate: Bearer realm=\"x\"\r\n", "does no OAuth"),
+        (401, "", "401"),
+        (502, "", "502"),
+    ] {
+        world.mock.page("/mcp", status, headers, "");
+        let report = world.run([]);
+        assert_ends(&report, "blocked", words);
+        assert_lacks(&report["reason"], "::");
+    }
+}
+
+#[test_with::executable(python3)]
+#[test]
+fn servers_and_scripts_keep_what_ordinary_programs_need_and_a_command_gets_no_proxy_without_the_network() {
+    let world = world("allow_tools: [s__*, exec]\ngate: env");
+    let folder = world.outside("home").display().to_string();
+    let kept = [
+        ("USER", "ann"),
+        ("LOGNAME", "ann"),
+        ("SHELL", "/bin/sh"),
+        ("TMPDIR", &folder),
+        ("SSL_CERT_DIR", "/etc/ssl"),
+        ("https_proxy", &world.mock.url),
+    ];
+    kept.iter().for_each(|(name, value)| world.export(name, value));
+
+    for (name, value) in kept.into_iter().chain([("LOOPVAULT_HOME", world.outside("lv").to_str().unwrap())]) {
+        assert_eq!(world.try_tool("s__whoami", json!({"variable": name})), value);
+        assert_has(world.mock.told(0), &format!("{name}={value}"));
+    }
+    assert_lacks(world.mock.told(0), "LEAK");
+    assert_has(world.exec("echo \"[$USER$https_proxy]\""), "[ann]");
 }

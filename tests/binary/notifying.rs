@@ -147,3 +147,41 @@ fn what_a_failing_command_says_stays_out_of_the_vault() {
     assert!(world.read(BOARD).contains("the command failed") && !world.read(BOARD).contains("hunter2"));
     assert_has(world.cli(&["check", "--notify"]).out, "hunter2");
 }
+
+#[test_with::env(LOOPVAULT_TEST_PROGRAMS)]
+#[test]
+fn a_real_ntfy_server_takes_a_card_an_alert_and_a_long_result() {
+    use std::process::{Command, Stdio};
+
+    let world = World::with_loop("", "Job.");
+    let address = format!("127.0.0.1:{}", free_port());
+    world.write("../ntfy.yml", format!("listen-http: \"{address}\"\n"));
+    let mut serve = Command::new(real_program("ntfy"));
+    serve.env_clear().args(["serve", "--config"]).arg(world.outside("ntfy.yml"));
+    let _server = Background(serve.stdout(Stdio::null()).stderr(Stdio::null()).spawn().unwrap());
+    eventually("the server", || std::net::TcpStream::connect(&address).is_ok());
+    world.configure(&format!("[notify.phone]\nntfy = \"http://{address}/topic\""));
+
+    let card = world.propose("Café für Zoë");
+    world.add_loop("broken", "script: echo No disk >&2; exit 1", "");
+    world.run_with(&["broken"], []);
+    world.write("Loops/long/digest", "Grüße aus Köln. ".repeat(900));
+    world.add_loop("long", "notify_on: result\nscript: cat digest", "");
+    world.run_with(&["long"], []);
+
+    let mut poll = Command::new("curl");
+    poll.args(["-q", "-s", "--noproxy", "*", &format!("http://{address}/topic/json?poll=1")]);
+    let got: Vec<Value> = finish(poll).out.lines().map(|line| serde_json::from_str(line).unwrap()).collect();
+    let [proposal, alert, result] = &got[..] else { panic!("{got:?}") };
+    assert_eq!(proposal["title"], "Café für Zoë");
+    assert!(
+        text(&proposal["click"]).starts_with("obsidian://open?")
+            && text(&proposal["click"]).ends_with(id(&card))
+    );
+    assert_eq!((&alert["title"], &alert["tags"]), (&json!("broken failed"), &json!(["warning"])));
+    assert_has(&alert["message"], "No disk");
+    assert!(
+        text(&result["message"]).starts_with("Grüße aus Köln.") && result.get("attachment").is_none(),
+        "{result}"
+    );
+}

@@ -174,7 +174,7 @@ fn a_tick_in_a_subfolder_counts_and_one_that_cannot_count_is_reported() {
 fn a_ticket_that_has_to_wait_says_why_once_and_runs_when_it_can() {
     for (properties, why) in [
         ("allow_secrets: [KEY]", "UNSET"),
-        ("model: openai/m", "is unknown"),
+        ("model: nowhere/m", "is unknown"),
         ("shedule: daily 4am", "shedule"),
         ("paused: true", "l is paused"),
     ] {

@@ -5,7 +5,7 @@ use crate::support::*;
 const KEY: &str = "invented-key-0123456789";
 
 /// A provider's name, what its config needs besides an address, and the path after the address.
-const PROVIDERS: [(&str, &str, &str); 7] = [
+pub const PROVIDERS: [(&str, &str, &str); 7] = [
     ("anthropic", "", "/v1/messages"),
     ("openai", "", "/responses"),
     ("openai", "api = \"openai-chat\"", "/chat/completions"),
@@ -15,7 +15,7 @@ const PROVIDERS: [(&str, &str, &str); 7] = [
     ("lab", "api = \"openai-chat\"", "/chat/completions"),
 ];
 
-fn world_with(provider: &str, extra: &str, model: &str) -> World {
+pub fn world_with(provider: &str, extra: &str, model: &str) -> World {
     let world = World::with_loop(&format!("model: {provider}/{model}"), "Read the note.");
     world.export("THE_KEY", KEY);
     world.configure(&format!(
@@ -25,7 +25,7 @@ fn world_with(provider: &str, extra: &str, model: &str) -> World {
     world
 }
 
-fn read_note() -> Step {
+pub fn read_note() -> Step {
     call("read", json!({"path": "Notes/a.md"}))
 }
 
@@ -37,7 +37,7 @@ fn every_wire_streams_a_tool_call_its_result_and_usage() {
         assert_ends(&report, "ok", "");
         let requests = world.mock.requests();
         assert!(requests[0].path.starts_with(path), "{provider}: {}", requests[0].path);
-        assert_has(format!("{:?} {}", requests[0].headers, requests[0].path), KEY);
+        assert_has(format!("{:?}", requests[0].headers), KEY);
         assert!(requests[0].body["stream"] == true || provider == "gemini", "{provider}");
         assert!(requests[0].size <= 4000, "{provider}: the first request is {} bytes", requests[0].size);
         assert_has(&requests[1].body, PROMISE);

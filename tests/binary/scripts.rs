@@ -49,7 +49,15 @@ fn a_script_gets_only_what_is_listed_and_its_secrets_are_redacted() {
     names.sort();
     assert_eq!(
         names,
-        ["HOME", "LOOPVAULT_PARAM_LOOK_BACK", "LOOPVAULT_SINCE", "LOOPVAULT_VAULT", "PATH", "TOKEN"]
+        [
+            "HOME",
+            "LOOPVAULT_HOME",
+            "LOOPVAULT_PARAM_LOOK_BACK",
+            "LOOPVAULT_SINCE",
+            "LOOPVAULT_VAULT",
+            "PATH",
+            "TOKEN"
+        ]
     );
     for part in [
         "TOKEN=(redacted)",

@@ -300,3 +300,11 @@ fn check_warns_when_a_loop_can_read_notes_and_reach_any_host() {
         assert_eq!(warnings.contains("reach any host"), warns, "{grants}");
     }
 }
+
+#[test_with::executable(git)]
+#[test]
+fn a_commit_in_the_sandbox_prints_no_complaint() {
+    let world = World::with_loop("allow_tools: [exec]", "Job.");
+    let said = world.exec("git init -q -b main r && git -C r -c user.name=a -c user.email=a@example.org commit -q --allow-empty -m x && echo made");
+    assert!(said.contains("made") && !said.contains("fatal"), "{said}");
+}

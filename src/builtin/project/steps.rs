@@ -198,8 +198,8 @@ fn dispatch(context: &mut JobContext, brief: &Brief, plan: &Plan) -> Result<Untr
     enter(context, &State::Running(brief.clone(), plan.clone())).and_then(|()| context.save())?;
     context.begin_stage(plan.agent.as_deref().unwrap_or("execution"));
     let result = context.dispatch(other.as_ref().unwrap_or(context.definition), &words(&plan.task));
-    // No model got the task, so after the network is back this is still the first dispatch.
-    if result.as_ref().is_err_and(Stop::is_unreachable) && context.so_far().laps == laps {
+    // No model got the task, so after the provider is back this is still the first dispatch.
+    if result.as_ref().is_err_and(|stop| stop.passes_at().is_some()) && context.so_far().laps == laps {
         enter(context, &State::Ready(brief.clone(), plan.clone())).and_then(|()| context.save())?;
     }
     result

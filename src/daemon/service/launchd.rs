@@ -1,6 +1,6 @@
 //! launchd agents: one that is kept alive for the daemon, and one on an interval for the monitor.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use super::manager::{MONITOR_INTERVAL_SECS, Manager, Part, Plan, control, home};
 use crate::daemon::timing::SHUTDOWN_GRACE;
@@ -42,6 +42,8 @@ impl Manager for Launchd {
             ("ProgramArguments", format!("<array>{arguments}</array>")),
             ("EnvironmentVariables", format!("<dict>{variables}</dict>")),
             ("StandardErrorPath", string(&plan.log)),
+            // Without it, a note that iCloud has evicted cannot be read.
+            ("MaterializeDatalessFiles", "<true/>".to_string()),
         ];
         members.extend(match part {
             Part::Daemon => vec![
@@ -64,7 +66,9 @@ impl Manager for Launchd {
         let _ = self.stop(part);
         let file = self.paths(part)?.iter().map(|path| path.display().to_string()).collect::<String>();
         control("launchctl", &["enable", &target(part)])?;
-        control("launchctl", &["bootstrap", &domain(), &file]).map(drop)
+        control("launchctl", &["bootstrap", &domain(), &file])?;
+        // The monitor's first run would otherwise be an interval away. A daemon that runs is left alone.
+        control("launchctl", &["kickstart", &target(part)]).map(drop)
     }
 
     fn stop(&self, part: Part) -> Result<()> {
@@ -80,6 +84,14 @@ impl Manager for Launchd {
     fn is_active(&self, part: Part) -> bool {
         control("launchctl", &["print", &target(part)])
             .is_ok_and(|printed| part == Part::Monitor || printed.contains("state = running"))
+    }
+
+    fn where_to_look(&self, _: Part, log: &Path) -> String {
+        format!(
+            "If macOS is asking whether loopvault may use a folder, allow it. In System Settings, see that loopvault is on \
+             under Login Items, and give it Full Disk Access under Privacy & Security. Its errors are in {}.",
+            log.display()
+        )
     }
 }
 
@@ -109,6 +121,7 @@ mod tests {
                 process::run(parse, Launchd.texts(part, &plan).concat().into(), SHUTDOWN_GRACE).unwrap();
             let plist: Value = serde_json::from_str(&done.stdout).expect(&done.stderr);
             assert_eq!((&plist["ProgramArguments"], &plist[key]), (&json!(arguments), &value));
+            assert_eq!(plist["MaterializeDatalessFiles"], true);
             assert_eq!(plist["EnvironmentVariables"], json!({"PATH": "/a b"}));
         }
     }

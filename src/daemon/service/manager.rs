@@ -1,6 +1,6 @@
 //! What systemd and launchd have in common.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::time::Duration;
 
@@ -42,6 +42,8 @@ pub(super) trait Manager {
     fn stop(&self, part: Part) -> Result<()>;
     /// False also if the manager cannot be reached, because it then runs no service.
     fn is_active(&self, part: Part) -> bool;
+    /// Advice for a service that says nothing. `log` is the [`Plan`]'s.
+    fn where_to_look(&self, part: Part, log: &Path) -> String;
     /// What would keep a service from running while the owner is away.
     fn warning(&self) -> Option<Error> {
         None

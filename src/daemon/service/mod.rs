@@ -3,31 +3,39 @@
 mod launchd;
 mod manager;
 mod systemd;
+mod verdict;
 
 pub use manager::Part;
+pub use verdict::give as give_verdict;
 
-use std::collections::BTreeSet;
 use std::path::PathBuf;
+use std::time::{Duration, Instant};
 
-use crate::contract::Credentials;
-use crate::contract::keys::Key;
-use crate::sys::secret::Source;
-use crate::sys::{Context, Error, Result, env, log, process};
+use jiff::Timestamp;
+
+use crate::sys::{Context, Error, Result, config, env, log, process};
 use crate::workspace::Workspace;
 use manager::{Manager, Plan};
+use verdict::Verdict;
+
+/// The hidden command in which a starting daemon gives its verdict, so that it does not keep the memory.
+pub const VERDICT_COMMAND: &str = "service-verdict";
 
 /// Variables copied from the installing shell, so that a service finds the same files and programs.
 /// None is a secret.
-const PASSED_ON: [&str; 8] = [
+const PASSED_ON: [&str; 7] = [
     "PATH",
     "LOOPVAULT_HOME",
     "XDG_CONFIG_HOME",
     "XDG_STATE_HOME",
     "OLLAMA_HOST",
+    "CLAUDE_CONFIG_DIR",
     "LANG",
-    "SSL_CERT_FILE",
-    "SSL_CERT_DIR",
 ];
+/// Long enough for the owner to answer a question from macOS or a password manager.
+const START_TIMEOUT: Duration = Duration::from_secs(60);
+/// A service manager may take this long to call a service active.
+const START_GRACE: Duration = Duration::from_secs(3);
 
 fn manager() -> &'static dyn Manager {
     if cfg!(target_os = "macos") { &launchd::Launchd } else { &systemd::Systemd }
@@ -38,7 +46,9 @@ pub struct State {
     /// The service files that exist.
     pub files: Vec<PathBuf>,
     pub is_active: bool,
-    pub problem: Option<Error>,
+    /// When the service itself last found that it works.
+    pub proven: Option<Timestamp>,
+    pub problems: Vec<Error>,
 }
 
 pub fn status(part: Part) -> Result<State> {
@@ -49,9 +59,18 @@ pub fn status(part: Part) -> Result<State> {
         }
     }
 
-    Ok(State { part, is_active: !files.is_empty() && manager().is_active(part), files, problem: None })
+    let is_active = !files.is_empty() && manager().is_active(part);
+    let mut state = State { part, is_active, proven: None, problems: vec![], files };
+    match Verdict::load(part)?.filter(|_| !state.files.is_empty()) {
+        Some(verdict) if !verdict.problems.is_empty() => state.problems = verdict.problems,
+        Some(verdict) if verdict.has_heartbeat() => state.proven = Some(verdict.time),
+        Some(_) => state.problems.push(unproven(part, "has read the vault, and has written no heartbeat")?),
+        None => {}
+    }
+    Ok(state)
 }
 
+/// Returns once the service has given its verdict, or is not going to.
 pub fn install(workspace: &Workspace, part: Part) -> Result<State> {
     let manager = manager();
     let plan = plan(workspace, part)?;
@@ -60,9 +79,30 @@ pub fn install(workspace: &Workspace, part: Part) -> Result<State> {
             path.parent().map_or(Ok(()), std::fs::create_dir_all).and_then(|()| std::fs::write(path, text));
         written.about(path.display(), "write it")?;
     }
-    let fix = "The files are written. Run this again from a login session, or have cron run `loopvault serve --once` and `loopvault monitor`.";
-    let problem = manager.start(part).err().map(|error| error.fix(fix));
-    Ok(State { problem, ..status(part)? })
+
+    Verdict::forget(part)?;
+    if let Err(error) = manager.start(part) {
+        let fix = "The files are written. Run this again from a login session, or have cron run `loopvault serve --once` and `loopvault monitor`.";
+        return Ok(State { problems: vec![error.fix(fix)], ..status(part)? });
+    }
+
+    let start = Instant::now();
+    let is_settled = |verdict: Verdict| !verdict.problems.is_empty() || verdict.has_heartbeat();
+    let has_died = || start.elapsed() > START_GRACE && !manager.is_active(part);
+    while !Verdict::load(part)?.is_some_and(is_settled) && !has_died() && start.elapsed() < START_TIMEOUT {
+        std::thread::sleep(Duration::from_millis(200));
+    }
+
+    let mut state = status(part)?;
+    if state.proven.is_none() && state.problems.is_empty() {
+        state.problems.push(unproven(part, "was started, and has not been heard from")?);
+    }
+    Ok(state)
+}
+
+fn unproven(part: Part, what: &str) -> Result<Error> {
+    let advice = manager().where_to_look(part, &config::state_folder()?.join(log::SERVICE));
+    Ok(Error::new(format!("the {} {what}", part.name())).fix(advice))
 }
 
 pub fn uninstall(part: Part) -> Result<State> {
@@ -76,6 +116,7 @@ pub fn uninstall(part: Part) -> Result<State> {
     }
 
     files.iter().try_for_each(|file| std::fs::remove_file(file).about(file.display(), "remove it"))?;
+    Verdict::forget(part)?;
     status(part)
 }
 
@@ -94,8 +135,12 @@ fn plan(workspace: &Workspace, part: Part) -> Result<Plan> {
     let command = if part == Part::Daemon { "serve" } else { "monitor" };
     let value = |name: &str| match (name, env::variable(name)?) {
         ("LOOPVAULT_HOME", _) => Some(workspace.config.path.parent()?.to_str()?.to_string()),
-        (_, value) => Some(value).filter(|value| !value.contains(char::is_control)),
+        (_, value) if has_password(name) || value.contains(char::is_control) => None,
+        (_, value) => Some(value),
     };
+    let names = PASSED_ON.into_iter().chain(env::CERTIFICATES).chain(env::PROXIES);
+    let environment =
+        names.filter_map(|name| Some((name, value(name)?))).chain([(env::SERVICE, "1".to_string())]);
 
     Ok(Plan {
         arguments: vec![
@@ -104,56 +149,24 @@ fn plan(workspace: &Workspace, part: Part) -> Result<Plan> {
             text(workspace.vault.root().into())?,
             command.into(),
         ],
-        environment: PASSED_ON.into_iter().filter_map(|name| Some((name, value(name)?))).collect(),
+        environment: environment.collect(),
         log: text(workspace.config.state.join(log::SERVICE))?,
     })
 }
 
-/// Warns of what works in this shell but will not work in a service.
-pub fn warnings(workspace: &Workspace) -> Result<Vec<Error>> {
+/// Other users may be able to read a service's definition.
+fn has_password(variable: &str) -> bool {
+    env::PROXIES.contains(&variable) && env::variable(variable).is_some_and(|address| address.contains('@'))
+}
+
+/// What a service's verdict cannot show.
+pub fn warnings(workspace: &Workspace) -> Vec<Error> {
     let config = &workspace.config;
     let mut warnings = vec![];
 
-    let mut sources: Vec<_> = config.sources().cloned().collect();
-    for definition in workspace.loops()?.iter().filter(|definition| definition.runs_elsewhere().is_none()) {
-        for prompt in definition.prompts() {
-            match Credentials::gather_all(
-                &workspace.config,
-                definition,
-                &prompt.values,
-                Key::AllowSecrets,
-                definition.needs_model(),
-            ) {
-                Ok(credentials) => {
-                    sources.extend(credentials.models().filter_map(|model| model.key_source.clone()))
-                }
-                // The loop's keys could not be checked, so say why.
-                Err(mut problems) => {
-                    problems.retain(|problem| !warnings.contains(problem));
-                    warnings.extend(problems);
-                }
-            }
-        }
-    }
-
-    let variables: BTreeSet<_> = sources
-        .into_iter()
-        .filter_map(|source| if let Source::Env(name) = source { Some(name) } else { None })
-        .collect();
-
-    for name in variables {
-        let message = format!("{name} is read from the environment, and a service does not get this shell's");
-        let fix = format!(
-            "Put it in a file, and in {} write {{ file = \"PATH\" }} for it; a model's key is `key` under [providers.NAME].",
-            config.path.display()
-        );
-        warnings.push(Error::new(message).fix(fix));
-    }
-
-    if let Some(name) = ["HTTPS_PROXY", "https_proxy"].into_iter().find(|name| env::variable(name).is_some())
-    {
-        let message = format!("{name} is set here, and a service does not get it");
-        warnings.push(Error::new(message).fix("Set it for the service manager too."));
+    if let Some(name) = env::PROXIES.into_iter().find(|name| has_password(name)) {
+        let message = format!("{name} has a password in it, so it is not written into the service");
+        warnings.push(Error::new(message).fix("Set it for the service manager."));
     }
 
     if !config.has_general_target() {
@@ -162,5 +175,5 @@ pub fn warnings(workspace: &Workspace) -> Result<Vec<Error>> {
     }
 
     warnings.extend(manager().warning());
-    Ok(warnings)
+    warnings
 }

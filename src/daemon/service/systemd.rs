@@ -1,6 +1,6 @@
 //! systemd user units: a service for the daemon, and a service with a timer for the monitor.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use super::manager::{MONITOR_INTERVAL_SECS, Manager, Part, Plan, control, home};
 use crate::daemon::timing::SHUTDOWN_GRACE;
@@ -61,7 +61,14 @@ impl Manager for Systemd {
 
     fn start(&self, part: Part) -> Result<()> {
         control("systemctl", &["--user", "daemon-reload"])?;
-        systemctl(&["enable"], part).and_then(|()| systemctl(&["restart"], part))
+        systemctl(&["enable"], part).and_then(|()| systemctl(&["restart"], part))?;
+        match part {
+            Part::Daemon => Ok(()),
+            // Its first run would otherwise be an interval away.
+            Part::Monitor => {
+                control("systemctl", &["--user", "start", "--no-block", units(part)[0]]).map(drop)
+            }
+        }
     }
 
     fn stop(&self, part: Part) -> Result<()> {
@@ -70,6 +77,10 @@ impl Manager for Systemd {
 
     fn is_active(&self, part: Part) -> bool {
         systemctl(&["is-active"], part).is_ok()
+    }
+
+    fn where_to_look(&self, part: Part, _: &Path) -> String {
+        format!("See `journalctl --user -u {}`.", units(part)[0])
     }
 
     fn warning(&self) -> Option<Error> {

@@ -117,7 +117,10 @@ impl Sorter<'_> {
         let items: Vec<_> = batch.iter().map(|at| &self.queue[*at].item).collect();
         self.provider_refusal = None;
         let labels = match labelling::ask(run, &mut self.agent, self.triage, &items) {
-            Err(Stop { cause: Cause::CutOff(_), .. }) => vec![None; batch.len()],
+            Err(Stop {
+                cause: Cause::CutOff(_) | Cause::Provider { fault: ProviderFault::Declined, .. },
+                ..
+            }) => vec![None; batch.len()],
             Err(stop) if may_pass_with_fewer(&stop.cause) => {
                 self.provider_refusal = Some(stop);
                 vec![None; batch.len()]
@@ -194,7 +197,8 @@ fn batch_size(model: &Model, sizes: impl Iterator<Item = usize>) -> usize {
 fn may_pass_with_fewer(cause: &Cause) -> bool {
     matches!(
         cause,
-        Cause::Provider { fault: ProviderFault::Overflow, .. } | Cause::Provider { status: Some(400), .. }
+        Cause::Provider { fault: ProviderFault::Overflow | ProviderFault::Unfinished, .. }
+            | Cause::Provider { fault: ProviderFault::Refused, status: Some(400), .. }
     )
 }
 

@@ -29,7 +29,7 @@ const REPLY_LIMIT: usize = 8000;
 enum Fault {
     /// The model or a script had its chance, and failed.
     FailedTurn,
-    /// The item was too much for a limit. It waits, and the next may fit.
+    /// The item was too much for a limit or for the provider. It waits, and the next may fit.
     TooLarge,
     /// Nothing that the item caused. It waits, and so do the rest.
     Outside,
@@ -46,9 +46,13 @@ impl Fault {
             | Cause::OnlyErrors
             | Cause::AnswerRefused
             | Cause::CutOff(_)
+            | Cause::Provider { fault: ProviderFault::Declined, .. }
             | Cause::Script { code: Some(_), .. } => Self::FailedTurn,
             Cause::Limit(key) if *key == Key::MaxLaps.name() => Self::TooLarge,
-            Cause::Compaction | Cause::Provider { fault: ProviderFault::Overflow, .. } => Self::TooLarge,
+            Cause::Compaction
+            | Cause::Provider { fault: ProviderFault::Overflow | ProviderFault::Unfinished, .. } => {
+                Self::TooLarge
+            }
             _ => Self::Outside,
         }
     }
@@ -223,7 +227,7 @@ fn end_badly(run: &mut Run, stop: &Stop, fault: &Fault) -> Result<()> {
     // The run may resume, and then goes on with this turn. That is not so once a turn has ended well.
     let has_handled = run.state.items.as_ref().is_some_and(|items| items.counts.handled > 0);
     if *fault == Fault::Outside && !was_given {
-        let may_resume = !has_handled && (stop.status() == Status::Interrupted || stop.is_unreachable());
+        let may_resume = !has_handled && (stop.status() == Status::Interrupted || stop.passes_at().is_some());
         if !may_resume {
             run.state.take_turn();
         }

@@ -69,6 +69,7 @@ pub enum Api {
 #[serde(default, deny_unknown_fields)]
 pub struct ModelOptions {
     pub context_window: Option<std::num::NonZeroU32>,
+    pub max_output_tokens: Option<std::num::NonZeroU32>,
     pub tool_calls: ToolCalls,
     pub input_price: Option<f64>,
     pub output_price: Option<f64>,
@@ -176,7 +177,7 @@ impl Config {
                 draft.write_all(document.to_string().as_bytes())?;
                 fs::metadata(&path)
                     .map_or(Ok(()), |old| draft.as_file().set_permissions(old.permissions()))?;
-                draft.as_file().sync_all()?;
+                super::durable::sync(draft.as_file())?;
                 draft.persist(&path).map(drop).map_err(std::io::Error::from)
             };
             write().about(path.display(), "write it")?;
@@ -233,6 +234,11 @@ impl Config {
             if let Source::File(path) = source { std::path::absolute(expand(path)).ok() } else { None }
         })
     }
+}
+
+/// Known even while the config cannot be read.
+pub fn state_folder() -> Result<PathBuf> {
+    Ok(locations()?.1)
 }
 
 /// The config's file and the state folder.

@@ -76,9 +76,12 @@ impl RunStage {
 }
 
 impl RunRow {
+    /// A longer wait was set by a wrong clock.
+    pub const LONGEST_WAIT: Duration = Duration::from_secs(24 * 3600);
+
     /// The time for which it waits, if it has been deferred and that has not come.
     pub fn waits_until(&self) -> Option<Timestamp> {
-        self.again.filter(|again| !clock::has_come(*again, Duration::ZERO))
+        self.again.filter(|again| !clock::has_come(*again, Self::LONGEST_WAIT))
     }
 
     /// Whether it was skipped after it had looked for work, which shows that its gate and its sources are well.

@@ -6,16 +6,28 @@ use std::process::Command;
 
 use super::protocol::Request;
 
+/// `sysctl` is open only by name, since `kern.procargs2` would give other processes' environments.
+/// `mktemp` ignores `TMPDIR`. Its folder cannot be listed, so no other program's file there can be found.
 const BASE: &str = r#"(version 1)
 (deny default)
-(allow process-exec process-fork sysctl-read file-read-metadata)
+(allow process-exec process-fork file-read-metadata ipc-posix-sem)
 (allow signal process-info* (target same-sandbox))
+(allow sysctl-read
+  (sysctl-name-prefix "hw.") (sysctl-name-prefix "machdep.cpu.") (sysctl-name-prefix "kern.os")
+  (sysctl-name-prefix "kern.proc.pid.") (sysctl-name-prefix "kern.proc.pgrp.")
+  (sysctl-name "kern.argmax") (sysctl-name "kern.hostname") (sysctl-name "kern.maxfiles")
+  (sysctl-name "kern.maxfilesperproc") (sysctl-name "kern.maxproc") (sysctl-name "kern.ngroups")
+  (sysctl-name "kern.secure_kernel") (sysctl-name "kern.usrstack64") (sysctl-name "kern.version")
+  (sysctl-name "sysctl.proc_cputype") (sysctl-name "vm.loadavg"))
 (allow file-read* (literal "/") (subpath "/dev/fd"))
 (allow file-read* file-write-data (literal "/dev/null") (literal "/dev/zero") (subpath "/dev/fd"))
-(allow mach-lookup (global-name "com.apple.system.opendirectoryd.libinfo"))
+(allow file-read* file-write* (regex #"^/private/var/folders/[^/]+/[^/]+/T/tmp\.[A-Za-z0-9]+(/.*)?$"))
+(allow mach-lookup (global-name "com.apple.system.opendirectoryd.libinfo")
+  (global-name "com.apple.system.opendirectoryd.membership") (global-name "com.apple.bsd.dirhelper"))
 "#;
 
-const NETWORK: &str = r#"(allow system-socket)
+const NETWORK: &str = r#"(allow system-socket (require-all (socket-domain AF_SYSTEM) (socket-protocol 2)))
+(allow sysctl-read (sysctl-name-prefix "net.routetable."))
 (allow network-outbound (remote ip) (literal "/private/var/run/mDNSResponder"))
 (allow network-bind network-inbound (local ip))
 (allow mach-lookup (global-name "com.apple.SystemConfiguration.configd") (global-name "com.apple.SystemConfiguration.DNSConfiguration")
@@ -32,9 +44,10 @@ pub(super) fn command(Request { policy, programs, argv }: &Request) -> Command {
         profile += &format!("({verdict} (subpath (param \"P{count}\")))\n");
     };
 
-    let allow_read = "allow file-read* file-map-executable";
-    let allow_write = "allow file-read* file-map-executable file-write*";
-    let deny = "deny file-read-data file-write*";
+    // A rule that names an operation beats any rule with a wildcard, so what is denied by name is allowed by name.
+    let allow_read = "allow file-read* file-read-data file-read-xattr file-map-executable";
+    let allow_write = "allow file-read* file-read-data file-read-xattr file-map-executable file-write*";
+    let deny = "deny file-read-data file-read-xattr file-write*";
     let is_inside_closed = |path: &Path| policy.closed.iter().any(|closed| path.starts_with(closed));
     programs.iter().for_each(|path| rule(allow_read, path));
     rule(deny, &policy.vault);
@@ -84,8 +97,33 @@ mod tests {
         assert!(
             !profile.contains("notes")
                 && !profile.contains("network")
-                && profile.contains("(deny file-read-data file-write* (subpath (param \"P4\")))")
+                && profile
+                    .contains("(deny file-read-data file-read-xattr file-write* (subpath (param \"P4\")))")
         );
+    }
+
+    #[test]
+    fn the_profile_is_as_reviewed_and_reopens_by_name_what_it_denies_by_name() {
+        let policy = Policy {
+            read: vec!["/vault/Notes".into()],
+            write: vec!["/state/scratch".into()],
+            closed: vec!["/state".into()],
+            vault: "/vault".into(),
+            network: true,
+        };
+        let command = command(&Request { policy, programs: vec!["/usr".into()], argv: vec!["ls".into()] });
+        let arguments: Vec<_> = command.get_args().map(|argument| argument.to_str().unwrap()).collect();
+        let whole = arguments.join("\n");
+        insta::assert_snapshot!("seatbelt", whole);
+
+        let rules =
+            |verdict| whole.lines().filter(move |line| line.starts_with(verdict) && line.contains("(param"));
+        let named = rules("(deny ")
+            .flat_map(|rule| rule.split(' '))
+            .filter(|word| word.starts_with("file-") && !word.ends_with('*'));
+        for operation in named {
+            assert!(rules("(allow ").all(|rule| rule.contains(operation)), "{operation}");
+        }
     }
 
     #[test]

@@ -17,6 +17,7 @@ use std::time::Duration;
 
 use rustix::process::{Pid, setsid};
 
+use super::env;
 use super::error::{Context, Error, Result};
 use super::process::{self, Finished};
 use protocol::{Order, Request};
@@ -96,9 +97,7 @@ fn program_folders() -> Vec<PathBuf> {
         folders.extend(prefix.iter().flat_map(|prefix| BESIDE_PROGRAMS.iter().map(|name| prefix.join(name))));
         folders.push(folder);
     }
-    folders.extend(
-        ["SSL_CERT_FILE", "SSL_CERT_DIR"].into_iter().filter_map(std::env::var_os).map(PathBuf::from),
-    );
+    folders.extend(env::CERTIFICATES.into_iter().filter_map(std::env::var_os).map(PathBuf::from));
     folders
 }
 
@@ -129,31 +128,40 @@ pub fn enter() -> Error {
     }
 }
 
-/// Tries the sandbox: it must run a program, let it write where it may, and stop it elsewhere.
+/// Tries the sandbox, laid out as for a run: a grant inside a closed vault, and a scratch folder inside the closed state.
 pub fn self_test(state: &Path) -> Result<()> {
     let folder = tempfile::tempdir_in(state).about(state.display(), "make a folder")?;
     let root = folder.path().canonicalize().about(state.display(), "find it")?;
     let prepare = || {
-        std::fs::create_dir(root.join("open")).and_then(|()| std::fs::write(root.join("closed"), "secret"))
+        for folder in ["vault/granted", "state/scratch"] {
+            std::fs::create_dir_all(root.join(folder))?;
+        }
+        let files =
+            [("vault/granted/note", "granted\n"), ("vault/note", "closed\n"), ("state/journal", "closed\n")];
+        files.iter().try_for_each(|(path, text)| std::fs::write(root.join(path), text))
     };
 
     prepare().about(root.display(), "write in it")?;
     let policy = Policy {
-        write: vec![root.join("open")],
-        closed: vec![root.clone()],
+        read: vec![root.join("vault/granted")],
+        write: vec![root.join("state/scratch")],
+        closed: vec![root.join("state")],
         vault: root.join("vault"),
-        ..Policy::default()
+        network: false,
     };
 
     let mut command = helper()?;
     process::clean_environment(&mut command, &[]);
-    command.current_dir(root.join("open"));
-    let script = "echo > made && echo ran; (read line < ../closed; echo \"$line\"); (echo > ../escaped)";
+    command.current_dir(root.join("state/scratch"));
+    let script = "show() { (read line < \"$1\" && echo \"$line\"); }; echo written > made; \
+        show ../../vault/granted/note; show made; show ../../vault/note; show ../journal; (echo > ../escaped)";
     let done = run(command, &policy, &["/bin/sh", "-c", script].map(String::from), Duration::from_secs(20))?;
-    let why = match done.stdout.trim() {
-        "ran" if !root.join("escaped").exists() => return Ok(()),
-        "" => format!("it {}", done.complaint()),
-        _ => "a program could reach files outside it".to_string(),
+    let why = match done.stdout.as_str() {
+        said if said.contains("closed") || root.join("state/escaped").exists() => {
+            "a program could reach files outside it".to_string()
+        }
+        "granted\nwritten\n" => return Ok(()),
+        _ => format!("a program could not use its grants, and {}", done.complaint()),
     };
 
     let fix = "It needs Linux 5.13 or later with Landlock on, or macOS. Until then, remove `exec` and `allow_commands` from the loop.";

@@ -34,7 +34,14 @@ impl TryFrom<toml::Value> for Source {
 impl Source {
     pub fn read(&self) -> Result<Secret> {
         let value = match self {
-            Self::Env(name) => env::variable(name).ok_or_else(|| Error::new(format!("{name} is not set")))?,
+            Self::Env(name) => env::variable(name).ok_or_else(|| {
+                let why = if env::is_service() {
+                    ", since a service does not get your shell's variables"
+                } else {
+                    ""
+                };
+                Error::new(format!("{name} is not set{why}"))
+            })?,
             Self::File(path) => std::fs::read_to_string(env::expand(path)).about(path, "read it")?,
             Self::Command(script) => {
                 let done =

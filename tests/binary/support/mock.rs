@@ -16,6 +16,12 @@ pub struct Turn {
     pub calls: Vec<(String, String)>,
     pub is_cut: bool,
     pub input_tokens: u64,
+    /// It begins with signed thinking, on the wires that have that.
+    pub thinks: bool,
+    /// A text in its stream, and what takes its place.
+    pub replacement: Option<(String, String)>,
+    /// How many pings come first, five a second.
+    pub pings: usize,
 }
 
 pub enum Step {
@@ -66,6 +72,18 @@ impl Step {
         Self::Turn(Turn { input_tokens, ..self.turn() })
     }
 
+    pub fn thinking(self) -> Self {
+        Self::Turn(Turn { thinks: true, ..self.turn() })
+    }
+
+    pub fn replacing(self, from: &str, to: &str) -> Self {
+        Self::Turn(Turn { replacement: Some((from.into(), to.into())), ..self.turn() })
+    }
+
+    pub fn after_pings(self, pings: usize) -> Self {
+        Self::Turn(Turn { pings, ..self.turn() })
+    }
+
     pub fn halved(self) -> Self {
         Self::Half(self.turn())
     }
@@ -98,6 +116,7 @@ struct State {
     requests: Vec<Request>,
     visits: Vec<Request>,
     faults: Vec<String>,
+    is_closed: bool,
 }
 
 pub struct Mock {
@@ -111,7 +130,9 @@ impl Mock {
         let mock = Self { url: format!("http://{}", listener.local_addr().unwrap()), state: Arc::default() };
         let state = Arc::clone(&mock.state);
         std::thread::spawn(move || {
-            for stream in listener.incoming().flatten() {
+            for stream in
+                listener.incoming().flatten().take_while(|_| state.lock().is_ok_and(|state| !state.is_closed))
+            {
                 let state = Arc::clone(&state);
                 std::thread::spawn(move || serve(&stream, &state));
             }
@@ -177,6 +198,17 @@ impl Mock {
     }
 }
 
+/// Frees its socket, since macOS lets a process have only 256 files open.
+impl Drop for Mock {
+    fn drop(&mut self) {
+        if let Ok(mut state) = self.state.lock() {
+            state.is_closed = true;
+        }
+        // This only wakes the listener.
+        let _ = TcpStream::connect(self.url.trim_start_matches("http://"));
+    }
+}
+
 fn serve(mut stream: &TcpStream, state: &Mutex<State>) -> std::io::Result<()> {
     let mut reader = BufReader::new(stream);
     let head: Vec<_> =
@@ -230,7 +262,16 @@ fn serve(mut stream: &TcpStream, state: &Mutex<State>) -> std::io::Result<()> {
             Step::Then(decide) => step = decide(&request.body),
             Step::Http(status, headers, body) => return respond(status, &headers, body.as_bytes()),
             Step::Turn(turn) => {
-                return respond(200, events, wires::frames(&request.path, &turn).concat().as_bytes());
+                let mut frames = wires::frames(&request.path, &turn).concat();
+                if let Some((from, to)) = &turn.replacement {
+                    frames = frames.replace(from, to);
+                }
+                respond(200, events, b"")?;
+                for _ in 0..turn.pings {
+                    stream.write_all(b"event: ping\ndata: {\"type\":\"ping\"}\n\n")?;
+                    std::thread::sleep(std::time::Duration::from_millis(200));
+                }
+                return stream.write_all(frames.as_bytes());
             }
             Step::Half(turn) => {
                 let frames = wires::frames(&request.path, &turn);

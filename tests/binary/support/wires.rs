@@ -90,7 +90,17 @@ fn responses(turn: &Turn) -> Vec<Value> {
     if output.is_empty() {
         output.push(json!({"type": "message", "id": "msg_1", "role": "assistant", "status": "completed", "content": [{"type": "output_text", "text": turn.text, "annotations": []}]}));
     }
+    if turn.thinks {
+        output.insert(
+            0,
+            json!({"type": "reasoning", "id": "rs_1", "summary": [], "encrypted_content": "c2lnbmVk"}),
+        );
+    }
     for (index, item) in output.iter().enumerate() {
+        if item["type"] == "reasoning" {
+            events.extend(["added", "done"].map(|step| json!({"type": format!("response.output_item.{step}"), "output_index": index, "item": item})));
+            continue;
+        }
         let (mut opening, is_call) = (item.clone(), item["type"] == "function_call");
         let (kind, whole) = if is_call {
             ("function_call_arguments", item["arguments"].as_str().unwrap())
@@ -128,9 +138,16 @@ fn messages(turn: &Turn) -> Vec<Value> {
             arguments,
         )
     });
-    for (index, (block, kind, member, whole)) in text.into_iter().chain(calls).enumerate() {
+    let thought = "Let me see.".to_string();
+    let thinking = turn
+        .thinks
+        .then(|| (json!({"type": "thinking", "thinking": ""}), "thinking_delta", "thinking", &thought));
+    for (index, (block, kind, member, whole)) in thinking.into_iter().chain(text).chain(calls).enumerate() {
         events.push(json!({"type": "content_block_start", "index": index, "content_block": block}));
         events.extend(halves(whole).map(|piece| json!({"type": "content_block_delta", "index": index, "delta": {"type": kind, member: piece}})));
+        if member == "thinking" {
+            events.push(json!({"type": "content_block_delta", "index": index, "delta": {"type": "signature_delta", "signature": "c2lnbmVk"}}));
+        }
         events.push(json!({"type": "content_block_stop", "index": index}));
     }
     events.push(json!({"type": "message_delta", "delta": {"stop_reason": ending(turn, ["end_turn", "tool_use", "max_tokens"])}, "usage": {"output_tokens": 20}}));
