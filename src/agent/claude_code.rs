@@ -358,6 +358,7 @@ impl Meter<'_> {
             model: &self.model.name,
             usage: Usage { cost: self.model.price(&usage, self.cache_writes), ..usage },
             tokens: &[],
+            is_used: true,
             elapsed: std::mem::replace(&mut self.asked, Instant::now()).elapsed(),
             text: &std::mem::take(&mut self.text),
         })

@@ -14,6 +14,7 @@ use crate::sys::{Error, clock, text};
 
 /// A run does not wait longer than this for one attempt. It is deferred instead.
 const LONGEST_WAIT: Duration = Duration::from_secs(120);
+const MAX_DETAIL: usize = 1000;
 /// Gemini's daily quotas begin again at midnight here.
 const QUOTA_ZONE: &str = "America/Los_Angeles";
 
@@ -30,7 +31,14 @@ pub(super) struct Failure {
 
 impl Failure {
     pub fn new(fault: ProviderFault, detail: impl Into<String>) -> Self {
-        let detail = text::clip(&text::one_line(&detail.into()), 1000);
+        let mut detail = text::one_line(&detail.into());
+        // Between words, since a key that is cut in two would escape redaction.
+        if detail.len() > MAX_DETAIL {
+            detail = format!(
+                "{}…",
+                text::head(&detail, MAX_DETAIL).rsplit_once(' ').map_or("", |(whole, _)| whole)
+            );
+        }
         Self { fault, status: None, detail, retry_after: None, usage: None }
     }
 

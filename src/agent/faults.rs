@@ -35,6 +35,8 @@ const ERRORS: &[(ProviderFault, &[Sign])] = &[
         Code("authentication_failed"), Code("no_credential"), Code("oauth_org_not_allowed"),
     ]),
     (Unreachable, &[Code("connection_failed")]),
+    // OpenAI's 429 for a request that is over its limit a minute by itself.
+    (Overflow, &[Words("request too large for")]),
     // Before the words for an overflow, since a limit on tokens a minute is worded like one.
     (Busy, &[
         Status(429), Status(503), Status(529),
@@ -62,7 +64,7 @@ const ERRORS: &[(ProviderFault, &[Sign])] = &[
     (Busy, &[Code("rate_limit_exceeded")]),
     (Declined, &[
         Code("content_filter"), Code("content_policy_violation"), Code("invalid_prompt"), Code("bio_policy"),
-        Code("SAFETY"), Code("BLOCKLIST"), Code("PROHIBITED_CONTENT"), Code("JAILBREAK"),
+        Code("SAFETY"), Code("BLOCKLIST"), Code("PROHIBITED_CONTENT"), Code("JAILBREAK"), Code("OTHER"),
     ]),
     (UnknownModel, &[Status(404), Code("model_not_found"), Code("not_found_error")]),
     (Broken, &[Status(408), Status(409)]),

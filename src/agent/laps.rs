@@ -161,6 +161,7 @@ impl ProviderBackend {
                         elapsed,
                         text: &reply.text,
                         tokens: &reply.tokens,
+                        is_used: true,
                     })?;
                     return Ok(Ok(reply));
                 }
@@ -176,6 +177,7 @@ impl ProviderBackend {
                     elapsed,
                     text: "",
                     tokens: &[],
+                    is_used: false,
                 })?;
             }
             // If the time ran out or the owner stopped it, that is the cause, and the toolbox says so.

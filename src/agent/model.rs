@@ -67,7 +67,9 @@ impl Model {
                 .map(|hosted| hosted.name)
                 .chain(["ollama"])
                 .chain(PROGRAMS.iter().map(|program| program.name))
-                .chain(config.providers.keys().map(String::as_str));
+                .chain(
+                    config.providers.keys().map(String::as_str).filter(|name| self::built_in(name).is_none()),
+                );
             let known = known.collect::<Vec<_>>().join(", ");
             let error =
                 Error::new(format!("the model `{name}` is unknown: there is no provider `{provider}`"));

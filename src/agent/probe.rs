@@ -87,7 +87,7 @@ impl Toolbox for Probe<'_> {
     }
 
     fn after_request(&mut self, exchange: &Exchange) -> Result<(), Stop> {
-        self.requests += 1;
+        self.requests += usize::from(exchange.is_used);
         self.usage.add(&exchange.usage);
         Ok(())
     }

@@ -1,5 +1,6 @@
 //! One streamed request to a provider.
 
+use super::toolbox::Usage;
 use std::time::{Duration, Instant};
 
 use futures::StreamExt;
@@ -95,9 +96,9 @@ impl Client {
         on_text: &mut dyn FnMut(&str),
     ) -> Result<Reply, Failure> {
         let by_schema = self.model.calls_by_schema() && !request.tools.is_empty();
+        let mut received = 0;
         let response = self.runtime.block_on(async {
             let mut stream = self.wire.stream(self.encode(request, by_schema)).map_err(replies::failure)?;
-            let mut received = 0;
             let asked = Instant::now();
             let time_left = || {
                 let silence = self.transport.last_heard().max(asked).elapsed();
@@ -129,6 +130,13 @@ impl Client {
                     return Err(Failure::new(ProviderFault::Refused, "its reply went past 4 MB"));
                 }
             }
+        });
+        // A reply that had begun is paid for, and its own count never came.
+        let response = response.map_err(|failure| {
+            let [input, output] = [request.bytes(), received].map(Usage::estimate_tokens);
+            let usage = Usage { input, output, ..Usage::default() };
+            let usage = Usage { cost: self.model.price(&usage, 0), ..usage };
+            Failure { usage: (received > 0).then(|| Box::new(usage)), ..failure }
         })?;
         let reply = replies::decode(&self.model, request, &response, by_schema)?;
         if by_schema && !reply.text.is_empty() {

@@ -83,6 +83,8 @@ fn ending(response: &CompletionResponse) -> Result<Finish, Failure> {
         _ if has_refusal(&response.raw) => {
             return Err(Failure::new(ProviderFault::Declined, response.text()));
         }
+        // The library takes it for a stop.
+        _ if response.raw["stop_reason"] == "pause_turn" => "pause_turn".to_string(),
         Some(FinishReason::Stop | FinishReason::ToolCalls) | None => "stop".to_string(),
         Some(FinishReason::Length) => "length".to_string(),
         Some(FinishReason::ContentFilter) => "content_filter".to_string(),
@@ -126,6 +128,12 @@ pub(super) fn failure(error: ProviderError) -> Failure {
     let transport = match &error {
         ProviderError::Http(cause) => match &**cause {
             rig_core::http_client::Error::Instance(cause) => Some(cause),
+            rig_core::http_client::Error::InvalidContentType(_) => {
+                return Failure::new(
+                    ProviderFault::Refused,
+                    "its answer is no stream of events, so its base_url or api may be wrong",
+                );
+            }
             _ => None,
         },
         _ => None,

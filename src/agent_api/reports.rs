@@ -1,5 +1,7 @@
 //! Reports, and commands for the owner to run. Each is a new note, named by its date and title.
 
+use std::time::Duration;
+
 use serde::{Deserialize, Serialize};
 use tracing::warn;
 
@@ -8,7 +10,7 @@ use super::refusal::{Refusal, malformed, unusable, within};
 use crate::contract::keys::Key;
 use crate::inbox;
 use crate::sys::{Result, clock, text};
-use crate::vault::{Change, Entry, Markdown, Untrusted, VaultPath, inert, md, names, properties};
+use crate::vault::{Change, Entry, Markdown, Untrusted, VaultPath, active, inert, md, names, properties};
 use crate::workspace::Workspace;
 
 const MAX_COMMANDS: usize = 50;
@@ -80,7 +82,7 @@ impl Report {
         ];
         // Beside commands the body has no code blocks, so that whatever has a copy button is a command.
         let body = if is_report {
-            Untrusted::new(self.body.trim()).document()
+            active::document(&Untrusted::new(self.body.trim()))
         } else {
             md!("{}\n", inert::prose(&self.body))
         };
@@ -140,6 +142,25 @@ fn shelf(workspace: &Workspace, name: &str) -> Result<Option<Entry>> {
         Some([first, ..]) => Some((*first).clone()),
         _ => None,
     })
+}
+
+/// The notes of commands from the last two weeks, newest first. One stops counting when the owner moves or deletes it.
+pub fn waiting_commands(workspace: &Workspace) -> Result<Vec<VaultPath>> {
+    const DAYS: u64 = 14;
+
+    let first_day =
+        clock::before(clock::now(), Duration::from_secs(DAYS * 86_400)).strftime("%Y-%m-%d").to_string();
+    let folder = workspace.settings.folder(Key::CommandsFolder);
+    let entries =
+        workspace.vault.list_named(folder, |name| names::is_dated(name) && name >= first_day.as_str())?;
+    let is_commands = |entry: &Entry| {
+        // One that cannot be read is listed, so that the owner looks at it.
+        workspace
+            .vault
+            .note(&entry.path)
+            .map_or(true, |note| note.is_some_and(|note| note.get_text("kind") == Some("commands")))
+    };
+    Ok(entries.into_iter().rev().filter(Entry::is_note).filter(is_commands).map(|entry| entry.path).collect())
 }
 
 /// Gives the new note's path.

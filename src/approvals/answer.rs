@@ -1,14 +1,23 @@
 //! `answer`: a tick from the terminal.
 
+use crate::inbox::later;
 use crate::inbox::{Card, Choice};
 use crate::records::waiting;
+use crate::sys::clock;
 use crate::sys::id::CardId;
 use crate::sys::{Error, Result};
+use crate::vault::inert;
 use crate::vault::{Change, Note};
 use crate::workspace::{Workspace, settle};
 
 /// Ticks a box as the owner would, and gives the card's loop. The next sweep acts on it without waiting for it to settle.
-pub fn answer(workspace: &Workspace, id: &str, choice: &str, reply: &str) -> Result<String> {
+pub fn answer(
+    workspace: &Workspace,
+    id: &str,
+    choice: &str,
+    reply: &str,
+    action: Option<&str>,
+) -> Result<String> {
     let unknown = || {
         Error::usage(format!("no card with the id `{id}` is waiting")).fix("`loopvault inbox` lists them.")
     };
@@ -26,21 +35,35 @@ pub fn answer(workspace: &Workspace, id: &str, choice: &str, reply: &str) -> Res
             Error::usage(format!("{} needs a reply", choice.label())).fix("Add --reply \"your words\".")
         );
     }
+    if choice == Choice::Later {
+        later::return_time(reply, &clock::now().to_zoned_datetime(workspace.settings.values.zone()))
+            .map_err(Error::usage)?;
+    }
+
     let mut changes = vec![];
     for (card, _) in copies.each() {
         let marked = picked
             .as_ref()
             .and_then(|picked| Card::parse(Note::parse(&card.note.path, card.with_items(picked))));
+        let edited = action.map(|action| with_action(card, action)).transpose()?;
         changes.push(Change::Replace {
             path: card.note.path.clone().into(),
             before: card.note.text.clone(),
-            text: marked.as_ref().unwrap_or(card).answered(choice, reply)?,
+            text: marked.as_ref().or(edited.as_ref()).unwrap_or(card).answered(choice, reply)?,
         });
     }
     writer.commit("answer", &changes)?;
     inbox.find(id)?.map_or(Ok(()), |copies| settle::declare_still(workspace, &copies))?;
     waiting::assign(workspace, &workspace.loops()?, std::slice::from_mut(&mut copies));
     Ok(copies.card().loop_name.clone())
+}
+
+fn with_action(card: &Card, action: &str) -> Result<Card> {
+    if let Some(why) = inert::unshowable(action) {
+        return Err(Error::usage(format!("the action cannot be shown exactly, since {why}")));
+    }
+    let edited = card.with_action(action).and_then(|text| Card::parse(Note::parse(&card.note.path, text)));
+    edited.ok_or_else(|| Error::usage("this card has no action to edit").fix("Leave out --action."))
 }
 
 /// The items of a batch that `1,3` or `all` names.

@@ -9,7 +9,7 @@ use crate::contract::Loop;
 use crate::inbox::{Answer, CardCopies, Choice};
 use crate::records::{Event, Ledger, Record, Row, RowKey};
 use crate::sys::Result;
-use crate::sys::id::CardId;
+use crate::sys::id::{Attempt, CardId};
 use crate::sys::lock::Lock;
 use crate::workspace::Workspace;
 
@@ -17,13 +17,14 @@ use crate::workspace::Workspace;
 pub(super) const LOCK_TIMEOUT: Duration = Duration::from_millis(250);
 
 /// Proof that `started` is durable. There is one for each action, and carrying it out uses it up.
-pub(super) struct Claim(Record);
+pub(super) struct Claim(Record, Attempt);
 
 /// A card whose tick starts an action.
 pub(super) struct Ticked {
     copies: CardCopies,
     pub record: Record,
     pub answer: Answer,
+    attempt: Attempt,
 }
 
 /// A loop's actions run one at a time. They lock its records folder, so a long run delays none.
@@ -41,10 +42,9 @@ impl Ticked {
     ) -> Result<Option<Self>> {
         let Some(copies) = workspace.inbox().find(card)? else { return Ok(None) };
         Ok(match verdict::judge(workspace, definition, ledger, &copies)? {
-            Verdict::Decided(record, answer)
-                if verdict::starts_action(definition, &record.proposal, &answer) =>
-            {
-                Some(Self { copies, record, answer })
+            Verdict::Decided(decision) if decision.starts_action(definition) => {
+                let verdict::Decision { record, answer, attempt, .. } = *decision;
+                Some(Self { copies, record, answer, attempt })
             }
             _ => None,
         })
@@ -61,7 +61,7 @@ impl Claim {
         let is_unchanged = |now: &Ticked| {
             now.record.data == prepared.record.data && now.answer.picked == prepared.answer.picked
         };
-        let Some(Ticked { copies, record, answer }) =
+        let Some(Ticked { copies, record, answer, attempt }) =
             Ticked::read(workspace, definition, &ledger, card)?.filter(is_unchanged)
         else {
             return Ok(None);
@@ -70,7 +70,7 @@ impl Claim {
         let answers = RowKey::answering(card, &answer);
         let row = |event, note: &str, key| Row::new(event, &record.proposal, note, key);
         let rows = match answer.choice {
-            Choice::Approve | Choice::Done => {
+            Choice::Approve | Choice::Option(_) | Choice::Done => {
                 vec![row(Event::Approved, &answer.reply, answers), row(Event::Started, "", RowKey::default())]
             }
             _ => vec![row(Event::Started, &answer.reply, answers)],
@@ -83,12 +83,12 @@ impl Claim {
         if let Some(problem) = writer.begin("execute", &changes)? {
             warn!("the card is filed by the next sweep: {problem}");
         }
-        workspace.journal.note_started(&record.proposal.id)?;
+        workspace.journal.note_started(&attempt)?;
         debug!(record = %record.proposal.id, "claimed the action");
-        Ok(Some(Self(record)))
+        Ok(Some(Self(record, attempt)))
     }
 
-    pub fn into_record(self) -> Record {
-        self.0
+    pub fn into_parts(self) -> (Record, Attempt) {
+        (self.0, self.1)
     }
 }

@@ -6,8 +6,8 @@ use super::claim::{self, Claim, Ticked};
 use super::executors::Executor;
 use crate::contract::Loop;
 use crate::notify::alert::Alert;
-use crate::notify::recovery;
 use crate::notify::topic::Topic;
+use crate::notify::{queue, recovery};
 use crate::records::{Ledger, Row, RowKey};
 use crate::run::{self, Builtins, Progress, Run, RunReport, RunSpec};
 use crate::sys::id::CardId;
@@ -74,7 +74,7 @@ pub(super) fn blocked(
 fn carry_out(run: &mut Run, claim: Claim, executor: Executor) -> Result<(), Stop> {
     let workspace = run.spec.workspace;
     let definition = run.spec.definition;
-    let record = claim.into_record();
+    let (record, attempt) = claim.into_parts();
     let proposal = &record.proposal;
     let id = run.open_folder()?;
     let (event, outcome) = executor.carry_out(run, &record);
@@ -82,7 +82,7 @@ fn carry_out(run: &mut Run, claim: Claim, executor: Executor) -> Result<(), Stop
     let note = outcome
         .as_ref()
         .map_or_else(|stop| run.credentials.redactor.clean(&stop.error.message), String::clone);
-    let row = Row::new(event, proposal, &note, RowKey::default());
+    let row = Row::new(event, proposal, &note, RowKey { round: attempt.round, ..RowKey::default() });
     super::outcome::record(workspace, definition, &id, row)?;
 
     let title = proposal.title.raw();
@@ -90,14 +90,20 @@ fn carry_out(run: &mut Run, claim: Claim, executor: Executor) -> Result<(), Stop
         Ok(said) => {
             let separator = if said.is_empty() { "" } else { ": " };
             run.state.remarks.push(format!("Done: “{title}”{separator}{said}"));
+            let values = run.spec.values();
+            let told = queue::done(workspace, definition, values, &record.note.path, title, &note);
+            run.state
+                .remarks
+                .extend(told.err().map(|problem| format!("No notification was sent: {problem}")));
             Ok(())
         }
         Err(stop) => {
             let message = format!("“{title}” was not carried out, or only in part: {}", stop.error.message);
-            let error = Error { message, ..*stop.error }
-                .fix("It will not be tried again. Its record has the exact action.");
+            let error = Error { message, ..*stop.error }.fix(
+                "Nothing is tried again by itself. Mend the cause, and tick Try again for a fresh ticket.",
+            );
             // Each action that fails gets an alert of its own.
-            Err(Stop::new(Cause::Action(proposal.id.clone()), error))
+            Err(Stop::new(Cause::Action(attempt), error))
         }
     }
 }

@@ -24,7 +24,14 @@ use crate::workspace::Workspace;
 /// An action with all that it needs, ready to start.
 pub(super) enum Executor<'a> {
     Script(&'a str),
-    Changes { builtin: &'a str, changes: Vec<Change>, outcome: String, has_models_words: bool },
+    Changes {
+        builtin: &'a str,
+        changes: Vec<Change>,
+        outcome: String,
+        has_models_words: bool,
+    },
+    /// Changes that no longer fit the notes. Waiting would not mend that, so the action fails with nothing done.
+    Outdated(Error),
     Command(&'a str, Box<ToolSetup>),
     Agent(&'a str, Box<ToolSetup>),
 }
@@ -53,7 +60,7 @@ impl<'a> Executor<'a> {
             )?,
         };
         let mut tools = || -> Result<_> {
-            let setup = ToolSetup::new(
+            let mut setup = ToolSetup::new(
                 workspace,
                 definition,
                 values,
@@ -61,6 +68,8 @@ impl<'a> Executor<'a> {
                 &mut credentials,
                 RunKind::Action.name(),
             )?;
+            setup.toolset.context.choice = proposal.choice.clone();
+            setup.toolset.context.writes_exactly = true;
             tools::lend_git_identity(&setup.toolset.context);
             Ok(Box::new(setup))
         };
@@ -82,8 +91,12 @@ impl<'a> Executor<'a> {
                 Self::Agent(instruction, setup)
             }
             Action::Builtin(call) => {
-                let (changes, outcome) = (builtins.action(call)?.run)(workspace, call.argument, proposal)?;
-                Self::Changes { builtin: call.name, changes, outcome, has_models_words: true }
+                match (builtins.action(call)?.run)(workspace, definition, call.argument, proposal)? {
+                    Ok((changes, outcome)) => {
+                        Self::Changes { builtin: call.name, changes, outcome, has_models_words: true }
+                    }
+                    Err(why) => Self::Outdated(Error::new(format!("nothing was changed, since {why}"))),
+                }
             }
             Action::Batch => {
                 let job = builtins.job_of(definition).ok_or_else(|| {
@@ -111,6 +124,7 @@ impl<'a> Executor<'a> {
                 let work = |run: &mut Run| apply(run, changes, has_models_words.then_some(&record.proposal));
                 run.script_step("builtin", builtin, work, |()| Ok(outcome.clone())).map(|()| outcome)
             }
+            Self::Outdated(error) => Err(error.into()),
             Self::Command(command, setup) => run_command(run, &setup, command),
             Self::Agent(instruction, mut setup) => run_agent(run, &mut setup, &record.proposal, instruction),
         };
@@ -192,6 +206,7 @@ fn run_agent(
             format!("{}\n{}\n\n{fields}", proposal.title.raw(), text::quoted(proposal.summary.raw())),
         ),
         ("# The exact text", instruction.to_string()),
+        ("# The owner's choice", proposal.choice.clone().unwrap_or_default()),
         ("# Parameters", prompt::parameters(&proposal.parameters)),
         (
             "# Now",

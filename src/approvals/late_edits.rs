@@ -6,6 +6,7 @@ use jiff::Timestamp;
 use tracing::warn;
 
 use super::loop_sweep::LoopSweep;
+use super::{reopening, verdict};
 use crate::contract::Loop;
 use crate::inbox::{CardCopies, Choice, Reading};
 use crate::notify::alert::Alert;
@@ -67,7 +68,7 @@ pub(super) fn changed_records(workspace: &Workspace, definition: &Loop) -> Resul
 }
 
 impl LoopSweep<'_> {
-    /// Adds a ledger row when the owner has set `invalid` or `outcome` on a record. True if an `invalid` has yet to settle.
+    /// Adds a ledger row when the owner has set `invalid`, `outcome` or `reopen` on a record. True if an `invalid` has yet to settle.
     pub(super) fn log_record_edits(&mut self, (recent, entries): (Recent, Vec<Entry>)) -> Result<bool> {
         let workspace = self.workspace;
         let definition = self.definition;
@@ -78,7 +79,7 @@ impl LoopSweep<'_> {
             let loaded = Record::load(&workspace.vault, definition, &id);
             let Some(record) = self.found.tolerate(Some(&definition.name), loaded) else { continue };
             let rows = self.rows_for_edits(&record);
-            if rows.is_empty() {
+            if rows.is_empty() && !record.asks_to_reopen() {
                 continue;
             }
             if let Some(time) = settle::settles_at(workspace, &entry, &record.note.text)? {
@@ -87,6 +88,13 @@ impl LoopSweep<'_> {
                 is_closing |= record.is_invalid();
                 continue;
             }
+            if rows.is_empty() {
+                is_complete &= self.attempt(|sweep| reopening::on_tick(sweep, &record)).is_some();
+                continue;
+            }
+            // Its `reopen` is seen to by the next sweep, after these rows.
+            is_complete &= !record.asks_to_reopen();
+
             let targets = rows.iter().filter_map(|row| row.key.target.as_deref());
             let withdrawn: Vec<_> = targets.flat_map(|target| self.rows_to_withdraw(&id, target)).collect();
             let statuses = withdrawn.iter().filter_map(|row| {
@@ -193,9 +201,9 @@ impl LoopSweep<'_> {
                     card.title()
                 );
                 let error =
-                    Error::new(message).fix("To stop an action that has not run, tick Close on its ticket.");
+                    Error::new(message).fix("To stop an action that has not run, tick Close on its ticket. To take back a Reject, tick reopen on the record.");
                 let record = self.ledger.issued(&card.id).map(|row| Record::path(self.definition, &row.id));
-                let alert = Alert::new(&card.loop_name, Topic::SecondAnswer { card, now }, &error)
+                let alert = Alert::new(&card.loop_name, Topic::SecondAnswer { card, now: &now }, &error)
                     .linking(record, "Record");
                 if alert.raise_once(self.workspace, self.writer)?.is_some() {
                     let notice = Notice::new(NoticeKind::Unclear, Some(&card.loop_name), error.message);
@@ -210,13 +218,16 @@ impl LoopSweep<'_> {
     fn late_edit_on(&self, copies: &CardCopies) -> Option<LateEdit> {
         let rows: Vec<_> = self.ledger.answers(&copies.card().id).collect();
         let (first, was) = rows.first().and_then(|row| Some((*row, row.choice()?)))?;
+        let label = |choice| copies.card().label(choice).to_string();
         if let Some(now) = copies.each().flat_map(|(card, _)| card.ticked()).find(|ticked| *ticked != was) {
-            return Some(LateEdit::Tick { was: was.label(), now: now.label() });
+            return Some(LateEdit::Tick { was: label(was), now: label(now) });
         }
         let Reading::Answered(answer) = copies.reading() else { return None };
-        let key = RowKey::answering(&copies.card().id, &answer);
+        // A reply that cannot be read as a time leaves the first one standing.
+        let until = verdict::return_time(self.definition, &answer).unwrap_or(first.key.until);
+        let key = RowKey { until, ..RowKey::answering(&copies.card().id, &answer) };
         if key.picked != first.key.picked {
-            return Some(LateEdit::Tick { was: was.label(), now: "other items" });
+            return Some(LateEdit::Tick { was: label(was), now: "other items".into() });
         }
         let reply = Row::note_of(&answer.reply);
         // A second `started` row would read as a second start, so that reply stays on its card.
@@ -229,5 +240,5 @@ impl LoopSweep<'_> {
 
 enum LateEdit {
     Reply(Box<Row>),
-    Tick { was: &'static str, now: &'static str },
+    Tick { was: String, now: String },
 }

@@ -10,6 +10,7 @@ use super::ticket_folder;
 use super::ticket_note::TicketNote;
 use crate::notify::alert::Alert;
 use crate::notify::topic::Topic;
+use crate::sys::id::Attempt;
 use crate::sys::{Error, Result, clock};
 use crate::vault::Writer;
 use crate::workspace::Workspace;
@@ -57,7 +58,10 @@ fn report(workspace: &Workspace, writer: &Writer, names: &BTreeSet<String>, is_t
         if !workspace.vault.exists(folder) && !place.is_within(workspace.inbox().done) {
             moved_folder = Some(place);
         }
-        if ticket.is_ticked() && !ticket.is_answered() && !workspace.journal.has_started(&ticket.id())? {
+        if ticket.is_ticked()
+            && !ticket.is_answered()
+            && !workspace.journal.has_started(&Attempt::first(&ticket.id()))?
+        {
             ticked.push(entry.path.to_string());
         }
     }

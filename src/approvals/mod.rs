@@ -3,6 +3,7 @@
 
 mod answer;
 mod claim;
+mod edits;
 mod execute;
 mod executors;
 mod late_edits;
@@ -15,6 +16,7 @@ mod outcome;
 mod pending;
 mod proposals;
 mod questions;
+mod reopening;
 mod strays;
 mod sweep;
 #[cfg(test)]
@@ -30,6 +32,7 @@ pub use answer::answer;
 pub use execute::execute;
 pub use late_edits::{SWEPT, sweep_records};
 pub use pending::pending;
+pub use reopening::reopen;
 pub use sweep::sweep;
 pub use ticket_folder::{ignore_ticks_from_before_init, problems as ticket_problems};
 pub use tickets::run as run_ticket;

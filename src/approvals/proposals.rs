@@ -3,13 +3,14 @@
 use tracing::debug;
 
 use super::loop_sweep::LoopSweep;
-use super::verdict::{self, Verdict};
-use crate::inbox::{Answer, Card, CardCopies, Choice, Kind, Reading};
+use super::verdict::{self, Decision, Verdict};
+use crate::inbox::{Card, CardCopies, Choice, Kind, Reading};
 use crate::notify::alert::Alert;
 use crate::notify::topic::Topic;
-use crate::records::{Action, Event, Record, Row, RowKey, proposal_card};
+use crate::records::proposal_card::{self, Remark};
+use crate::records::{Action, Event, Record, Row, RowKey, diff};
 use crate::sys::id::CardId;
-use crate::sys::{Result, text};
+use crate::sys::{Result, clock, text};
 use crate::vault::Change;
 use crate::workspace::notice::NoticeKind;
 use crate::workspace::work::{Task, Work};
@@ -38,7 +39,7 @@ pub(super) fn sweep_card(sweep: &mut LoopSweep, copies: &CardCopies) -> Result<(
             sweep.found.tell_of_card(NoticeKind::Void, card, "it had been dealt with already, and is filed");
         }
         Verdict::Void(record, kind) => {
-            let why = "The earlier card, its record or the loop's action changed before your tick counted.";
+            let why = "Your tick did not count, since the earlier card changed outside its action, or its record or the loop's action did.";
             replace(sweep, copies, &record, kind, why, workspace.inbox().file_away(copies))?;
             let said = "it changed after it was issued, so the tick is void and a fresh card replaces it";
             sweep.found.tell_of_card(NoticeKind::Void, card, said);
@@ -52,10 +53,13 @@ pub(super) fn sweep_card(sweep: &mut LoopSweep, copies: &CardCopies) -> Result<(
                 "its tick may be old, so a fresh card replaces it",
             );
         }
-        Verdict::Decided(record, answer) if verdict::starts_action(definition, &record.proposal, &answer) => {
+        Verdict::Decided(decision) if decision.starts_action(definition) => {
             sweep.found.work.push(Work::new(definition, Task::Execute { card: card.id.clone() }));
         }
-        Verdict::Decided(record, answer) => decide(sweep, copies, &record, &answer)?,
+        Verdict::Decided(decision) if decision.asks_for_action(definition) => {
+            confirm_edit(sweep, copies, &decision)?
+        }
+        Verdict::Decided(decision) => decide(sweep, copies, &decision)?,
     }
     Ok(())
 }
@@ -78,44 +82,79 @@ pub(super) fn replace(
     }
 
     let key = RowKey { replaces: Some(card.id.clone()), ..RowKey::default() };
-    let (fresh, row) = next_card(sweep, card, record, kind, &remark, key)?;
+    let (fresh, row) = next_card(sweep, card, record, kind, Remark { words: &remark, earlier: None }, key)?;
     sweep.commit(fresh, &[row], after)
 }
 
-/// Records an answer that starts no action.
-fn decide(sweep: &mut LoopSweep, copies: &CardCopies, record: &Record, answer: &Answer) -> Result<()> {
+/// The row that says what the owner changed, if they did.
+fn edit_row(Decision { record, before_edit, .. }: &Decision) -> Option<Row> {
+    let words = diff::in_words(before_edit.as_ref()?.exact_text()?, record.proposal.exact_text()?);
+    Some(Row::new(Event::Edited, &record.proposal, &words, RowKey::default()))
+}
+
+/// For an edit beside a tick that would run it. The edited text gets a card of its own, which needs a tick.
+fn confirm_edit(sweep: &mut LoopSweep, copies: &CardCopies, decision: &Decision) -> Result<()> {
     let card = copies.card();
-    let key = RowKey::answering(&card.id, answer);
+    let mut words = "Nothing has run. This has your edit: check it, and tick again.".to_string();
+    if !decision.answer.reply.is_empty() {
+        words += &format!(" Your reply was: “{}”", decision.answer.reply);
+    }
+    let remark = Remark { words: &words, earlier: decision.before_edit.as_ref() };
+    let key = RowKey { replaces: Some(card.id.clone()), ..RowKey::default() };
+    let (fresh, row) = next_card(sweep, card, &decision.record, card.kind, remark, key)?;
+
+    let rows: Vec<_> = edit_row(decision).into_iter().chain([row]).collect();
+    sweep.commit(
+        decision.record.change().into_iter().chain(fresh),
+        &rows,
+        sweep.workspace.inbox().file_away(copies),
+    )?;
+    let said = format!("edited; tick again on {}, which has the new text", CardId::derived(&card.id));
+    sweep.found.tell_of_card(NoticeKind::Decided, card, &said);
+    Ok(())
+}
+
+/// Records an answer that starts no action.
+fn decide(sweep: &mut LoopSweep, copies: &CardCopies, decision: &Decision) -> Result<()> {
+    let card = copies.card();
+    let Decision { record, answer, until, .. } = decision;
+    let key = RowKey { until: *until, ..RowKey::answering(&card.id, answer) };
     let event = match answer.choice {
-        Choice::Approve => Event::Approved,
+        Choice::Approve | Choice::Option(_) => Event::Approved,
         // Done with no item ticked turns a whole batch down.
         Choice::Reject | Choice::Done => Event::Rejected,
         Choice::SomethingElse => Event::Revised,
-        _ => Event::Closed,
+        Choice::Later => Event::Postponed,
+        Choice::Close | Choice::Execute => Event::Closed,
     };
 
     let (ticket, row, said) = if event == Event::Approved
         && Action::of(sweep.definition, &record.proposal).is_some()
     {
-        let remark = match answer.reply.as_str() {
-            "" => String::new(),
-            reply => {
-                format!("Your reply, “{}”, is logged. It does not change the action.", text::clip(reply, 300))
-            }
-        };
-        let (ticket, row) = next_card(sweep, card, record, Kind::Ticket, &remark, key)?;
+        let edit = decision.before_edit.as_ref().map(|_| "This has your edit.".to_string());
+        let reply = (!answer.reply.is_empty()).then(|| {
+            format!(
+                "Your reply, “{}”, is logged. It does not change the action.",
+                text::clip(&answer.reply, 300)
+            )
+        });
+        let words = edit.into_iter().chain(reply).collect::<Vec<_>>().join(" ");
+        let remark = Remark { words: &words, earlier: decision.before_edit.as_ref() };
+        let (ticket, row) = next_card(sweep, card, record, Kind::Ticket, remark, key)?;
         (ticket, row, format!("approved; its ticket is {}", CardId::derived(&card.id)))
     } else {
-        let said = if event == Event::Revised { "to be revised" } else { event.name() };
-        (None, Row::new(event, &record.proposal, "", key), said.to_string())
+        let said = match until {
+            Some(time) => format!("put off until {}", clock::local(*time, &sweep.definition.values().zone())),
+            None if event == Event::Revised => "to be revised".to_string(),
+            None => event.name().to_string(),
+        };
+        (None, Row::new(event, &record.proposal, "", key), said)
     };
 
     let before = record.set_status(event.name()).into_iter().chain(ticket);
-    sweep.commit(
-        before,
-        &[Row { note: answer.reply.clone(), ..row }],
-        sweep.workspace.inbox().file_away(copies),
-    )?;
+    let rows: Vec<_> =
+        edit_row(decision).into_iter().chain([Row { note: answer.reply.clone(), ..row }]).collect();
+    sweep.commit(before, &rows, sweep.workspace.inbox().file_away(copies))?;
     sweep.found.tell_of_card(NoticeKind::Decided, card, &said);
     Ok(())
 }
@@ -126,10 +165,10 @@ fn next_card(
     card: &Card,
     record: &Record,
     kind: Kind,
-    remark: &str,
+    remark: Remark,
     key: RowKey,
 ) -> Result<(Option<Change>, Row)> {
-    let issue = proposal_card::issue(
+    let issue = proposal_card::issue_after(
         sweep.workspace,
         sweep.definition,
         record,

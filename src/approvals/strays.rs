@@ -270,7 +270,7 @@ impl Comparison<'_> {
 
         Ok(status.is_some_and(|status| status > issued.event)
             || copies.each().filter(|(_, entry)| entry.path.parent() == *inbox.done).count() > 1
-            || workspace.journal.has_started(&issued.id)?
+            || workspace.journal.has_started(&issued.attempt())?
             || inbox.find(&next)?.is_some()
             || inbox.filed(&next)?.is_some())
     }

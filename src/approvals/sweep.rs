@@ -7,16 +7,16 @@ use tracing::debug;
 
 use super::late_edits::{self, Recent};
 use super::loop_sweep::LoopSweep;
-use super::{proposals, questions, strays, ticket_sweep, unfinished};
+use super::{proposals, questions, reopening, strays, ticket_sweep, unfinished};
 use crate::contract::Loop;
 use crate::contract::keys::Key;
-use crate::inbox::{Card, CardCopies, Kind, Reading};
-use crate::notify::alert::Alert;
+use crate::inbox::{Card, CardCopies, Choice, Kind, Reading};
+use crate::notify::alert::{self, Alert};
 use crate::records::{Ledger, LedgerSummary, waiting};
 use crate::run::interrupted;
-use crate::sys::Result;
-use crate::sys::id::CardId;
+use crate::sys::id::{Attempt, CardId};
 use crate::sys::lock::Lock;
+use crate::sys::{Result, clock};
 use crate::vault::Writer;
 use crate::workspace::notice::{NoticeKind, ScanResult};
 use crate::workspace::work::{Task, Work};
@@ -64,7 +64,7 @@ pub fn sweep(
                 found.tolerate(None, swept);
             }
             Kind::Alert if definition.is_none_or(|definition| definition.runs_elsewhere().is_none()) => {
-                let closed = close_alert(workspace, writer, copies, found);
+                let closed = close_alert(workspace, writer, definition, copies, found);
                 found.tolerate(Some(&card.loop_name), closed);
             }
             // This machine's proposals and tickets were swept above, with their loops.
@@ -141,7 +141,10 @@ fn sweep_loop(
     }
 
     let records = late_edits::changed_records(workspace, definition)?;
-    if !has_open_run && filed.is_empty() && records.1.is_empty() && is_at_rest(workspace, definition, waiting)
+    if !has_open_run
+        && filed.is_empty()
+        && records.1.is_empty()
+        && is_at_rest(workspace, definition, waiting, found)
     {
         return Ok(true);
     }
@@ -159,6 +162,7 @@ fn sweep_loop(
     let settled =
         filed.iter().filter(|copies| sweep.attempt(|sweep| sweep.filed_card(copies)) == Some(true)).count();
 
+    reopening::end_postponements(&mut sweep);
     for row in sweep.ledger.due_revisions() {
         if definition.values().is_on(Key::Paused) {
             sweep.found.tell(
@@ -175,30 +179,62 @@ fn sweep_loop(
 
 /// Whether the cached summary shows that there is nothing to do, which saves reading a long ledger.
 /// If the summary cannot be had, the caller reads the ledger and reports the error.
-fn is_at_rest(workspace: &Workspace, definition: &Loop, waiting: &[&CardCopies]) -> bool {
+fn is_at_rest(
+    workspace: &Workspace,
+    definition: &Loop,
+    waiting: &[&CardCopies],
+    found: &mut ScanResult,
+) -> bool {
     let is_untouched = |copies: &&CardCopies| {
         copies.reading() == Reading::Blank && !copies.each().any(|(card, _)| card.has_reply())
     };
     waiting.iter().all(is_untouched)
         && LedgerSummary::load(workspace, definition).is_ok_and(|summary| {
-            summary.is_at_rest && waiting.iter().all(|copies| summary.open.contains(&copies.card().id))
+            let next = summary.postponed.first().copied();
+            next.into_iter().for_each(|time| found.scan_again_at(time));
+            summary.is_at_rest
+                && next.is_none_or(|time| time > clock::now())
+                && waiting.iter().all(|copies| summary.open.contains(&copies.card().id))
         })
 }
 
 fn close_alert(
     workspace: &Workspace,
     writer: &Writer,
+    definition: Option<&Loop>,
     copies: &CardCopies,
     found: &mut ScanResult,
 ) -> Result<()> {
-    if !matches!(copies.reading(), Reading::Answered(_)) {
+    let card = copies.card();
+    let Reading::Answered(answer) = copies.reading() else { return Ok(()) };
+    if let Some(time) = settle::unsettled(workspace, copies)? {
+        found.wait_to_settle(card, time);
         return Ok(());
     }
-    match settle::unsettled(workspace, copies)? {
-        Some(time) => found.wait_to_settle(copies.card(), time),
-        None => {
-            writer.commit("sweep", &workspace.inbox().file_away(copies))?;
-            found.tell_of_card(NoticeKind::Decided, copies.card(), "closed");
+
+    let filing = workspace.inbox().file_away(copies);
+    let attempt = card
+        .note
+        .get_text(alert::ATTEMPT)
+        .and_then(Attempt::parse)
+        .filter(|_| answer.choice != Choice::Close);
+    match (attempt, definition.filter(|it| it.problems.is_empty())) {
+        (Some(attempt), Some(definition)) => {
+            let ledger = Ledger::load(&workspace.vault, definition)?;
+            reopening::try_again(
+                &mut LoopSweep { workspace, writer, definition, ledger, found },
+                &attempt,
+                filing,
+            )?;
+        }
+        (Some(_), None) => found.tell_of_card(
+            NoticeKind::Waiting,
+            card,
+            "the answer counts once its loop is back and mended",
+        ),
+        (None, _) => {
+            writer.commit("sweep", &filing)?;
+            found.tell_of_card(NoticeKind::Decided, card, "closed");
         }
     }
     Ok(())

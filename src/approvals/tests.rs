@@ -32,7 +32,7 @@ impl Case {
             summary: Untrusted::new("You promised."),
             ..Proposal::default()
         };
-        let record = Record::draft(definition, proposal, &"# Ring Dana".into(), None).unwrap();
+        let record = Record::draft(definition, proposal, &"# Ring Dana".into()).unwrap();
         let issue = proposal_card::issue(
             workspace,
             definition,

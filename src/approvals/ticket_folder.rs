@@ -7,7 +7,7 @@ use super::ticket_note::TicketNote;
 use crate::contract::{ASSISTANT, Loop};
 use crate::inbox::Card;
 use crate::records::{Event, Ledger, Proposal, Record, Row, RowKey};
-use crate::sys::id::CardId;
+use crate::sys::id::{Attempt, CardId};
 use crate::sys::{Error, Result, clock, text};
 use crate::vault::{Entry, Markdown, Untrusted, VaultPath, Writer, inert, names};
 use crate::workspace::Workspace;
@@ -100,7 +100,10 @@ pub(super) fn history(workspace: &Workspace, loops: &[&Loop], ticket: &TicketNot
     // Only the very note that `init` saw is passed over in silence, and not a new one with its words.
     Ok(if rows.iter().any(|row| row.event == Event::Closed && row.title == name) {
         History::TickedBeforeInit
-    } else if !rows.is_empty() || ticket.is_answered() || workspace.journal.has_started(&id)? {
+    } else if !rows.is_empty()
+        || ticket.is_answered()
+        || workspace.journal.has_started(&Attempt::first(&id))?
+    {
         History::Run
     } else if is_edited {
         History::Edited

@@ -12,7 +12,7 @@ use crate::records::{Event, Ledger, Proposal, Record, Row, RowKey, proposal_card
 use crate::run::scripts::RESULT_FILE;
 use crate::run::{Progress, Run, RunReport, RunSpec, budget, message};
 use crate::sys::deadline::Deadline;
-use crate::sys::id::RecordId;
+use crate::sys::id::{Attempt, RecordId};
 use crate::sys::notify::Message;
 use crate::sys::status::{RunKind, Status};
 use crate::sys::{Error, Result, text};
@@ -129,7 +129,7 @@ fn claim_message(
         ..Proposal::default()
     };
     let prose = proposal_card::describe(&proposal, &md!("*Your message in {}*\n\n", inert::link_to(path)));
-    let record = Record::draft(definition, proposal, &prose, None)?;
+    let record = Record::draft(definition, proposal, &prose)?;
     let mut ledger = Ledger::load(&workspace.vault, definition)?;
     let stub = [
         md!("{} is working on it.", inert::line(&definition.name)),
@@ -149,7 +149,7 @@ fn claim_message(
     changes.push(ticket.replaced_by(text));
     // Nothing runs unless all of it is durable. What is left half done ends as unknown.
     writer.commit("execute", &changes)?;
-    workspace.journal.note_started(&id)?;
+    workspace.journal.note_started(&Attempt::first(&id))?;
     Ok(Some((record, ticket)))
 }
 
@@ -188,7 +188,8 @@ fn conclude(workspace: &Workspace, definition: &Loop, record: &Record, report: &
         workspace,
         &writer,
         id,
-        &callout(if is_good { "success" } else { "failure" }, &ticket_folder::when(workspace), &lines),
+        // Code cannot tell whether an answer is good news, so none is shown as a success.
+        &callout(if is_good { "note" } else { "failure" }, &ticket_folder::when(workspace), &lines),
     )?;
     let title = record.proposal.title.raw().to_string();
     let loop_name = Some(definition.name.clone());

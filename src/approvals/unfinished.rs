@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use super::loop_sweep::LoopSweep;
 use super::{claim, outcome, tickets};
-use crate::notify::alert::Alert;
+use crate::notify::alert::{Alert, TRY_AGAIN};
 use crate::notify::topic::Topic;
 use crate::records::{Event, Record, Row, RowKey};
 use crate::run::interrupted;
@@ -24,7 +24,7 @@ pub(super) fn close(sweep: &mut LoopSweep) -> Result<()> {
 
     for started in unfinished {
         let id = started.id.clone();
-        let (event, note) = outcome::kept(workspace, &id)?;
+        let (event, note) = outcome::kept(workspace, &started.attempt())?;
         let status = Record::load_and_set_status(&workspace.vault, definition, &id, event.name());
         let row = Row { time: clock::now(), event, note, key: RowKey::default(), ..started.clone() };
         if event == Event::Done {
@@ -38,8 +38,12 @@ pub(super) fn close(sweep: &mut LoopSweep) -> Result<()> {
         };
         let message =
             format!("the action “{}” started at {} and {ending}", started.title, clock::utc(started.time));
-        let error = Error::new(message).fix("Check whether it took effect. It will not be tried again.");
-        let alert = Alert::new(&definition.name, Topic::UnknownOutcome(&id), &error);
+        let error =
+            Error::new(message).fix("Check whether it took effect. Nothing is tried again by itself.");
+        let attempt = started.attempt();
+        // A message of the owner's has no card, and is asked again in its own note.
+        let offer = sweep.ledger.last_card(&id).map(|_| TRY_AGAIN);
+        let alert = Alert::new(&definition.name, Topic::UnknownOutcome(&attempt), &error).offering(offer);
         alert.linking(Some(Record::path(definition, &id)), "Record").raise_once(workspace, writer)?;
 
         sweep.commit(status, &[row], vec![])?;

@@ -2,11 +2,14 @@
 
 use jiff::Timestamp;
 
+use super::edits::{self, Difference};
 use crate::contract::Loop;
 use crate::contract::keys::Key;
-use crate::inbox::{Answer, CardCopies, Choice, Kind, Reading};
-use crate::records::{Action, Ledger, Proposal, Record, seal};
-use crate::sys::Result;
+use crate::inbox::{Answer, CardCopies, Choice, Kind, Reading, later};
+use crate::records::{Action, Ledger, Proposal, Record};
+use crate::sys::id::Attempt;
+use crate::sys::{Result, clock};
+use crate::vault::{Markdown, inert, md};
 use crate::workspace::{Workspace, old_ticks, settle};
 
 pub(super) enum Verdict {
@@ -21,7 +24,18 @@ pub(super) enum Verdict {
     Void(Record, Kind),
     /// It was ticked in a subfolder before those were read.
     Stale(Record, Kind),
-    Decided(Record, Answer),
+    Decided(Box<Decision>),
+}
+
+pub(super) struct Decision {
+    /// With the owner's edit and choice, which are not written yet.
+    pub record: Record,
+    /// What was on the card, if the owner edited its action.
+    pub before_edit: Option<Proposal>,
+    pub answer: Answer,
+    pub attempt: Attempt,
+    /// For Later.
+    pub until: Option<Timestamp>,
 }
 
 impl Verdict {
@@ -38,15 +52,30 @@ impl Verdict {
     }
 }
 
-/// Whether this answer is the one that starts the action.
-pub(super) fn starts_action(definition: &Loop, proposal: &Proposal, answer: &Answer) -> bool {
-    match answer.choice {
-        Choice::Execute => true,
-        Choice::Approve => {
-            definition.values().is_on(Key::ExecuteOnApprove) && Action::of(definition, proposal).is_some()
+impl Decision {
+    /// Whether the tick asks for the action itself, and not for a ticket.
+    pub fn asks_for_action(&self, definition: &Loop) -> bool {
+        match self.answer.choice {
+            Choice::Execute => true,
+            Choice::Approve | Choice::Option(_) => {
+                definition.values().is_on(Key::ExecuteOnApprove)
+                    && Action::of(definition, &self.record.proposal).is_some()
+            }
+            Choice::Done => !self.answer.picked.is_empty(),
+            Choice::Reject | Choice::SomethingElse | Choice::Close | Choice::Later => false,
         }
-        _ => !answer.picked.is_empty(),
     }
+
+    /// Only text that the runtime wrote on the card can run. A merge may have put an edit beside a tick.
+    pub fn starts_action(&self, definition: &Loop) -> bool {
+        self.before_edit.is_none() && self.asks_for_action(definition)
+    }
+}
+
+/// When a card with this answer comes back, if it is Later.
+pub(super) fn return_time(definition: &Loop, answer: &Answer) -> Result<Option<Timestamp>, String> {
+    let now = clock::now().to_zoned_datetime(definition.values().zone());
+    (answer.choice == Choice::Later).then(|| later::return_time(&answer.reply, &now)).transpose()
 }
 
 pub(super) fn judge(
@@ -76,7 +105,7 @@ pub(super) fn judge(
         ));
     };
     // Sync can bring back an older ledger, so the journal and the done folder have their say too.
-    if workspace.journal.has_started(&issued.id)? || workspace.inbox().filed(id)?.is_some() {
+    if workspace.journal.has_started(&issued.attempt())? || workspace.inbox().filed(id)?.is_some() {
         return Ok(Verdict::Spent);
     }
     let record = Record::load(&workspace.vault, definition, &issued.id)?;
@@ -86,10 +115,28 @@ pub(super) fn judge(
     if old_ticks::has(&workspace.inbox(), &workspace.journal, id)? {
         return Ok(Verdict::Stale(record, issued.issues()));
     }
-    let mut ticked = copies.each().map(|(card, _)| card).filter(|card| card.reading() != Reading::Blank);
-    let is_sealed = ticked.all(|card| {
-        card.kind == issued.issues()
-            && Some(seal::seal(&card.shown(), &record, definition)) == issued.key.seal
-    });
-    Ok(if is_sealed { Verdict::Decided(record, answer) } else { Verdict::Void(record, issued.issues()) })
+    let edit = match edits::compare(copies, issued, &record, definition) {
+        Difference::None => None,
+        Difference::Action(text) => Some(text),
+        Difference::Unusable(why) => return Ok(Verdict::Unclear(why)),
+        Difference::Other => return Ok(Verdict::Void(record, issued.issues())),
+    };
+    let until = match return_time(definition, &answer) {
+        Ok(until) => until,
+        Err(why) => return Ok(Verdict::Unclear(why)),
+    };
+
+    let before_edit = edit.is_some().then(|| record.proposal.clone());
+    let choice = matches!(answer.choice, Choice::Option(_)).then(|| copies.card().label(answer.choice));
+    let record = amend(record, edit.as_deref(), choice)?;
+    Ok(Verdict::Decided(Box::new(Decision { record, before_edit, answer, attempt: issued.attempt(), until })))
+}
+
+fn amend(record: Record, edit: Option<&str>, choice: Option<&str>) -> Result<Record> {
+    let mut proposal = edit.map_or_else(|| record.proposal.clone(), |text| record.proposal.edited(text));
+    proposal.choice = choice.map(str::to_string).or(proposal.choice);
+    let edit = edit.map(|text| md!("**As you edited it**\n{}\n", inert::fence(text)));
+    let choice = choice.map(|choice| md!("**Your choice:** {}", inert::literal(choice)));
+    let prose: Markdown = edit.into_iter().chain(choice).collect();
+    if prose.is_empty() { Ok(record) } else { record.amended(proposal, &prose) }
 }

@@ -1,8 +1,10 @@
 //! `builtin:add-task NOTE`: adds an approved action to a note as a task, linked to its source.
 
+use crate::contract::Loop;
 use crate::records::{Evidence, Proposal};
+use crate::run::Planned;
 use crate::sys::{Error, Result};
-use crate::vault::{Change, Note, NoteRef, VaultPath, inert, md};
+use crate::vault::{Change, Note, NoteRef, VaultPath, active, inert, md};
 use crate::workspace::Workspace;
 
 /// `path`, if it is one of the owner's notes.
@@ -32,7 +34,7 @@ pub fn check(workspace: &Workspace, argument: &str) -> Result<()> {
     note(workspace, argument).map(drop)
 }
 
-pub fn add(workspace: &Workspace, argument: &str, proposal: &Proposal) -> Result<(Vec<Change>, String)> {
+pub fn add(workspace: &Workspace, _: &Loop, argument: &str, proposal: &Proposal) -> Result<Planned> {
     let path = note(workspace, argument)?;
     let action = proposal.action.as_ref().unwrap_or(&proposal.title).raw();
     // Models like to supply the box themselves.
@@ -43,11 +45,13 @@ pub fn add(workspace: &Workspace, argument: &str, proposal: &Proposal) -> Result
         if workspace.vault.exists(path) { inert::link_to(path) } else { inert::link_by_name(path) }
     };
     let source = proposal.evidence.iter().find_map(Evidence::note).map(|path| md!(" ({})", link(&path)));
-    let mut text = md!("- [ ] {}{}\n", inert::line(task), source.unwrap_or_default());
+    // Further lines are indented, to stay a part of the task.
+    let mut text = format!("- [ ] {}{}\n", task.replace('\n', "\n  "), source.unwrap_or_default());
+    let mut before = String::new();
     if let Some(note) = workspace.vault.note(&path)? {
         let ends_in_list = note.outline().tasks.last().is_some_and(|task| task.line.end == note.text.len());
         if !ends_in_list && note.body().lines().last().is_some_and(|line| !line.trim().is_empty()) {
-            text = md!("\n{}", text);
+            text = format!("\n{text}");
         }
         if Note::parse(&path, format!("{}\n{text}", note.text)).outline().tasks.len()
             <= note.outline().tasks.len()
@@ -58,6 +62,15 @@ pub fn add(workspace: &Workspace, argument: &str, proposal: &Proposal) -> Result
             .file(&path)
             .fix("Close it."));
         }
+        before = note.text;
     }
-    Ok((vec![Change::Append { path: path.clone().into(), text: text.into() }], format!("added to {path}")))
+
+    let after = format!("{}\n{text}", before.strip_suffix('\n').unwrap_or(&before));
+    if !active::is_inert_edit(&before, &after) {
+        return Ok(Err(format!(
+            "the task has what only you may add to a note: {}",
+            active::added(&before, &after)
+        )));
+    }
+    Ok(Ok((vec![Change::Append { path: path.clone().into(), text }], format!("added to {path}"))))
 }

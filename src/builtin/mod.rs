@@ -1,6 +1,7 @@
 //! Jobs, gates and actions that need no other program.
 
 mod add_task;
+mod apply_changes;
 mod changed_notes;
 mod failure_watcher;
 pub mod garden;
@@ -8,6 +9,7 @@ mod passages;
 mod project;
 mod reminder;
 
+use crate::contract::APPLY_CHANGES;
 use crate::run::{BuiltinAction, BuiltinGate, Builtins};
 
 pub const BUILTINS: Builtins = Builtins {
@@ -17,10 +19,18 @@ pub const BUILTINS: Builtins = Builtins {
         describe: changed_notes::describe,
         run: changed_notes::gather,
     }],
-    actions: &[BuiltinAction {
-        name: "add-task",
-        describe: add_task::describe,
-        check: add_task::check,
-        run: add_task::add,
-    }],
+    actions: &[
+        BuiltinAction {
+            name: "add-task",
+            describe: add_task::describe,
+            check: add_task::check,
+            run: add_task::add,
+        },
+        BuiltinAction {
+            name: APPLY_CHANGES,
+            describe: apply_changes::describe,
+            check: |_, _| Ok(()),
+            run: apply_changes::apply,
+        },
+    ],
 };

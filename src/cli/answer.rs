@@ -20,9 +20,9 @@ use crate::workspace::work::Task;
 pub struct Arguments {
     /// The card's id, as `inbox` shows it
     id: String,
-    /// approve, reject, something-else, execute, close or done; a question's option or its number; a batch's numbers, such as 1,3, or all
+    /// approve, reject, something-else, later, execute, close, try-again or done; an option or its number; a batch's numbers, such as 1,3, or all
     choice: String,
-    /// Your reply; something-else needs one
+    /// Your reply; something-else needs one, and for later it may be a date or a duration
     #[arg(
         long,
         value_name = "TEXT",
@@ -31,13 +31,16 @@ pub struct Arguments {
         allow_hyphen_values = true
     )]
     reply: String,
+    /// Put this in the place of the action first
+    #[arg(long, value_name = "TEXT", allow_hyphen_values = true)]
+    action: Option<String>,
 }
 
-pub fn run(session: &Session, Arguments { id, choice, reply }: Arguments) -> CommandResult {
+pub fn run(session: &Session, Arguments { id, choice, reply, action }: Arguments) -> CommandResult {
     let workspace = session.open_with(Scrutiny::Always)?;
     let mut found = ScanResult::default();
     let mut log = Log::default();
-    let loop_name = approvals::answer(&workspace, &id, &choice, &reply)?;
+    let loop_name = approvals::answer(&workspace, &id, &choice, &reply, action.as_deref())?;
     let id = CardId::parse(&id);
     let loops = workspace.loops()?;
     approvals::sweep(&workspace, &loops, Duration::ZERO, &mut found)?;

@@ -1,5 +1,6 @@
 //! `loopvault inbox`.
 
+use crate::agent_api::reports;
 use serde_json::json;
 
 use super::output::{self, FAINT, WARN};
@@ -10,15 +11,21 @@ use crate::inbox::Reading;
 pub fn run(session: &Session) -> CommandResult {
     let workspace = session.open()?;
     let (cards, problems) = approvals::pending(&workspace, &workspace.loops()?)?;
+    let commands = reports::waiting_commands(&workspace)?;
     if session.json {
         let cards = cards.iter().map(|copies| copies.card());
         let cards = cards.map(|card| json!({"id": card.id, "kind": card.kind, "loop": card.loop_name, "title": card.title(), "path": card.note.path}));
-        output::json(&json!({"cards": cards.collect::<Vec<_>>(), "warnings": problems}));
+        output::json(
+            &json!({"cards": cards.collect::<Vec<_>>(), "commands": commands, "warnings": problems}),
+        );
         return Ok(true);
     }
     problems.iter().for_each(|problem| output::aside(&output::problem("warning", WARN, problem)));
+    commands
+        .iter()
+        .for_each(|path| output::line(&format!("Commands for you to run: {}", output::safe(path))));
     if cards.is_empty() {
-        output::line("Nothing waits for you.");
+        output::line(if commands.is_empty() { "Nothing waits for you." } else { "No card waits for you." });
         return Ok(true);
     }
     let rows = cards.iter().map(|copies| {

@@ -18,6 +18,7 @@ mod pause;
 mod progress;
 #[cfg(test)]
 mod reference;
+mod reopen;
 mod report;
 mod run;
 mod run_log;
@@ -74,6 +75,8 @@ enum Command {
     Show(show::Arguments),
     /// Answer a card, and do what follows from it
     Answer(answer::Arguments),
+    /// Bring back a proposal that was rejected, closed or put off, or whose action failed
+    Reopen(reopen::Arguments),
     /// Act on the boxes that have been ticked
     Sweep,
     /// Run loops on their schedules, and act on ticks as they arrive
@@ -147,6 +150,7 @@ pub fn main(builtins: &'static Builtins) -> ExitCode {
         Command::Inbox => inbox::run(&session),
         Command::Show(arguments) => show::run(&session, arguments),
         Command::Answer(arguments) => answer::run(&session, arguments),
+        Command::Reopen(arguments) => reopen::run(&session, arguments),
         Command::Sweep => serve::once(&session, false),
         Command::Serve(arguments) => serve::run(&session, arguments),
         Command::Chat(arguments) => chat::run(&session, arguments),

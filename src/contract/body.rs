@@ -33,6 +33,8 @@ pub struct Stage {
 pub struct Criterion {
     pub name: String,
     pub weight: f64,
+    /// A proposal that scores less on it is refused, whatever its mean.
+    pub least: f64,
     pub asks: String,
 }
 
@@ -110,16 +112,24 @@ impl Contract {
             let name = table::name_in(cell("criteri").unwrap_or_default());
             let weight =
                 cell("weight").map_or(Some(1.0), |weight| weight.trim_end_matches('%').trim().parse().ok());
+            let least = cell("min").map(str::trim).filter(|least| !["", "-", "–", "—"].contains(least));
+            let least = least.map_or(Some(0.0), |least| {
+                least.trim_end_matches("/10").parse().ok().filter(|it| (0.0..=10.0).contains(it))
+            });
             let (message, fix) = match weight.filter(|weight| *weight > 0.0 && *weight <= 1e6) {
                 _ if name.is_empty() => ("this row of the rubric names no criterion", SHAPE),
                 None => {
                     ("this criterion's weight is not a number above zero", "Write one, such as 2 or 0.5.")
+                }
+                _ if least.is_none() => {
+                    ("this criterion's Min is not a score from 0 to 10", "Write one, or leave it empty.")
                 }
                 _ if self.criterion(&name).is_some() => ("this criterion is given twice", "Keep one."),
                 Some(weight) => {
                     self.rubric.push(Criterion {
                         name,
                         weight,
+                        least: least.unwrap_or(0.0),
                         asks: cell("ask").unwrap_or_default().to_string(),
                     });
                     continue;

@@ -1,16 +1,21 @@
 //! A loop's folder, read: its contract, its prompt notes, and whatever is wrong with them.
 
 use super::body::{Contract, Stage};
+use super::builtin_call::BuiltinCall;
 use super::control;
 use super::excluded::Excluded;
 use super::keys::{FOR_ACTION, FOR_RUN, GrantKeys, Key, Scope};
 use super::settings::{self, Settings};
 use super::source_line::SourceLine;
 use super::values::{Findings, Values};
+use crate::inbox::{self, Choice};
 use crate::sys::config::Config;
 use crate::sys::{Error, Result, text};
 use crate::tools::{self, Grants, PathPolicy};
 use crate::vault::{Entry, Note, NoteRef, Vault, VaultPath, names, path_text};
+
+pub const APPLY_CHANGES: &str = "apply-changes";
+const MAX_CHOICES: usize = 12;
 
 /// The loop that `chat` and the owner's tickets go to, unless they name another.
 pub const ASSISTANT: &str = "assistant";
@@ -288,6 +293,12 @@ impl Loop {
 
     /// Checks the keys that count only with sources, or only with a stage of their name.
     fn check_dependent_keys(&mut self) {
+        self.check_choices();
+        if self.applies_changes() && self.values().list(Key::ActionWrite).is_empty() {
+            let error = Error::new("builtin:apply-changes has no notes that it may change")
+                .fix("List their folders in `action_write`.");
+            self.problems.push(self.blame(Key::ActionScript, error));
+        }
         let stages = &self.contract.stages;
         let mut problems = vec![];
         let mut warnings = vec![];
@@ -425,6 +436,40 @@ impl Loop {
 
     /// Whether proposals carry an `action`.
     pub fn has_action(&self) -> bool {
-        self.contract.action.is_some() || self.values().text(Key::ActionScript).is_some()
+        (self.contract.action.is_some() || self.values().text(Key::ActionScript).is_some())
+            && !self.applies_changes()
+    }
+
+    /// Whether proposals carry `changes` instead.
+    pub fn applies_changes(&self) -> bool {
+        self.values()
+            .text(Key::ActionScript)
+            .and_then(BuiltinCall::parse)
+            .is_some_and(|call| call.name == APPLY_CHANGES)
+    }
+
+    /// The boxes that take the place of Approve.
+    pub fn choices(&self) -> &[String] {
+        self.values().list(Key::Choices)
+    }
+
+    fn check_choices(&mut self) {
+        let mut seen: Vec<_> =
+            [Choice::Reject, Choice::SomethingElse, Choice::Later].map(|it| it.label().to_lowercase()).into();
+        let is_taken = |choice: &&String| {
+            let label = inbox::as_box(choice).to_lowercase();
+            let is_taken = label.is_empty() || seen.contains(&label);
+            seen.push(label);
+            is_taken
+        };
+        let error = match self.choices().iter().find(is_taken) {
+            Some(choice) => Error::new(format!("the choice `{choice}` cannot be told from another box"))
+                .fix("Give it other words."),
+            None if self.choices().len() > MAX_CHOICES => {
+                Error::new(format!("there are more than {MAX_CHOICES} choices")).fix("Keep fewer.")
+            }
+            None => return,
+        };
+        self.problems.push(self.blame(Key::Choices, error));
     }
 }

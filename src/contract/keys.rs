@@ -93,7 +93,7 @@ keys! {
         MinScore "min_score" Score, "0", "The lowest rubric score that makes a card";
         RepeatAfter "repeat_after" Duration, "", "When a fingerprint may be proposed again; otherwise never";
         Notify "notify" List, "", "Targets from the config, by name; otherwise all that are not `only_if_named`";
-        NotifyOn "notify_on" SomeOf(&["cards", "failed", "result", "never"]), "cards, failed", "What is sent: cards that need an answer, alerts, each good run's result";
+        NotifyOn "notify_on" SomeOf(&["cards", "failed", "result", "done", "never"]), "cards, failed", "What is sent: cards that need an answer, alerts, each good run's result, each action that is done";
         Ping "ping" Text, "", "A secret that holds a healthchecks.io address, told of each run's start and end";
         KeepRuns "keep_runs" Duration, "90d", "The age at which a run that no record cites is cleared; `never` keeps all";
     }
@@ -123,6 +123,7 @@ keys! {
         Script "script" Script, "", "The whole job, with no model";
         Verify "verify" Script, "", "Runs last, and can fail the run";
         ActionScript "action_script" Script, "", "Carries out an approved proposal, given as JSON on its input";
+        Choices "choices" List, "", "Boxes that take the place of Approve; the action gets the ticked one as `choice`";
         ExecuteOnApprove "execute_on_approve" Checkbox, "false", "No ticket: Approve is the only tick";
         Builtin "builtin" Text, "", "A job that is built in: `gardener`, `project`, `failure-watcher` or `reminder`";
         Project "project" Text, "", "For `builtin: project`: its note, as a link or a path";

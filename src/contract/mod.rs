@@ -17,9 +17,10 @@ mod table;
 mod triage;
 mod values;
 
+pub use body::Stage;
 pub use builtin_call::BuiltinCall;
 pub use credentials::Credentials;
-pub use definition::{ASSISTANT, BuiltinJob, Loop, LoopFolder, Prompt};
+pub use definition::{APPLY_CHANGES, ASSISTANT, BuiltinJob, Loop, LoopFolder, Prompt};
 pub use sameness::fold;
 pub use settings::Settings;
 pub use source_line::SourceLine;

@@ -12,6 +12,8 @@ pub const FILE: &str = "loopvault.md";
 pub const FORMAT: usize = 1;
 /// Starts the name of a status board, in the loops folder.
 pub const BOARD_PREFIX: &str = "Status - ";
+/// The same for its note of controls.
+pub const CONTROLS_PREFIX: &str = "Controls - ";
 
 /// Where the settings are.
 pub fn path() -> VaultPath {

@@ -2,6 +2,8 @@
 //!
 //! The daemon runs each scan in a child process, so that its own memory does not grow with the vault.
 
+use crate::app::controls;
+use crate::sys::clock;
 use std::io::{self, BufRead, BufReader, ErrorKind, Write};
 use std::process::{Child, ChildStdout};
 use std::time::Duration;
@@ -44,8 +46,16 @@ const WHILE_SERVING: Schedules = Schedules::Plan { alert_delay: BROKEN_ALERT_DEL
 
 /// Scans in this process.
 pub(super) fn scan(workspace: &Workspace, schedules: Schedules) -> Result<(Vec<Loop>, ScanResult)> {
-    let loops = workspace.loops()?;
+    let mut loops = workspace.loops()?;
     let mut found = ScanResult::default();
+    // Only a scan of the schedules can start the run that a box asks for.
+    if schedules != Schedules::Skip {
+        let swept = controls::sweep(workspace, &loops, &mut found);
+        if found.tolerate(None, swept) == Some(true) {
+            loops = workspace.loops()?;
+            found.scan_again_at(clock::now());
+        }
+    }
 
     waking::note_scan(workspace, schedules == WHILE_SERVING, || has_company(workspace, &loops))?;
     let alert_delay = match schedules {
@@ -102,6 +112,9 @@ pub(super) fn update_board(
     notices: &[Notice],
 ) -> ScanResult {
     let mut found = ScanResult::default();
+    if is_alive {
+        found.tolerate(None, controls::update(workspace, loops));
+    }
     let next = board::update(workspace, loops, Notices::OfScan { notices, is_alive });
     found.scan_again = found.tolerate(None, next);
     found

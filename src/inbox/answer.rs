@@ -3,8 +3,8 @@
 use super::box_line::{self, as_box, seen, words_after};
 use super::card::{ANSWER_HEADING, Card, Choice, Kind, REPLY_LABEL};
 use crate::sys::{Error, Result};
-use crate::vault::inert;
 use crate::vault::markdown::Task;
+use crate::vault::{Note, inert};
 
 #[derive(Debug, Clone, PartialEq)]
 pub struct Answer {
@@ -31,8 +31,10 @@ struct Tick<'a> {
 impl Card {
     pub fn reading(&self) -> Reading {
         let boxes = self.boxes();
-        if let Some(missing) =
-            self.choices().into_iter().find(|choice| boxes.iter().all(|b| b.choice != *choice))
+        if let Some(missing) = self
+            .choices()
+            .into_iter()
+            .find(|choice| !self.kind.may_lack(*choice) && boxes.iter().all(|b| b.choice != *choice))
             && !boxes.iter().any(Tick::is_ticked)
         {
             return Reading::Unclear(format!(
@@ -117,6 +119,18 @@ impl Card {
     pub fn answered(&self, choice: Choice, reply: &str) -> Result<String> {
         let boxes = self.boxes();
         let mut text = self.note.text.clone();
+        let is_missing = self.kind.may_lack(choice) && boxes.iter().all(|b| b.choice != choice);
+        if let Some(first) = boxes.first().filter(|_| is_missing) {
+            text.insert_str(
+                first.task.line.start,
+                &format!("- [ ] {}{}", choice.label(), self.note.newline()),
+            );
+            let longer = Self::parse(Note::parse(&self.note.path, text.clone()))
+                .filter(|card| card.boxes().len() > boxes.len());
+            if let Some(card) = longer {
+                return card.answered(choice, reply);
+            }
+        }
         let Some(first) = boxes.first().filter(|_| boxes.iter().any(|b| b.choice == choice)) else {
             let error =
                 Error::new(format!("the card has no {} box", self.label(choice))).file(&self.note.path);
@@ -260,7 +274,7 @@ mod tests {
         for (from, to) in [
             ("Reply: ", "Reply: shorter"),
             ("Reply: \n", "Reply:\nshorter"),
-            ("else\n", "else\n\nshorter"),
+            ("Later\n", "Later\n\nshorter"),
             ("else", "else: shorter ✅ 2026-12-25"),
         ] {
             assert_eq!(
@@ -290,7 +304,7 @@ mod tests {
         fn no_model_text_can_add_tick_or_hide_a_box(title in hostile(), summary in hostile(), action in hostile(), reply in hostile()) {
             let draft = draft(crate::vault::md!("# {}\n{}\n\n> {}\n\n{}", inert::line(&title), inert::prose(&summary), inert::line(&summary), inert::fence(&action)));
             let issued = card(&draft.text());
-            prop_assert_eq!(issued.outline.tasks.iter().map(|task| task.text.as_str()).collect::<Vec<_>>(), ["Approve", "Reject", "Something else"]);
+            prop_assert_eq!(issued.outline.tasks.iter().map(|task| task.text.as_str()).collect::<Vec<_>>(), ["Approve", "Reject", "Something else", "Later"]);
             prop_assert_eq!(issued.reading(), Reading::Blank);
             let ticked = card(&issued.answered(Choice::Reject, &reply).unwrap());
             let rejected = matches!(ticked.reading(), Reading::Answered(answer) if answer.choice == Choice::Reject && answer.reply == inert::visible(&reply).trim());

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use crate::sys::id::CardId;
 use crate::sys::{Result, clock, text};
 use crate::vault::markdown::{self, Outline};
-use crate::vault::{Markdown, Note, inert, md, properties};
+use crate::vault::{Change, Markdown, Note, inert, md, properties};
 
 pub(super) const ANSWER_HEADING: &str = "Your answer";
 pub(super) const REPLY_LABEL: &str = "Reply:";
@@ -50,12 +50,21 @@ impl Kind {
         serde_json::from_value(name.into()).ok()
     }
 
+    /// Whether a card is whole without this box, since those that 0.1.0 wrote lack it.
+    pub(super) fn may_lack(self, choice: Choice) -> bool {
+        choice == Choice::Later || (self, choice) == (Self::Ticket, Choice::SomethingElse)
+    }
+
     /// Its boxes. Only one may be ticked, apart from the items of a batch.
     fn choices(self, options: usize, items: usize) -> Vec<Choice> {
         match self {
-            Self::Proposal if items > 0 => vec![Choice::Done],
-            Self::Proposal => vec![Choice::Approve, Choice::Reject, Choice::SomethingElse],
-            Self::Ticket => vec![Choice::Execute, Choice::Close],
+            Self::Proposal if items > 0 => vec![Choice::Done, Choice::Later],
+            Self::Proposal if options > 0 => (0..options)
+                .map(Choice::Option)
+                .chain([Choice::Reject, Choice::SomethingElse, Choice::Later])
+                .collect(),
+            Self::Proposal => vec![Choice::Approve, Choice::Reject, Choice::SomethingElse, Choice::Later],
+            Self::Ticket => vec![Choice::Execute, Choice::Close, Choice::SomethingElse, Choice::Later],
             Self::Question if options == 0 => vec![Choice::Done],
             Self::Question => (0..options).map(Choice::Option).chain([Choice::SomethingElse]).collect(),
             Self::Alert => (0..options).map(Choice::Option).chain([Choice::Close]).collect(),
@@ -71,7 +80,8 @@ pub enum Choice {
     Execute,
     Close,
     Done,
-    /// An option of a question or an alert, by its index.
+    Later,
+    /// An option of a question or an alert, or one of a contract's `choices`, by its index.
     Option(usize),
 }
 
@@ -80,6 +90,7 @@ impl Choice {
     pub fn label(self) -> &'static str {
         match self {
             Self::Done => "Done",
+            Self::Later => "Later",
             Self::Option(_) => "an option",
             Self::Approve => "Approve",
             Self::Reject => "Reject",
@@ -101,7 +112,7 @@ pub struct Draft {
     pub name: String,
     /// Starts with the title.
     pub prose: Markdown,
-    /// The options of a question, or what an alert offers besides Close.
+    /// The options of a question, a contract's `choices`, or what an alert offers besides Close.
     pub options: Vec<String>,
     /// The items of a batch, one line each. Any number of them may be ticked.
     pub items: Vec<Markdown>,
@@ -252,17 +263,34 @@ impl Card {
         heading.into_iter().chain([first]).find(|line| !line.is_empty() && is_title(line))
     }
 
+    /// Puts `lines` under the title. Only for a card that has been filed.
+    pub fn with_preface(&self, lines: &Markdown) -> Option<Change> {
+        let before = self.note.text.clone();
+        let end = before[..self.title_line()?.end].trim_end().len();
+        let text = [
+            &before[..end],
+            &lines.replace('\n', self.note.newline()),
+            self.note.newline(),
+            before[end..].trim_start(),
+        ]
+        .concat();
+        Some(Change::Replace { path: self.note.path.clone().into(), before, text })
+    }
+
     pub fn title(&self) -> String {
         text::one_line(&reading(self.title_line().map_or(&*self.id, |line| &self.note.text[line])))
     }
 
-    /// What stands between the title and the boxes, as plain text.
+    /// What stands between the title and the boxes and is not folded away, as plain text.
     pub fn summary(&self) -> String {
         let text = &self.note.text;
         let start = self.title_line().map_or(0, |line| line.end);
         let body = text.get(start..self.answer_heading().map_or(text.len(), |heading| heading.start));
-        let blocks =
-            body.unwrap_or_default().split("\n\n").map(|block| text::one_line(&markdown::reading(block)));
+        let blocks = body
+            .unwrap_or_default()
+            .split("\n\n")
+            .filter(|block| !block.starts_with("> [!"))
+            .map(|block| text::one_line(&markdown::reading(block)));
         blocks.filter(|block| !block.is_empty()).collect::<Vec<_>>().join("\n")
     }
 
@@ -288,7 +316,27 @@ impl Card {
             .into_iter()
             .chain(code.map(|code| code.text.replace("\r\n", "\n")))
             .chain(self.item_words())
+            .chain(self.options.iter().map(|option| format!("choice {option}")))
             .collect()
+    }
+
+    /// The card's text as the owner would leave it after typing this action.
+    pub fn with_action(&self, action: &str) -> Option<String> {
+        let code = self.outline.code.first().filter(|code| {
+            self.kind.has_record() && !self.code_in_shown().is_empty() && code.language == "text"
+        })?;
+        let mut text = self.note.text.clone();
+        text.replace_range(
+            code.span.clone(),
+            &inert::fence(action).trim_end().replace('\n', self.note.newline()),
+        );
+        Some(text)
+    }
+
+    /// The places of the code blocks in what [`Self::shown`] gives.
+    pub fn code_in_shown(&self) -> Range<usize> {
+        let end = self.answer_heading().map_or(self.note.text.len(), |heading| heading.start);
+        1..1 + self.outline.code.iter().filter(|code| code.span.start < end).count()
     }
 }
 

@@ -5,6 +5,7 @@ mod answer;
 mod box_line;
 mod card;
 mod folders;
+pub mod later;
 
 pub use answer::{Answer, Reading};
 pub use box_line::{as_box, words_after};

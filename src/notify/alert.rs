@@ -6,7 +6,7 @@ use tracing::debug;
 use super::topic::{ABOUT, CAUSE, Topic};
 use crate::contract::Loop;
 use crate::inbox::{self, Card, Draft, Kind, Reading};
-use crate::sys::id::CardId;
+use crate::sys::id::{Attempt, CardId};
 use crate::sys::stop::Stop;
 use crate::sys::{Error, Result, text};
 use crate::vault::{Markdown, Note, VaultPath, Writer, inert, md};
@@ -17,6 +17,10 @@ use crate::workspace::work::NO_LOOP;
 pub const MACHINE: &str = "machine";
 /// The same, on an alert that the monitor raised.
 pub const MONITOR: &str = "monitor";
+/// A property of an alert about an action. It names the attempt that `Try again` follows.
+pub const ATTEMPT: &str = "attempt";
+pub const TRY_AGAIN: &str = "Try again";
+
 pub struct Alert<'a> {
     loop_name: &'a str,
     topic: Topic<'a>,
@@ -155,6 +159,14 @@ impl<'a> Alert<'a> {
                 (ABOUT, self.topic.category().name().to_string()),
                 (CAUSE, self.digest()),
                 (inbox::PROMPT, self.prompt.to_string()),
+                (
+                    ATTEMPT,
+                    self.topic
+                        .attempt()
+                        .filter(|_| self.offer.is_some())
+                        .map(Attempt::to_string)
+                        .unwrap_or_default(),
+                ),
             ],
             options: self.offer.map(str::to_string).into_iter().collect(),
             ..Draft::new(id, Kind::Alert, self.loop_name, &title, prose)

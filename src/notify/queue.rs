@@ -25,6 +25,25 @@ pub fn reminder(workspace: &Workspace, values: &Values, message: &Message) -> Re
     if is_wanted { enqueue(workspace, values, message) } else { Ok(()) }
 }
 
+/// For an action that is done. `said` is its outcome, which may end with an address.
+pub fn done(
+    workspace: &Workspace,
+    definition: &Loop,
+    values: &Values,
+    record: &VaultPath,
+    title: &str,
+    said: &str,
+) -> Result<()> {
+    let message = Message {
+        kind: "done".into(),
+        loop_name: Some(definition.name.clone()),
+        title: format!("Done: {title}"),
+        text: inert::visible(said),
+        path: Some(record.to_string()),
+    };
+    if targets::is_wanted(values, "done") { enqueue(workspace, values, &message) } else { Ok(()) }
+}
+
 /// Whether a run's result says that there is nothing to say, as OpenClaw's jobs and skills also put it.
 pub fn is_silence(result: &str) -> bool {
     let last = result.trim().lines().next_back();

@@ -22,7 +22,12 @@ pub(super) fn is_wanted(values: &Values, occasion: &str) -> bool {
 
 pub fn describe(workspace: &Workspace, values: &Values) -> String {
     let targets: Vec<_> = chosen(&workspace.config, values).into_iter().map(String::as_str).collect();
-    let occasions = [("cards", "cards"), ("failed", "alerts"), ("result", "each result")];
+    let occasions = [
+        ("cards", "cards"),
+        ("failed", "alerts"),
+        ("result", "each result"),
+        ("done", "each action that is done"),
+    ];
     let occasions: Vec<_> =
         occasions.iter().filter(|(name, _)| is_wanted(values, name)).map(|(_, said)| *said).collect();
     let sent = (!targets.is_empty() && !occasions.is_empty())

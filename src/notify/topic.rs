@@ -1,7 +1,7 @@
 //! What an alert is about. Its title and its category are made from that.
 
 use crate::inbox::{Card, Kind};
-use crate::sys::id::{CardId, RecordId};
+use crate::sys::id::{Attempt, CardId, RecordId};
 use crate::sys::status::{RunKind, Status};
 use crate::sys::stop::{Cause, Stop};
 use crate::vault::VaultPath;
@@ -32,7 +32,7 @@ pub enum Topic<'a> {
         now: &'a str,
     },
     /// The action of this record started, and never reported back.
-    UnknownOutcome(&'a RecordId),
+    UnknownOutcome(&'a Attempt),
     UnreadableTicket {
         path: &'a VaultPath,
         message: &'a RecordId,
@@ -139,6 +139,15 @@ impl Topic<'_> {
             Self::SourceFailing(_) | Self::SetAside(_) => Category::Items,
             Self::GateOutput(_) => Category::GateOutput,
             Self::Overdue { .. } => Category::Overdue,
+        }
+    }
+
+    /// The attempt at an action that it is about.
+    pub(super) fn attempt(&self) -> Option<&Attempt> {
+        match self {
+            Self::Stopped(_, Stop { cause: Cause::Action(attempt), .. }) => Some(attempt),
+            Self::UnknownOutcome(attempt) => Some(attempt),
+            _ => None,
         }
     }
 

@@ -28,6 +28,7 @@ impl<'a> Action<'a> {
             return Some(Self::Command(command.raw()));
         }
         match definition.values().text(Key::ActionScript) {
+            Some(_) if definition.applies_changes() && proposal.changes.is_empty() => None,
             Some(script) => Some(BuiltinCall::parse(script).map_or(Self::Script(script), Self::Builtin)),
             None => proposal.action.as_ref().map(|action| Self::Instruction(action.raw())),
         }

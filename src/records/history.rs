@@ -6,7 +6,9 @@ use std::hash::BuildHasher;
 use jiff::Timestamp;
 
 use super::ledger::{Index, Ledger};
+use super::record::Record;
 use super::row::{Event, Row};
+use crate::contract::Loop;
 use crate::inbox::{Choice, Kind};
 use crate::sys::id::{CardId, RecordId};
 
@@ -54,46 +56,105 @@ impl Ledger {
         self.rows_mentioning(card).filter(move |row| row.key.answers.as_ref() == Some(card))
     }
 
-    /// Whether nothing more may come of a card: it was answered or replaced, or its record has ended.
-    pub fn is_spent(&self, card: &CardId) -> bool {
-        let ends_record = |row: &Row| row.event >= Event::Rejected && row.event != Event::Outcome;
-        let spends =
-            |row: &Row| [&row.key.answers, &row.key.replaces].iter().any(|id| id.as_ref() == Some(card));
-        self.rows_mentioning(card).any(spends)
-            || self.issued(card).is_some_and(|row| self.of(&row.id).any(ends_record))
+    /// How often the record has been reopened.
+    pub fn round(&self, record: &RecordId) -> u32 {
+        self.of(record).map(|row| row.key.round).max().unwrap_or(0)
     }
 
-    /// The records that have a card waiting, or a revision due.
+    /// Whether nothing more may come of a card: it was answered or replaced, or its round has ended.
+    pub fn is_spent(&self, card: &CardId) -> bool {
+        let is_answered = self.answers(card).next().is_some();
+        is_answered || self.is_replaced(card) || self.issued(card).is_some_and(|row| self.is_over(row))
+    }
+
+    fn is_replaced(&self, card: &CardId) -> bool {
+        self.rows_mentioning(card).any(|row| row.key.replaces.as_ref() == Some(card))
+    }
+
+    /// Whether the round of this row has ended.
+    fn is_over(&self, row: &Row) -> bool {
+        let round = row.key.round;
+        self.of(&row.id)
+            .any(|other| other.key.round > round || (other.key.round == round && other.event.ends_round()))
+    }
+
+    /// The end of the record's chain of cards.
+    pub fn last_card(&self, record: &RecordId) -> Option<&CardId> {
+        let round = self.round(record);
+        let rows: Vec<_> =
+            self.rows_mentioning(record).filter(|row| row.id == *record && row.key.round == round).collect();
+        let is_followed = |card: &CardId| {
+            rows.iter().any(|row| {
+                row.key.card.is_some()
+                    && [&row.key.answers, &row.key.replaces].iter().any(|id| id.as_ref() == Some(card))
+            })
+        };
+        rows.iter().filter_map(|row| row.key.card.as_ref()).rfind(|card| !is_followed(card))
+    }
+
+    /// The records that have a card waiting or put off, or a revision due.
     pub fn open_records(&self) -> BTreeSet<&RecordId> {
         let is_open = |row: &&Row| row.key.card.as_ref().is_some_and(|card| !self.is_spent(card));
-        self.rows().iter().filter(is_open).chain(self.due_revisions()).map(|row| &row.id).collect()
+        self.rows()
+            .iter()
+            .filter(is_open)
+            .chain(self.due_revisions())
+            .chain(self.postponed())
+            .map(|row| &row.id)
+            .collect()
     }
 
     pub fn of<'a>(&'a self, record: &'a RecordId) -> impl Iterator<Item = &'a Row> {
         self.rows_mentioning(record).filter(move |row| row.id == *record)
     }
 
-    /// For each record, the row of its most advanced event.
-    pub fn states(&self) -> BTreeMap<&RecordId, &Row> {
-        let due: HashSet<_> = self.due_revisions().iter().map(|row| &row.id).collect();
-        let mut states = BTreeMap::<&RecordId, &Row>::new();
-        for row in self.rows().iter().filter(|row| row.event != Event::Revised || due.contains(&row.id)) {
-            let state = states.entry(&row.id).or_insert(row);
-            if row.event >= state.event {
-                *state = row;
+    /// The row that says where a record stands: how its latest round ended, or else the end of its chain of cards.
+    pub fn state(&self, record: &RecordId) -> Option<&Row> {
+        let round = self.round(record);
+        let is_past = |row: &Row| match row.event {
+            Event::Reopened | Event::Edited | Event::Outcome => true,
+            Event::Revised | Event::Postponed => {
+                row.key.answers.as_ref().is_none_or(|card| self.is_replaced(card))
             }
-        }
+            Event::Proposed | Event::Approved => match (&row.key.card, &row.key.answers) {
+                (Some(card), _) => self.is_spent(card),
+                // A reply that came late, to an answer that led to a ticket.
+                (None, Some(card)) => self.answers(card).any(|other| other.key.card.is_some()),
+                (None, None) => false,
+            },
+            _ => false,
+        };
+        let rows = self.rows_mentioning(record).filter(|row| row.id == *record && row.key.round == round);
+        rows.filter(|row| !is_past(row)).max_by_key(|row| (row.event, row.note.len()))
+    }
+
+    /// For each record its state, or the outcome that the owner noted last in that round.
+    pub fn states(&self) -> BTreeMap<&RecordId, &Row> {
+        let records: BTreeSet<_> = self.rows().iter().map(|row| &row.id).collect();
+        let mut states: BTreeMap<_, _> =
+            records.into_iter().filter_map(|id| Some((id, self.state(id)?))).collect();
+        let outcomes = self
+            .rows()
+            .iter()
+            .filter(|row| row.event == Event::Outcome && row.key.round == self.round(&row.id));
+        states.extend(outcomes.map(|row| (&row.id, row)));
         states
     }
 
     /// For each Something else that has not led to a new card yet, the row with its fullest reply.
     pub fn due_revisions(&self) -> Vec<&Row> {
-        let replaced: HashSet<_> = self.rows().iter().filter_map(|row| row.key.replaces.as_ref()).collect();
-        let closed: HashSet<_> =
-            self.rows().iter().filter(|row| row.event == Event::Closed).map(|row| &row.id).collect();
+        self.awaiting_card(Event::Revised)
+    }
+
+    /// The same for each Later.
+    pub fn postponed(&self) -> Vec<&Row> {
+        self.awaiting_card(Event::Postponed)
+    }
+
+    fn awaiting_card(&self, event: Event) -> Vec<&Row> {
         let mut due = BTreeMap::<&RecordId, &Row>::new();
-        for row in self.rows().iter().filter(|row| row.event == Event::Revised && !closed.contains(&row.id)) {
-            if row.key.answers.as_ref().is_some_and(|card| !replaced.contains(card)) {
+        for row in self.rows().iter().filter(|row| row.event == event && !self.is_over(row)) {
+            if row.key.answers.as_ref().is_some_and(|card| !self.is_replaced(card)) {
                 let kept = due.entry(&row.id).or_insert(row);
                 if (row.time, row.note.len()) > (kept.time, kept.note.len()) {
                     *kept = row;
@@ -106,8 +167,24 @@ impl Ledger {
     /// Actions that started and have no end.
     pub fn unfinished(&self) -> Vec<&Row> {
         let ends = |row: &&Row| matches!(row.event, Event::Done | Event::Failed | Event::Unknown);
-        let mut seen: HashSet<_> = self.rows().iter().filter(ends).map(|row| &row.id).collect();
-        self.rows().iter().filter(|row| row.event == Event::Started && seen.insert(&row.id)).collect()
+        let mut seen: HashSet<_> =
+            self.rows().iter().filter(ends).map(|row| (&row.id, row.key.round)).collect();
+        self.rows()
+            .iter()
+            .filter(|row| row.event == Event::Started && seen.insert((&row.id, row.key.round)))
+            .collect()
+    }
+
+    /// The rows that say what the owner changed in an action, oldest first.
+    pub fn edits(&self) -> impl DoubleEndedIterator<Item = &Row> {
+        self.rows().iter().filter(|row| row.event == Event::Edited)
+    }
+
+    pub fn is_target_closed(&self, record: &Record, definition: &Loop) -> bool {
+        let values = definition.values();
+        let target =
+            record.proposal.target_key(values).unwrap_or_else(|| record.proposal.fingerprint(values));
+        self.closed_targets().any(|row| row.key.target.as_ref() == Some(&target))
     }
 
     /// The latest row, of a record other than `except`, that proposed this fingerprint after `since`.
@@ -139,7 +216,10 @@ impl Row {
         self.key.answers.as_ref()?;
         match self.event {
             _ if self.key.picked.is_some() => Some(Choice::Done),
-            Event::Approved => Some(Choice::Approve),
+            Event::Approved => Some(
+                self.key.choice.map_or(Choice::Approve, |number| Choice::Option(number.saturating_sub(1))),
+            ),
+            Event::Postponed => Some(Choice::Later),
             Event::Rejected => Some(Choice::Reject),
             Event::Revised => Some(Choice::SomethingElse),
             Event::Started => Some(Choice::Execute),

@@ -121,7 +121,11 @@ impl Ledger {
         }
 
         for row in rows {
-            text += row.line();
+            // An answer belongs to its card's round, however late it comes.
+            let of_card =
+                row.key.answers.as_ref().and_then(|card| self.issued(card)).map(|issued| issued.key.round);
+            let round = of_card.unwrap_or_else(|| self.round(&row.id).max(row.key.round));
+            text += Row { key: RowKey { round, ..row.key.clone() }, ..row.clone() }.line();
         }
         Change::Append { path: path.clone().into(), text: text.into() }
     }

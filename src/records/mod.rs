@@ -1,6 +1,7 @@
 //! What a loop keeps in the vault: proposals, their cards and records, the ledger, and receipts.
 
 mod action;
+pub mod diff;
 mod history;
 mod item;
 mod ledger;

@@ -9,6 +9,7 @@ use crate::contract::keys::Key;
 use crate::contract::{Loop, Prompt, Values, fold};
 use crate::sys::id::{RecordId, RunId};
 use crate::sys::text;
+use crate::tools::NoteChange;
 use crate::tools::Origin;
 use crate::vault::{Untrusted, VaultPath};
 
@@ -35,6 +36,12 @@ pub struct Proposal {
     pub action: Option<Untrusted>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub command: Option<Untrusted>,
+    /// What `builtin:apply-changes` is to do.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub changes: Vec<NoteChange>,
+    /// The one of the contract's `choices` that the owner ticked.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub choice: Option<String>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub addresses: Vec<Address>,
     /// The parameters of its run. The action gets these, even if the notes have changed since.
@@ -114,6 +121,24 @@ impl Evidence {
 }
 
 impl Proposal {
+    /// In bytes.
+    pub const MAX_ACTION: usize = 32_000;
+
+    /// Its action or its command, which the owner may edit.
+    pub fn exact_text(&self) -> Option<&str> {
+        self.command.as_ref().or(self.action.as_ref()).map(Untrusted::raw)
+    }
+
+    /// An address that the owner took out is no longer listed, and one that they typed is their own.
+    pub fn edited(&self, text: &str) -> Self {
+        let mut edited = self.clone();
+        *(if self.command.is_some() { &mut edited.command } else { &mut edited.action }) =
+            Some(Untrusted::new(text));
+        let old = self.exact_text().unwrap_or_default();
+        edited.addresses.retain(|it| text.contains(it.address.raw()) || !old.contains(it.address.raw()));
+        edited
+    }
+
     /// The settings for more work on it: those of its prompt note, with its run's parameters.
     pub fn prompt_in(&self, definition: &Loop) -> Prompt {
         let mut prompt = definition.prompt_or_main(&self.prompt).clone();

@@ -6,14 +6,15 @@ use super::action::Action;
 use super::proposal::{Address, Evidence, Proposal};
 use super::record::Record;
 use super::row::{Event, Row, RowKey};
-use super::{receipt, seal};
+use super::{diff, receipt, seal};
 use crate::contract::Loop;
+use crate::contract::Stage;
 use crate::contract::keys::Key;
 use crate::inbox::{self, Draft, Kind};
 use crate::sys::Result;
 use crate::sys::id::CardId;
-use crate::tools::Origin;
-use crate::vault::{Change, Markdown, VaultPath, inert, md};
+use crate::tools::{NoteChange, Origin};
+use crate::vault::{Change, Markdown, Untrusted, VaultPath, inert, md};
 use crate::workspace::Workspace;
 
 /// A card that is ready to be written, and the ledger row that vouches for it.
@@ -34,18 +35,49 @@ pub fn issue(
     remark: &str,
     key: RowKey,
 ) -> Result<Issue> {
+    issue_after(workspace, definition, record, kind, id, Remark { words: remark, earlier: None }, key)
+}
+
+/// Why a card takes the place of another.
+pub struct Remark<'a> {
+    pub words: &'a str,
+    /// What was on that card, if the changes since are to be shown.
+    pub earlier: Option<&'a Proposal>,
+}
+
+pub fn issue_after(
+    workspace: &Workspace,
+    definition: &Loop,
+    record: &Record,
+    kind: Kind,
+    id: CardId,
+    remark: Remark,
+    key: RowKey,
+) -> Result<Issue> {
     let proposal = &record.proposal;
-    let remark_line =
-        if remark.is_empty() { Markdown::default() } else { md!("*{}*\n\n", inert::literal(remark)) };
+    let Remark { words: remark, earlier } = remark;
+    let remark_line = (!remark.is_empty()).then(|| md!("*{}*\n\n", inert::literal(remark)));
+    let changes = earlier.map(|earlier| changes_since(earlier, proposal));
+    let preface: Markdown = remark_line.into_iter().chain(changes).collect();
+
+    let receipt = receipt::of_proposal(workspace, definition, &proposal.run)?;
+    let stage = evidence_stage(definition)
+        .map(|stage| inert::link(&receipt.parent().join(&stage.file), "The model's notes"));
+    let links = stage.filter(|_| kind == Kind::Proposal).into_iter();
+    let links = Markdown::join(
+        links.chain([inert::link(&record.note.path, "Record"), inert::link(&receipt, "Run")]),
+        " · ",
+    );
     let prose = md!(
-        "{}\n\n{}\n\n{} · {}",
-        describe(proposal, &remark_line),
-        consequence(workspace, definition, proposal, kind)?,
-        inert::link(&record.note.path, "Record"),
-        inert::link(&receipt::of_proposal(workspace, definition, &proposal.run)?, "Run"),
+        "{}\n\n{}",
+        layout(proposal, &preface, kind, &links),
+        consequence(workspace, definition, proposal, kind)?
     );
 
     let mut draft = Draft::new(id.clone(), kind, &definition.name, proposal.title.raw(), prose);
+    if kind == Kind::Proposal && proposal.items.is_empty() {
+        draft.options = definition.choices().to_vec();
+    }
     draft.items = proposal
         .items
         .iter()
@@ -65,12 +97,55 @@ pub fn issue(
     })
 }
 
-/// All that a model wrote in a proposal, from the data that its action gets. `preface` goes under the title.
-///
-/// Bold labels, lists, quotations and code blocks are the runtime's alone, since a model's text is only ever literal.
+/// The stage that is named for evidence, or else the one that proposes.
+fn evidence_stage(definition: &Loop) -> Option<&Stage> {
+    let stages = &definition.contract.stages;
+    let named = stages.iter().find(|stage| stage.name.eq_ignore_ascii_case("evidence"));
+    named.or(stages.last()).filter(|_| definition.job.is_none() && definition.uses_model())
+}
+
+fn changes_since(earlier: &Proposal, now: &Proposal) -> Markdown {
+    let parts = |it: &Proposal| {
+        let changes: Vec<_> = it.changes.iter().map(NoteChange::words).collect();
+        let fields: Vec<_> = it.fields.values().filter_map(|value| value.as_str()).collect();
+        [
+            it.exact_text().unwrap_or_default().to_string(),
+            changes.join(" "),
+            it.title.raw().to_string(),
+            fields.join(" · "),
+            it.summary.raw().to_string(),
+        ]
+    };
+    let names = ["Action", "Changes", "Title", "Details", "Why"];
+    let pairs = names.into_iter().zip(parts(earlier).into_iter().zip(parts(now)));
+    let lines: Markdown = pairs
+        .flat_map(|(name, (old, new))| {
+            diff::marked(&old, &new).into_iter().map(move |line| md!("- {}: {}\n", name, line))
+        })
+        .collect();
+    if lines.is_empty() { lines } else { md!("**What changed**\n{}\n", lines) }
+}
+
+/// All that a model wrote in a proposal, for its record. `preface` goes under the title.
 pub fn describe(proposal: &Proposal, preface: &Markdown) -> Markdown {
+    layout(proposal, preface, Kind::Proposal, &Markdown::default())
+}
+
+/// The title, why, the action, and the rest folded away. It is made from the data that the action gets.
+///
+/// Bold labels, lists, callouts and code blocks are the runtime's alone, since a model's text is only ever literal.
+fn layout(proposal: &Proposal, preface: &Markdown, kind: Kind, links: &Markdown) -> Markdown {
+    let has_action = proposal.exact_text().is_some() || !proposal.changes.is_empty();
+    let summary = proposal.summary.raw();
+    // With no action the summary is the point, and on a ticket it has been read.
+    let (why, rest) = match (has_action, kind) {
+        (false, _) => (summary, ""),
+        (true, Kind::Ticket) => ("", summary),
+        (true, _) => split_summary(summary),
+    };
     let mut blocks =
-        vec![md!("# {}\n{}{}", proposal.title.literal(), preface, proposal.summary.literal_lines())];
+        vec![md!("# {}\n{}{}", proposal.title.literal(), preface, Untrusted::new(why).literal_lines())];
+
     let label = |name: &str| {
         let (first, rest) = name.split_at(name.ceil_char_boundary(1));
         inert::line(&(first.to_uppercase() + &rest.replace('_', " ")))
@@ -78,22 +153,67 @@ pub fn describe(proposal: &Proposal, preface: &Markdown) -> Markdown {
     let fields = proposal.fields.iter().map(|(name, value)| {
         md!("- **{}:** {}", label(name), inert::literal(value.as_str().unwrap_or_default()))
     });
-    let score = proposal.score.map(|score| md!("- **Score:** {} of 100", score));
-    blocks.push(Markdown::join(fields.chain(score), "\n"));
-    for evidence in &proposal.evidence {
-        // The score of the only quote is the proposal's own.
-        let judged = evidence.criterion.as_ref().zip(evidence.score).filter(|_| proposal.evidence.len() > 1);
-        let judged = judged
-            .map(|(criterion, score)| md!(" · {} {}/10", inert::line(criterion), score))
-            .unwrap_or_default();
-        blocks.push(quotation(evidence, &judged));
-    }
+    let choice = proposal
+        .choice
+        .iter()
+        .filter(|_| kind == Kind::Ticket)
+        .map(|choice| md!("- **Your choice:** {}", inert::literal(choice)));
+    blocks.push(Markdown::join(choice.chain(fields), "\n"));
+
     for (label, exact) in [("Action", &proposal.action), ("Command", &proposal.command)] {
         blocks.extend(exact.iter().map(|exact| md!("**{}**\n{}", label, inert::fence(exact.raw()))));
     }
-
+    blocks.extend(proposal.changes.iter().map(note_change));
     blocks.push(addresses(&proposal.addresses));
+
+    let mut inside = vec![Untrusted::new(rest).literal_lines()];
+    let quotes = if kind == Kind::Ticket { &[][..] } else { &proposal.evidence };
+    for evidence in quotes {
+        // The score of the only quote is the proposal's own.
+        let judged = evidence.criterion.as_ref().zip(evidence.score).filter(|_| quotes.len() > 1);
+        let judged = judged.map(|(criterion, score)| md!(" · {} {}/10", inert::line(criterion), score));
+        inside.push(quotation(evidence, &judged.unwrap_or_default()));
+    }
+    let has_more = inside.iter().any(|block| !block.is_empty());
+    inside.push(links.clone());
+
+    let facts = [
+        (!rest.is_empty()).then(|| if kind == Kind::Ticket { "Why" } else { "More" }.into()),
+        (!quotes.is_empty()).then(|| md!("Evidence: {}", inert::count(quotes.len(), "quote"))),
+        proposal.score.filter(|_| kind != Kind::Ticket).map(|score| md!("score {} of 100", score)),
+    ];
+    let title = Markdown::join(facts.into_iter().flatten(), " · ");
+    blocks.push(if has_more { inert::folded("quote", &title, &paragraphs(&inside)) } else { links.clone() });
+    paragraphs(&blocks)
+}
+
+fn paragraphs(blocks: &[Markdown]) -> Markdown {
     Markdown::join(blocks.iter().map(Markdown::trimmed_end).filter(|block| !block.is_empty()), "\n\n")
+}
+
+/// The sentences that fit above the action, and the rest. The first always does.
+fn split_summary(summary: &str) -> (&str, &str) {
+    const SHOWN: usize = 200;
+
+    let ends = summary.match_indices(['.', '!', '?', '\n']).map(|(at, _)| at + 1);
+    let ends: Vec<_> =
+        ends.filter(|end| summary[*end..].starts_with(char::is_whitespace)).chain([summary.len()]).collect();
+    let end = ends.iter().rfind(|end| **end <= SHOWN).or(ends.first()).copied().unwrap_or(0);
+    (&summary[..end], summary[end..].trim())
+}
+
+fn note_change(change: &NoteChange) -> Markdown {
+    let link =
+        |path: &str| VaultPath::verbatim(path).map_or_else(|| inert::literal(path), |path| item_link(&path));
+    match change {
+        NoteChange::Edit { path, old_text, new_text } => {
+            md!("**Change** {}\n{}", link(path), diff::lines(old_text, new_text))
+        }
+        NoteChange::Create { path, content } => {
+            md!("**New note** {}\n{}", inert::literal(path), diff::lines("", content))
+        }
+        NoteChange::Move { from, to } => md!("**Move** {} **to** {}", link(from), inert::literal(to)),
+    }
 }
 
 /// Says where the addresses that are not the owner's came from, with a line for each source.
@@ -145,8 +265,9 @@ fn consequence(
     proposal: &Proposal,
     kind: Kind,
 ) -> Result<Markdown> {
+    let approve = if definition.choices().is_empty() { "**Approve**" } else { "**A choice**" };
     let Some(action) = Action::of(definition, proposal) else {
-        return Ok("**Approve** records your yes. Nothing runs.".into());
+        return Ok(md!("{} records your yes. Nothing runs.", approve));
     };
     let does = match action {
         Action::Batch => return Ok("**Done** is the approval, and there is no ticket.".into()),
@@ -165,9 +286,12 @@ fn consequence(
     Ok(match kind {
         Kind::Ticket => md!("**Execute** {}{}", does, terms),
         _ if definition.values().is_on(Key::ExecuteOnApprove) => {
-            md!("There is no ticket: **Approve** at once {}{}", does, terms)
+            md!("There is no ticket: {} at once {}{}", approve, does, terms)
         }
-        _ => "**Approve** makes a ticket. Nothing runs until you tick Execute there.".into(),
+        _ if proposal.exact_text().is_some() => {
+            md!("{} makes a ticket, and nothing runs yet. You may edit the action first.", approve)
+        }
+        _ => md!("{} makes a ticket, and nothing runs yet.", approve),
     })
 }
 

@@ -8,11 +8,16 @@ use crate::sys::id::RecordId;
 use crate::sys::{Context, Error, Result};
 use crate::vault::{Change, Markdown, Note, Vault, VaultPath, inert, md, properties};
 
+const REOPEN: &str = "reopen";
+
+#[derive(Clone)]
 pub struct Record {
     pub note: Note,
     pub proposal: Proposal,
     /// As it stands in the note, with any member that this version does not know.
     pub data: serde_json::Value,
+    /// What the file holds, if `note` has changes that are yet to be written.
+    stored: Option<String>,
 }
 
 impl Record {
@@ -26,7 +31,7 @@ impl Record {
         let path = Self::path(definition, id);
         let wrong = |message: &str| Error::new(message).file(&path).fix("Wait for sync, or restore it.");
         let note = vault.note(&path)?.ok_or_else(|| wrong("the record is missing"))?;
-        note.check(|key| ["status", "invalid", "outcome"].contains(&key))?;
+        note.check(|key| ["status", "invalid", "outcome", REOPEN].contains(&key))?;
 
         // Each revision adds a block, and the last is the one that counts.
         let mut blocks = note.outline().code.into_iter().rev().filter(|code| code.language == "json");
@@ -38,37 +43,62 @@ impl Record {
         let (proposal, data) = parsed
             .filter(|(proposal, _)| proposal.id == *id)
             .ok_or_else(|| wrong("the record's data is damaged"))?;
-        Ok(Self { note, proposal, data })
+        Ok(Self { note, proposal, data, stored: None })
     }
 
-    /// A record that is yet to be written. A revision is added below the `earlier` text, so that
-    /// nothing which the owner wrote there is lost.
-    pub fn draft(
-        definition: &Loop,
-        proposal: Proposal,
-        prose: &Markdown,
-        earlier: Option<&Self>,
-    ) -> Result<Self> {
+    /// A record that is yet to be written.
+    pub fn draft(definition: &Loop, proposal: Proposal, prose: &Markdown) -> Result<Self> {
         let data = serde_json::to_value(&proposal).about(&proposal.id, "write its data")?;
-        let section = md!("{}\n\n## Data\n{}", prose, inert::json_fence(&data));
-        let text = match earlier {
-            Some(earlier) => {
-                let text = earlier.with_status("proposed").unwrap_or_else(|| earlier.note.text.clone());
-                text + &md!("\n\n---\n*Revised after your reply:*\n\n{}", section)
-                    .replace('\n', earlier.note.newline())
-            }
-            None => {
-                let own = [
-                    ("id", &*proposal.id),
-                    ("loop", &definition.name),
-                    ("status", "proposed"),
-                    ("invalid", "false"),
-                    ("outcome", ""),
-                ];
-                properties::with_body(own.map(|(key, value)| (key, value.to_string())), &section)
-            }
-        };
-        Ok(Self { note: Note::parse(&Self::path(definition, &proposal.id), text), proposal, data })
+        let own = [
+            ("id", &*proposal.id),
+            ("loop", &definition.name),
+            ("status", "proposed"),
+            (REOPEN, "false"),
+            ("invalid", "false"),
+            ("outcome", ""),
+        ];
+        let text =
+            properties::with_body(own.map(|(key, value)| (key, value.to_string())), &section(prose, &data));
+        Ok(Self {
+            note: Note::parse(&Self::path(definition, &proposal.id), text),
+            proposal,
+            data,
+            stored: None,
+        })
+    }
+
+    /// With a new version below the old, so that nothing which the owner wrote there is lost.
+    pub fn amended(&self, proposal: Proposal, prose: &Markdown) -> Result<Self> {
+        let data = serde_json::to_value(&proposal).about(&proposal.id, "write its data")?;
+        Ok(Self { proposal, data: data.clone(), ..self.with_more(&md!("---\n{}", section(prose, &data))) })
+    }
+
+    pub fn with_remark(&self, words: &str) -> Self {
+        self.with_more(&md!("> [!note] {}\n", inert::literal(words)))
+    }
+
+    fn with_more(&self, more: &Markdown) -> Self {
+        let more = md!("\n\n{}", more).replace('\n', self.note.newline());
+        self.with_text(self.note.text.trim_end().to_string() + &more)
+    }
+
+    fn with_text(&self, text: String) -> Self {
+        let stored = self.stored.clone().or(Some(self.note.text.clone()));
+        Self { note: Note::parse(&self.note.path, text), stored, ..self.clone() }
+    }
+
+    /// Writes what has not been written.
+    pub fn change(&self) -> Option<Change> {
+        let before = self.stored.clone().filter(|stored| *stored != self.note.text)?;
+        Some(Change::Replace { path: self.note.path.clone().into(), before, text: self.note.text.clone() })
+    }
+
+    pub fn asks_to_reopen(&self) -> bool {
+        self.note.get_text(REOPEN).and_then(properties::checkbox) == Some(true)
+    }
+
+    pub fn unticked(&self) -> Self {
+        if self.asks_to_reopen() { self.with_property(REOPEN, "false") } else { self.clone() }
     }
 
     /// The owner ticked `invalid`, wrote a reason in it, or made it the status.
@@ -94,14 +124,22 @@ impl Record {
             .set_status(status)
     }
 
-    /// The status is a copy for people, so a record that cannot take it holds nothing up.
-    fn with_status(&self, status: &str) -> Option<String> {
-        let edited = self.note.with_property("status", status);
-        edited.inspect_err(|problem| warn!("the status `{status}` is only in the ledger: {problem}")).ok()
+    /// Its properties are copies for people, so a record that cannot take one holds nothing up.
+    pub fn with_property(&self, name: &str, value: &str) -> Self {
+        let edited = self
+            .note
+            .with_property(name, value)
+            .inspect_err(|problem| warn!("`{name}: {value}` is only in the ledger: {problem}"));
+        edited.map_or_else(|_| self.clone(), |text| self.with_text(text))
     }
 
+    /// Like [`Self::change`], with this status too.
     pub fn set_status(&self, status: &str) -> Option<Change> {
-        let text = self.with_status(status).filter(|text| *text != self.note.text && !self.is_invalid())?;
-        Some(Change::Replace { path: self.note.path.clone().into(), before: self.note.text.clone(), text })
+        if self.is_invalid() { self.change() } else { self.with_property("status", status).change() }
     }
+}
+
+/// Words first, and the data folded away.
+fn section(prose: &Markdown, data: &serde_json::Value) -> Markdown {
+    md!("{}\n\n{}", prose.trimmed_end(), inert::folded("info", &"Data".into(), &inert::json_fence(data)))
 }

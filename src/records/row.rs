@@ -4,7 +4,7 @@ use jiff::Timestamp;
 
 use super::proposal::Proposal;
 use crate::inbox::{Answer, Choice};
-use crate::sys::id::{CardId, RecordId};
+use crate::sys::id::{Attempt, CardId, RecordId};
 use crate::sys::{clock, text};
 use crate::vault::{Markdown, inert, md};
 
@@ -13,8 +13,11 @@ const NOTE_LIMIT: usize = 4000;
 /// In the order in which they can happen, which settles rows that share a second.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Event {
+    Reopened,
+    Edited,
     Proposed,
     Revised,
+    Postponed,
     Approved,
     Rejected,
     Closed,
@@ -26,9 +29,12 @@ pub enum Event {
 }
 
 impl Event {
-    const NAMES: [(Self, &str); 10] = [
+    const NAMES: [(Self, &str); 13] = [
+        (Self::Reopened, "reopened"),
+        (Self::Edited, "edited"),
         (Self::Proposed, "proposed"),
         (Self::Revised, "revised"),
+        (Self::Postponed, "postponed"),
         (Self::Approved, "approved"),
         (Self::Rejected, "rejected"),
         (Self::Closed, "closed"),
@@ -41,6 +47,11 @@ impl Event {
 
     pub fn parse(name: &str) -> Option<Self> {
         Self::NAMES.into_iter().find(|(_, known)| name.eq_ignore_ascii_case(known)).map(|(event, _)| event)
+    }
+
+    /// Whether no card of the record can be answered after it, unless the record is reopened.
+    pub(super) fn ends_round(self) -> bool {
+        self >= Self::Rejected && self != Self::Outcome
     }
 
     pub fn name(self) -> &'static str {
@@ -60,7 +71,7 @@ pub struct Row {
     pub key: RowKey,
 }
 
-/// The last column: `name:value` words.
+/// The last column: `name:value` words, in a comment that Obsidian does not show.
 #[derive(Debug, Clone, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub struct RowKey {
     pub fingerprint: Option<String>,
@@ -75,6 +86,12 @@ pub struct RowKey {
     pub target: Option<String>,
     /// The numbers of the items that were ticked on a batch card, such as `1,4`, or `none`.
     pub picked: Option<String>,
+    /// Which of the contract's `choices` was ticked, counted from 1.
+    pub choice: Option<usize>,
+    /// When a card that was put off comes back.
+    pub until: Option<Timestamp>,
+    /// How often the record had been reopened by then. The ledger fills this in.
+    pub round: u32,
 }
 
 impl RowKey {
@@ -85,6 +102,7 @@ impl RowKey {
         Self {
             answers: Some(card.clone()),
             picked: (answer.choice == Choice::Done).then_some(picked),
+            choice: if let Choice::Option(index) = answer.choice { Some(index + 1) } else { None },
             ..Self::default()
         }
     }
@@ -102,10 +120,16 @@ impl RowKey {
             replaces: card("replaces"),
             target: text("target"),
             picked: text("picked"),
+            choice: word("choice").and_then(|number| number.parse().ok()),
+            until: word("until").and_then(|time| time.parse().ok()),
+            round: word("round").and_then(|number| number.parse().ok()).unwrap_or(0),
         }
     }
 
     fn write(&self) -> String {
+        let choice = self.choice.map(|number| number.to_string());
+        let until = self.until.map(clock::utc);
+        let round = (self.round > 0).then(|| self.round.to_string());
         let members = [
             ("fp", self.fingerprint.as_deref()),
             ("answers", self.answers.as_deref()),
@@ -114,6 +138,9 @@ impl RowKey {
             ("seal", self.seal.as_deref()),
             ("target", self.target.as_deref()),
             ("picked", self.picked.as_deref()),
+            ("choice", choice.as_deref()),
+            ("until", until.as_deref()),
+            ("round", round.as_deref()),
         ];
         let words = members.into_iter().filter_map(|(name, value)| Some(format!("{name}:{}", value?)));
         words.collect::<Vec<_>>().join(" ")
@@ -127,6 +154,10 @@ impl Row {
         Self { time: clock::now(), event, id: proposal.id.clone(), title, note, key }
     }
 
+    pub fn attempt(&self) -> Attempt {
+        Attempt { record: self.id.clone(), round: self.key.round }
+    }
+
     /// `text` as it reads after a round trip through the column Note.
     pub fn note_of(text: &str) -> String {
         text::one_line(&inert::read_cell(&inert::line(&text::clip(text, NOTE_LIMIT))))
@@ -137,6 +168,7 @@ impl Row {
         let note = inert::cell(&text::clip(&self.note, NOTE_LIMIT));
 
         let key = inert::cell(&self.key.write());
+        let key = if key.is_empty() { key } else { md!("%% {} %%", key) };
         md!("| {:.0} | {} | {} | {} | {} | {} |\n", self.time, self.id, self.event.name(), title, note, key)
     }
 }

@@ -27,6 +27,9 @@ pub struct LedgerSummary {
     pub is_at_rest: bool,
     /// The cards that it issued and that are not spent.
     pub open: BTreeSet<CardId>,
+    /// When each card that was put off comes back, the earliest first.
+    #[serde(default)]
+    pub postponed: Vec<Timestamp>,
 }
 
 impl LedgerSummary {
@@ -40,12 +43,19 @@ impl LedgerSummary {
         }
         let ledger = Ledger::load(&workspace.vault, definition)?;
         let records = |event| {
-            let rows = ledger.rows().iter().filter(|row| row.event == event);
+            let rows = ledger
+                .rows()
+                .iter()
+                .filter(|row| row.event == event && row.key.round == ledger.round(&row.id));
             rows.map(|row| &row.id).collect::<HashSet<_>>().len()
         };
         let issued = ledger.rows().iter().filter_map(|row| row.key.card.as_ref());
+        let mut postponed: Vec<_> =
+            ledger.postponed().iter().map(|row| row.key.until.unwrap_or(row.time)).collect();
+        postponed.sort();
         let summary = Self {
             signature,
+            postponed,
             approved: records(Event::Approved),
             rejected: records(Event::Rejected),
             is_at_rest: ledger.unfinished().is_empty() && ledger.due_revisions().is_empty(),

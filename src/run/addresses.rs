@@ -1,5 +1,6 @@
 //! The addresses and recipients in an action, and where the model had each from.
 
+use crate::tools::NoteChange;
 use std::collections::{HashMap, HashSet};
 use std::sync::LazyLock;
 
@@ -19,7 +20,13 @@ static ADDRESS: LazyLock<Option<Regex>> = LazyLock::new(|| {
 /// Those that are not the owner's, in all that the model wrote for an action.
 pub fn not_owners(proposal: &Proposal, sources: &Sources) -> Vec<Address> {
     let words = proposal.action.iter().chain(&proposal.command).chain([&proposal.title, &proposal.summary]);
-    let texts = proposal.fields.values().filter_map(|value| value.as_str()).chain(words.map(Untrusted::raw));
+    let changes: Vec<_> = proposal.changes.iter().map(NoteChange::words).collect();
+    let texts = proposal
+        .fields
+        .values()
+        .filter_map(|value| value.as_str())
+        .chain(words.map(Untrusted::raw))
+        .chain(changes.iter().map(String::as_str));
     let mut seen = HashSet::new();
     let addresses: Vec<_> = texts.flat_map(find).filter(|address| seen.insert(fold(address))).collect();
     if addresses.is_empty() {

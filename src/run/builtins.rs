@@ -20,8 +20,10 @@ pub struct Builtins {
 /// It is called whenever the loop is read, so it must be quick.
 type Describe = fn(&Workspace, &str) -> Result<String>;
 
-/// Returns the changes that carry out a proposal, and the outcome in a few words.
-type PlanChanges = fn(&Workspace, &str, &Proposal) -> Result<(Vec<Change>, String)>;
+/// Returns the changes that carry out a proposal, and the outcome in a few words. After an outer error the tick
+/// stands until that is mended. An inner one says why it can never be done as it was shown.
+type PlanChanges = fn(&Workspace, &Loop, &str, &Proposal) -> Result<Planned>;
+pub type Planned = Result<(Vec<Change>, String), String>;
 
 pub struct BuiltinGate {
     pub name: &'static str,

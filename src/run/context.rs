@@ -1,5 +1,6 @@
 //! A run in flight: its parts, its folder in the vault, and saving it.
 
+use crate::vault::active;
 use std::time::{Duration, Instant};
 
 use tracing::debug;
@@ -179,7 +180,7 @@ impl<'a> Run<'a> {
             let path = folder.join(&name);
             let is_planned = self.folder.planned.iter().any(|change| change.path().inside() == Some(&path));
             if !is_planned && !self.spec.workspace.vault.exists(&path) {
-                self.commit(Change::Create { path: path.into(), text: reply.document().into() })?;
+                self.commit(Change::Create { path: path.into(), text: active::document(&reply).into() })?;
             }
         }
         Ok(())

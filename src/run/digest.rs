@@ -62,6 +62,14 @@ pub(super) fn read(
         ("Decided; do not propose again:", capped(history, LINE_LIMIT, 500)),
         ("The owner's replies:", capped(replies, REPLY_LIMIT, 600)),
         (
+            "The owner's edits of your actions:",
+            capped(
+                ledger.edits().rev().map(|row| format!("On “{}”: {}", text::clip(&row.title, 50), row.note)),
+                REPLY_LIMIT,
+                600,
+            ),
+        ),
+        (
             "Closed targets:",
             capped(ledger.closed_targets().rev().map(|row| row.note.clone()), LINE_LIMIT, 250),
         ),

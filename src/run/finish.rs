@@ -11,7 +11,7 @@ use super::receipt_writer::Receipt;
 use super::report::RunReport;
 use super::spec::RunSpec;
 use super::{denials, gate, items, post_run};
-use crate::notify::alert::Alert;
+use crate::notify::alert::{Alert, TRY_AGAIN};
 use crate::notify::recovery;
 use crate::notify::topic::Topic;
 use crate::records::{Record, receipt};
@@ -111,6 +111,7 @@ fn conclude(run: &mut Run, outcome: &Outcome, job: Option<&dyn Job>) -> Result<R
     let needs_alert =
         |stop: &&Stop| stop.status() != Status::Interrupted && !run.spec.is_dry() && !is_told(stop);
     if let Some(stop) = outcome.stop().filter(needs_alert) {
+        let offer = offer.or(matches!(stop.cause, Cause::Action(_)).then_some(TRY_AGAIN));
         let alert = Alert::new(&definition.name, Topic::Stopped(kind, stop), &stop.error);
         let alert =
             alert.linking(report.receipt.clone(), "Receipt").offering(offer).of_prompt(&run.spec.prompt.name);

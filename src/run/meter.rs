@@ -39,13 +39,16 @@ pub fn before_request(run: &Run, laps: usize) -> Result<Duration, Stop> {
     run.budget.time_left()
 }
 
-pub fn after_request(run: &mut Run, &Exchange { model, usage, elapsed, text, .. }: &Exchange) -> Result<()> {
+pub fn after_request(
+    run: &mut Run,
+    &Exchange { model, usage, elapsed, text, is_used, .. }: &Exchange,
+) -> Result<()> {
     let millis = elapsed.as_millis() as u64;
     debug!(model, input = usage.input, output = usage.output, millis, "the model replied");
     run.record(LogEvent::Request { model: model.to_string(), usage, millis, text: text.to_string() });
 
     let Run { spec, state, .. } = run;
-    state.laps += 1;
+    state.laps += usize::from(is_used);
     state.usage.add(&usage);
     if !state.models.iter().any(|known| known == model) {
         state.models.push(model.to_string());

@@ -54,7 +54,7 @@ mod structured;
 mod tool_setup;
 mod toolbox;
 
-pub use builtins::{BuiltinAction, BuiltinGate, Builtins};
+pub use builtins::{BuiltinAction, BuiltinGate, Builtins, Planned};
 pub use chat::Chat;
 pub use context::{Progress, Run};
 pub use evidence::Sources;
@@ -68,4 +68,4 @@ pub use spec::RunSpec;
 pub use start::{Trigger, start};
 
 pub use streak::Streak;
-pub use tool_setup::ToolSetup;
+pub use tool_setup::{ToolSetup, change_policy};

@@ -1,5 +1,8 @@
 //! The `propose` tool: its schema for one loop, and every reason to refuse a call.
 
+use super::tool_setup::change_policy;
+use crate::tools::{NoteChange, note_changes};
+use crate::workspace::Workspace;
 use std::collections::BTreeSet;
 
 use jiff::Timestamp;
@@ -79,6 +82,10 @@ pub fn spec(definition: &Loop, quoting: Quoting) -> ToolSpec {
         });
         required.extend((!definition.has_command()).then_some("action"));
     }
+    if definition.applies_changes() {
+        members["changes"] = NoteChange::schema();
+        required.push("changes");
+    }
     if definition.has_command() {
         members["command"] = ToolSpec::string(if definition.has_action() {
             "a shell command to run as it stands, instead of an action"
@@ -115,6 +122,8 @@ struct Given {
     evidence: Vec<Quoted>,
     action: Option<String>,
     command: Option<String>,
+    #[serde(default)]
+    changes: Vec<Value>,
 }
 
 #[derive(Deserialize)]
@@ -147,7 +156,9 @@ fn exact(
     };
     match inert::unshowable(&text).or(disguise(&text)) {
         Some(why) => Err(format!("the {what} cannot be shown to the owner exactly: {why}")),
-        None => shown(&format!("the {what}"), &text, 32_000).map(|text| Some(Untrusted::new(text))),
+        None => {
+            shown(&format!("the {what}"), &text, Proposal::MAX_ACTION).map(|text| Some(Untrusted::new(text)))
+        }
     }
 }
 
@@ -178,6 +189,7 @@ fn tell_from_first(proposal: &mut Proposal, earlier: &[Proposal]) {
 
 /// What a proposal is checked against.
 pub struct ProposalRules<'a> {
+    pub workspace: &'a Workspace,
     pub definition: &'a Loop,
     pub values: &'a Values,
     pub ledger: &'a Ledger,
@@ -195,7 +207,8 @@ impl ProposalRules<'_> {
         if state.cards_made() >= self.max_cards {
             return Err(format!("max_cards is reached ({}); propose nothing more", self.max_cards).into());
         }
-        let Given { title, summary, fields, evidence, action, command } = model_json::arguments(arguments)?;
+        let Given { title, summary, fields, evidence, action, command, changes } =
+            model_json::arguments(arguments)?;
         let title = text::one_line(&shown("the title", &title, 300)?);
         if title.is_empty() {
             return Err("the title is empty".to_string().into());
@@ -209,6 +222,7 @@ impl ProposalRules<'_> {
                 command.filter(|_| self.definition.has_command()),
                 disguise::in_command,
             )?,
+            changes: self.changes(&changes)?,
             title: Untrusted::new(title),
             summary: Untrusted::new(shown("the summary", &summary, 8000)?),
             ..blank
@@ -232,6 +246,15 @@ impl ProposalRules<'_> {
         let spellings = first_quote.map_or(vec![], |first| state.sources.spellings(&first.quote));
         self.check_history(&proposal, &spellings, &state.proposals).map_err(Rejection::Unwanted)?;
         Ok(proposal)
+    }
+
+    fn changes(&self, given: &[Value]) -> Result<Vec<NoteChange>, String> {
+        if !self.definition.applies_changes() {
+            return Ok(vec![]);
+        }
+        let wanted = given.iter().map(NoteChange::read).collect::<Result<Vec<_>, _>>()?;
+        let paths = change_policy(self.workspace, self.definition).map_err(|problem| problem.summary())?;
+        Ok(note_changes::plan(&paths, &wanted)?.resolved)
     }
 
     fn fields(&self, given: &Map<String, Value>) -> Result<Map<String, Value>, String> {
@@ -319,7 +342,15 @@ impl ProposalRules<'_> {
             if scores.is_empty() {
                 return Err(format!("the criterion `{}` has no evidence", criterion.name).into());
             }
-            sum += criterion.weight * scores.iter().sum::<f64>() / scores.len() as f64;
+            let mean = scores.iter().sum::<f64>() / scores.len() as f64;
+            if mean < criterion.least {
+                let name = &criterion.name;
+                return Err(Rejection::Unwanted(format!(
+                    "`{name}` scores {mean}, under the rubric's Min of {}",
+                    criterion.least
+                )));
+            }
+            sum += criterion.weight * mean;
             weights += criterion.weight;
         }
         let least = self.values.number(Key::MinScore).unwrap_or(0.0);
@@ -394,7 +425,13 @@ mod tests {
         state.sources.observed(Origin::Note("a.md".into()), SEEN);
         let definition = &fixture.definition;
         let ledger = &Ledger::load(&fixture.workspace.vault, definition).unwrap();
-        let rules = ProposalRules { definition, values: definition.values(), ledger, max_cards: 2 };
+        let rules = ProposalRules {
+            workspace: &fixture.workspace,
+            definition,
+            values: definition.values(),
+            ledger,
+            max_cards: 2,
+        };
         rules.consider(
             arguments.as_object().unwrap(),
             &state,

@@ -11,6 +11,7 @@ use crate::agent_api::questions::{self, QuestionStatus};
 use crate::agent_api::{Via, handoffs};
 use crate::contract::Loop;
 use crate::inbox::{self, Draft, Kind};
+use crate::records::proposal_card::Remark;
 use crate::records::proposal_card::{self, Issue};
 use crate::records::{Event, Ledger, Proposal, Record, RowKey};
 use crate::sys::id::{CardId, RunId};
@@ -91,7 +92,6 @@ impl Publication {
             proposer,
             proposal.clone(),
             &proposal_card::describe(proposal, &Markdown::default()),
-            None,
         )?;
         let key = RowKey { fingerprint: Some(proposal.fingerprint(proposer.values())), ..RowKey::default() };
         let issue =
@@ -105,18 +105,14 @@ impl Publication {
     fn add_revised(&mut self, spec: &RunSpec, revision: &Revision, proposal: &Proposal) -> Result<Issue> {
         let definition = spec.definition;
         let earlier = Record::load(&spec.workspace.vault, definition, &proposal.id)?;
-        let prose = proposal_card::describe(proposal, &Markdown::default());
-        let record = Record::draft(definition, proposal.clone(), &prose, Some(&earlier))?;
-        let remark = format!("Revised after your reply: “{}”", text::clip(&revision.reply, 300));
+        let prose = proposal_card::describe(proposal, &"*Revised after your reply.*\n\n".into());
+        let record = earlier.amended(proposal.clone(), &prose)?;
+        let words = format!("Revised after your reply: “{}”", text::clip(&revision.reply, 300));
+        let remark = Remark { words: &words, earlier: Some(&earlier.proposal) };
         let issue =
-            replace_card(spec, revision, &record, &remark, Some(proposal.fingerprint(definition.values())))?;
-
+            replace_card(spec, revision, &record, remark, Some(proposal.fingerprint(definition.values())))?;
         self.records.push((proposal.title.clone(), record.note.path.clone()));
-        self.changes.push(Change::Replace {
-            path: record.note.path.into(),
-            before: earlier.note.text,
-            text: record.note.text,
-        });
+        self.changes.extend(record.set_status(Event::Proposed.name()));
         Ok(issue)
     }
 
@@ -125,7 +121,7 @@ impl Publication {
         let record = Record::load(&spec.workspace.vault, spec.definition, &revision.record.proposal.id)?;
         self.changes.extend(record.set_status(Event::Proposed.name()));
         let remark = format!("Your reply led to no revision, so this is unchanged: {}", text::clip(why, 300));
-        replace_card(spec, revision, &record, &remark, None)
+        replace_card(spec, revision, &record, Remark { words: &remark, earlier: None }, None)
     }
 
     /// Adds the run's reports, handoff and questions, and archives the answers that it was given.
@@ -165,11 +161,11 @@ fn replace_card(
     spec: &RunSpec,
     revision: &Revision,
     record: &Record,
-    remark: &str,
+    remark: Remark,
     fingerprint: Option<String>,
 ) -> Result<Issue> {
     let key = RowKey { fingerprint, replaces: Some(revision.card.clone()), ..RowKey::default() };
-    proposal_card::issue(
+    proposal_card::issue_after(
         spec.workspace,
         spec.definition,
         record,

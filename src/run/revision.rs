@@ -41,8 +41,19 @@ impl Revision {
         let mut shown = self.record.data.clone();
         shown.as_object_mut().into_iter().for_each(|members| {
             members.retain(|key, _| {
-                !["id", "loop", "run", "prompt", "score", "addresses", "parameters", "item", "identity"]
-                    .contains(&key.as_str())
+                ![
+                    "id",
+                    "loop",
+                    "run",
+                    "prompt",
+                    "score",
+                    "addresses",
+                    "parameters",
+                    "item",
+                    "identity",
+                    "choice",
+                ]
+                .contains(&key.as_str())
             })
         });
         format!("You proposed:\n{shown}\n\nThe owner wants something else, and replied:\n{}", self.reply)

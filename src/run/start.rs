@@ -189,7 +189,7 @@ fn resume<'a>(
     if run.spec.is_resumed {
         let remark = "It resumed after an interruption.".to_string();
         run.record(LogEvent::Note { text: remark.clone() });
-        state.remarks.push(remark);
+        state.remark_once(&remark);
     }
     run.budget = Budget::new(run.spec.values(), elapsed);
     run.folder.id = row.run.clone();

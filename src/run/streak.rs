@@ -26,9 +26,14 @@ impl Streak {
         Ok(if is_current { streak } else { Self::default() })
     }
 
+    /// For a run that the owner asks for, which no back-off holds up.
+    pub fn forget(workspace: &Workspace, definition: &Loop, prompt: &str) -> Result<()> {
+        workspace.journal.clear_mark(SCOPE, &key(definition, prompt))
+    }
+
     pub(super) fn note(workspace: &Workspace, definition: &Loop, prompt: &str, status: Status) -> Result<()> {
         match status {
-            Status::Ok => workspace.journal.clear_mark(SCOPE, &key(definition, prompt)),
+            Status::Ok => Self::forget(workspace, definition, prompt),
             Status::Failed => {
                 let failures = Self::load(workspace, definition, prompt)?.failures.saturating_add(1);
                 let streak = Self { failures, last: clock::now(), signature: definition.signature.clone() };

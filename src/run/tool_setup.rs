@@ -1,6 +1,7 @@
 //! What a model works with: the tools that a run or an action is granted, a scratch folder, and
 //! the context notes and skills for its prompt.
 
+use crate::contract::keys::FOR_ACTION;
 use std::path::{Path, PathBuf};
 
 use tracing::warn;
@@ -109,6 +110,8 @@ impl ToolSetup {
             redactor: credentials.redactor.clone(),
             consent: None,
             is_dry: false,
+            writes_exactly: false,
+            choice: None,
             memory: Default::default(),
         };
         let toolset = Toolset::new(context, config).map_err(blame(keys.tools))?;
@@ -137,6 +140,16 @@ pub(super) fn path_policy(
     paths.check_links(&grants.read).map_err(|error| definition.blame(keys.read, error))?;
     let writing = paths.check_links(&grants.write).and_then(|()| paths.check_commands(grants));
     writing.map_err(|error| definition.blame(keys.write, error))?;
+    Ok(paths)
+}
+
+/// The notes that `builtin:apply-changes` may change for this loop.
+pub fn change_policy(workspace: &Workspace, definition: &Loop) -> Result<PathPolicy> {
+    let grants = Grants { write: definition.grants(FOR_ACTION).write, ..Grants::default() };
+    let mut paths = PathPolicy::new(&workspace.vault, &workspace.config, &definition.folder, &grants)?;
+    paths.steering = steering::gather(workspace)?;
+    let written = PathPolicy::follow_links(&workspace.vault, &grants.write)?;
+    paths.check_links(&written).map_err(|error| definition.blame(FOR_ACTION.write, error))?;
     Ok(paths)
 }
 

@@ -211,8 +211,13 @@ impl<'r, 'a> RunToolbox<'r, 'a> {
         let considered = match (call.defect, self.goal, &folder.id) {
             (Some(defect), ..) => Err(format!("the call did not run: {defect}").into()),
             (None, Goal::Propose(ledger), Some(id)) => {
-                let rules =
-                    ProposalRules { definition: spec.definition, values: spec.values(), ledger, max_cards };
+                let rules = ProposalRules {
+                    workspace: spec.workspace,
+                    definition: spec.definition,
+                    values: spec.values(),
+                    ledger,
+                    max_cards,
+                };
                 let mut blank = spec.blank_proposal(id.clone());
                 if let Some(entry) = entry {
                     blank.item = Some(entry.item.for_record());
@@ -281,13 +286,14 @@ impl<'r, 'a> RunToolbox<'r, 'a> {
 
     /// Commits what a tool changed, records what it saw, and words it for the model.
     fn accept(&mut self, output: ToolOutput) -> Result<ToolResult> {
-        let ToolOutput { text, images, mut notice, seen, is_error, unread, change } = output;
+        let ToolOutput { text, images, mut notice, seen, is_error, unread, remark, changes } = output;
         self.run.note_unread(unread)?;
-        if let Some(change) = change
-            && !self.commit(change)?
-        {
-            notice = Some("This is a dry run, so nothing was changed.".into());
+        for change in changes {
+            if !self.commit(change)? {
+                notice = Some("This is a dry run, so nothing was changed.".into());
+            }
         }
+        self.run.state.remarks.extend(remark);
         let mut has_models_words = false;
         for (origin, text) in seen {
             has_models_words |= self.run.observe(origin, &text);
@@ -355,7 +361,7 @@ impl Toolbox for RunToolbox<'_, '_> {
     }
 
     fn after_request(&mut self, exchange: &Exchange) -> Result<(), Stop> {
-        self.laps += 1;
+        self.laps += usize::from(exchange.is_used);
         Ok(meter::after_request(self.run, exchange)?)
     }
 

@@ -27,6 +27,8 @@ use crate::workspace::work::{Task, Work};
 /// A slot may always be this late, or `catch_up: 0` would miss every one.
 const PUNCTUAL: Duration = Duration::from_secs(60);
 
+/// A deferred slot that has not been tried for this long after its time, as in a sleep, gives way to a later one.
+const DEFERRED_GRACE: Duration = Duration::from_secs(3600);
 /// A gap with more slots than this is one row.
 const MAX_ROWS: usize = 100;
 /// How far back a reminder is delivered that no scan saw before its time.
@@ -145,6 +147,11 @@ fn choose(
 
     let mut work = vec![];
     for slots in due.chunk_by(|a, b| (&a.loop_name, &a.prompt) == (&b.loop_name, &b.prompt)) {
+        // One that was deferred keeps its turn, since it may hold input that its gate will not give again.
+        let deferred = slots
+            .iter()
+            .position(|row| row.again.is_some_and(|again| clock::between(again, now) <= DEFERRED_GRACE));
+        let slots = deferred.map_or(slots, |place| &slots[..=place]);
         let Some((latest, earlier)) = slots.split_last() else { continue };
         let definition = loops.iter().find(|definition| definition.name == latest.loop_name);
         // The prompt note of a broken loop may only be unreadable.
@@ -162,7 +169,8 @@ fn choose(
             continue;
         };
         let catch_up = prompt.values.duration(Key::CatchUp).max(PUNCTUAL);
-        if clock::between(slot, now) > catch_up && !is_better_late(definition, prompt) {
+        // A deferred slot gets its last try, so that an outage ends in an alert.
+        if clock::between(slot, now) > catch_up && deferred.is_none() && !is_better_late(definition, prompt) {
             let late = format!("more than {} late", clock::show_duration(catch_up));
             let end = RowEnd::new(Status::Missed, &late);
             give_up(workspace, slots, &end, &zone, found)?;

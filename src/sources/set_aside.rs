@@ -8,14 +8,13 @@ use tracing::debug;
 use super::account::{Account, Entry, State};
 use crate::contract::Loop;
 use crate::inbox::{CardCopies, Reading};
-use crate::notify::alert::Alert;
+use crate::notify::alert::{Alert, TRY_AGAIN};
 use crate::notify::topic::Topic;
 use crate::sys::id::CardId;
 use crate::sys::{Error, Result, clock, text};
 use crate::vault::{VaultPath, Writer};
 use crate::workspace::Workspace;
 
-const TRY_AGAIN: &str = "Try again";
 /// How many items an alert names.
 const NAMED: usize = 5;
 /// After this long, an alert that is nowhere to be found counts as closed.

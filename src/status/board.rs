@@ -98,10 +98,21 @@ pub fn update(workspace: &Workspace, loops: &[Loop], notices: Notices) -> Result
     }
     let scheduled = roster::entries(workspace)?;
     let urgent = needs_you(workspace, &health);
-    let rest = loops_and_spending(&health.overview);
+    let controls = workspace.controls_path()?;
+    let controls = workspace
+        .vault
+        .exists(&controls)
+        .then(|| md!("\n{}\n", inert::link(&controls, "Run or pause a loop")));
+    let rest = md!("{}{}", controls.unwrap_or_default(), loops_and_spending(&health.overview));
 
     // Its verdict, its links and what other machines read in it are always kept current.
-    let cards = health.overview.waiting.iter().map(|card| card.path.to_string());
+    let cards = health
+        .overview
+        .waiting
+        .iter()
+        .map(|card| &card.path)
+        .chain(&health.overview.commands)
+        .map(VaultPath::to_string);
     let facts = [verdict(&health).to_string(), workspace.install.id.clone(), path.to_string()];
     let vital = format!(
         "d-{}",
@@ -214,7 +225,14 @@ fn needs_you(workspace: &Workspace, health: &Health) -> Markdown {
     let all = (waiting.len() > 3 && workspace.vault.exists(&base))
         .then(|| md!("\n{}\n", inert::link(&base, "All cards as a table")));
     let waiting = list("Waiting for you", &waiting.iter().map(line).collect::<Vec<_>>());
-    md!("# {}\n{}{}{}", verdict(health), waiting, all.unwrap_or_default(), list("Needs a look", &wrong))
+    let commands: Vec<_> = health.overview.commands.iter().map(inert::link_to).collect();
+    let lists = [
+        waiting,
+        all.unwrap_or_default(),
+        list("Commands for you to run", &commands),
+        list("Needs a look", &wrong),
+    ];
+    md!("# {}\n{}", verdict(health), Markdown::from_iter(lists))
 }
 
 fn loops_and_spending(it: &Overview) -> Markdown {
@@ -228,7 +246,12 @@ fn loops_and_spending(it: &Overview) -> Markdown {
         };
         let name = inert::link(&loop_status.folder.join(Loop::FILE), &loop_status.name);
         let strip: Markdown = loop_status.runs.iter().rev().map(square).collect();
-        let facts = [Some(loop_status.outlook()), loop_status.approval(), spending(loop_status.spent)];
+        let facts = [
+            Some(loop_status.outlook()),
+            loop_status.put_off(),
+            loop_status.approval(),
+            spending(loop_status.spent),
+        ];
         text += md!("\n**{}** {}", name, strip).trimmed_end();
         text += md!("\n{}\n", inert::line(&facts.into_iter().flatten().collect::<Vec<_>>().join(" · ")));
         if let Some(items) = loop_status.items_in_words() {

@@ -1,5 +1,6 @@
 //! How things stand, as data: what waits, how each loop has run, and what it has spent.
 
+use crate::agent_api::reports;
 use std::collections::HashSet;
 use std::time::Duration;
 
@@ -29,6 +30,8 @@ const STRIP: usize = 10;
 
 pub struct Overview {
     pub waiting: Vec<Waiting>,
+    /// Notes of commands for the owner to run.
+    pub commands: Vec<VaultPath>,
     /// What could not be read, with the name of its loop.
     pub unreadable: Vec<(Option<String>, Error)>,
     pub loops: Vec<LoopStatus>,
@@ -68,6 +71,8 @@ pub struct LoopStatus {
     pub trouble: Option<(RunSummary, Status)>,
     /// Why its latest slot was skipped, if it waits for the owner to answer its cards.
     pub held_up: Option<String>,
+    /// When each card that was put off comes back, the earliest first.
+    pub postponed: Vec<Timestamp>,
 }
 
 /// A run, a skip or a miss.
@@ -202,7 +207,8 @@ impl LoopStatus {
             }
         }
         let summary = LedgerSummary::load(workspace, definition).map_err(|problem| problems.push(problem));
-        let (approved, rejected) = summary.map_or((0, 0), |summary| (summary.approved, summary.rejected));
+        let (approved, rejected, postponed) =
+            summary.map_or((0, 0, vec![]), |it| (it.approved, it.rejected, it.postponed));
         let runs = history(workspace, definition, STRIP, problems)?;
         let latest = active().map(|prompt| workspace.journal.last_ended(&definition.name, &prompt.name));
         let mut latest = latest.collect::<Result<Vec<_>>>()?.into_iter().flatten();
@@ -227,6 +233,7 @@ impl LoopStatus {
                 .then(|| Account::totals(&workspace.journal, definition, since))
                 .transpose()?,
             overdue,
+            postponed,
         })
     }
 
@@ -243,6 +250,11 @@ impl LoopStatus {
 
     pub fn items_in_words(&self) -> Option<String> {
         Some(format!("Items: {}", self.items?.words()?))
+    }
+
+    pub fn put_off(&self) -> Option<String> {
+        let first = clock::soon(*self.postponed.first()?, &self.zone);
+        Some(format!("{} put off, back from {first}", text::count(self.postponed.len(), "card")))
     }
 
     pub fn approval(&self) -> Option<String> {
@@ -312,6 +324,7 @@ pub(super) fn read(workspace: &Workspace, loops: &[Loop], notices: &[Notice]) ->
         unreadable.extend(problems.into_iter().map(|problem| (Some(definition.name.clone()), problem)));
     }
     Ok(Overview {
+        commands: reports::waiting_commands(workspace)?,
         waiting: waiting.collect(),
         unreadable,
         loops: statuses,

@@ -104,6 +104,35 @@ impl RecordId {
     }
 }
 
+/// One round of a record. Its action starts at most once in each, and reopening the record begins the next.
+#[derive(Debug, Clone, PartialEq, Eq, Hash)]
+pub struct Attempt {
+    pub record: RecordId,
+    pub round: u32,
+}
+
+impl Attempt {
+    pub fn first(record: &RecordId) -> Self {
+        Self { record: record.clone(), round: 0 }
+    }
+
+    pub fn parse(text: &str) -> Option<Self> {
+        let (record, round) = text.split_once('.').unwrap_or((text, "0"));
+        Some(Self { record: RecordId::parse(record)?, round: round.parse().ok()? })
+    }
+}
+
+/// The first is the record's id alone, as released journals and alerts have it.
+impl std::fmt::Display for Attempt {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        if self.round == 0 {
+            write!(f, "{}", self.record)
+        } else {
+            write!(f, "{}.{}", self.record, self.round)
+        }
+    }
+}
+
 impl RunId {
     pub fn new(loop_name: &str, folder_name: &str) -> Self {
         Self(format!("{loop_name}/{folder_name}"))

@@ -5,7 +5,7 @@ use std::fmt;
 use jiff::Timestamp;
 
 use super::error::{Error, Result};
-use super::id::RecordId;
+use super::id::Attempt;
 use super::secret::Redactor;
 use super::status::Status;
 use super::text;
@@ -80,8 +80,8 @@ pub enum Cause {
     NoVerdict,
     /// The model's structured output was refused too often.
     AnswerRefused,
-    /// The action of this record failed, or may have.
-    Action(RecordId),
+    /// This attempt at an action failed, or may have.
+    Action(Attempt),
     /// The owner pressed Ctrl-C.
     Cancelled,
     /// The owner paused the loop during the run.
@@ -197,6 +197,14 @@ impl Stop {
     /// For a provider's fault that will pass by itself, the earliest time at which it may have.
     pub fn passes_at(&self) -> Option<Timestamp> {
         if let Cause::Provider { passes_at, .. } = self.cause { passes_at } else { None }
+    }
+
+    /// For work that must not be repeated, and so cannot be deferred.
+    pub fn for_good(mut self) -> Self {
+        if let Cause::Provider { passes_at, .. } = &mut self.cause {
+            *passes_at = None;
+        }
+        self
     }
 
     pub fn redacted(mut self, redactor: &Redactor) -> Self {

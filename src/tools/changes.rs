@@ -1,12 +1,12 @@
-//! The tools that change files: `write`, `edit` and `move`. Each gives its caller one change to
+//! The tools that change files: `write` and `edit`. Each gives its caller one change to
 //! commit, which keeps a before-image and never replaces what it did not expect.
 
+use std::ops::Range;
 use std::time::Duration;
 
 use serde::Deserialize;
 use serde_json::json;
 
-use super::files;
 use super::grants::Grants;
 use super::path_policy::CheckedPath;
 use super::tool::{Seen, Tool, ToolContext, ToolOutput};
@@ -14,7 +14,7 @@ use crate::agent::model_json;
 use crate::mcp::{Arguments, ToolSpec};
 use crate::sys::secret::Redactor;
 use crate::sys::{Error, Result, text};
-use crate::vault::{Change, FilePath, Note, active, names, newline_of, path_text};
+use crate::vault::{Change, FilePath, Note, active, names, newline_of};
 
 /// What may be written in the vault besides notes: nothing that Obsidian or a plugin would run.
 const DATA_ENDINGS: [&str; 7] = ["txt", "csv", "tsv", "json", "yaml", "log", "ics"];
@@ -139,28 +139,7 @@ impl Tool for EditTool {
                         .into(),
                 );
             }
-            let old =
-                if before.contains(old_text) { old_text.clone() } else { in_endings_of(&before, old_text) };
-            match (before.find(&old), before.rfind(&old)) {
-                (Some(first), Some(last)) if first == last => {
-                    spans.push((first..first + old.len(), in_endings_of(&before, new_text)))
-                }
-                (None, _) if old_text.contains(Redactor::MARK) => {
-                    return Err(format!("{} stands for a secret; leave it out of oldText", Redactor::MARK));
-                }
-                (None, _) => {
-                    return Err(format!(
-                        "“{}” is not in `{path}`; copy it exactly",
-                        text::clip(old_text, 80)
-                    ));
-                }
-                _ => {
-                    return Err(format!(
-                        "“{}” is in `{path}` more than once; give more of the text around it",
-                        text::clip(old_text, 80)
-                    ));
-                }
-            }
+            spans.push((only_place_of(old_text, &before, &path)?, in_endings_of(&before, new_text)));
         }
         spans.sort_by_key(|(span, _)| span.start);
         if spans.is_empty() || spans.windows(2).any(|pair| pair[0].0.end > pair[1].0.start) {
@@ -172,76 +151,17 @@ impl Tool for EditTool {
     }
 }
 
-#[derive(Deserialize)]
-struct MoveArguments {
-    from: String,
-    to: String,
-}
-
-pub struct MoveTool;
-
-impl Tool for MoveTool {
-    fn spec(&self, _: &Grants) -> ToolSpec {
-        let arguments = json!({"from": {"type": "string"}, "to": {"type": "string"}});
-        ToolSpec::new("move", "Move or rename a file.", arguments, &["from", "to"])
-    }
-
-    fn writes(&self) -> bool {
-        true
-    }
-
-    fn call(
-        &self,
-        context: &mut ToolContext,
-        arguments: &Arguments,
-        _: Duration,
-    ) -> Result<ToolOutput, String> {
-        let MoveArguments { from, to } = model_json::arguments(arguments)?;
-        let source = context.place(&from, true)?;
-        if !source.real.is_file() {
-            return Err(format!("`{from}` is not a file; move a folder's files one by one"));
+/// Where `wanted` is in the `text` of the file at `path`, if it is there just once.
+pub(super) fn only_place_of(wanted: &str, text: &str, path: &str) -> Result<Range<usize>, String> {
+    let old = if text.contains(wanted) { wanted.to_string() } else { in_endings_of(text, wanted) };
+    let shown = text::clip(wanted, 80);
+    match (text.find(&old), text.rfind(&old)) {
+        (Some(first), Some(last)) if first == last => Ok(first..first + old.len()),
+        (None, _) if wanted.contains(Redactor::MARK) => {
+            Err(format!("{} stands for a secret; leave it out of oldText", Redactor::MARK))
         }
-        if context.paths.is_link(&from) {
-            return Err(format!("`{from}` is a link, and links cannot be moved"));
-        }
-        let is_folder =
-            to.ends_with('/') || context.paths.for_reading(&to).is_ok_and(|place| place.real.is_dir());
-        let to = if is_folder {
-            path_text::join(to.trim_end_matches('/'), path_text::file_name(&source.path))
-        } else {
-            to
-        };
-        let target = context.place(&to, true)?;
-        if context
-            .memory
-            .read
-            .get(&source.real)
-            .is_some_and(|seen| Some(&seen.stamp) != files::stamp(&source.real).as_ref())
-        {
-            return Err(changed(&from));
-        }
-        if context.paths.vault.file_exists(&target.path) {
-            return Err(format!("`{to}` exists already"));
-        }
-        // Out of the vault or into the scratch folder would delete it; into the vault, nothing made it inert.
-        let is_kept = !context.paths.is_scratch(&target) || context.paths.is_scratch(&source);
-        if source.is_in_vault() != target.is_in_vault() || !is_kept {
-            return Err("a file cannot be moved into or out of the vault, or into the scratch folder".into());
-        }
-        if target.is_in_vault() && source.real.extension() != target.real.extension() {
-            return Err("a file in the vault keeps its ending".into());
-        }
-        check_name(&target)?;
-        if takes_effect(context, &target) {
-            let seen = context.memory.read.remove(&source.real);
-            context.memory.read.extend(seen.map(|seen| (target.real.clone(), seen)));
-        }
-        let change = Change::Move { from: source.path, before: None, path: target.path.clone() };
-        Ok(ToolOutput {
-            text: format!("Moved to {}.", target.path),
-            change: Some(change),
-            ..ToolOutput::default()
-        })
+        (None, _) => Err(format!("“{shown}” is not in `{path}`; copy it exactly")),
+        _ => Err(format!("“{shown}” is in `{path}` more than once; give more of the text around it")),
     }
 }
 
@@ -262,7 +182,7 @@ fn current(context: &ToolContext, place: &CheckedPath, is_append: bool) -> Resul
 }
 
 /// What is wrong with the properties in `text`, if the file is a note.
-fn broken_properties(place: &CheckedPath, text: &str) -> Option<Error> {
+pub(super) fn broken_properties(place: &CheckedPath, text: &str) -> Option<Error> {
     let path = place.path.inside().filter(|_| is_note(place))?;
     Note::parse(path, text.to_string()).check(|_| true).err()
 }
@@ -284,12 +204,14 @@ fn prepare_write(
     let is_data =
         place.real.extension().is_some_and(|ending| DATA_ENDINGS.iter().any(|known| ending == *known));
     let (text, was_escaped) = match place.path {
-        FilePath::Inside(_) if is_note(place) => active::inert_edit(old, &after).ok_or_else(|| {
-            format!(
-                "nothing was written, since only the owner may add or change: {}",
-                active::added(old, &after)
-            )
-        })?,
+        FilePath::Inside(_) if is_note(place) => active::inert_edit(old, &after)
+            .filter(|(_, was_escaped)| !(*was_escaped && context.writes_exactly))
+            .ok_or_else(|| {
+                format!(
+                    "nothing was written, since only the owner may add or change: {}",
+                    active::added(old, &after)
+                )
+            })?,
         FilePath::Inside(_) if !is_data => {
             return Err(format!(
                 "a file in the vault must end in .md or one of .{}",
@@ -319,16 +241,16 @@ fn prepare_write(
         Some(before) => Change::Replace { path, before, text },
         None => check_name(place).map(|()| Change::Create { path, text })?,
     };
-    Ok(ToolOutput { text: said, notice, change: Some(change), ..ToolOutput::default() })
+    Ok(ToolOutput { text: said, notice, changes: vec![change], ..ToolOutput::default() })
 }
 
 /// A dry run changes only its scratch folder.
-fn takes_effect(context: &ToolContext, place: &CheckedPath) -> bool {
+pub(super) fn takes_effect(context: &ToolContext, place: &CheckedPath) -> bool {
     !context.is_dry || context.paths.is_scratch(place)
 }
 
 /// A new file's name in the vault has to work on every device that it syncs to.
-fn check_name(place: &CheckedPath) -> Result<(), String> {
+pub(super) fn check_name(place: &CheckedPath) -> Result<(), String> {
     let new_parts = place
         .real
         .ancestors()
@@ -339,15 +261,15 @@ fn check_name(place: &CheckedPath) -> Result<(), String> {
     })
 }
 
-fn is_note(place: &CheckedPath) -> bool {
+pub(super) fn is_note(place: &CheckedPath) -> bool {
     place.is_in_vault() && place.real.extension().is_some_and(|ending| ending == "md")
 }
 
 /// `text` with the line endings of the `existing` text.
-fn in_endings_of(existing: &str, text: &str) -> String {
+pub(super) fn in_endings_of(existing: &str, text: &str) -> String {
     text.replace("\r\n", "\n").replace('\n', newline_of(existing))
 }
 
-fn changed(path: &str) -> String {
+pub(super) fn changed(path: &str) -> String {
     format!("`{path}` has changed since you read it; read it again")
 }

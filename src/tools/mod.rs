@@ -5,6 +5,8 @@ mod denial;
 mod exec;
 mod files;
 mod grants;
+mod moving;
+pub mod note_changes;
 mod path_policy;
 mod registry;
 mod sandboxed;
@@ -16,6 +18,7 @@ mod web;
 
 pub use denial::Denial;
 pub use grants::Grants;
+pub use note_changes::NoteChange;
 pub use path_policy::PathPolicy;
 pub use registry::Toolset;
 pub use sandboxed::{lend_git_identity, shell};

@@ -252,6 +252,16 @@ impl PathPolicy {
         if is_name && (place.real.extension().is_none() || exists(&note)) { note } else { path.to_string() }
     }
 
+    /// A move to a folder keeps the file's name.
+    pub(super) fn target_of_move(&self, source: &CheckedPath, to: String) -> String {
+        let is_folder = to.ends_with('/') || self.for_reading(&to).is_ok_and(|place| place.real.is_dir());
+        if is_folder {
+            path_text::join(to.trim_end_matches('/'), path_text::file_name(&source.path))
+        } else {
+            to
+        }
+    }
+
     /// Whether anything in this vault folder, however deep, is readable.
     pub fn enters(&self, folder: &VaultPath) -> bool {
         let folder = self.vault.root().join(folder.as_str());
@@ -264,7 +274,7 @@ impl PathPolicy {
 
     /// Where a path from a grant or a model is on disk, with its links still in it.
     fn locate(&self, path: &str) -> PathBuf {
-        self.vault.locate_unchecked(env::expand(path.trim()))
+        self.vault.locate_as_typed(&env::expand(path.trim()))
     }
 
     fn place(&self, path: &str) -> CheckedPath {

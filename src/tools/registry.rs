@@ -4,7 +4,7 @@ use std::io::Write;
 use std::time::Duration;
 
 use super::tool::{Tool, ToolContext, ToolOutput};
-use super::{changes, exec, files, search, servers, web};
+use super::{changes, exec, files, moving, search, servers, web};
 use crate::agent::Call;
 use crate::mcp::ToolSpec;
 use crate::sys::config::Config;
@@ -19,7 +19,7 @@ fn built_in() -> Vec<Box<dyn Tool>> {
         Box::new(search::SearchTool),
         Box::new(changes::WriteTool),
         Box::new(changes::EditTool),
-        Box::new(changes::MoveTool),
+        Box::new(moving::MoveTool),
         Box::new(exec::ExecTool),
         Box::new(web::FetchTool),
     ]

@@ -42,7 +42,8 @@ pub(super) fn run(
         .env("LOOPVAULT_VAULT", context.paths.vault.root())
         .env("TMPDIR", scratch)
         .env("GIT_TERMINAL_PROMPT", "0")
-        .envs(GIT_SETTINGS);
+        .envs(GIT_SETTINGS)
+        .envs(context.choice.iter().map(|choice| ("LOOPVAULT_CHOICE", choice)));
     // The home folder is closed, so programs keep their own files here.
     for (name, place) in [
         ("XDG_CONFIG_HOME", ".config"),

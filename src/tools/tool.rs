@@ -49,8 +49,10 @@ pub struct ToolOutput {
     pub is_error: bool,
     /// The notes that it had to leave out.
     pub unread: Vec<Error>,
+    /// For the receipt, and not for the model.
+    pub remark: Option<String>,
     /// For the caller to commit.
-    pub change: Option<Change>,
+    pub changes: Vec<Change>,
 }
 
 /// Where a text was seen.
@@ -125,6 +127,10 @@ pub struct ToolContext {
     pub consent: Option<Consent>,
     /// In a dry run, only the scratch folder may change.
     pub is_dry: bool,
+    /// In an approved action, a text that would have to be escaped is refused instead.
+    pub writes_exactly: bool,
+    /// Which of the contract's `choices` the owner ticked, for an action's commands.
+    pub choice: Option<String>,
     pub memory: ToolMemory,
 }
 

@@ -6,6 +6,7 @@ mod findings;
 use std::collections::HashMap;
 use std::ops::Range;
 
+use super::inert::{self, Markdown, Untrusted, md};
 use super::note::Note;
 use findings::{Finding, findings};
 
@@ -31,6 +32,29 @@ pub fn inert_edit(before: &str, after: &str) -> Option<(String, bool)> {
         }
     }
     None
+}
+
+/// Whether an edit can be written exactly as it is.
+pub fn is_inert_edit(before: &str, after: &str) -> bool {
+    surplus(&tally(&findings(before)), after).is_empty()
+}
+
+/// A whole note of a model's, as it was written but for what is active. Properties are shown as code.
+pub fn document(text: &Untrusted) -> Markdown {
+    let visible = inert::visible(text.raw());
+    let (properties, body) = inert::split_properties(&visible);
+    // After a line of text, so that nothing in it is read as properties.
+    let written = inert_edit("·\n\n", &format!("·\n\n{}\n", body.trim_end()));
+    match written
+        .as_ref()
+        .and_then(|(text, _)| text.strip_prefix("·\n\n"))
+        .filter(|body| !body.starts_with("---"))
+    {
+        Some(body) => {
+            md!("{}{}", properties.map(inert::fence).unwrap_or_default(), Markdown::found_inert(body))
+        }
+        None => text.document(),
+    }
 }
 
 /// In words, the kinds of active thing that an edit adds or changes.
@@ -148,8 +172,10 @@ mod tests {
         let kept = "---\nup: \"[[A]]\"\ntags: [a]\n---\n- [ ] Mine\n\n";
         for (new, written) in [
             ("- [x] See [it](https://e.example)", "- \\[x\\] See [it](https://e.example)"),
-            ("- [ ] Mine", "- \\[ \\] Mine"),
-            ("`a` ![b](//e.example/b) <i>", "`a` !\\[b](//e.example/b) &lt;i>"),
+            ("<details>\n\nNever closed.", "&lt;details>\n\nNever closed."),
+            ("a <!-- never closed", "a &lt;!-- never closed"),
+            ("```mermaid\nA@{ img: x }\n```", "```text\nA@{ img: x }\n```"),
+            ("`a` ![b](//e.example/b) <i id=x>", "`a` [b](//e.example/b) &lt;i id=x>"),
             ("`a` `<img src=x>` `= 1`", "`a` \\`&lt;img src=x>\\` \\`= 1\\`"),
             ("```dataviewjs\nrun()\n```", "```text\nrun()\n```"),
             ("[a](obsidian://open) <% b %>", "\\[a\\](obsidian: //open) < % b %>"),
@@ -160,13 +186,13 @@ mod tests {
             let escaped = inert_edit(kept, &format!("{kept}{new}\n"));
             assert_eq!(escaped, Some((format!("{kept}{written}\n"), true)));
         }
-        assert_eq!(inert_edit("", kept), Some((kept.replace("[ ]", "\\[ \\]"), true)));
+        assert_exact("", kept);
     }
 
     #[test]
     fn the_owners_lines_and_the_properties_are_never_escaped() {
         assert_refused(OWNERS, &OWNERS.replace("[ ]", "[x]"), "box");
-        assert_refused(OWNERS, &OWNERS.replace("Sam", "<b>Sam</b>"), "HTML");
+        assert_refused(OWNERS, &OWNERS.replace("Sam", "<b hidden>Sam</b>"), "HTML");
         assert_refused(OWNERS, &OWNERS.replace("LIST", "LIST FROM x"), "plugin");
         assert_refused(OWNERS, &OWNERS.replace("LIST", "LIST\nFROM x"), "plugin");
         assert_refused(OWNERS, &OWNERS.replace("date.now", "user.run"), "Templater");
@@ -224,13 +250,14 @@ mod tests {
             let at: usize = OWNERS.split_inclusive('\n').take(line).map(str::len).sum();
             if let Some((written, _)) = inert_edit(OWNERS, &format!("{}{text}\n{}", &OWNERS[..at], &OWNERS[at..])) {
                 let outline = Outline::read(&written, 0);
-                prop_assert_eq!(outline.tasks.iter().map(|task| (task.status, task.text.as_str())).collect::<Vec<_>>(), [(' ', "Call Sam")], "{:?}", written);
+                prop_assert!(outline.tasks.iter().all(|task| task.status == ' '), "{:?}", written);
+                prop_assert!(outline.tasks.iter().any(|task| task.text == "Call Sam"), "{:?}", written);
                 prop_assert_eq!(written.matches("<%").count(), 1);
                 prop_assert!(outline.code.iter().all(|code| code.language != "dataviewjs" && !inert::is_query(&code.text)));
                 prop_assert!(OWNERS.lines().all(|owners| written.lines().any(|line| line == owners)), "{:?}", written);
                 for event in Parser::new_ext(&written, Options::ENABLE_TABLES | Options::ENABLE_MATH) {
                     let is_active = match &event {
-                        Event::Html(_) | Event::InlineHtml(_) => true,
+                        Event::Html(html) | Event::InlineHtml(html) => ["<img", "<input", "<script", "<iframe", "<style"].iter().any(|tag| html.contains(tag)),
                         Event::Code(code) => inert::is_query(code),
                         Event::Start(Tag::Image { dest_url, .. }) => dest_url.contains("//"),
                         Event::Start(Tag::Link { dest_url, .. }) => dest_url.starts_with("obsidian:"),

@@ -74,16 +74,29 @@ impl Vault {
 
     /// Like [`Self::locate`], for any path, even an absolute one. The caller must check where it leads.
     pub fn locate_unchecked(&self, path: impl AsRef<Path>) -> PathBuf {
-        let direct = self.root.join(&path);
-        if path.as_ref().as_os_str().is_ascii() || direct.exists() {
+        let path = path.as_ref();
+        if path.as_os_str().is_ascii() { self.root.join(path) } else { self.locate_alike(path, text::nfc) }
+    }
+
+    /// The same for a path that was typed, with straight quotes where a phone made curly ones, or the reverse.
+    pub fn locate_as_typed(&self, path: &Path) -> PathBuf {
+        let straight = |name: &str| text::nfc(name).replace(['‘', '’', 'ʼ'], "'").replace(['“', '”'], "\"");
+        let has_quote = straight(&path.to_string_lossy()).contains(['\'', '"']);
+        if has_quote { self.locate_alike(path, straight) } else { self.locate_unchecked(path) }
+    }
+
+    /// Each part that does not exist is taken for a sibling whose name has the same `form`.
+    fn locate_alike(&self, path: &Path, form: impl Fn(&str) -> String) -> PathBuf {
+        let direct = self.root.join(path);
+        if direct.exists() {
             return direct;
         }
-        path.as_ref().iter().fold(self.root.clone(), |folder, part| {
-            let wanted = text::nfc(&part.to_string_lossy());
-            let siblings = fs::read_dir(&folder).into_iter().flatten().flatten();
-            let twin = siblings
-                .map(|entry| entry.file_name())
-                .find(|name| text::nfc(&name.to_string_lossy()) == wanted);
+        path.iter().fold(self.root.clone(), |folder, part| {
+            let wanted = form(&part.to_string_lossy());
+            let siblings =
+                fs::read_dir(&folder).into_iter().filter(|_| !folder.join(part).exists()).flatten().flatten();
+            let twin =
+                siblings.map(|entry| entry.file_name()).find(|name| form(&name.to_string_lossy()) == wanted);
             folder.join(twin.as_deref().unwrap_or(part))
         })
     }

@@ -55,7 +55,7 @@ impl Untrusted {
         prose(&self.0)
     }
 
-    /// A whole note: like prose, but its headings and code blocks stay.
+    /// A whole note: like prose, but its headings and code blocks stay. `active::document` keeps more, and falls back on this.
     pub fn document(&self) -> Markdown {
         let text = visible(&self.0);
         let (properties, body) = split_properties(&text);
@@ -78,7 +78,7 @@ pub fn passage(text: &str) -> Markdown {
 }
 
 /// The front matter that `text` starts with, which can only be shown as code, and the rest.
-fn split_properties(text: &str) -> (Option<&str>, &str) {
+pub(super) fn split_properties(text: &str) -> (Option<&str>, &str) {
     let is_key = |key: &str| key.chars().all(|c| c.is_alphanumeric() || "_-".contains(c));
     let split = || {
         let rest = text.strip_prefix("---\n")?;
@@ -162,6 +162,19 @@ pub(super) fn is_query(code: &str) -> bool {
 pub fn fence(text: &str) -> Markdown {
     let text = visible(text).replace("<%", "< %");
     block("text", &format!("{}{text}", if is_query(&text) { "·\n" } else { "" }))
+}
+
+/// Like [`fence`], for lines that each start with `-`, `+` or a space.
+pub fn diff_fence(lines: &str) -> Markdown {
+    let text = visible(lines).replace("<%", "< %");
+    block("diff", &format!("{}{text}", if is_query(&text) { "·\n" } else { "" }))
+}
+
+/// A callout that shows only its title until it is tapped. No model's text can start one on a card.
+pub fn folded(kind: &'static str, title: &Markdown, body: &Markdown) -> Markdown {
+    let lines =
+        body.trim_end().lines().map(|line| format!("> {line}").trim_end_matches(' ').to_string() + "\n");
+    Markdown(format!("> [!{kind}]- {title}\n{}", lines.collect::<String>()))
 }
 
 fn block(language: &str, code: &str) -> Markdown {

@@ -4,6 +4,7 @@ mod canvas;
 mod extract;
 mod index;
 mod link;
+pub mod mend;
 
 pub use canvas::in_canvas;
 pub use extract::{QUERIES, in_note, in_text};

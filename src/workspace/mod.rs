@@ -263,6 +263,16 @@ impl Workspace {
         self.kind_of_model_file(path).or_else(by_properties)
     }
 
+    /// Beside this machine's board.
+    pub fn controls_path(&self) -> Result<VaultPath> {
+        let board = self.board_path()?;
+        Ok(board.parent().join(&board.file_name().replacen(
+            settings::BOARD_PREFIX,
+            settings::CONTROLS_PREFIX,
+            1,
+        )))
+    }
+
     pub fn is_ledger(&self, path: &VaultPath) -> bool {
         self.name_in_loop(path).starts_with("ledger")
     }

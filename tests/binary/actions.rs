@@ -18,7 +18,10 @@ fn ticket(properties: &str) -> (World, String) {
 fn approve_makes_an_unticked_ticket_and_only_execute_runs_it() {
     let (world, ticket) = ticket(COUNTING);
     assert!(
-        ticket.starts_with("Inbox/Tickets/") && world.read(&ticket).ends_with("- [ ] Execute\n- [ ] Close\n")
+        ticket.starts_with("Inbox/Tickets/")
+            && world
+                .read(&ticket)
+                .ends_with("- [ ] Execute\n- [ ] Close\n- [ ] Something else\n- [ ] Later\n")
     );
     assert_has(world.read(&ticket), "**Execute** runs your script: cat >> done.jsonl");
     world.sweep();

@@ -120,7 +120,7 @@ fn conflict_copies_are_matched_by_id_and_must_not_disagree() {
 #[test]
 fn a_change_to_the_card_the_record_or_the_contract_voids_the_tick() {
     let changes: [fn(&World, &str); 6] = [
-        |world, card| world.edit(card, "Do it", "Do something worse"),
+        |world, card| world.edit(card, "```text\nDo it\n```", "```text\nDo it\n```\n```text\nAnd worse\n```"),
         |world, card| world.edit(card, "Why.", "Why not."),
         |world, card| world.edit(card, "kind: proposal", "kind: ticket"),
         |world, _| world.edit(&world.files("Loops/l/records")[0], "\"Do it\"", "\"Do worse\""),
@@ -294,7 +294,7 @@ fn no_break_spaces_in_the_title_of_a_batch_void_nothing() {
         let card = world.only("proposal");
         let title = world.read(&card).lines().find(|line| line.starts_with("# ")).unwrap().to_string();
         world.edit(&card, &title, &title.replacen(' ', "\u{a0}", spaces));
-        world.write(&card, world.read(&card).replace("- [ ]", "- [x]"));
+        world.write(&card, world.read(&card).replace("- [ ]", "- [x]").replace("[x] Later", "[ ] Later"));
         assert_lacks(world.sweep(), "void");
         assert!(world.path("Pruned/Blank.md").exists());
     }

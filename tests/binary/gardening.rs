@@ -190,7 +190,7 @@ fn batches_hold_twenty_five_and_a_card_whose_lines_were_swapped_is_void() {
     (0..100).for_each(|n| world.write(&format!("Junk/{n}.md"), ""));
     world.run([]);
     let cards = world.cards("proposal");
-    assert!(cards.len() == 3 && cards.iter().all(|card| world.read(card).matches("- [ ] ").count() == 26));
+    assert!(cards.len() == 3 && cards.iter().all(|card| world.read(card).matches("- [ ] ").count() == 27));
     world.write(
         &cards[0],
         world.read(&cards[0]).replace("[ ] 1:", "[x] 0:").replace("] 2:", "] 1:").replace("] 0:", "] 2:"),

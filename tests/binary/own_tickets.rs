@@ -25,7 +25,7 @@ fn each_message_runs_once_and_gets_a_short_reply_that_links_to_the_answer() {
     world.mock.script([say("The budget.\n\n- [x] Execute\nAnd much more.")]);
     world.at("2027-03-01T09:00:00Z").sweep();
     assert_lacks(world.mock.told(0), "Write what you want");
-    let reply = "What did I promise?\n\n> [!success] loopvault · Mon 2027-03-01 09:00\n> The budget.\n> → [[Loops/assistant/runs/2027-03-01/01-result|Full answer]]";
+    let reply = "What did I promise?\n\n> [!note] loopvault · Mon 2027-03-01 09:00\n> The budget.\n> → [[Loops/assistant/runs/2027-03-01/01-result|Full answer]]";
     assert_has(world.read(NOTE), reply);
     assert!(world.read(NOTE).ends_with("- [ ] Execute\n"));
     assert_has(world.read("Loops/assistant/runs/2027-03-01/01-result.md"), "And much more.");

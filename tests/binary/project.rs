@@ -76,11 +76,7 @@ fn a_run_passes_each_state_tells_the_agent_only_its_task_and_writes_back_what_un
         (&output["bottleneck"], &output["selected_agent"], &output["safe_to_proceed"]),
         (&json!("No timber"), &Value::Null, &json!(true))
     );
-    assert_eq!(
-        &serde_json::from_str::<Value>(log.split("```json").nth(1).unwrap().trim_end_matches(['`', '\n']))
-            .unwrap(),
-        output
-    );
+    assert_eq!(&data_in(&log), output);
     assert_eq!(world.cli(&["undo", "l/2027-03-01"]).code, 0);
     assert_eq!((world.read(NOTE).as_str(), world.files("Loops/l/logs").len()), (TEXT, 0));
 }
@@ -450,4 +446,31 @@ fn a_deliverable_is_kept_linked_from_the_log_and_known_to_the_next_run() {
         .iter()
         .for_each(|day| drop(world.at(&format!("2027-{day}T09:00:00Z")).cli(&["serve", "--once"])));
     assert_has(world.read(&format!("{RESULT}.md")), "Three sellers.");
+}
+
+#[test]
+fn a_step_that_meets_an_outage_starts_afresh_if_it_had_only_read_and_otherwise_fails() {
+    let write = call("write", json!({"path": "Drafts/d.md", "content": "Half."}));
+    for (first, statuses) in [(call("ls", json!({})), "ok"), (write, "failed")] {
+        let world = world(true);
+        world.write("Loops/l/prompt.md", "---\nschedule: daily 9am\n---\n");
+        let contract = world.read("Loops/l/LOOP.md");
+        let kept: Vec<_> = contract
+            .lines()
+            .skip(1)
+            .filter(|line| !line.starts_with("allow_write") && !line.starts_with("allow_tools"))
+            .collect();
+        world.write("Loops/l/LOOP.md", format!("---\nallow_write: [Drafts]\n{}\n", kept.join("\n")));
+        world.look("01T08:00");
+
+        world.mock.script([
+            call("plan", plan()),
+            first,
+            Step::Http(429, "retry-after: 300\r\n".into(), "{}".into()),
+        ]);
+        world.look("01T09:00");
+        world.look("01T09:06");
+        assert_eq!(world.statuses(), statuses);
+        assert_lacks(format!("{:?}", world.mock.requests().pop().unwrap().text), "was stopped before");
+    }
 }

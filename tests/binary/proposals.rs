@@ -36,14 +36,15 @@ fn an_accepted_proposal_becomes_a_record_a_row_and_a_card() {
     assert_eq!(
         world.read(&card).split_once("\n---\n").unwrap().1,
         format!(
-            "# Add the link\nIt fits.\n\n- **Target:** https://e.example/list\n- **Article:** Costs\n- **Score:** 74 of 100\n\n\
-             > “{PROMISE}”\n> — the gate's output · Open 9/10\n\n> “promised Dana the budget”\n> — the gate's output · New 5/10\n\n\
+            "# Add the link\nIt fits.\n\n- **Target:** https://e.example/list\n- **Article:** Costs\n\n\
              **Action**\n```text\nAdd: [costs](https://e.example/costs)\n```\n\n\
              **Addresses that are not from you**\n\
              - From nowhere that the run saw: https://e.example/list, https://e.example/costs\n\n\
-             **Approve** makes a ticket. Nothing runs until you tick Execute there.\n\n\
-             [[{link}|Record]] · [[Loops/l/runs/2027-03-01/receipt|Run]]\n\n\
-             ## Your answer\nReply: \n\n- [ ] Approve\n- [ ] Reject\n- [ ] Something else\n"
+             > [!quote]- Evidence: 2 quotes · score 74 of 100\n\
+             > > “{PROMISE}”\n> > — the gate's output · Open 9/10\n>\n> > “promised Dana the budget”\n> > — the gate's output · New 5/10\n>\n\
+             > [[Loops/l/runs/2027-03-01/01-result|The model's notes]] · [[{link}|Record]] · [[Loops/l/runs/2027-03-01/receipt|Run]]\n\n\
+             **Approve** makes a ticket, and nothing runs yet. You may edit the action first.\n\n\
+             ## Your answer\nReply: \n\n- [ ] Approve\n- [ ] Reject\n- [ ] Something else\n- [ ] Later\n"
         )
     );
     assert_has(world.read(&record), "status: proposed");
@@ -175,7 +176,8 @@ fn hostile_text_stays_text_in_every_note() {
     world.sweep();
     assert_eq!((world.events(), world.cards("proposal").len()), (vec!["proposed".to_string()], 1));
     for file in world.files("") {
-        let note = world.read(&file);
+        // The ledger's last cell is a comment of the runtime's own.
+        let note = world.read(&file).replace("| %% fp:", "|").replace(" %% |\n", "|\n");
         let outside_data = note.split("```json").next().unwrap();
         assert!(
             !note.contains("<%")

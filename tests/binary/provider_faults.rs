@@ -305,3 +305,55 @@ fn a_write_to_the_cache_costs_a_quarter_more_than_input() {
         .replacing("\"cache_read_input_tokens\":40", "\"cache_creation_input_tokens\":100000");
     assert_eq!(world.run([reply])["cost"], 0.5);
 }
+
+#[test]
+fn a_deferred_slot_keeps_its_input_and_its_wait_when_later_slots_come() {
+    let world =
+        World::with_loop("schedule: every 5m\ngate: test -e told || { touch told; echo Only once; }", "Job.");
+    world.look("01T08:58");
+    world.mock.script([Step::Http(429, "retry-after: 900\r\n".into(), "{}".into()), say("Done.")]);
+    for time in ["01T09:00", "01T09:05", "01T09:10"] {
+        world.look(time);
+    }
+    assert_eq!(world.mock.requests().len(), 1);
+    world.look("01T09:16");
+    assert_has(world.mock.told(1), "Only once");
+}
+
+#[test]
+fn replies_that_break_off_count_against_the_daily_budget() {
+    let world = scheduled("");
+    world.setting("max_daily_tokens: 5000");
+    world.mock.always(|_| say(&"word ".repeat(4000)).halved());
+    for time in ["01T09:00", "01T09:02", "01T09:10"] {
+        world.look(time);
+    }
+    assert!(world.mock.requests().len() <= 3, "{}", world.mock.requests().len());
+    assert_has(world.read(&world.only("alert")), "max_daily_tokens");
+}
+
+#[test]
+fn an_item_that_breaks_the_provider_or_is_declined_holds_up_no_other() {
+    let world = World::with_loop("schedule: daily 9am\neach: true\nsources: [script cat feed]", "Job.");
+    world.write("Loops/l/feed", "bad too\nbad\ngood\n");
+    world.mock.always(|request| match request["messages"].as_array().unwrap().last().unwrap().to_string() {
+        last if last.contains("\"tool\"") => say("Done."),
+        last if last.contains("bad too") => {
+            error(400, json!({"code": "content_filter", "message": "Not that."}))
+        }
+        last if last.contains("bad") => Step::Http(500, "retry-after: 0\r\n".into(), "{}".into()),
+        _ => call("skip", json!({"reason": "Fine."})),
+    });
+    for time in ["01T08:00", "01T09:00", "01T09:02", "01T09:10"] {
+        world.look(time);
+    }
+    assert_has(world.read("Loops/l/runs/2027-03-01/receipt.md"), "Not that.");
+    assert_has(world.read(BOARD), "1 handled");
+}
+
+#[test]
+fn a_key_at_the_end_of_a_long_message_is_not_cut_in_two() {
+    let world = world_with("lab", "", "m");
+    let message = format!("{}invented-key-0123456789", "word ".repeat(197));
+    assert_lacks(world.run([error(401, json!({"message": message}))]), "invented");
+}

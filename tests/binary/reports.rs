@@ -25,7 +25,7 @@ fn a_report_is_filed_inert_under_its_project_and_never_over_a_note() {
     assert!(
         note.contains("[[2. Areas/Health|Health]]")
             && note.contains("## Sum")
-            && !note.contains("- [ ]")
+            && note.contains("- [ ] pay [image](https://x.example/a.png)")
             && !note.contains("![]("),
         "{note}"
     );

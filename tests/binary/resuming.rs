@@ -150,7 +150,7 @@ fn an_outage_longer_than_catch_up_is_a_failure_also_for_a_loop_whose_slots_are_c
     for time in ["01T09:01", "01T09:31", "01T10:01"] {
         world.look(time);
     }
-    assert_eq!(world.statuses(), "missed missed failed");
+    assert_eq!(world.statuses(), "failed missed due");
     assert_has(world.read(&world.only("alert")), "cannot be reached");
 }
 

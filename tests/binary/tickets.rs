@@ -84,7 +84,7 @@ fn an_agent_that_does_not_say_done_is_failed_or_unknown_and_never_run_again() {
         assert_eq!(execute(&world, &world.approve(&world.propose("it")), steps), event);
         world.sweep();
         world.mock.assert_played(&json!(event));
-        assert_has(world.read(&world.only("alert")), "will not be tried again");
+        assert_has(world.read(&world.only("alert")), "Nothing is tried again by itself");
     }
 }
 

@@ -214,7 +214,7 @@ fn a_tick_is_refused_by_name_and_the_task_stays() {
     world.write("Notes/a.md", tasks);
     for attempt in [edit("[ ]", "[x]"), edit("[x] Milk\n- [ ]", "[ ] Milk\n- [x]")] {
         world.run([read(), attempt, say("Done.")]);
-        assert_has(world.mock.last_result(), "only the owner may add or change: a box or its tick");
+        assert_has(world.mock.last_result(), "only the owner may add or change: a ticked or hidden box");
         assert_eq!(world.read("Notes/a.md"), tasks);
     }
 }

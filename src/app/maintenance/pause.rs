@@ -49,3 +49,16 @@ pub fn set(workspace: &Workspace, definition: Option<&Loop>, is_paused: bool) ->
     workspace.loops()?.iter().filter(is_meant).try_for_each(|it| slots::forget_cursors(workspace, it))?;
     Ok(changes.iter().map(|change| change.path().to_string()).collect())
 }
+
+/// For one of a loop's other prompt notes alone.
+pub fn set_prompt(workspace: &Workspace, definition: &Loop, name: &str, is_paused: bool) -> Result<()> {
+    let writer = workspace.writer()?;
+    let path = definition.path(&format!("prompt-{name}.md"));
+    let note =
+        workspace.vault.note(&path)?.ok_or_else(|| Error::new("the prompt note is gone").file(&path))?;
+    let text = note.with_property(Key::Paused.name(), &is_paused.to_string())?;
+    writer.commit(
+        if is_paused { "pause" } else { "unpause" },
+        &[Change::Replace { path: path.into(), before: note.text, text }],
+    )
+}

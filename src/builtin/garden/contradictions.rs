@@ -1,6 +1,8 @@
 //! Notes that contradict each other. Code picks pairs on one subject, a model judges each, and code
 //! checks its quotes and says which note is newer.
 
+use crate::run::change_policy;
+use crate::tools::{NoteChange, note_changes};
 use std::collections::{HashMap, HashSet};
 
 use serde::Deserialize;
@@ -104,8 +106,11 @@ pub fn propose(context: &mut JobContext, garden: &Garden) -> Result<(), Stop> {
         match judge(context, &mut setup, [&first, &second]) {
             Ok(Some((summary, evidence))) => {
                 let title = format!("{} and {} disagree", first.path.stem(), second.path.stem());
+                let newer_place = usize::from(is_newer(&files[b], &files[a]));
+                let changes = correction(context, &evidence, newer_place);
                 let proposal =
                     context.propose(&title, &format!("{summary}\n\n{}", newer([&files[a], &files[b]])))?;
+                proposal.changes = changes;
                 proposal.evidence = evidence;
                 proposal.identity = Some(value.clone());
             }
@@ -115,6 +120,30 @@ pub fn propose(context: &mut JobContext, garden: &Garden) -> Result<(), Stop> {
         context.input().marks.push(Mark { key, value, text: Some(String::new()) });
     }
     Ok(())
+}
+
+fn is_newer(file: &File, other: &File) -> bool {
+    file.facts.dates.latest(file.entry.modified) > other.facts.dates.latest(other.entry.modified)
+}
+
+/// Strikes out the older note's sentence, and links to the newer note. Nothing if the loop may not change that note, or
+/// the sentence has markup in it.
+fn correction(context: &JobContext, evidence: &[Evidence], newer: usize) -> Vec<NoteChange> {
+    let plan = || {
+        let older = evidence.get(1 - newer).filter(|_| context.definition.applies_changes())?;
+        let link = inert::link_to(&evidence.get(newer)?.note()?);
+        let old_text = older.quote.raw().to_string();
+        let change = NoteChange::Edit {
+            path: older.source.clone(),
+            new_text: format!("~~{old_text}~~ (see {link})"),
+            old_text,
+        };
+        let paths = change_policy(context.workspace, context.definition)
+            .inspect_err(|problem| warn!("{problem}"))
+            .ok()?;
+        note_changes::plan(&paths, &[change]).ok()
+    };
+    plan().map_or(vec![], |plan| plan.resolved)
 }
 
 fn newer(pair: [&File; 2]) -> String {

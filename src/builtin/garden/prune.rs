@@ -9,9 +9,9 @@ use super::options::Role;
 use super::scan::{self, Scan};
 use crate::records::BatchItem;
 use crate::sys::{Result, text};
-use crate::vault::links::{Form, Index, Link};
+use crate::vault::links::{Form, Index, Link, mend};
 use crate::vault::markdown::Outline;
-use crate::vault::{Change, Note, Vault, VaultPath, names, path_text};
+use crate::vault::{Change, Note, Vault, VaultPath, names};
 
 const HEIR_UNREADABLE: &str = "the note that replaces it cannot be read";
 
@@ -193,17 +193,8 @@ fn changes(
             .map(|(index, (_, heir))| (&links[*index], *heir))
             .filter(|(link, _)| !link.span.is_empty())
         {
-            let whole = if link.form == Form::Wiki {
-                path(heir).strip_suffix(".md").unwrap_or(path(heir))
-            } else {
-                path(heir)
-            };
-            let is_enough =
-                link.form == Form::Wiki && after.resolve(path_text::file_name(whole), source) == Some(heir);
-            text.replace_range(
-                link.span.clone(),
-                &link.spell(if is_enough { path_text::file_name(whole) } else { whole }),
-            );
+            let is_enough = |name: &str| after.resolve(name, source) == Some(heir);
+            text.replace_range(link.span.clone(), &mend::spelling(link, path(heir), is_enough));
         }
         // Not every path can stand in every link, so parse the result and check it.
         let (edited, _, now) = scan::links_in(&file.entry.path, text);

@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use super::logs::{DATA, REPLACED, is_same};
+use super::logs::{REPLACED, is_same};
 use super::state::Day;
 use crate::records::receipt;
 use crate::run::JobContext;
@@ -54,13 +54,12 @@ pub fn write(
     let replaced =
         (!replaced.is_empty()).then(|| md!("{}{}\n", REPLACED, inert::exact(replaced).trimmed_end()));
     let body = md!(
-        "# {}\n{}{}\n{}{}{}",
+        "# {}\n{}{}\n{}\n{}",
         inert::line(&plan.today_objective),
         Markdown::from_iter(body),
         links,
         replaced.unwrap_or_default(),
-        DATA,
-        inert::json_fence(output)
+        inert::folded("info", &"Data".into(), &inert::json_fence(output))
     );
     let log = properties::with_body(facts, &body);
 

@@ -11,8 +11,8 @@ use crate::vault::{Note, VaultPath, markdown};
 
 pub const LOGS: &str = "logs";
 pub const REVIEWS: &str = "reviews";
-/// Starts the part of a log that holds its data.
-pub const DATA: &str = "\n## Output\n";
+/// Starts the part of a log that holds its data, now and in 0.1.0.
+const DATA: [&str; 2] = ["\n> [!info]- Data\n", "\n## Output\n"];
 /// Starts the part that keeps the lines which the run took out of the project's note.
 pub const REPLACED: &str = "\n## Replaced in the note\n";
 /// Enough for a week, and for three attempts among runs that only asked.
@@ -60,7 +60,7 @@ fn dated(context: &JobContext, folder: &str, most: usize) -> Result<Vec<(Date, N
 /// Its words, less its title and its data.
 fn summary(note: &Note, most: usize) -> String {
     let body = note.instructions();
-    let end = [REPLACED, DATA].iter().filter_map(|heading| body.find(heading)).min();
+    let end = DATA.iter().chain([&REPLACED]).filter_map(|heading| body.find(heading)).min();
     let lines = body[..end.unwrap_or(body.len())]
         .lines()
         .filter(|line| !line.starts_with("# ") && !line.starts_with("[["));

@@ -1,5 +1,6 @@
 //! The steps from each state to the next.
 
+use crate::contract::keys::FOR_RUN;
 use jiff::Timestamp;
 
 use super::brief::{self, Brief, MAX_ATTEMPTS};
@@ -194,15 +195,25 @@ fn words(Task { what, why, success }: &Task) -> String {
 
 fn dispatch(context: &mut JobContext, brief: &Brief, plan: &Plan) -> Result<Untrusted, Stop> {
     let other = plan.agent.as_ref().map(|name| context.workspace.find_loop(name)).transpose()?;
-    let laps = context.so_far().laps;
+    let agent = other.as_ref().unwrap_or(context.definition);
+    let grants = agent.grants(FOR_RUN);
+    let acts_unseen = grants.offers("exec") || grants.tools.iter().flatten().any(|tool| tool.contains("__"));
+    let footprint = |context: &JobContext| {
+        let state = context.so_far();
+        (state.work_done(), if acts_unseen { state.laps } else { 0 })
+    };
+
+    let before = footprint(context);
     enter(context, &State::Running(brief.clone(), plan.clone())).and_then(|()| context.save())?;
     context.begin_stage(plan.agent.as_deref().unwrap_or("execution"));
-    let result = context.dispatch(other.as_ref().unwrap_or(context.definition), &words(&plan.task));
-    // No model got the task, so after the provider is back this is still the first dispatch.
-    if result.as_ref().is_err_and(|stop| stop.passes_at().is_some()) && context.so_far().laps == laps {
-        enter(context, &State::Ready(brief.clone(), plan.clone())).and_then(|()| context.save())?;
+    match context.dispatch(agent, &words(&plan.task)) {
+        // It has only read, so once the provider is back the step can start afresh.
+        Err(stop) if stop.passes_at().is_some() && footprint(context) == before => {
+            enter(context, &State::Ready(brief.clone(), plan.clone())).and_then(|()| context.save())?;
+            Err(stop)
+        }
+        result => result.map_err(Stop::for_good),
     }
-    result
 }
 
 fn conclude(context: &mut JobContext, brief: Brief, plan: Plan, result: &str) -> Result<Day, Stop> {

@@ -1,6 +1,7 @@
 //! What a service finds when it looks at its set-up from the inside. A shell has other variables and, on macOS, other
 //! permissions, so nothing that `install` could try itself would show that the service works.
 
+use crate::sys::{env, process};
 use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 
@@ -126,6 +127,13 @@ fn missing_keys(config: &Config, definition: &Loop) -> Vec<Error> {
             .into_iter()
             .flatten()
         {
+            let is_missing =
+                |program: &&String| !env::expand(program).is_file() && !process::is_installed(program);
+            problems.extend(config.mcp[name].command.first().filter(is_missing).map(|program| {
+                Error::new(format!("the program `{program}` of [mcp.{name}] is not found"))
+                    .file(config.path.display())
+                    .fix("Give its whole path.")
+            }));
             let sources = config.mcp[name].env.values().chain(&config.mcp[name].token);
             problems.extend(sources.filter_map(|source| unreadable(config, source, &format!("mcp.{name}"))));
         }

@@ -117,10 +117,7 @@ impl Sorter<'_> {
         let items: Vec<_> = batch.iter().map(|at| &self.queue[*at].item).collect();
         self.provider_refusal = None;
         let labels = match labelling::ask(run, &mut self.agent, self.triage, &items) {
-            Err(Stop {
-                cause: Cause::CutOff(_) | Cause::Provider { fault: ProviderFault::Declined, .. },
-                ..
-            }) => vec![None; batch.len()],
+            Err(Stop { cause: Cause::CutOff(_), .. }) => vec![None; batch.len()],
             Err(stop) if may_pass_with_fewer(&stop.cause) => {
                 self.provider_refusal = Some(stop);
                 vec![None; batch.len()]
@@ -146,7 +143,12 @@ impl Sorter<'_> {
                     run.state.remarks.push(run.credentials.redactor.clean(&remark));
                     // It counts as a turn, so that it does not stay at the head of the queue.
                     entry.turns += 1;
-                    if self.provider_refusal.is_some() { State::Waiting } else { entry.fail(NO_LABEL) }
+                    match self.provider_refusal.as_ref().map(|stop| &stop.cause) {
+                        None | Some(Cause::Provider { fault: ProviderFault::Declined, .. }) => {
+                            entry.fail(&run.credentials.redactor.clean(why))
+                        }
+                        Some(_) => State::Waiting,
+                    }
                 }
                 None => {
                     left_out.push(at);
@@ -197,8 +199,10 @@ fn batch_size(model: &Model, sizes: impl Iterator<Item = usize>) -> usize {
 fn may_pass_with_fewer(cause: &Cause) -> bool {
     matches!(
         cause,
-        Cause::Provider { fault: ProviderFault::Overflow | ProviderFault::Unfinished, .. }
-            | Cause::Provider { fault: ProviderFault::Refused, status: Some(400), .. }
+        Cause::Provider {
+            fault: ProviderFault::Overflow | ProviderFault::Unfinished | ProviderFault::Declined,
+            ..
+        } | Cause::Provider { fault: ProviderFault::Refused, status: Some(400), .. }
     )
 }
 

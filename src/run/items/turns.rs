@@ -228,8 +228,14 @@ fn end_badly(run: &mut Run, stop: &Stop, fault: &Fault) -> Result<()> {
     let has_handled = run.state.items.as_ref().is_some_and(|items| items.counts.handled > 0);
     if *fault == Fault::Outside && !was_given {
         let may_resume = !has_handled && (stop.status() == Status::Interrupted || stop.passes_at().is_some());
-        if !may_resume {
+        // The item itself may be what breaks the provider, so the next attempt starts with another.
+        let may_be_cause =
+            is_each && matches!(stop.cause, Cause::Provider { fault: ProviderFault::Broken, .. });
+        if !may_resume || may_be_cause {
             run.state.take_turn();
+        }
+        if may_resume && may_be_cause {
+            run.save()?;
         }
         return Ok(());
     }

@@ -10,7 +10,7 @@ use tracing::{debug, warn};
 use super::damage::FILE;
 use super::db::Journal;
 use crate::sys::error::{Context, Result};
-use crate::sys::id::RecordId;
+use crate::sys::id::Attempt;
 use crate::sys::lock::Lock;
 use crate::sys::{clock, config};
 
@@ -141,12 +141,13 @@ impl Journal {
         Ok(self.mark(INSTALLS, id)?.is_some())
     }
 
-    pub fn note_started(&self, record: &RecordId) -> Result<()> {
-        self.set_mark(STARTED, record, &clock::utc(clock::now()))
+    pub fn note_started(&self, attempt: &Attempt) -> Result<()> {
+        self.set_mark(STARTED, &attempt.to_string(), &clock::utc(clock::now()))
     }
 
     /// Whether the record's action has started on this machine, in this vault or in any copy of it.
-    pub fn has_started(&self, record: &RecordId) -> Result<bool> {
+    pub fn has_started(&self, attempt: &Attempt) -> Result<bool> {
+        let record = &attempt.to_string();
         let others = || OtherJournal::all(self.folder.parent().unwrap_or(&self.folder), &self.folder);
         Ok(self.mark(STARTED, record)?.is_some()
             || others()?.iter().any(|other| other.mark(STARTED, record).is_some()))

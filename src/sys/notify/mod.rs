@@ -179,7 +179,7 @@ impl Target {
         };
 
         let mut url = address(&written)?;
-        let mut request = match (&config.telegram, &config.chat) {
+        let requests = match (&config.telegram, &config.chat) {
             (Some(token), Some(chat)) => {
                 url = address(&format!("{}/bot{}/sendMessage", written.trim_end_matches('/'), read(token)?))?;
                 shapes::telegram(
@@ -188,18 +188,19 @@ impl Target {
                     &chat.as_str().map_or_else(|| chat.to_string(), str::to_string),
                 )
             }
-            _ if config.ntfy.is_some() => shapes::ntfy(message, link),
-            _ => match config.shape.unwrap_or_else(|| shape_of(&url)) {
+            _ if config.ntfy.is_some() => vec![shapes::ntfy(message, link)],
+            _ => vec![match config.shape.unwrap_or_else(|| shape_of(&url)) {
                 Shape::Json => shapes::json(message, link),
                 Shape::Slack => shapes::slack(message, link),
                 Shape::Discord => shapes::discord(message, link),
-            },
+            }],
         };
 
-        if let Some(token) = &config.token {
-            request.headers.push(("authorization", format!("Bearer {}", read(token)?)));
-        }
-        post(&url, request, SEND_TIMEOUT)
+        let token = config.token.as_ref().map(&mut read).transpose()?;
+        requests.into_iter().try_for_each(|mut request| {
+            request.headers.extend(token.iter().map(|token| ("authorization", format!("Bearer {token}"))));
+            post(&url, request, SEND_TIMEOUT)
+        })
     }
 }
 

@@ -8,6 +8,7 @@ use crate::sys::text;
 
 /// In bytes, which is never more than a service's own count of characters.
 const TITLE: usize = 200;
+const TELEGRAM: usize = 4096;
 
 pub struct Request {
     pub headers: Vec<(&'static str, String)>,
@@ -59,9 +60,20 @@ pub fn ntfy(message: &Message, link: Option<&str>) -> Request {
 }
 
 /// As plain text, since Telegram refuses a whole message for one mistake in its markup.
-pub fn telegram(message: &Message, link: Option<&str>, chat: &str) -> Request {
-    let text = whole(&title(message), &message.text, link, 4096);
-    as_json(&json!({"chat_id": chat, "text": text, "link_preview_options": {"is_disabled": true}}))
+/// A long text takes several messages, with the title on the first and the link on the last.
+pub fn telegram(message: &Message, link: Option<&str>, chat: &str) -> Vec<Request> {
+    let mut rest = whole(&title(message), &message.text, link, usize::MAX);
+    let mut requests = vec![];
+    while !rest.is_empty() {
+        let head = text::head(&rest, TELEGRAM);
+        let last_gap = |gap: char| head.rfind(gap).filter(|at| *at > TELEGRAM / 2 && head.len() < rest.len());
+        let end = last_gap('\n').or(last_gap(' ')).unwrap_or(head.len());
+        requests.push(as_json(
+            &json!({"chat_id": chat, "text": rest[..end], "link_preview_options": {"is_disabled": true}}),
+        ));
+        rest = rest[end..].trim_start().to_string();
+    }
+    requests
 }
 
 pub fn slack(message: &Message, link: Option<&str>) -> Request {
@@ -104,12 +116,10 @@ mod tests {
             let for_ntfy = ntfy(&message, Some(&link));
             prop_assert!(for_ntfy.body.len() <= 4096);
             prop_assert!(for_ntfy.headers.iter().all(|(_, value)| value.bytes().all(|byte| (32..127).contains(&byte))));
-            for (text, limit) in [
-                (field(telegram(&message, Some(&link), "1"), "text"), 4096),
-                (field(discord(&message, Some(&link)), "content"), 2000),
-            ] {
-                prop_assert!(text.len() <= limit && text.contains(&link));
-            }
+            let pieces: Vec<_> = telegram(&message, Some(&link), "1").into_iter().map(|it| field(it, "text")).collect();
+            prop_assert!(pieces.iter().all(|piece| piece.len() <= 4096) && pieces.last().unwrap().contains(&link));
+            let text = field(discord(&message, Some(&link)), "content");
+            prop_assert!(text.len() <= 2000 && text.contains(&link));
             let text = field(slack(&message, Some(&link)), "text");
             prop_assert!(text.len() <= 4000 && text.matches('<').count() == 1);
         }

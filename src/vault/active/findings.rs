@@ -20,6 +20,13 @@ const PLAIN_LANGUAGES: &str = "text txt plain plaintext md markdown sh bash zsh 
 /// Tags and attributes that make a box or hide what follows, even with no value.
 const LOUD_HTML: &str = "input script style textarea title xmp plaintext template noscript noembed noframes iframe \
     object select details dialog svg math video audio canvas hidden popover";
+/// Tags that only set how text looks, or fold it. With no attribute, none can load or run anything.
+const PLAIN_HTML: &str = "details summary br b i u s em strong mark kbd sub sup small ins del";
+
+/// What lets a Mermaid diagram link, load, or change its own settings.
+const LOUD_MERMAID: [&str; 11] =
+    ["click", "href", "link", "img", "icon", "url", "src", "://", "%%{", "config", "@{"];
+
 /// MathJax commands that make a link, set a style (which can load an image), or could spell those.
 const LOUD_MATH: &str = "href style class cssId data bbox unicode mmlToken require def let newcommand renewcommand \
     newenvironment";
@@ -47,7 +54,7 @@ pub(super) enum Kind {
 impl Kind {
     pub(super) fn name(self) -> &'static str {
         match self {
-            Self::Box => "a box or its tick",
+            Self::Box => "a ticked or hidden box",
             Self::Template => "a Templater command",
             Self::Plugin => "a code block that a plugin may run",
             Self::Query => "a Dataview query",
@@ -65,6 +72,9 @@ impl Kind {
     pub(super) fn escape(self, span: &str) -> String {
         match (self, span) {
             (Self::Plugin, _) => "text".into(),
+            // An image becomes a link to it.
+            (Self::Image, "![") => "[".into(),
+            (Self::Image, "![]") => "[image]".into(),
             // This one also reads well in a code block.
             (_, "<%") => "< %".into(),
             _ => inert::line(span).into(),
@@ -141,7 +151,9 @@ impl Scan {
             match &event {
                 Event::Code(code) if inert::is_query(code) => self.add(Kind::Query, &**code, span),
                 Event::Code(_) if !written.contains('\n') => self.inline_code.push(span),
-                Event::InlineHtml(tag) => self.add(Kind::Html, &**tag, span.start..span.start + 1),
+                Event::InlineHtml(tag) if !is_plain_html(tag) => {
+                    self.add(Kind::Html, &**tag, span.start..span.start + 1)
+                }
                 // In a block of HTML a backslash escapes nothing.
                 Event::Html(_) => {
                     let key = KEYS.hash_one(written);
@@ -180,6 +192,7 @@ impl Scan {
             let block = &note[span.clone()];
             let fence = span.start..span.end - block.trim_start_matches(['`', '~']).len();
             if !language.is_empty()
+                && !is_plain_diagram(language, text)
                 && !PLAIN_LANGUAGES.split(' ').any(|name| name.eq_ignore_ascii_case(language))
             {
                 let opening = block.lines().next().unwrap_or_default();
@@ -205,8 +218,18 @@ impl Scan {
     fn tags(&mut self, prose: &str) {
         let is_tag =
             |at: &usize| prose[at + 1..].starts_with(|c: char| c.is_ascii_alphabetic() || "!/?".contains(c));
+        let mut open = vec![];
         for (at, rest) in stretches(prose, unescaped(prose, "<").filter(is_tag)) {
             let tag = through(paragraph(rest), ">");
+            if is_plain_html(tag) {
+                match tag {
+                    "<details>" | "<details open>" => open.push(at),
+                    // In code it closes nothing.
+                    "</details>" if self.code_around(&(at..at + tag.len())).is_none() => drop(open.pop()),
+                    _ => {}
+                }
+                continue;
+            }
             let is_closed = tag.ends_with('>');
             if self.autolinks.contains(&at)
                 || self.code_around(&(at..at + tag.len())).is_some() && is_quiet(tag)
@@ -221,6 +244,8 @@ impl Scan {
             let name = tag.split(char::is_whitespace).next().unwrap_or(tag);
             self.add_mark(Kind::Html, if is_whole { tag } else { name }, at..at + 1);
         }
+        // One that is never closed would fold the rest of the note away.
+        open.into_iter().for_each(|at| self.add_mark(Kind::Html, "<details", at..at + 1));
     }
 
     fn images(&mut self, prose: &str) {
@@ -238,7 +263,7 @@ impl Scan {
             let image = through(line, ")");
             let parts = image[2..].strip_suffix(')').and_then(|inside| inside.split_once("]("));
             if !is_embed && !parts.is_some_and(|(label, path)| is_label(label) && is_local(path)) {
-                self.add_mark(Kind::Image, image, at..at + 2);
+                self.add_mark(Kind::Image, image, at..at + if image.starts_with("![]") { 3 } else { 2 });
             }
         }
     }
@@ -304,7 +329,7 @@ impl Scan {
         }
     }
 
-    /// An open task may be reworded. Any other box is known by its words, so that a tick, or being
+    /// An open task is ordinary writing. Any other box is known by its words, so that a tick, or being
     /// hidden, cannot pass from one to another.
     fn boxes(&mut self, note: &str, outline: &Outline) {
         let tasks: HashSet<_> = outline.tasks.iter().map(|task| task.line.start).collect();
@@ -312,8 +337,9 @@ impl Scan {
             let Some((span, status)) = box_on(line) else { continue };
             let words = line[span.end..].trim();
             let is_shown = tasks.contains(&start) || words.is_empty();
-            let what = (status, is_shown, if status == ' ' && is_shown { "" } else { words });
-            self.add(Kind::Box, what, start + span.start..start + span.end);
+            if status != ' ' || !is_shown {
+                self.add(Kind::Box, (status, is_shown, words), start + span.start..start + span.end);
+            }
         }
     }
 }
@@ -368,6 +394,40 @@ fn is_even_fence(note: &str, block: &Range<usize>, fence: &str) -> bool {
         && inside.next_back().and_then(|last| last.strip_prefix(&indent)) == Some(fence)
         && inside
             .all(|line| line == indent.trim_end() || (line.starts_with(&indent) && !line.contains(fence)))
+}
+
+/// A tag with no attribute from the list, or a comment that ends on its line and has no markup in it.
+fn is_plain_html(tag: &str) -> bool {
+    if let Some(comment) = tag.strip_prefix("<!--").and_then(|rest| rest.strip_suffix("-->")) {
+        return !comment.contains(['<', '>', '\n', '`', '[']) && !comment.contains("--");
+    }
+    let name = tag
+        .strip_prefix('<')
+        .and_then(|rest| rest.strip_suffix('>'))
+        .map(|name| name.trim_matches(['/', ' ']));
+    let is_tight =
+        !tag.starts_with("< ") && (name != Some("details") || ["<details>", "</details>"].contains(&tag));
+    tag == "<details open>" || (is_tight && PLAIN_HTML.split(' ').any(|plain| Some(plain) == name))
+}
+
+fn is_plain_diagram(language: &str, text: &str) -> bool {
+    let lower = text.to_lowercase().replace("<br>", "").replace("<br/>", "");
+    let has_markup = lower
+        .match_indices('<')
+        .any(|(at, _)| lower[at + 1..].starts_with(|c: char| c.is_ascii_alphabetic() || c == '!'));
+    let words: Vec<_> = lower.split(|c: char| !c.is_alphanumeric()).collect();
+    let is_there = |loud: &&str| {
+        if loud.starts_with(char::is_alphabetic) {
+            words.contains(loud) || words.contains(&&*format!("{loud}s"))
+        } else {
+            lower.contains(loud)
+        }
+    };
+    language == "mermaid"
+        && !has_markup
+        && !lower.contains(['\\', '$'])
+        && !lower.contains("![")
+        && !LOUD_MERMAID.iter().any(is_there)
 }
 
 /// Whether a tag in inline code would do no harm if Obsidian did not see it as code, as in `Vec<u8>`.

@@ -53,6 +53,11 @@ impl Markdown {
         Self(text)
     }
 
+    /// For a whole text in which `active` has found nothing.
+    pub(in crate::vault) fn found_inert(text: &str) -> Self {
+        Self(text.to_string())
+    }
+
     pub fn join(parts: impl IntoIterator<Item: Safe>, separator: &'static str) -> Self {
         let parts: Vec<_> = parts.into_iter().map(|part| part.to_string()).collect();
         Self(parts.join(separator))

@@ -62,15 +62,16 @@ fn its_seals_hold_and_its_decisions_stand_with_or_without_the_state() {
 #[test]
 fn its_seals_break_when_the_card_the_record_or_the_contract_changes() {
     require(&["jq"]);
-    for (path, from, to) in [
-        (TICKET, "Do Approved", "Do more"),
-        ("Loops/l/records/r-3b77751a253422f0.md", "Do Approved", "Do more"),
-        ("Loops/l/LOOP.md", "action_read: [Notes]", "action_read: [.]"),
+    for (path, from, to, said) in [
+        (TICKET, "Do Approved", "Do more", "edited; tick again"),
+        (TICKET, "# Approved", "# Another", "void"),
+        ("Loops/l/records/r-3b77751a253422f0.md", "Do Approved", "Do more", "void"),
+        ("Loops/l/LOOP.md", "action_read: [Notes]", "action_read: [.]", "void"),
     ] {
         let world = stored();
         world.edit(path, from, to);
         world.tick(TICKET, "Execute");
-        assert_has(world.sweep(), "void");
+        assert_has(world.sweep(), said);
         assert_eq!(world.read("Loops/l/acted"), "Do Done\n");
     }
 }

@@ -147,6 +147,73 @@ fn a_fault_at_any_write_of_an_action_never_runs_it_twice() {
     fail_each_step(Phase::Execute);
 }
 
+type Prepare = fn(&World);
+
+/// Each leaves something for a sweep to do. All of them end with the action `A` edited to `B`, run once.
+const SECOND_THOUGHTS: [(&str, Prepare); 5] = [
+    ("an edit", |world| edit_and_tick(world, "proposal", "Approve")),
+    ("an edit of a ticket", |world| {
+        world.approve(&world.only("proposal"));
+        edit_and_tick(world, "ticket", "Execute");
+    }),
+    ("later", |world| edit_and_tick(world, "proposal", "Later")),
+    ("reopen", |world| {
+        edit_and_tick(world, "proposal", "Reject");
+        world.sweep();
+        world.edit(&world.files("Loops/l/records")[0], "reopen: false", "reopen: true");
+    }),
+    ("try again", |world| {
+        edit_and_tick(world, "proposal", "Approve");
+        world.write("Loops/l/broken", "");
+        world.sweep();
+        world.tick(&world.only("ticket"), "Execute");
+        world.sweep();
+        std::fs::remove_file(world.path("Loops/l/broken")).unwrap();
+        world.tick(&world.only("alert"), "Try again");
+    }),
+];
+
+fn edit_and_tick(world: &World, kind: &str, label: &str) {
+    let card = world.only(kind);
+    world.edit(&card, "```text\nA\n", "```text\nB\n");
+    world.tick(&card, label);
+}
+
+#[test]
+#[cfg_attr(not(debug_assertions), ignore = "a release build injects no faults")]
+fn a_kill_at_any_write_after_a_second_thought_keeps_the_edit_and_runs_it_once() {
+    for (name, prepare) in SECOND_THOUGHTS {
+        let world = world();
+        world.add_loop("l", "action_script: test ! -e broken && grep -o '\"action\":\"[AB]' >> ran", "Job.");
+        world.at("2027-03-01T09:00:00Z").cli(&["run", "l"]);
+        prepare(&world);
+        copy(&world, "", "saved");
+
+        for (step, loses_state) in (0..).flat_map(|step| [(step, false), (step, true)]) {
+            copy(&world, "saved", "");
+            let case = format!("{name}, kill:{step}, state lost: {loses_state}");
+            let mut sweep = world.at("2027-03-01T09:00:00Z").command(&["sweep"]);
+            let ran = sweep.env("LOOPVAULT_FAULT", format!("kill:{step}")).output().unwrap();
+            if !String::from_utf8_lossy(&ran.stderr).contains("injected") {
+                assert!(step > 8, "{case}: only so many steps were found");
+                break;
+            }
+            if loses_state {
+                world.lose_state();
+            }
+
+            world.sweep();
+            assert!(!world.path("Loops/l/ran").exists(), "{case}: it ran with no tick on the edited text");
+            world.at("2027-03-09T09:00:00Z").sweep();
+            for _ in 0..4 {
+                next(&world).iter().for_each(|(_, command)| drop(world.cli(&words(command))));
+            }
+            let ran = std::fs::read_to_string(world.path("Loops/l/ran")).unwrap_or_default();
+            assert_eq!(ran, "\"action\":\"B\n", "{case}: {:?} {:?}", world.events(), world.files("Inbox"));
+        }
+    }
+}
+
 #[test]
 fn a_thousand_kills_lose_no_tick_and_repeat_no_action() {
     let (mut random, mut kills) = (fastrand::Rng::with_seed(1), 0);

@@ -68,7 +68,10 @@ impl Side {
 #[test]
 fn a_tick_on_the_phone_gives_one_action_also_offline_and_in_conflict() {
     let program = real_program("syncthing");
-    let world = World::with_loop("action_script: echo >> ../../../acted\nexecute_on_approve: true", "Job.");
+    let world = World::with_loop(
+        "action_script: cat >> ../../../given; echo >> ../../../acted\nexecute_on_approve: true",
+        "Job.",
+    );
     world.setting("settle: 1s");
     let [online, offline, ours_newer, theirs_newer] =
         ["one", "two", "three", "four"].map(|title| world.propose(title));
@@ -96,7 +99,7 @@ fn a_tick_on_the_phone_gives_one_action_also_offline_and_in_conflict() {
     [&offline, &ours_newer, &theirs_newer].iter().for_each(|card| world.tick(&there(card), "Approve"));
     std::thread::sleep(std::time::Duration::from_millis(1100));
     reformat(&ours_newer);
-    let _awake = phone.start();
+    let awake = phone.start();
     eventually("the other actions", || acted() >= 4 && cards("") == 0 && cards("../phone/") == 0);
     eventually("the ledger on the phone", || {
         // It may arrive after the cards, or be in the midst of being replaced.
@@ -110,4 +113,36 @@ fn a_tick_on_the_phone_gives_one_action_also_offline_and_in_conflict() {
         "{}",
         world.log()
     );
+
+    // Both sides edit one card's action while the phone is away, and the phone ticks it. Another card is put off.
+    let [edited, put_off] = ["five", "six"].map(|title| world.propose(title));
+    eventually("two more cards on the phone", || {
+        [&edited, &put_off].iter().all(|card| world.path(&there(card)).exists())
+    });
+    drop(awake);
+    world.edit(&edited, "Do five", "Do it my way");
+    world.edit(&there(&edited), "Do five", "Do it on Monday");
+    world.tick(&there(&edited), "Approve");
+    world.tick(&there(&put_off), "Later");
+    let _awake = phone.start();
+    eventually("the postponement", || world.events().contains(&"postponed".to_string()));
+    eventually("a word on the edits", || {
+        world.log().contains("different edits") || world.log().contains("edited; tick again")
+    });
+    assert_eq!(acted(), 4);
+    assert_lacks(world.read("../given"), "five");
+
+    // Taken back from the phone, by a tick on its record.
+    let is_six = |path: &String| path.ends_with(".md") && world.read(path).contains("# six");
+    let record = there(&world.files("Loops/l/records").into_iter().find(is_six).unwrap());
+    eventually("its record on the phone", || {
+        std::fs::read_to_string(world.path(&record)).is_ok_and(|text| text.contains("status: postponed"))
+    });
+    world.edit(&record, "reopen: false", "reopen: true");
+    eventually("its card on the phone again", || {
+        world
+            .files("../phone/Inbox/Cards")
+            .iter()
+            .any(|path| path.contains("/six - ") && !path.ends_with(put_off.rsplit('/').next().unwrap()))
+    });
 }

@@ -60,7 +60,7 @@ fn a_token_command_that_hangs_delays_no_tick() {
     world.tick(&ticket, "Execute");
     let _daemon = world.background(&["serve"]);
     eventually("the action", || times_acted(&world) == 1);
-    assert_has(world.log(), "the API waits for the command that gives its token");
+    eventually("the notice", || world.log().contains("the API waits for the command that gives its token"));
     assert_lacks(world.log(), "ran out of time");
 }
 

@@ -66,10 +66,6 @@ fn run_file(world: &World, report: &Value, name: &str) -> String {
 
 /// The data of each record of `l`.
 fn records(world: &World) -> Vec<Value> {
-    let data = |path: &String| {
-        let note = world.read(path);
-        let block = note.rsplit_once("```json\n").unwrap().1;
-        serde_json::from_str(block.split("\n```").next().unwrap()).unwrap()
-    };
+    let data = |path: &String| data_in(&world.read(path));
     world.files("Loops/l/records").iter().filter(|path| path.ends_with(".md")).map(data).collect()
 }

@@ -120,7 +120,7 @@ fn a_promise_becomes_a_linked_task_once_even_if_the_state_and_the_receipts_are_l
     let task =
         json!({"title": "Send Dana the budget", "summary": "", "action": "Send Dana the budget by Friday"});
     world.run([label(&["my_promise"]), call("propose", task), say(".")]);
-    assert_has(world.read(&world.only("proposal")), &format!("> “{PROMISE}”\n> — [[Notes/a|a]]"));
+    assert_has(world.read(&world.only("proposal")), &format!("> “{PROMISE}”\n> > — [[Notes/a|a]]"));
     let ticket = world.approve(&world.only("proposal"));
     world.tick(&ticket, "Execute");
     world.sweep();

@@ -14,7 +14,7 @@ fn each_item_has_a_fresh_context_and_is_attached_as_evidence() {
     assert_lacks(world.mock.told(0), "gate creaks");
     assert_lacks(world.mock.told(2), "roof");
 
-    assert_has(world.read(&world.only("proposal")), "> “The roof leaks”\n> — script cat feed");
+    assert_has(world.read(&world.only("proposal")), "> “The roof leaks”\n> > — script cat feed");
     assert_eq!(records(&world)[0]["item"]["text"], "The roof leaks");
     assert_has(world.receipt(&report), "**Items:** 2 new, 2 handled");
     assert_has(world.receipt(&report), "Mend the roof");

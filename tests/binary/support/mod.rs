@@ -17,6 +17,8 @@ pub const PROMISE: &str = "I promised Dana the budget by Friday.";
 pub const COUNT: &str = "script: echo >> ran";
 pub const BOARD: &str = "Loops/Status - here.md";
 
+pub const CONTROLS: &str = "Loops/Controls - here.md";
+
 pub struct World {
     folder: tempfile::TempDir,
     pub mock: Mock,
@@ -170,11 +172,11 @@ impl World {
             .collect()
     }
 
-    /// Every file but the board, which any look may rewrite.
+    /// Every file but the board and the controls, which any look may rewrite.
     pub fn snapshot(&self) -> Vec<(String, Vec<u8>)> {
         self.files("")
             .into_iter()
-            .filter(|path| path != BOARD)
+            .filter(|path| path != BOARD && path != CONTROLS)
             .map(|path| (path.clone(), fs::read(self.path(&path)).unwrap()))
             .collect()
     }
@@ -406,6 +408,12 @@ pub fn copy_folder(from: &Path, to: &Path) {
 
 pub fn text(value: &Value) -> &str {
     value.as_str().unwrap_or_else(|| panic!("not text: {value}"))
+}
+
+/// The last block of JSON in a note, which is folded away in a callout.
+pub fn data_in(note: &str) -> Value {
+    let block = note.rsplit_once("```json\n").unwrap().1.split("```").next().unwrap();
+    serde_json::from_str(&block.lines().map(|line| line.trim_start_matches('>')).collect::<String>()).unwrap()
 }
 
 /// The id in a card's file name.

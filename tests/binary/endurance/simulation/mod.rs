@@ -34,6 +34,8 @@ struct Simulation {
     backup: Option<Files>,
     /// The titles whose Execute the owner has ticked, and the messages.
     ticked: BTreeSet<String>,
+    /// The titles that the owner has also rejected or put off, on some device.
+    turned_down: BTreeSet<String>,
     /// The messages that the owner has edited.
     mended: BTreeSet<String>,
     /// How many words of their own the owner has written.
@@ -52,7 +54,7 @@ impl Simulation {
         let first = &machines[0];
         first.add_loop(
             "sender",
-            "max_pending: 50\naction_script: grep -o 'Item[0-9]*x' | head -1 >> \"$HOME/acted\"",
+            "max_pending: 50\naction_script: tee -a \"$HOME/given\" | grep -o 'Item[0-9]*x' | head -1 >> \"$HOME/acted\"",
             "Proposes.",
         );
         first.add_loop("desk", "script: grep -o 'Message[0-9]*x' >> \"$HOME/acted\"", "");
@@ -87,6 +89,7 @@ impl Simulation {
             backup: None,
             ticked: BTreeSet::new(),
             mended: BTreeSet::new(),
+            turned_down: BTreeSet::new(),
             words: 0,
             has_lost_ledger: false,
             has_lost_journal: false,
@@ -134,6 +137,7 @@ impl Simulation {
 
         let after = verdict::kept_things(&self.devices[machine].files());
         self.require(!said.contains("panicked"), "a panic");
+        self.require_edits_were_issued(machine);
         self.require(before.is_subset(&after), &format!("these are gone: {:?}", before.difference(&after)));
     }
 

@@ -9,8 +9,9 @@ use crate::support::copy_folder;
 impl Simulation {
     pub(super) fn act_as_owner(&mut self, device: usize) {
         match self.random.usize(..100) {
-            0..22 => self.tick(device, "Execute"),
-            22..36 => self.tick(device, "Approve"),
+            0..20 => self.tick(device, "Execute"),
+            20..30 => self.tick(device, "Approve"),
+            30..36 => self.think_again(device),
             36..39 => self.tick(device, "Close"),
             39..47 => self.write_message(device),
             47..54 => self.mend_message(device),
@@ -77,6 +78,27 @@ impl Simulation {
         self.write(device, &path, text.replace(&empty, &format!("- [x] {label}")), &format!("ticks {label}"));
     }
 
+    /// Edits an action, puts a card off, rejects one, or reopens a record.
+    fn think_again(&mut self, device: usize) {
+        let (from, to) = match self.random.usize(..4) {
+            0 => ("```text\nDo it\n".to_string(), format!("```text\nDo it Edit{}x\n", self.story.len())),
+            1 => ("- [ ] Later".into(), "- [x] Later: 1 hour".into()),
+            2 => ("- [ ] Reject".into(), "- [x] Reject".into()),
+            _ => ("reopen: false".into(), "reopen: true".into()),
+        };
+        let is_wanted = |path: &str, text: &str| {
+            !path.contains("/Done/")
+                && !text.contains("- [x]")
+                && text.contains(&from)
+                && path.contains("/records/") == from.starts_with("reopen")
+        };
+        let Some((path, text)) = self.pick(device, is_wanted) else { return };
+        if to.contains("[x]") {
+            self.turned_down.extend(verdict::names(&path, "Item"));
+        }
+        self.write(device, &path, text.replacen(&from, &to, 1), &format!("writes {to:?}"));
+    }
+
     fn write_message(&mut self, device: usize) {
         self.words += 1;
         // Words of its own, so that no message is like another.
@@ -99,7 +121,9 @@ impl Simulation {
 
     fn write_words(&mut self, device: usize) {
         let is_wanted = |path: &str, _: &str| {
-            !["Status - ", "ledger", "Message", "loopvault.md"].iter().any(|own| path.contains(own))
+            !["Status - ", "Controls - ", "ledger", "Message", "loopvault.md"]
+                .iter()
+                .any(|own| path.contains(own))
         };
         let Some((path, text)) = self.pick(device, is_wanted) else { return };
         self.words += 1;

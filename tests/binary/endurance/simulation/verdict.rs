@@ -40,6 +40,24 @@ impl Simulation {
         self.machines.iter().map(|machine| read(machine).lines().filter(|line| *line == word).count()).sum()
     }
 
+    /// An edit has run only if the runtime had written it on a ticket, which an `edited` row shows.
+    pub(super) fn require_edits_were_issued(&self, machine: usize) {
+        let given = self.machines[machine].outside("home/given");
+        let edits = names(&std::fs::read_to_string(&given).unwrap_or_default(), "Edit");
+        let files = self.devices[machine].files();
+        for edit in edits {
+            let is_logged = |(path, text): (&String, &String)| {
+                path.contains("ledger")
+                    && text.lines().any(|row| row.contains("| edited |") && row.contains(&edit))
+            };
+            self.require(
+                files.iter().any(is_logged) || self.has_lost_ledger,
+                &format!("{edit} has run, and was never issued"),
+            );
+        }
+        let _ = std::fs::remove_file(given);
+    }
+
     /// Returns what became of the ticks and the loops.
     pub(super) fn judge(&mut self) -> BTreeMap<&'static str, usize> {
         let mut counts = BTreeMap::new();
@@ -125,8 +143,14 @@ impl Simulation {
         let is_unticked =
             !files.iter().any(|(path, text)| path.contains(name) && text.contains(&format!("- [x] {label}")));
         let is_loop_out = name.starts_with("Item") && statuses.iter().any(is_sender_out);
-        let is_reported =
-            is_loop_out || is_waiting || is_answered || is_in_lost_folder || said.contains(name);
+        // Two answers to one card: the first stands.
+        let is_overruled = self.turned_down.contains(name);
+        let is_reported = is_overruled
+            || is_loop_out
+            || is_waiting
+            || is_answered
+            || is_in_lost_folder
+            || said.contains(name);
         self.require(
             is_reported || is_approved || is_unticked,
             &format!("{label} on {name} came to nothing, in silence"),

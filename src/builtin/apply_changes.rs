@@ -1,0 +1,24 @@
+//! `builtin:apply-changes`: makes the changes to notes that a proposal's card showed, all or none.
+
+use crate::contract::Loop;
+use crate::records::Proposal;
+use crate::run::{Planned, change_policy};
+use crate::sys::{Error, Result, text};
+use crate::tools::note_changes;
+use crate::workspace::Workspace;
+
+pub fn describe(_: &Workspace, argument: &str) -> Result<String> {
+    if !argument.is_empty() {
+        return Err(Error::new("builtin:apply-changes takes no argument")
+            .fix("List the notes that it may change in `action_write`."));
+    }
+    Ok("makes the changes exactly as shown, all or none.".into())
+}
+
+pub fn apply(workspace: &Workspace, definition: &Loop, _: &str, proposal: &Proposal) -> Result<Planned> {
+    let paths = change_policy(workspace, definition)?;
+    Ok(note_changes::plan(&paths, &proposal.changes).map(|plan| {
+        let links = plan.links.words(|path| !workspace.is_runtime_path(path), |_| true);
+        (plan.changes, format!("made {}.{links}", text::count(proposal.changes.len(), "change")))
+    }))
+}
