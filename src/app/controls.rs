@@ -93,6 +93,23 @@ pub fn sweep(workspace: &Workspace, loops: &[Loop], found: &mut ScanResult) -> R
     Ok(has_changed)
 }
 
+/// For a sweep that does not look at the schedules, and so could not start the run that a box asks for.
+pub fn mention(workspace: &Workspace, found: &mut ScanResult) -> Result<()> {
+    let tokens: Tokens = workspace.journal.load(MARK.0, MARK.1)?;
+    if copies(workspace)?
+        .iter()
+        .flat_map(|(_, note)| ticked(note))
+        .any(|token| !tokens.spent.contains(&token))
+    {
+        found.tell(
+            NoticeKind::Waiting,
+            None,
+            "a tick in the controls waits for `loopvault serve`, or `serve --once`",
+        );
+    }
+    Ok(())
+}
+
 /// The note, and the copies that sync has made of it. A twin leaves them to the machine that has the name.
 fn copies(workspace: &Workspace) -> Result<Vec<(Entry, Note)>> {
     let path = workspace.controls_path()?;

@@ -24,7 +24,9 @@ pub(super) fn compare(copies: &CardCopies, issued: &Row, record: &Record, defini
     for (card, _) in copies.each() {
         match of_copy(card, issued, record, definition) {
             Difference::Action(text) => drop(edits.insert(text)),
-            Difference::Other if card.reading() != Reading::Blank => return Difference::Other,
+            Difference::Other if card.reading() != Reading::Blank || has_new_action(card, record) => {
+                return Difference::Other;
+            }
             _ => {}
         }
     }
@@ -47,6 +49,19 @@ pub(super) fn compare(copies: &CardCopies, issued: &Row, record: &Record, defini
         None if Some(text.as_str()) == record.proposal.exact_text() => Difference::None,
         None => Difference::Action(text),
     }
+}
+
+/// Whether the card shows an action that the record has never had.
+pub(super) fn has_new_action(card: &Card, record: &Record) -> bool {
+    let is_known = |action: &str| {
+        record
+            .note
+            .outline()
+            .code
+            .iter()
+            .any(|code| code.text.split_whitespace().eq(action.split_whitespace()))
+    };
+    record.proposal.exact_text().is_some() && card.action().is_some_and(|action| !is_known(action))
 }
 
 fn of_copy(card: &Card, issued: &Row, record: &Record, definition: &Loop) -> Difference {

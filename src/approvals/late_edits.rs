@@ -6,15 +6,15 @@ use jiff::Timestamp;
 use tracing::warn;
 
 use super::loop_sweep::LoopSweep;
-use super::{reopening, verdict};
+use super::{edits, reopening, verdict};
 use crate::contract::Loop;
 use crate::inbox::{CardCopies, Choice, Reading};
 use crate::notify::alert::Alert;
 use crate::notify::topic::Topic;
 use crate::records::{Event, Ledger, Record, Row, RowKey};
 use crate::sys::id::RecordId;
-use crate::sys::{Error, Result, clock};
-use crate::vault::{Entry, VaultPath};
+use crate::sys::{Error, Result, clock, text};
+use crate::vault::{Change, Entry, VaultPath, names};
 use crate::workspace::notice::{Notice, NoticeKind, ScanResult};
 use crate::workspace::{Workspace, settle};
 
@@ -63,8 +63,14 @@ pub fn sweep_records(workspace: &Workspace, definition: &Loop) -> Result<()> {
 pub(super) fn changed_records(workspace: &Workspace, definition: &Loop) -> Result<(Recent, Vec<Entry>)> {
     let recent = Recent::new(workspace, &definition.path(Record::FOLDER))?;
     let mut entries = workspace.vault.list_since(&recent.folder, recent.since)?;
-    entries.retain(|entry| RecordId::parse(entry.path.stem()).is_some());
+    entries.retain(|entry| RecordId::parse(entry.path.stem()).or_else(|| original_of(entry)).is_some());
     Ok((recent, entries))
+}
+
+/// The record of which sync has made this copy.
+fn original_of(entry: &Entry) -> Option<RecordId> {
+    let name = entry.path.file_name();
+    RecordId::parse(name.split([' ', '.', '_']).next()?).filter(|id| names::is_conflict_copy(name, id))
 }
 
 impl LoopSweep<'_> {
@@ -75,6 +81,10 @@ impl LoopSweep<'_> {
         let mut is_complete = !entries.is_empty();
         let mut is_closing = false;
         for entry in entries {
+            if let Some(id) = original_of(&entry) {
+                is_complete &= self.attempt(|sweep| sweep.take_ticks_from(&entry, &id)) == Some(false);
+                continue;
+            }
             let Some(id) = RecordId::parse(entry.path.stem()) else { continue };
             let loaded = Record::load(&workspace.vault, definition, &id);
             let Some(record) = self.found.tolerate(Some(&definition.name), loaded) else { continue };
@@ -118,6 +128,18 @@ impl LoopSweep<'_> {
             recent.done(workspace)?;
         }
         Ok(is_closing)
+    }
+
+    /// Moves the ticks in sync's copy of a record to the record, where the next sweep finds them. True if there were any.
+    fn take_ticks_from(&mut self, entry: &Entry, id: &RecordId) -> Result<bool> {
+        let Some(copy) = self.workspace.vault.note(&entry.path)? else { return Ok(false) };
+        let Some(tick) = Record::ticked_in(&copy) else { return Ok(false) };
+        let record = Record::load(&self.workspace.vault, self.definition, id)?.with_property(tick, "true");
+        let text = copy.with_property(tick, "false")?;
+        let cleared = Change::Replace { path: entry.path.clone().into(), before: copy.text, text };
+        self.writer.commit("sweep", &record.change().into_iter().chain([cleared]).collect::<Vec<_>>())?;
+        self.found.scan_again_at(clock::now());
+        Ok(true)
     }
 
     /// The rows that close the other open proposals for a `target` that the record `closed` closes.
@@ -215,12 +237,29 @@ impl LoopSweep<'_> {
         Ok(())
     }
 
+    /// An edit that came after an `answer` which keeps the action alive.
+    fn unused_action<'a>(&self, copies: &'a CardCopies, answer: &Row) -> Option<&'a str> {
+        if matches!(answer.event, Event::Rejected | Event::Closed) {
+            return None;
+        }
+        // A record that cannot be read is reported when its next card is ticked.
+        let loaded = Record::load(&self.workspace.vault, self.definition, &answer.id);
+        let record =
+            loaded.inspect_err(|problem| warn!("a filed card's action was not compared: {problem}")).ok()?;
+        copies.each().find(|(card, _)| edits::has_new_action(card, &record))?.0.action()
+    }
+
     fn late_edit_on(&self, copies: &CardCopies) -> Option<LateEdit> {
         let rows: Vec<_> = self.ledger.answers(&copies.card().id).collect();
         let (first, was) = rows.first().and_then(|row| Some((*row, row.choice()?)))?;
         let label = |choice| copies.card().label(choice).to_string();
         if let Some(now) = copies.each().flat_map(|(card, _)| card.ticked()).find(|ticked| *ticked != was) {
             return Some(LateEdit::Tick { was: label(was), now: label(now) });
+        }
+        if let Some(action) = self.unused_action(copies, first) {
+            return Some(LateEdit::Tick {
+                was: label(was), now: format!("“{}”", text::clip(action, 300))
+            });
         }
         let Reading::Answered(answer) = copies.reading() else { return None };
         // A reply that cannot be read as a time leaves the first one standing.

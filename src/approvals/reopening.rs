@@ -50,6 +50,19 @@ fn after_postponement(sweep: &LoopSweep, row: &Row) -> Result<Fresh> {
     })
 }
 
+/// For the row of an open card, if that card is neither waiting nor filed.
+fn after_deletion(sweep: &LoopSweep, issued: &Row) -> Result<Option<Fresh>> {
+    let Some(card) = &issued.key.card else { return Ok(None) };
+    let inbox = sweep.workspace.inbox();
+    let is_gone = inbox.find(card)?.is_none() && inbox.filed(card)?.is_none();
+    Ok(is_gone.then(|| Fresh {
+        kind: issued.issues(),
+        id: CardId::derived(card),
+        remark: "Reopened. Its last card was deleted.".into(),
+        key: RowKey { replaces: Some(card.clone()), ..RowKey::default() },
+    }))
+}
+
 /// What a record would get, or why it cannot be reopened.
 fn plan(sweep: &LoopSweep, record: &Record) -> Result<(Fresh, Option<Row>)> {
     let proposal = &record.proposal;
@@ -82,7 +95,10 @@ fn plan(sweep: &LoopSweep, record: &Record) -> Result<(Fresh, Option<Row>)> {
         ),
         Event::Started => return refuse("its action is running"),
         Event::Done => return refuse("its action is done"),
-        _ if ledger.open_records().contains(&proposal.id) => return refuse("it is still open"),
+        _ if ledger.open_records().contains(&proposal.id) => {
+            return after_deletion(sweep, state)?
+                .map_or_else(|| refuse("it is still open"), |fresh| Ok((fresh, None)));
+        }
         _ => return refuse("it was approved"),
     };
 

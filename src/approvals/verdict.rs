@@ -118,6 +118,7 @@ pub(super) fn judge(
     let edit = match edits::compare(copies, issued, &record, definition) {
         Difference::None => None,
         Difference::Action(text) => Some(text),
+        Difference::Unusable(_) if matches!(answer.choice, Choice::Reject | Choice::Close) => None,
         Difference::Unusable(why) => return Ok(Verdict::Unclear(why)),
         Difference::Other => return Ok(Verdict::Void(record, issued.issues())),
     };
@@ -127,16 +128,21 @@ pub(super) fn judge(
     };
 
     let before_edit = edit.is_some().then(|| record.proposal.clone());
-    let choice = matches!(answer.choice, Choice::Option(_)).then(|| copies.card().label(answer.choice));
+    let choice = match answer.choice {
+        Choice::Option(_) => Some(copies.card().label(answer.choice).to_string()),
+        Choice::Approve => None,
+        _ => record.proposal.choice.clone(),
+    };
     let record = amend(record, edit.as_deref(), choice)?;
     Ok(Verdict::Decided(Box::new(Decision { record, before_edit, answer, attempt: issued.attempt(), until })))
 }
 
-fn amend(record: Record, edit: Option<&str>, choice: Option<&str>) -> Result<Record> {
+fn amend(record: Record, edit: Option<&str>, choice: Option<String>) -> Result<Record> {
     let mut proposal = edit.map_or_else(|| record.proposal.clone(), |text| record.proposal.edited(text));
-    proposal.choice = choice.map(str::to_string).or(proposal.choice);
     let edit = edit.map(|text| md!("**As you edited it**\n{}\n", inert::fence(text)));
-    let choice = choice.map(|choice| md!("**Your choice:** {}", inert::literal(choice)));
-    let prose: Markdown = edit.into_iter().chain(choice).collect();
+    let chosen = (choice != proposal.choice)
+        .then(|| md!("**Your choice:** {}", inert::literal(choice.as_deref().unwrap_or("Approve"))));
+    proposal.choice = choice;
+    let prose: Markdown = edit.into_iter().chain(chosen).collect();
     if prose.is_empty() { Ok(record) } else { record.amended(proposal, &prose) }
 }

@@ -48,8 +48,10 @@ const WHILE_SERVING: Schedules = Schedules::Plan { alert_delay: BROKEN_ALERT_DEL
 pub(super) fn scan(workspace: &Workspace, schedules: Schedules) -> Result<(Vec<Loop>, ScanResult)> {
     let mut loops = workspace.loops()?;
     let mut found = ScanResult::default();
-    // Only a scan of the schedules can start the run that a box asks for.
-    if schedules != Schedules::Skip {
+    if schedules == Schedules::Skip {
+        let mentioned = controls::mention(workspace, &mut found);
+        found.tolerate(None, mentioned);
+    } else {
         let swept = controls::sweep(workspace, &loops, &mut found);
         if found.tolerate(None, swept) == Some(true) {
             loops = workspace.loops()?;

@@ -320,11 +320,20 @@ impl Card {
             .collect()
     }
 
+    fn action_block(&self) -> Option<&markdown::Code> {
+        self.outline.code.first().filter(|code| {
+            self.kind.has_record() && !self.code_in_shown().is_empty() && code.language == "text"
+        })
+    }
+
+    /// The action as it stands on the card now.
+    pub fn action(&self) -> Option<&str> {
+        self.action_block().map(|code| code.text.trim())
+    }
+
     /// The card's text as the owner would leave it after typing this action.
     pub fn with_action(&self, action: &str) -> Option<String> {
-        let code = self.outline.code.first().filter(|code| {
-            self.kind.has_record() && !self.code_in_shown().is_empty() && code.language == "text"
-        })?;
+        let code = self.action_block()?;
         let mut text = self.note.text.clone();
         text.replace_range(
             code.span.clone(),

@@ -1,6 +1,6 @@
 //! When a card that the owner put off comes back, from their reply: `2 weeks`, `Monday`, `not until January`.
 
-use jiff::civil::{Date, Weekday};
+use jiff::civil::{Date, Time, Weekday};
 use jiff::{Span, Timestamp, ZonedDateTime};
 
 use crate::sys::Result;
@@ -25,6 +25,10 @@ const MONTHS: [&str; 12] = [
 const WEEKDAYS: [&str; 7] = ["monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday"];
 const NUMBERS: [&str; 12] =
     ["one", "two", "three", "four", "five", "six", "seven", "eight", "nine", "ten", "eleven", "twelve"];
+/// Before a time, these change what it means.
+const QUALIFIERS: &str = "end half mid middle late last before twenty thirty forty fifty sixty hundred";
+/// With no time that can be read, these show that one was meant.
+const TIME_WORDS: &str = "tonight evening afternoon noon end weeks months days hours";
 const EXAMPLES: &str = "write it like 2 weeks, Monday, 15 January or 2027-01-15";
 
 /// A reply that names no time is only a remark. An error says why one that has a figure cannot be read.
@@ -38,43 +42,72 @@ pub fn return_time(reply: &str, now: &ZonedDateTime) -> Result<Timestamp, String
         .collect();
 
     let mut times: Vec<Timestamp> = vec![];
-    let mut rest = &words[..];
-    let mut has_stray_figure = false;
-    while let Some(first) = rest.first() {
-        let found = read(rest, words.len() == 1, now);
-        has_stray_figure |= found.is_none() && first.starts_with(|c: char| c.is_ascii_digit());
-        rest = &rest[found.map_or(1, |(_, length)| length)..];
-        times.extend(found.map(|(time, _)| time).filter(|time| !times.contains(time)));
+    let (mut place, mut is_meant) = (0, false);
+    let is_among = |list: &str, word: &str| list.split(' ').any(|listed| listed == word);
+    while let Some(word) = words.get(place) {
+        let lead = &words[place.saturating_sub(3)..place];
+        let is_expected =
+            words.len() == 1 || lead.last().is_some_and(|word| is_among("next until till", word));
+        let Some((time, length)) = read(&words[place..], is_expected, now) else {
+            is_meant |= word.starts_with(|c: char| c.is_ascii_digit()) || is_among(TIME_WORDS, word);
+            place += 1;
+            continue;
+        };
+        let nearest = lead.iter().rfind(|word| !is_among("of the a", word));
+        let is_after_a_day = nearest == Some(&"after") && span(&words[place..]).is_none();
+        if is_after_a_day || nearest.is_some_and(|word| is_among(QUALIFIERS, word)) {
+            return Err(unreadable());
+        }
+        times.extend(Some(time).filter(|time| !times.contains(time)));
+        place += length;
     }
 
     match times[..] {
         [time] if time > now.timestamp() => Ok(time),
         [_] => Err("the time for Later has passed; write a later one".into()),
-        [] if !has_stray_figure => now
+        [] if !is_meant => now
             .checked_add(Span::new().days(USUAL_DAYS))
             .map(|time| time.timestamp())
             .map_err(|_| EXAMPLES.into()),
-        [] => Err(format!("the time for Later cannot be read; {EXAMPLES}")),
+        [] => Err(unreadable()),
         _ => Err("the reply names more than one time for Later; keep one".into()),
     }
 }
 
-/// The time that `words` start with, and how many of them it takes.
-fn read(words: &[&str], is_alone: bool, now: &ZonedDateTime) -> Option<(Timestamp, usize)> {
-    let morning = |(day, length): (Date, usize)| {
-        Some((day.at(HOUR, 0, 0, 0).to_zoned_datetime(now.time_zone().clone()).ok()?.timestamp(), length))
-    };
-    let after = |(span, length): (Span, usize)| Some((now.checked_add(span).ok()?.timestamp(), length));
-    day(words, is_alone, now.date()).and_then(morning).or_else(|| span(words).and_then(after))
+fn unreadable() -> String {
+    format!("the time for Later cannot be read; {EXAMPLES}")
 }
 
-fn day(words: &[&str], is_alone: bool, today: Date) -> Option<(Date, usize)> {
+/// The time of day that `words` start with, and how many of them it takes.
+fn time_of_day(words: &[&str]) -> Option<(Time, usize)> {
+    let start = usize::from(words.first() == Some(&"at"));
+    [2, 1].into_iter().find_map(|length| {
+        let said = words.get(start..start + length)?.concat();
+        let time = ["%I%p", "%I:%M%p", "%H:%M"].iter().find_map(|form| Time::strptime(form, &said).ok());
+        time.map(|time| (time, start + length))
+    })
+}
+
+/// The time that `words` start with, and how many of them it takes.
+fn read(words: &[&str], is_expected: bool, now: &ZonedDateTime) -> Option<(Timestamp, usize)> {
+    let on = |(day, length): (Date, usize)| {
+        let (time, more) = time_of_day(&words[length..]).unwrap_or((Time::constant(HOUR, 0, 0, 0), 0));
+        Some((
+            day.to_datetime(time).to_zoned_datetime(now.time_zone().clone()).ok()?.timestamp(),
+            length + more,
+        ))
+    };
+    let after = |(span, length): (Span, usize)| Some((now.checked_add(span).ok()?.timestamp(), length));
+    day(words, is_expected, now.date()).and_then(on).or_else(|| span(words).and_then(after))
+}
+
+fn day(words: &[&str], is_expected: bool, today: Date) -> Option<(Date, usize)> {
     let word = |place: usize| words.get(place).copied().unwrap_or_default();
-    if let Some((date, length)) = calendar_day(words, is_alone, today) {
+    if let Some((date, length)) = calendar_day(words, is_expected, today) {
         return Some((date, length));
     }
-    // Short forms such as `sat` and `sun` are words too, so they count only alone.
-    let weekday = WEEKDAYS.iter().position(|name| *name == word(0) || (is_alone && name[..3] == *word(0)));
+    // Short forms such as `sat` and `sun` are words too, so they count only where a time is expected.
+    let weekday = WEEKDAYS.iter().position(|name| *name == word(0) || (is_expected && name[..3] == *word(0)));
     if let Some(place) = weekday {
         // In `Friday 15 January`, the date decides.
         let date = calendar_day(&words[1..], false, today).map(|(date, length)| (date, length + 1));
@@ -84,6 +117,7 @@ fn day(words: &[&str], is_alone: bool, today: Date) -> Option<(Date, usize)> {
     }
     Some(match (word(0), word(1)) {
         ("tomorrow", _) => (today.tomorrow().ok()?, 1),
+        ("day", "after") if word(2) == "tomorrow" => (today.tomorrow().ok()?.tomorrow().ok()?, 3),
         ("weekend", _) => (today.nth_weekday(1, Weekday::Saturday).ok()?, 1),
         ("next", "week") => (today.nth_weekday(1, Weekday::Monday).ok()?, 2),
         ("next", "month") => (today.last_of_month().tomorrow().ok()?, 2),
@@ -92,7 +126,7 @@ fn day(words: &[&str], is_alone: bool, today: Date) -> Option<(Date, usize)> {
     })
 }
 
-fn calendar_day(words: &[&str], is_alone: bool, today: Date) -> Option<(Date, usize)> {
+fn calendar_day(words: &[&str], is_expected: bool, today: Date) -> Option<(Date, usize)> {
     let word = |place: usize| words.get(place).copied().unwrap_or_default();
     if let Some(date) = word(0).parse().ok().filter(|_| word(0).len() == 10) {
         return Some((date, 1));
@@ -103,7 +137,7 @@ fn calendar_day(words: &[&str], is_alone: bool, today: Date) -> Option<(Date, us
     };
     let number = |word: &str| word.trim_end_matches(['s', 't', 'n', 'd', 'r', 'h']).parse::<i8>().ok();
     let is_plainly_month = |word: &str| {
-        is_alone
+        is_expected
             || (MONTHS.contains(&word) && word != "may")
             || ["jan", "feb", "aug", "sep", "sept", "oct", "nov", "dec"].contains(&word)
     };
@@ -177,6 +211,12 @@ mod tests {
             ("Tomorrow", "2027-03-02 08"),
             ("next Monday", "2027-03-08 08"),
             ("Fri", "2027-03-05 08"),
+            ("next Fri", "2027-03-05 08"),
+            ("until Mon", "2027-03-08 08"),
+            ("tomorrow 3pm", "2027-03-02 15"),
+            ("Friday at 14:30", "2027-03-05 14"),
+            ("the day after tomorrow", "2027-03-03 08"),
+            ("after 2 days", "2027-03-03 10"),
             ("next week", "2027-03-08 08"),
             ("Not until January", "2028-01-01 08"),
             ("in May", "2027-05-01 08"),
@@ -194,6 +234,13 @@ mod tests {
         for (reply, why) in [
             ("3/4", "cannot be read"),
             ("2m", "cannot be read"),
+            ("end of March", "cannot be read"),
+            ("after March", "cannot be read"),
+            ("half a year", "cannot be read"),
+            ("twenty one days", "cannot be read"),
+            ("tonight", "cannot be read"),
+            ("in a couple of weeks", "cannot be read"),
+            ("end of the month", "cannot be read"),
             ("2026-01-01", "passed"),
             ("Monday or Friday", "more than one"),
         ] {

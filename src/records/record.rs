@@ -97,6 +97,13 @@ impl Record {
         self.note.get_text(REOPEN).and_then(properties::checkbox) == Some(true)
     }
 
+    /// The first of a record's boxes that is ticked in `note`.
+    pub fn ticked_in(note: &Note) -> Option<&'static str> {
+        ["invalid", REOPEN]
+            .into_iter()
+            .find(|name| note.get_text(name).and_then(properties::checkbox) == Some(true))
+    }
+
     pub fn unticked(&self) -> Self {
         if self.asks_to_reopen() { self.with_property(REOPEN, "false") } else { self.clone() }
     }

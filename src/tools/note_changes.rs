@@ -156,7 +156,16 @@ impl Planner<'_> {
                     }
                 };
                 let new = in_endings_of(&text, &new_text);
-                text.replace_range(only_place_of(&old_text, &text, &path)?, &new);
+                let place = only_place_of(&old_text, &text, &path)?;
+                // A diff shows lines, and so would hide that two are joined or one is split.
+                let is_at_line_start =
+                    text[..place.start].chars().next_back().is_none_or(|last| last == '\n');
+                let ends_line =
+                    new.ends_with('\n') || (new.is_empty() && is_at_line_start && old_text.ends_with('\n'));
+                if old_text.ends_with('\n') != ends_line {
+                    return Err("oldText and newText must both end with a line break, or neither".into());
+                }
+                text.replace_range(place, &new);
                 self.texts.insert(path.clone(), (before, text));
                 NoteChange::Edit { path: path.to_string(), old_text, new_text }
             }

@@ -3,7 +3,7 @@
 
 mod findings;
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::ops::Range;
 
 use super::inert::{self, Markdown, Untrusted, md};
@@ -55,6 +55,14 @@ pub fn document(text: &Untrusted) -> Markdown {
         }
         None => text.document(),
     }
+}
+
+/// Whether an edit that rewords the owner's own lines leaves no more of any active kind than they had.
+pub fn adds_nothing(before: &str, after: &str) -> bool {
+    let [before, after] = [before, after].map(findings);
+    let count = |found: &[Finding], kind| found.iter().filter(|it| it.kind == kind).count();
+    let kinds: HashSet<_> = after.iter().map(|it| it.kind).collect();
+    kinds.into_iter().all(|kind| count(&after, kind) <= count(&before, kind))
 }
 
 /// In words, the kinds of active thing that an edit adds or changes.
@@ -155,6 +163,7 @@ mod tests {
             "![A plan](Pictures/my%20plan.png) and ![[Pic (1).png|200]] (see: above)\n",
             "שלום\u{200F} world\u{200E}\n",
             "```js\nif (a<b) $$('p')\n```\n\n~~~HTML\n<img src=x>\n~~~\n",
+            "A claim[^1].\n\n[^1]: [Source](https://e.example/a)\n",
             "So $$a^2$$ and\n$$\n\\frac{a}{b}\n$$\n",
             "See <https://e.example/a?b=c> or <sam@e.example>.\n",
             "1. Run:\n   ```sh\n   cat <in\n\n   ```\n- ```\n  <b>\n  ```\n\n> ```c\n> #include <a.h>\n> ```\n",
@@ -179,6 +188,9 @@ mod tests {
             ("`a` `<img src=x>` `= 1`", "`a` \\`&lt;img src=x>\\` \\`= 1\\`"),
             ("```dataviewjs\nrun()\n```", "```text\nrun()\n```"),
             ("[a](obsidian://open) <% b %>", "\\[a\\](obsidian: //open) < % b %>"),
+            ("A[^1]\n\n[^1]: `$=run()`", "A[^1]\n\n[^1]: \\`\\$=run()\\`"),
+            ("A[^1]\n\n[^1]: - [x] paid", "A[^1]\n\n[^1]: - \\[x\\] paid"),
+            ("A[^1]\n\n[^1]: B c.\n\n    [a](app://x)", "A[^1]\n\n[^1]: B c.\n\n    \\[a\\](app: //x)"),
             ("$$\n\na\u{202E}", "\\$\\$\n\na"),
             ("$\\href{x}{y}$", "$\\\\href{x}{y}$"),
             ("<img/src=x@e.example>", "&lt;img/src=x@e.example>"),

@@ -19,6 +19,7 @@ fn run_now_runs_once_whatever_sync_brings_back() {
     assert_has(world.read(BOARD), "[[Loops/Controls - here|");
     tick(&world, "Run now");
     let ticked = world.read(CONTROLS);
+    assert_has(world.sweep(), "waits for `loopvault serve`");
     world.look("01T09:01");
     assert_eq!((world.times_run("l"), world.read(CONTROLS).contains("[x]")), (1, false));
 

@@ -86,6 +86,8 @@ fn a_change_that_could_not_be_made_as_shown_is_refused_when_it_is_proposed() {
         (new("Notes/d.md", "a\u{202E}b"), "cannot be shown"),
         (json!([{"path": "Notes/b.md", "oldText": "[[a", "newText": "[[b"}]), "more than once"),
         (json!([{"path": "Notes/a.md", "newText": "x"}]), "each change is one of"),
+        (json!([{"path": "Notes/a.md", "oldText": "# Monday\n", "newText": "# Sunday"}]), "or neither"),
+        (json!([{"path": "Notes/a.md", "oldText": "Monday\n", "newText": ""}]), "or neither"),
         (json!([]), "from 1 to 50"),
     ] {
         assert_has(propose(&world, changes), why);
@@ -180,4 +182,41 @@ fn a_note_of_commands_is_listed_in_the_inbox_and_on_the_board() {
     world.look("01T09:01");
     assert_has(world.cli(&["inbox"]).out, "Free the disk");
     assert_has(world.read(BOARD), "## Commands for you to run\n- [[");
+}
+
+#[test]
+fn a_mend_reaches_a_new_note_and_harms_none_of_the_owners() {
+    let world = proposer();
+    world.write("Notes/up.md", "---\nup: '[[a]]'\n---\n");
+    world.write("Notes/done.md", "- [x] Read [[a]]\n");
+    propose(
+        &world,
+        json!([{"from": "Notes/a.md", "to": "Notes/It's z.md"}, {"path": "Notes/new.md", "content": "See [[a]]."}]),
+    );
+    execute(&world);
+    assert_eq!(
+        ["up", "done", "new"].map(|name| world.read(&format!("Notes/{name}.md"))),
+        ["---\nup: '[[a]]'\n---\n", "- [x] Read [[It's z]]\n", "See [[It's z]]."]
+    );
+    assert_has(world.read("Loops/l/ledger.md"), "Diary/c.md, Notes/up.md");
+
+    let hiding = json!([{"from": "Notes/It's z.md", "to": "Notes/x %% y.md"}]);
+    world.try_tool("propose", json!({"title": "Hide", "summary": "Why.", "changes": hiding}));
+    execute(&world);
+    assert_eq!(world.read("Notes/new.md"), "See [[It's z]].");
+}
+
+#[test]
+fn undo_moves_back_a_note_that_has_changed_since_so_that_its_links_hold() {
+    let world = proposer();
+    propose(
+        &world,
+        json!([{"path": "Notes/a.md", "oldText": "Friday", "newText": "Sunday"}, {"from": "Notes/a.md", "to": "Notes/z.md"}]),
+    );
+    let run = execute(&world);
+    world.edit("Notes/z.md", "Sunday", "Sunday noon");
+    let undone = world.cli(&["undo", text(&run["run"])]);
+    assert_has(undone.out + &undone.err, "only moved back");
+    assert_has(world.read("Notes/a.md"), "Sunday noon");
+    assert_has(world.read("Notes/b.md"), "See [[a]]");
 }

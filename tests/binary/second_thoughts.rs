@@ -297,3 +297,78 @@ fn a_usual_card_reaches_its_boxes_within_25_lines_of_40_characters() {
     assert!(lines <= 25 && card.matches("took two like it").count() == 6, "{lines}: {card}");
     assert_lacks(world.read(&world.approve(&world.only("proposal"))), PROMISE);
 }
+
+#[test_with::executable(jq)]
+#[test]
+fn an_edit_that_comes_after_the_answer_raises_an_alert_and_one_that_was_taken_does_not() {
+    let world = world("");
+    let card = world.propose("it");
+    let late = world.read(&card).replace("Do it", "Do less").replace("[ ] Approve", "[x] Approve");
+    world.edit(&card, "Do it", "Do more");
+    answer(&world, "proposal", "Approve");
+    world.sweep();
+    assert_eq!(world.cards("alert").len(), 0);
+
+    world.write(&card.replace(".md", " (conflicted copy).md"), late);
+    world.sweep();
+    assert_has(world.read(&world.only("alert")), "a copy now says “Do less”");
+}
+
+#[test_with::executable(jq)]
+#[test]
+fn a_copy_with_an_edit_and_another_change_voids_the_tick_on_the_old_text() {
+    let world = world("");
+    let ticket = world.approve(&world.propose("it"));
+    let copy = world.read(&ticket).replace("Do it", "Do less").replace("Why.", "Why not.");
+    world.write(&ticket.replace(".md", " (conflicted copy).md"), copy);
+    world.tick(&ticket, "Execute");
+    assert_has(world.sweep(), "void");
+    assert_eq!(acted(&world), "");
+}
+
+#[test_with::executable(jq)]
+#[test]
+fn a_card_with_an_unusable_edit_can_be_rejected_and_a_tick_in_a_copy_of_its_record_reopens_it() {
+    let world = world("");
+    world.edit(&world.propose("it"), "Do it", "");
+    assert_has(answer(&world, "proposal", "Reject"), "rejected");
+
+    let record = record(&world);
+    let copy = record.replace(".md", ".sync-conflict-20270301-090000-ABCDEFG.md");
+    world.write(&copy, world.read(&record).replace("reopen: false", "reopen: true"));
+    world.sweep();
+    world.sweep();
+    answer(&world, "proposal", "Reject");
+    world.sweep();
+    assert_eq!(world.events(), ["proposed", "rejected", "reopened", "proposed", "rejected"]);
+}
+
+#[test_with::executable(jq)]
+#[test]
+fn reopen_brings_back_a_deleted_ticket_and_the_deleted_one_is_then_spent() {
+    let world = world("");
+    let ticket = world.approve(&world.propose("it"));
+    let ticked = world.read(&ticket).replace("[ ] Execute", "[x] Execute");
+    std::fs::remove_file(world.path(&ticket)).unwrap();
+    assert_eq!(world.cli(&["reopen", id(&ticket)]).code, 0);
+
+    world.write(&ticket, ticked);
+    world.sweep();
+    assert_eq!(acted(&world), "");
+    answer(&world, "ticket", "Execute");
+    assert_eq!(acted(&world), "Do it\n");
+}
+
+#[test_with::executable(jq)]
+#[test]
+fn a_choice_from_an_earlier_round_does_not_outlive_a_plain_approve() {
+    let world = world("choices: [Send, Keep]");
+    let card = world.propose("it");
+    answer(&world, "proposal", "Send");
+    answer(&world, "ticket", "Close");
+    world.edit("Loops/l/LOOP.md", "choices: [Send, Keep]", "");
+    world.cli(&["reopen", id(&card)]);
+    answer(&world, "proposal", "Approve");
+    answer(&world, "ticket", "Execute");
+    assert_eq!(acted(&world), "Do it\n");
+}

@@ -48,6 +48,16 @@ pub fn chains(changes: Vec<Change>) -> Vec<Chain> {
 }
 
 impl Chain {
+    pub fn only_move(&self) -> Self {
+        Self {
+            origin: self.origin.clone(),
+            now: self.now.clone(),
+            texts: None,
+            is_broken: false,
+            order: self.order,
+        }
+    }
+
     /// Whether anybody else has written in the file, meanwhile or since.
     pub fn is_disturbed(&self, vault: &Vault) -> Result<bool> {
         match &self.texts {

@@ -56,7 +56,15 @@ pub fn undo(workspace: &Workspace, run: &str) -> Result<Undone> {
     let mut done: BTreeSet<String> = journal.load(UNDONE, run)?;
     let mut chains = chains(changes);
     chains.retain(|chain| !done.contains(&*chain.now));
-    for chain in chains {
+    for mut chain in chains {
+        // A file that has changed since still goes back to its place, where the links that are put back expect it.
+        if let Some(origin) = chain.origin.clone().filter(|origin| *origin != chain.now)
+            && chain.inverse(workspace).is_err()
+            && chain.only_move().inverse(workspace).is_ok()
+        {
+            undone.left.push((origin, "it has changed since, so it was only moved back"));
+            chain = chain.only_move();
+        }
         match chain.inverse(workspace) {
             Err(why) => undone.left.push((chain.now, why)),
             Ok(steps) => {

@@ -112,9 +112,12 @@ pub(super) fn findings(text: &str) -> Vec<Finding> {
         let active = values.flat_map(|value| findings(&format!("· {value}")));
         scan.found.extend(active.map(|finding| Finding { span: 0..0, ..finding }));
     }
-    // A table's bars cut through inline code, so each reading has code that the other lacks.
-    scan.parsed(note.body(), body, Options::empty());
-    scan.parsed(note.body(), body, Options::ENABLE_TABLES);
+    // A table's bars cut through inline code, so each reading has code that the other lacks. To a reader
+    // without footnotes, one is an address, and what is indented under it is a block of code.
+    for tables in [Options::empty(), Options::ENABLE_TABLES] {
+        scan.parsed(note.body(), body, tables);
+        scan.parsed(note.body(), body, tables | Options::ENABLE_FOOTNOTES);
+    }
     scan.inline_code.sort_by_key(|span| span.start);
     let prose = scan.code_blocks(text, &outline);
     templates(text).for_each(|(at, command)| scan.add(Kind::Template, command, at..at + 2));
@@ -164,7 +167,7 @@ impl Scan {
                 Event::Start(Tag::Image { dest_url, .. }) if !is_local(dest_url) => {
                     self.add(Kind::Image, &**dest_url, span.start..span.start + 2)
                 }
-                Event::Start(Tag::Link { link_type, dest_url, .. }) => {
+                Event::Start(Tag::Link { link_type, dest_url, id, .. }) if !id.starts_with('^') => {
                     let is_web =
                         ["https://", "http://", "mailto:"].iter().any(|web| dest_url.starts_with(web));
                     let is_address = || dest_url.chars().all(|c| c.is_alphanumeric() || ".-_+@".contains(c));
@@ -448,9 +451,16 @@ fn is_line_mark(c: char) -> bool {
     " \t>-*+.)".contains(c) || c.is_ascii_digit()
 }
 
-/// The box that a line starts with, after any list and quote marks, and what stands in it.
+/// The box that a line starts with, after any marks of lists, quotes and footnotes, and what stands in it.
 fn box_on(line: &str) -> Option<(Range<usize>, char)> {
-    let rest = line.trim_start_matches(is_line_mark);
+    let mut rest = line.trim_start_matches(is_line_mark);
+    while let Some((_, note)) = rest
+        .strip_prefix("[^")
+        .and_then(|label| label.split_once("]:"))
+        .filter(|(label, _)| !label.contains(']'))
+    {
+        rest = note.trim_start_matches(is_line_mark);
+    }
     let at = line.len() - rest.len();
     let mut inside =
         rest.strip_prefix('[').filter(|_| line[..at].contains(['-', '*', '+', '.', ')']))?.chars();

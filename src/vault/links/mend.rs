@@ -10,7 +10,7 @@ use crate::sys::Result;
 use crate::vault::files::Vault;
 use crate::vault::note::Note;
 use crate::vault::path::VaultPath;
-use crate::vault::{names, path_text};
+use crate::vault::{active, names, path_text};
 
 /// The kinds of file that hold links.
 const ENDINGS: [&str; 3] = [".md", ".canvas", ".base"];
@@ -34,7 +34,7 @@ fn links_in(path: &VaultPath, text: &str) -> Vec<Link> {
     }
 }
 
-/// `edited` has the texts that are about to replace those on disk. A file is mended only if `may_write` it.
+/// `edited` has the texts that are about to be written. A file is mended only if `may_write` it.
 pub fn after_moves(
     vault: &Vault,
     moves: &BTreeMap<VaultPath, VaultPath>,
@@ -42,7 +42,8 @@ pub fn after_moves(
     may_write: impl Fn(&VaultPath) -> bool,
 ) -> Result<Mended> {
     let (entries, problems) = vault.walk_for(|_| true, |entry| !entry.is_folder);
-    let old: Vec<_> = entries.iter().map(|entry| &entry.path).collect();
+    let old: BTreeSet<_> = entries.iter().map(|entry| &entry.path).chain(edited.keys()).collect();
+    let old: Vec<_> = old.into_iter().collect();
     let new: Vec<_> = old.iter().map(|path| moves.get(*path).unwrap_or(*path)).collect();
     let [before, after] = [&old, &new].map(|paths| Index::new(paths.iter().map(|path| path.as_str())));
     // A link can change its meaning only if it has the name of a file that moves, or is in one.
@@ -59,7 +60,8 @@ pub fn after_moves(
             mended.left.push((*path).clone());
             continue;
         };
-        let Some(mut text) = text else { continue };
+        let Some(was) = text else { continue };
+        let mut text = was.clone();
         let folded = names::fold(&percent_encoding::percent_decode_str(&text).decode_utf8_lossy());
         if !moves.contains_key(*path) && !moved_names.iter().any(|name| folded.contains(name)) {
             continue;
@@ -91,7 +93,7 @@ pub fn after_moves(
         now.sort_by_key(|link| link.span.start);
         let is_whole = now.len() == links.len()
             && now.iter().zip(&targets).all(|(link, target)| !is_astray(link, *target));
-        if is_whole && may_write(path) {
+        if is_whole && is_unharmed(path, &was, &text) && may_write(path) {
             mended.texts.insert((*path).clone(), text);
         } else {
             mended.left.push((*path).clone());
@@ -99,6 +101,13 @@ pub fn after_moves(
     }
     mended.left.sort();
     Ok(mended)
+}
+
+/// A file's name may have a quote that breaks the properties, or marks that hide or run something.
+fn is_unharmed(path: &VaultPath, before: &str, after: &str) -> bool {
+    let [was_sound, is_sound] =
+        [before, after].map(|text| Note::parse(path, text.to_string()).check(|_| true).is_ok());
+    !path.ends_with(".md") || ((is_sound || !was_sound) && active::adds_nothing(before, after))
 }
 
 /// `path` as this link must have it: by its name alone if that `is_enough`.
