@@ -120,10 +120,14 @@ fn changes_since(earlier: &Proposal, now: &Proposal) -> Markdown {
     let pairs = names.into_iter().zip(parts(earlier).into_iter().zip(parts(now)));
     let lines: Markdown = pairs
         .flat_map(|(name, (old, new))| {
-            diff::marked(&old, &new).into_iter().map(move |line| md!("- {}: {}\n", name, line))
+            diff::marked(&old, &new).into_iter().map(move |line| md!("**{}:** {}\n", name, line))
         })
         .collect();
-    if lines.is_empty() { lines } else { md!("**What changed**\n{}\n", lines) }
+    if lines.is_empty() {
+        lines
+    } else {
+        md!("{}\n", inert::unfolded("note", &"What changed".into(), &lines))
+    }
 }
 
 /// All that a model wrote in a proposal, for its record. `preface` goes under the title.
@@ -274,10 +278,13 @@ fn consequence(
         Action::Builtin(call) => inert::line(&workspace.builtins.describe_action(workspace, call)?),
         Action::Script(script) => inert::line(&format!("runs your script: {script}")),
         Action::Command(_) => "runs the command exactly as shown, with no model.".into(),
-        Action::Instruction(_) => md!(
-            "hands the action to an agent, whose instructions are:\n> {}\n",
-            inert::line(definition.contract.action.as_deref().unwrap_or_default())
-        ),
+        Action::Instruction(_) => {
+            let instructions = inert::line(definition.contract.action.as_deref().unwrap_or_default());
+            md!(
+                "hands the action to an agent.\n\n{}",
+                inert::folded("info", &"Its instructions".into(), &instructions)
+            )
+        }
     };
 
     let granted = action.granted(definition);

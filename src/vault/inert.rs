@@ -172,9 +172,18 @@ pub fn diff_fence(lines: &str) -> Markdown {
 
 /// A callout that shows only its title until it is tapped. No model's text can start one on a card.
 pub fn folded(kind: &'static str, title: &Markdown, body: &Markdown) -> Markdown {
+    callout(kind, '-', title, body)
+}
+
+/// Like [`folded`], but open at first.
+pub fn unfolded(kind: &'static str, title: &Markdown, body: &Markdown) -> Markdown {
+    callout(kind, '+', title, body)
+}
+
+fn callout(kind: &'static str, fold: char, title: &Markdown, body: &Markdown) -> Markdown {
     let lines =
         body.trim_end().lines().map(|line| format!("> {line}").trim_end_matches(' ').to_string() + "\n");
-    Markdown(format!("> [!{kind}]- {title}\n{}", lines.collect::<String>()))
+    Markdown(format!("> [!{kind}]{fold} {title}\n{}", lines.collect::<String>()))
 }
 
 fn block(language: &str, code: &str) -> Markdown {

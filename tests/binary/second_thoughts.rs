@@ -134,7 +134,7 @@ fn something_else_on_a_ticket_revises_the_proposal_and_shows_what_changed() {
     ]);
     assert_eq!(world.cli(&["answer", id(&ticket), "something-else", "--reply", "Gently."]).code, 0);
     let card = world.only("proposal");
-    assert_has(world.read(&card), "**What changed**\n- Action: Do it ==gently==");
+    assert_has(world.read(&card), "What changed\n> **Action:** Do it ==gently==");
 
     world.run([say("Done.")]);
     assert_lacks(world.mock.told(0), "approved: it");
