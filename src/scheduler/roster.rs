@@ -234,11 +234,8 @@ fn update(workspace: &Workspace, loops: &[Loop], stopped: &[String]) -> Result<(
                 None => {}
             }
         }
-        // What a broken loop's notes say cannot be relied on.
-        if !definition.problems.is_empty()
-            && definition.runs_elsewhere().is_none()
-            && definition.copy_of.is_none()
-        {
+        // What a broken loop's notes say cannot be relied on, and that includes where it runs.
+        if !definition.problems.is_empty() && definition.copy_of.is_none() {
             now.schedules.extend(known.schedules.clone());
         }
     }

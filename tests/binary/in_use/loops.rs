@@ -251,3 +251,17 @@ fn a_loop_that_was_made_from_another_runs_on_and_does_not_stand_in_for_it() {
     world.look("02T09:10");
     unwell(&world, "l does not run");
 }
+
+#[test]
+fn a_loop_whose_runs_on_could_not_be_read_is_still_missed_when_it_goes() {
+    let world = served();
+    world.edit("Loops/l/LOOP.md", "schedule:", "runs_on: here\nschedule:");
+    world.write("loopvault.md", "---\nformat: 1\nruns_on: other\n---\n");
+    world.look("02T07:00");
+    world.write("Loops/l/LOOP.md", "");
+    world.look("02T07:01");
+
+    world.rename("Loops/l", "Parked/l");
+    world.look("02T07:02");
+    assert_has(world.read(BOARD), "l does not run");
+}
