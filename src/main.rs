@@ -11,6 +11,7 @@ mod contract;
 mod daemon;
 mod import;
 mod inbox;
+mod learning;
 mod mcp;
 mod notify;
 mod records;

@@ -48,7 +48,7 @@ pub struct Usage {
 
 impl Usage {
     /// A rough count, for text whose tokens no provider has counted yet.
-    pub(super) fn estimate_tokens(bytes: usize) -> u64 {
+    pub fn estimate_tokens(bytes: usize) -> u64 {
         bytes.div_ceil(4) as u64
     }
 

@@ -57,6 +57,10 @@ pub fn explain(workspace: &Workspace, builtins: &Builtins, definition: &Loop) ->
     it.job(workspace, builtins, definition);
     it.grants(workspace, definition);
     it.action(workspace, builtins, definition);
+    it.fact("Rules", definition.lessons.rules().join("\n"));
+    if definition.runs_elsewhere().is_none() {
+        it.warnings.extend(Credentials::learn_model(&workspace.config, definition).err());
+    }
     it
 }
 

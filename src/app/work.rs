@@ -5,6 +5,8 @@ use tracing::debug;
 use super::maintenance;
 use crate::approvals;
 use crate::contract::Loop;
+use crate::learning::{self, Occasion};
+use crate::records::{Ledger, Purpose};
 use crate::run::{self, Builtins, Progress, RunReport, Trigger};
 use crate::sys::Result;
 use crate::workspace::Workspace;
@@ -21,8 +23,15 @@ pub fn perform(
     match &work.task {
         Task::Due(row) => run_loop(workspace, builtins, &definition()?, Trigger::Due(*row), progress),
         Task::Revise { record } => {
-            run_loop(workspace, builtins, &definition()?, Trigger::Revision(record), progress)
+            let definition = definition()?;
+            match Ledger::load(&workspace.vault, &definition)?.purpose(record) {
+                Purpose::Lesson => {
+                    learning::learn(workspace, &definition, Occasion::Revision(record), progress)
+                }
+                _ => run_loop(workspace, builtins, &definition, Trigger::Revision(record), progress),
+            }
         }
+        Task::Learn => learning::learn(workspace, &definition()?, Occasion::ByItself, progress),
         Task::Execute { card } => approvals::execute(workspace, builtins, &definition()?, card, progress),
         Task::Ticket { path } => approvals::run_ticket(workspace, &definition()?, path, progress),
         Task::Chore(chore) => maintenance::perform(workspace, *chore).map(|()| None),
@@ -45,5 +54,14 @@ pub fn run_loop(
         // The run meets a damaged ledger itself, and then ends with a receipt and an alert.
         debug!("the records were not swept before the run: {problem}");
     }
-    run::start(workspace, builtins, definition, trigger, progress)
+    let Some(mut report) = run::start(workspace, builtins, definition, trigger, progress)? else {
+        return Ok(None);
+    };
+    if let Some(prompt) = report.went_well_under.take().filter(|_| !is_dry && report.items.is_some()) {
+        match learning::spot_check::offer(workspace, definition, &prompt) {
+            Ok(cards) => report.cards.extend(cards),
+            Err(problem) => report.remarks.push(format!("No spot check was made: {problem}")),
+        }
+    }
+    Ok(Some(report))
 }

@@ -6,12 +6,13 @@ use serde_json::json;
 use super::claim::Ticked;
 use crate::agent::model_json;
 use crate::contract::keys::{FOR_ACTION, Key};
-use crate::contract::{Credentials, Loop};
+use crate::contract::{APPLY_CHANGES, Credentials, Loop};
 use crate::mcp::{Arguments, ToolSpec};
-use crate::records::{Action, Event, Proposal, Record};
+use crate::records::{Action, Event, LeftOut, Proposal, Record};
 use crate::run::converse::{self, Answered};
 use crate::run::prompt::{self, Opening};
 use crate::run::{Builtins, Run, Sources, ToolSetup, budget, scripts};
+use crate::sources::Account;
 use crate::sys::deadline::Deadline;
 use crate::sys::status::RunKind;
 use crate::sys::stop::{Cause, Stop};
@@ -32,6 +33,8 @@ pub(super) enum Executor<'a> {
     },
     /// Changes that no longer fit the notes. Waiting would not mend that, so the action fails with nothing done.
     Outdated(Error),
+    /// The items that were ticked on a spot check.
+    Wanted(Vec<&'a LeftOut>),
     Command(&'a str, Box<ToolSetup>),
     Agent(&'a str, Box<ToolSetup>),
 }
@@ -50,7 +53,7 @@ impl<'a> Executor<'a> {
         let values = &proposal.prompt_in(definition).values;
         let _deadline = Deadline::after(values.duration(Key::Timeout));
         let mut credentials = match action {
-            Action::Batch => Credentials::default(),
+            Action::Batch | Action::SpotCheck | Action::Lesson(_) => Credentials::default(),
             _ => Credentials::gather(
                 &workspace.config,
                 definition,
@@ -98,6 +101,20 @@ impl<'a> Executor<'a> {
                     Err(why) => Self::Outdated(Error::new(format!("nothing was changed, since {why}"))),
                 }
             }
+            Action::SpotCheck => Self::Wanted(
+                ticked.answer.picked.iter().filter_map(|index| proposal.left_out.get(*index)).collect(),
+            ),
+            Action::Lesson(lesson) => {
+                match definition.lessons.changed(&lesson.replaces, proposal.exact_text()) {
+                    Ok(changed) => Self::Changes {
+                        builtin: APPLY_CHANGES,
+                        outcome: format!("the loop has {} now", text::count(changed.rules().len(), "rule")),
+                        changes: vec![definition.lessons.change_to(changed)],
+                        has_models_words: true,
+                    },
+                    Err(why) => Self::Outdated(Error::new(format!("nothing was changed, since {why}"))),
+                }
+            }
             Action::Batch => {
                 let job = builtins.job_of(definition).ok_or_else(|| {
                     Error::new("the loop that issued this batch has no `builtin` any more")
@@ -125,6 +142,16 @@ impl<'a> Executor<'a> {
                 run.script_step("builtin", builtin, work, |()| Ok(outcome.clone())).map(|()| outcome)
             }
             Self::Outdated(error) => Err(error.into()),
+            Self::Wanted(items) => {
+                let account = Account::new(
+                    &run.spec.workspace.journal,
+                    run.spec.definition,
+                    &record.proposal.prompt,
+                    false,
+                );
+                let outcome = format!("the next run takes {}", text::count(items.len(), "item"));
+                account.want(&items).map(|()| outcome).map_err(Stop::from)
+            }
             Self::Command(command, setup) => run_command(run, &setup, command),
             Self::Agent(instruction, mut setup) => run_agent(run, &mut setup, &record.proposal, instruction),
         };
@@ -194,6 +221,7 @@ fn run_agent(
     let system = sections([
         ("", prompt::preamble(&identity, setup)),
         ("# Action", definition.contract.action.clone().unwrap_or_default()),
+        ("", definition.lessons.for_prompt()),
     ]);
     let fields: String = proposal
         .fields

@@ -3,7 +3,7 @@
 use super::loop_sweep::LoopSweep;
 use crate::contract::Loop;
 use crate::inbox::Kind;
-use crate::records::{Event, Ledger, Record, Row, RowKey, proposal_card};
+use crate::records::{Event, Ledger, Purpose, Record, Row, RowKey, proposal_card};
 use crate::sys::id::{Attempt, CardId, RecordId};
 use crate::sys::{Error, Result, clock, text};
 use crate::vault::Change;
@@ -74,9 +74,10 @@ fn plan(sweep: &LoopSweep, record: &Record) -> Result<(Fresh, Option<Row>)> {
     let said =
         if state.note.is_empty() { ".".to_string() } else { format!(": {}", text::clip(&state.note, 300)) };
 
-    let retry = if proposal.items.is_empty() { Kind::Ticket } else { Kind::Proposal };
+    let is_work = proposal.purpose() == Purpose::Work;
+    let retry = if proposal.items.is_empty() && is_work { Kind::Ticket } else { Kind::Proposal };
     let (kind, remark) = match state.event {
-        _ if proposal.run.is_empty() => {
+        _ if proposal.run.is_empty() && is_work => {
             return refuse("it is a message of yours. Write it again in its ticket");
         }
         _ if record.is_invalid() || ledger.is_target_closed(record, sweep.definition) => {

@@ -4,7 +4,6 @@ use jiff::Timestamp;
 
 use super::edits::{self, Difference};
 use crate::contract::Loop;
-use crate::contract::keys::Key;
 use crate::inbox::{Answer, CardCopies, Choice, Kind, Reading, later};
 use crate::records::{Action, Ledger, Proposal, Record};
 use crate::sys::id::Attempt;
@@ -58,7 +57,7 @@ impl Decision {
         match self.answer.choice {
             Choice::Execute => true,
             Choice::Approve | Choice::Option(_) => {
-                definition.values().is_on(Key::ExecuteOnApprove)
+                self.record.proposal.needs_one_tick(definition)
                     && Action::of(definition, &self.record.proposal).is_some()
             }
             Choice::Done => !self.answer.picked.is_empty(),

@@ -9,6 +9,7 @@ mod garden;
 mod import;
 mod inbox;
 mod init;
+mod learn;
 mod logging;
 mod manual;
 mod monitor;
@@ -19,6 +20,7 @@ mod progress;
 #[cfg(test)]
 mod reference;
 mod reopen;
+mod replay;
 mod report;
 mod run;
 mod run_log;
@@ -77,6 +79,10 @@ enum Command {
     Answer(answer::Arguments),
     /// Bring back a proposal that was rejected, closed or put off, or whose action failed
     Reopen(reopen::Arguments),
+    /// Propose one rule for a loop, drawn from your reasons, edits and spot checks
+    Learn(learn::Arguments),
+    /// Try a loop as it is now on the cards that you have decided, and change nothing
+    Replay(replay::Arguments),
     /// Act on the boxes that have been ticked
     Sweep,
     /// Run loops on their schedules, and act on ticks as they arrive
@@ -151,6 +157,8 @@ pub fn main(builtins: &'static Builtins) -> ExitCode {
         Command::Show(arguments) => show::run(&session, arguments),
         Command::Answer(arguments) => answer::run(&session, arguments),
         Command::Reopen(arguments) => reopen::run(&session, arguments),
+        Command::Learn(arguments) => learn::run(&session, arguments),
+        Command::Replay(arguments) => replay::run(&session, arguments),
         Command::Sweep => serve::once(&session, false),
         Command::Serve(arguments) => serve::run(&session, arguments),
         Command::Chat(arguments) => chat::run(&session, arguments),

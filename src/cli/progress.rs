@@ -74,6 +74,8 @@ impl Display {
                 self.step = if step == "result" { String::new() } else { format!("{step}: ") };
                 self.doing("running");
             }
+            Progress::Plan(words) if self.is_quiet => output::aside(&output::safe(words)),
+            Progress::Plan(words) => self.keep(&output::safe(words)),
             Progress::Items(words) => self.keep(&output::paint(FAINT, words)),
             Progress::Agent(AgentEvent::Asking { model }) => {
                 (self.model, self.tail) = (model.to_string(), String::new());

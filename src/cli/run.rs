@@ -73,7 +73,7 @@ fn start(session: &Session, arguments: &Arguments) -> Result<RunReport> {
     }))
 }
 
-fn print(report: &RunReport) {
+pub(super) fn print(report: &RunReport) {
     if let Some(result) =
         report.result.as_ref().filter(|result| report.status == Status::Ok && !result.raw().is_empty())
     {

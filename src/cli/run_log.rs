@@ -23,7 +23,7 @@ pub fn show(session: &Session, workspace: &Workspace, id: &str) -> Result<()> {
         return Err(if workspace.vault.exists(&receipt::path(&definition, &run)) {
             let error = Error::new(format!("this machine has no log of {run}"));
             error
-                .fix("A log stays for 30 days on the machine that made the run. The receipt lists its steps.")
+                .fix("A log stays on the machine that made the run: for 30 days, or while a record cites it. The receipt lists its steps.")
         } else {
             Error::new(format!("there is no run `{id}`"))
                 .fix(format!("`loopvault status {}` lists them.", definition.name))
@@ -63,6 +63,9 @@ fn print(entries: &[LogEntry], zone: &TimeZone) {
                 };
                 heading(STRONG, &format!("message{offered}"));
                 print_indented(prompt);
+            }
+            LogEvent::Tools { specs } => {
+                heading(FAINT, &format!("set up {}", text::count(specs.len(), "tool")))
             }
             LogEvent::Message { text } => {
                 heading(STRONG, "message");

@@ -6,7 +6,7 @@ use super::output::{self, BAD, FAINT, STRONG};
 use super::session::{CommandResult, Session};
 use crate::status::health::{self, Health, Notices, Trouble};
 use crate::status::machine::{HEARTBEAT, MachineStatus};
-use crate::status::overview::{self, LoopStatus, Overview, RunSummary, SPAN, spending};
+use crate::status::overview::{self, LoopStatus, Overview, RunSummary, SPAN};
 use crate::sys::id::RunId;
 use crate::sys::journal::RunStage;
 use crate::sys::notify::Message;
@@ -139,7 +139,7 @@ fn row(loop_status: &LoopStatus) -> Vec<String> {
         loop_status.held_up.as_ref().map(|why| format!("skipped, since {why}")),
         loop_status.items_in_words(),
         loop_status.approval(),
-        spending(loop_status.spent),
+        loop_status.spending(),
     ];
     let next = loop_status.outlook().trim_start_matches("next ").to_string();
     vec![
@@ -163,7 +163,10 @@ fn as_json(
         json!({
             "name": it.name, "elsewhere": it.elsewhere, "paused": it.is_paused, "blocked": it.is_blocked,
             "overdue": it.overdue.is_some(), "next": it.next.map(|next| clock::zoned(next, &it.zone)),
-            "approved": it.approved, "decided": it.decided, "tokens": it.spent.tokens, "cost": it.spent.cost,
+            "approved": it.approval.approved,
+            "decided": it.approval.decided,
+            "since_change": it.approval_since_change,
+            "tokens_per_approval": it.tokens_per_approval, "tokens": it.spent.tokens, "cost": it.spent.cost,
             "runs": it.runs.iter().map(entry_json).collect::<Vec<_>>(),
             "items": it.items.map(|it| json!({"dropped": it.dropped, "handled": it.handled, "waiting": it.waiting, "set_aside": it.set_aside, "lapsed": it.lapsed})),
         })

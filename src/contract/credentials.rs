@@ -79,6 +79,21 @@ impl Credentials {
         credentials
     }
 
+    /// The loop's models and no secrets, for work that runs no tool and no script.
+    pub fn without_secrets(config: &Config, definition: &Loop, values: &Values) -> Result<Self> {
+        let mut credentials = Self { redactor: agent::known_secrets(config), ..Self::default() };
+        credentials.resolve_models(config, definition, values).into_iter().next().map_or(Ok(()), Err)?;
+        let keys: Vec<_> = credentials.models().filter_map(|model| model.key.clone()).collect();
+        keys.iter().for_each(|key| credentials.redactor.add(key));
+        Ok(credentials)
+    }
+
+    /// The model that `learn_model` names, if it names one.
+    pub fn learn_model(config: &Config, definition: &Loop) -> Result<Option<Model>> {
+        let model = definition.values().text(Key::LearnModel).map(|name| Model::resolve(name, config));
+        model.transpose().map_err(|problem| definition.blame(Key::LearnModel, problem))
+    }
+
     /// Returns the problems.
     fn resolve_models(&mut self, config: &Config, definition: &Loop, values: &Values) -> Vec<Error> {
         let mut problems = vec![];
@@ -125,6 +140,11 @@ impl Credentials {
 
     pub fn model_of(&self, stage: &Stage) -> Option<&Model> {
         self.stage_models.get(&stage.name)
+    }
+
+    /// Like [`Self::room`], and 0 if no model does the work.
+    pub fn window(&self) -> usize {
+        self.room().unwrap_or(0)
     }
 
     /// The smallest context window among the models that do the work, in tokens.

@@ -5,8 +5,10 @@ use super::builtin_call::BuiltinCall;
 use super::control;
 use super::excluded::Excluded;
 use super::keys::{FOR_ACTION, FOR_RUN, GrantKeys, Key, Scope};
+use super::lessons::Lessons;
 use super::settings::{self, Settings};
 use super::source_line::SourceLine;
+use super::values;
 use super::values::{Findings, Values};
 use crate::inbox::{self, Choice};
 use crate::sys::config::Config;
@@ -74,12 +76,15 @@ pub struct Loop {
     /// `prompt-<name>.md`.
     pub others: Vec<Prompt>,
     pub excluded: Excluded,
+    pub lessons: Lessons,
     /// The job that `builtin` names. `Workspace::load_loop` looks it up.
     pub job: Option<BuiltinJob>,
     /// The machine that `runs_on` names, unless it is this one.
     other_machine: Option<String>,
     /// Changes whenever the owner edits one of its notes.
     pub signature: String,
+    /// Changes only with an edit that could change what it proposes.
+    pub edition: String,
     /// Any problem blocks the loop.
     pub problems: Vec<Error>,
     pub warnings: Vec<Error>,
@@ -125,9 +130,11 @@ impl Loop {
             main,
             others: vec![],
             excluded: Excluded::default(),
+            lessons: Lessons::none(folder.join(Lessons::FILE)),
             job: None,
             other_machine: None,
             signature: String::new(),
+            edition: settings.values.text(Key::Model).unwrap_or_default().to_string(),
             problems: settings.problems.clone(),
             warnings: vec![],
         };
@@ -202,6 +209,21 @@ impl Loop {
         if let Some(note) = self.control(vault, "excluded.md", entries) {
             self.excluded = Excluded::read(&note);
         }
+        self.read_lessons(vault, entries);
+    }
+
+    /// An empty file blocks nothing, since the owner may have deleted the last rule.
+    fn read_lessons(&mut self, vault: &Vault, entries: &[Entry]) {
+        let entry = entries.iter().find(|entry| entry.name().eq_ignore_ascii_case(Lessons::FILE));
+        let name = entry.map_or(Lessons::FILE, Entry::name);
+        let note = match entry.map(|entry| vault.note(&entry.path)) {
+            Some(Ok(Some(note))) if note.body().trim().is_empty() => Some(note),
+            _ => self.control(vault, name, entries),
+        };
+        if let Some(note) = note {
+            self.lessons = Lessons::read(note);
+            self.warnings.extend(self.lessons.warning());
+        }
     }
 
     fn pause_as(&mut self, paused: &Values) {
@@ -215,7 +237,10 @@ impl Loop {
             .map_err(|problem| self.problems.push(problem))
             .ok()
             .flatten()
-            .inspect(|note| self.signature = text::digest([&self.signature, &note.text]))
+            .inspect(|note| {
+                self.signature = text::digest([&self.signature, &note.text]);
+                self.edition = text::digest([&self.edition, &values::substance(note)])[..8].to_string();
+            })
     }
 
     fn overlay(&mut self, mut prompt: Prompt, note: &Note) -> Prompt {

@@ -40,7 +40,7 @@ impl Excluded {
     }
 }
 
-fn without_marker(line: &str) -> &str {
+pub(super) fn without_marker(line: &str) -> &str {
     let numbered = line.trim_start_matches(|c: char| c.is_ascii_digit());
     let item = ["- ", "* ", "+ ", ". ", ") "]
         .iter()

@@ -90,6 +90,9 @@ keys! {
         MaxPending "max_pending" Count, "10", "Runs are skipped while this many cards and tickets wait";
         MaxItems "max_items" Count, "50", "Kept items that one run works on. The rest wait";
         LookBack "look_back" Duration, "30d", "How old an item may be when it is first seen, and how long it may wait";
+        SpotCheck "spot_check" Duration, "7d", "How often a card lists items that were left out; `never` for no such card";
+        LearnAfter "learn_after" Count, "10", "How many decisions against the loop make `learn` run by itself; `never` for only by hand";
+        LearnModel "learn_model" Text, "", "The model that writes lessons; otherwise `model`";
         MinScore "min_score" Score, "0", "The lowest rubric score that makes a card";
         RepeatAfter "repeat_after" Duration, "", "When a fingerprint may be proposed again; otherwise never";
         Notify "notify" List, "", "Targets from the config, by name; otherwise all that are not `only_if_named`";
@@ -179,7 +182,32 @@ impl Key {
 
     /// Whether it means nothing in a loop with no sources. Such a loop may use its name for something else.
     pub fn is_for_items(self) -> bool {
-        matches!(self, Self::Sources | Self::Each | Self::TriageModel | Self::MaxItems | Self::LookBack)
+        matches!(
+            self,
+            Self::Sources
+                | Self::Each
+                | Self::TriageModel
+                | Self::MaxItems
+                | Self::LookBack
+                | Self::SpotCheck
+        )
+    }
+
+    /// Whether 0.1.0 lacked it, so that a loop may have a property that only looks like it.
+    pub fn is_new(self) -> bool {
+        self.is_for_items() || matches!(self, Self::LearnAfter | Self::LearnModel)
+    }
+
+    /// Whether `never` turns it off, although it has a default.
+    pub fn takes_never(self) -> bool {
+        matches!(self, Self::KeepRuns | Self::SpotCheck | Self::LearnAfter)
+    }
+
+    /// Whether it has no say in what a loop proposes.
+    pub fn is_housekeeping(self) -> bool {
+        use Key::*;
+        let when = matches!(self, Schedule | Timezone | RunsOn | CatchUp | Grace | Paused | MaxPending);
+        when || matches!(self, Notify | NotifyOn | Ping | KeepRuns | SpotCheck | LearnAfter | LearnModel)
     }
 
     /// The key that an unknown property is probably a slip for.

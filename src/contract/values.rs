@@ -58,6 +58,24 @@ pub struct Findings {
     pub warnings: Vec<Error>,
 }
 
+/// Whether a property of this name is one of loopvault's.
+fn is_ours(name: &str) -> bool {
+    Key::named(name).is_some()
+        || name.starts_with(PARAMETER_PREFIX)
+        || StageKeys::is_tools_key(name)
+        || StageKeys::is_model_key(name)
+}
+
+/// All in a control note that has a say in what its loop proposes.
+pub(super) fn substance(note: &Note) -> String {
+    let counts = |name: &str| is_ours(name) && !Key::named(name).is_some_and(Key::is_housekeeping);
+    let properties = note.properties.iter().filter(|property| counts(&property.key));
+    let mut lines: Vec<_> =
+        properties.map(|it| format!("{}={}\n", it.key, serde_json::json!(it.value.items()))).collect();
+    lines.sort();
+    lines.concat() + &text::plain(&note.instructions())
+}
+
 impl Values {
     pub fn defaults() -> Self {
         let defaults = TABLE.iter().filter(|row| !row.default.is_empty());
@@ -72,12 +90,6 @@ impl Values {
     /// Lays a note's knobs, and its keys of the `own` place, over these values.
     pub fn read(&mut self, note: &Note, own: Scope) -> Findings {
         let mut findings = Findings::default();
-        let is_ours = |name: &str| {
-            Key::named(name).is_some()
-                || name.starts_with(PARAMETER_PREFIX)
-                || StageKeys::is_tools_key(name)
-                || StageKeys::is_model_key(name)
-        };
         for key in TABLE.iter().map(|row| Some(row.key)).chain([None]) {
             let repeated = note.check(|name| is_ours(name) && Key::named(name) == key);
             findings.problems.extend(repeated.err().map(|error| (key, error)));
@@ -133,7 +145,7 @@ impl Values {
             } else if let Some(key) = Key::near(name).filter(|key| note.get(key.name()).is_none()) {
                 let error = Error::new(format!("`{name}` is not a key"))
                     .fix(format!("Did you mean `{}`?", key.name()));
-                if key.is_for_items() {
+                if key.is_new() {
                     findings.warnings.push(here(error));
                 } else {
                     findings.problems.push((Some(key), here(error)));
@@ -333,8 +345,9 @@ fn parse(key: Key, value: &Value) -> Result<Typed> {
         _ => return Err(wrong("is a list")),
     };
     let cleared = written.is_empty()
-        || (matches!(row.kind, Type::Duration | Type::Schedule) && written.eq_ignore_ascii_case("never"));
-    if cleared && (row.default.is_empty() || key == Key::KeepRuns) {
+        || ((matches!(row.kind, Type::Duration | Type::Schedule) || key.takes_never())
+            && written.eq_ignore_ascii_case("never"));
+    if cleared && (row.default.is_empty() || key.takes_never()) {
         return Ok(Typed::Unset);
     }
     let number = |text: &str| text.parse::<f64>().ok().filter(|number| number.is_finite() && *number >= 0.0);

@@ -3,6 +3,7 @@
 //! The daemon runs each scan in a child process, so that its own memory does not grow with the vault.
 
 use crate::app::controls;
+use crate::learning;
 use crate::sys::clock;
 use std::io::{self, BufRead, BufReader, ErrorKind, Write};
 use std::process::{Child, ChildStdout};
@@ -73,6 +74,7 @@ pub(super) fn scan(workspace: &Workspace, schedules: Schedules) -> Result<(Vec<L
     found.tolerate(None, alert_for_install(workspace));
     if let Schedules::Plan { alert_delay } = schedules {
         slots::plan(workspace, &loops, alert_delay, &mut found)?;
+        learning::plan(workspace, &loops, &mut found);
     }
     waking::hold_back(workspace, schedules == WHILE_SERVING, &mut found)?;
 

@@ -7,7 +7,7 @@ use crate::sys::Result;
 
 pub type Arguments = Map<String, Value>;
 
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct ToolSpec {
     pub name: String,
     pub description: String,

@@ -164,6 +164,9 @@ impl Topic<'_> {
             Self::Stopped(RunKind::Ticket, stop) => {
                 format!("A ticket for {loop_name} {}", ended(stop.status()))
             }
+            Self::Stopped(RunKind::Learn, stop) => {
+                format!("Learning for {loop_name} {}", ended(stop.status()))
+            }
             Self::Stopped(_, stop) => format!("{loop_name} {}", ended(stop.status())),
             Self::MissedForGood => format!("{loop_name} missed its time"),
             Self::LoopsStopped([only]) => format!("{only} has stopped"),

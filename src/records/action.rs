@@ -1,5 +1,6 @@
 //! What approving a proposal leads to. The card, the sweep and the executor all ask here, so they cannot disagree.
 
+use super::lesson::Lesson;
 use super::proposal::Proposal;
 use crate::contract::keys::{FOR_ACTION, Key};
 use crate::contract::{BuiltinCall, Loop};
@@ -16,6 +17,10 @@ pub enum Action<'a> {
     Builtin(BuiltinCall<'a>),
     /// Changes to notes, made by the loop's builtin job for the items that were ticked.
     Batch,
+    /// The items that were ticked on a spot check wait for the next run.
+    SpotCheck,
+    /// A change to the loop's lessons.
+    Lesson(&'a Lesson),
 }
 
 impl<'a> Action<'a> {
@@ -23,6 +28,12 @@ impl<'a> Action<'a> {
     pub fn of(definition: &'a Loop, proposal: &'a Proposal) -> Option<Self> {
         if !proposal.items.is_empty() {
             return Some(Self::Batch);
+        }
+        if !proposal.left_out.is_empty() {
+            return Some(Self::SpotCheck);
+        }
+        if let Some(lesson) = &proposal.lesson {
+            return Some(Self::Lesson(lesson));
         }
         if let Some(command) = &proposal.command {
             return Some(Self::Command(command.raw()));
@@ -42,6 +53,7 @@ impl<'a> Action<'a> {
     pub fn granted(self, definition: &Loop) -> Vec<(&'static str, String)> {
         let grants = definition.grants(FOR_ACTION);
         match self {
+            Self::SpotCheck | Self::Lesson(_) => vec![],
             Self::Command(_) => grants.describe(),
             Self::Instruction(_) => {
                 let tools = grants.tools.as_ref().map(|tools| ("Tools", tools.join(", ")));

@@ -175,11 +175,6 @@ impl Ledger {
             .collect()
     }
 
-    /// The rows that say what the owner changed in an action, oldest first.
-    pub fn edits(&self) -> impl DoubleEndedIterator<Item = &Row> {
-        self.rows().iter().filter(|row| row.event == Event::Edited)
-    }
-
     pub fn is_target_closed(&self, record: &Record, definition: &Loop) -> bool {
         let values = definition.values();
         let target =

@@ -23,6 +23,8 @@ pub struct Ledger {
     pub(super) content: Rc<Content>,
     /// The file that new rows go to, and whether it ends in our table.
     pub(super) tail: (VaultPath, bool),
+    /// The loop's edition now, for new rows.
+    pub(super) edition: String,
 }
 
 #[derive(Debug, Default)]
@@ -102,7 +104,21 @@ impl Ledger {
                 error.fix("Wait for sync, or restore it. To start afresh, move the records folder away too.")
             );
         }
-        Ok(Self { content, tail })
+        Ok(Self { content, tail, edition: definition.edition.clone() })
+    }
+
+    /// The ledger as it was before the first of these records was proposed. Times are only to the second, so the
+    /// rows' places count too.
+    pub fn before(&self, records: &[&RecordId]) -> Result<Self> {
+        let start = records.iter().filter_map(|id| self.of(id).next()).map(|row| row.time).min();
+        let cut = |(path, text, _): &(VaultPath, String, bool)| {
+            let first = records.iter().filter_map(|id| text.find(&***id)).min();
+            let end = first.map_or(text.len(), |first| text[..first].rfind('\n').unwrap_or(0));
+            (end > 0).then(|| (text[..end].to_string(), path.clone()))
+        };
+        let mut content = Content::of(self.content.files.iter().filter_map(cut).collect())?;
+        content.rows.retain(|row| Some(row.time) <= start);
+        Ok(Self { content: Rc::new(content), ..Self::default() })
     }
 
     /// Starts the table if there is none to add to, so that no record can exist without a ledger.
@@ -125,7 +141,9 @@ impl Ledger {
             let of_card =
                 row.key.answers.as_ref().and_then(|card| self.issued(card)).map(|issued| issued.key.round);
             let round = of_card.unwrap_or_else(|| self.round(&row.id).max(row.key.round));
-            text += Row { key: RowKey { round, ..row.key.clone() }, ..row.clone() }.line();
+            let is_stamped = row.event == Event::Proposed || row.key.answers.is_some();
+            let edition = is_stamped.then(|| self.edition.clone());
+            text += Row { key: RowKey { round, edition, ..row.key.clone() }, ..row.clone() }.line();
         }
         Change::Append { path: path.clone().into(), text: text.into() }
     }

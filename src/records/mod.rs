@@ -1,10 +1,13 @@
 //! What a loop keeps in the vault: proposals, their cards and records, the ledger, and receipts.
 
 mod action;
+pub mod decisions;
 pub mod diff;
 mod history;
 mod item;
+mod learning_cards;
 mod ledger;
+mod lesson;
 mod proposal;
 pub mod proposal_card;
 pub mod receipt;
@@ -17,7 +20,8 @@ pub mod waiting;
 pub use action::Action;
 pub use item::Item;
 pub use ledger::Ledger;
-pub use proposal::{Address, BatchItem, Evidence, Proposal};
+pub use lesson::{Ground, Lesson, Score, Trial};
+pub use proposal::{Address, BatchItem, Evidence, LeftOut, Proposal, Purpose};
 pub use record::Record;
 pub use row::{Event, Row, RowKey};
-pub use summary::LedgerSummary;
+pub use summary::{Approval, LedgerSummary};

@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 
 use super::item::Item;
+use super::lesson::Lesson;
 use crate::contract::keys::Key;
 use crate::contract::{Loop, Prompt, Values, fold};
 use crate::sys::id::{RecordId, RunId};
@@ -56,6 +57,46 @@ pub struct Proposal {
     /// The fingerprint, where a builtin job or an item gives one.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub identity: Option<String>,
+    /// The items of a spot check, each with a box of its own.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub left_out: Vec<LeftOut>,
+    /// For a lesson, whose new rule is the `action`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub lesson: Option<Lesson>,
+}
+
+/// What a proposal is for. Only the loop's own work is judged by its ticks, and counts against `max_pending`.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Purpose {
+    #[default]
+    Work,
+    SpotCheck,
+    Lesson,
+}
+
+impl Purpose {
+    /// As the ledger has it.
+    pub(super) fn name(self) -> Option<&'static str> {
+        match self {
+            Self::Work => None,
+            Self::SpotCheck => Some("spot-check"),
+            Self::Lesson => Some("lesson"),
+        }
+    }
+
+    pub(super) fn named(name: Option<&str>) -> Self {
+        [Self::SpotCheck, Self::Lesson].into_iter().find(|it| it.name() == name).unwrap_or(Self::Work)
+    }
+}
+
+/// An item that got no card.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct LeftOut {
+    /// Its key in the account.
+    pub key: String,
+    pub item: Item,
+    /// What became of it, in a few words.
+    pub fate: String,
 }
 
 /// A file that is proposed for pruning.
@@ -123,6 +164,19 @@ impl Evidence {
 impl Proposal {
     /// In bytes.
     pub const MAX_ACTION: usize = 32_000;
+
+    pub fn purpose(&self) -> Purpose {
+        match self {
+            Self { lesson: Some(_), .. } => Purpose::Lesson,
+            Self { left_out, .. } if !left_out.is_empty() => Purpose::SpotCheck,
+            _ => Purpose::Work,
+        }
+    }
+
+    /// Whether its action runs on Approve, with no ticket.
+    pub fn needs_one_tick(&self, definition: &Loop) -> bool {
+        self.purpose() == Purpose::Lesson || definition.values().is_on(Key::ExecuteOnApprove)
+    }
 
     /// Its action or its command, which the owner may edit.
     pub fn exact_text(&self) -> Option<&str> {

@@ -3,6 +3,8 @@
 use std::collections::BTreeMap;
 
 use super::action::Action;
+use super::learning_cards;
+use super::proposal::Purpose;
 use super::proposal::{Address, Evidence, Proposal};
 use super::record::Record;
 use super::row::{Event, Row, RowKey};
@@ -60,14 +62,7 @@ pub fn issue_after(
     let changes = earlier.map(|earlier| changes_since(earlier, proposal));
     let preface: Markdown = remark_line.into_iter().chain(changes).collect();
 
-    let receipt = receipt::of_proposal(workspace, definition, &proposal.run)?;
-    let stage = evidence_stage(definition)
-        .map(|stage| inert::link(&receipt.parent().join(&stage.file), "The model's notes"));
-    let links = stage.filter(|_| kind == Kind::Proposal).into_iter();
-    let links = Markdown::join(
-        links.chain([inert::link(&record.note.path, "Record"), inert::link(&receipt, "Run")]),
-        " · ",
-    );
+    let links = links(workspace, definition, record, kind)?;
     let prose = md!(
         "{}\n\n{}",
         layout(proposal, &preface, kind, &links),
@@ -75,19 +70,24 @@ pub fn issue_after(
     );
 
     let mut draft = Draft::new(id.clone(), kind, &definition.name, proposal.title.raw(), prose);
-    if kind == Kind::Proposal && proposal.items.is_empty() {
+    if kind == Kind::Proposal && proposal.items.is_empty() && proposal.purpose() == Purpose::Work {
         draft.options = definition.choices().to_vec();
     }
     draft.items = proposal
         .items
         .iter()
         .map(|item| md!("{}: {}", item_link(&item.path), inert::line(&item.reason)))
+        .chain(proposal.left_out.iter().map(learning_cards::left_out))
         .collect();
     draft.extra.push(("record", format!("[[{}]]", record.note.path.trim_end_matches(".md"))));
 
     draft.extra.push((inbox::PROMPT, proposal.prompt.clone()));
-    let key =
-        RowKey { card: Some(id.clone()), seal: Some(seal::seal(&draft.shown(), record, definition)), ..key };
+    let key = RowKey {
+        card: Some(id.clone()),
+        seal: Some(seal::seal(&draft.shown(), record, definition)),
+        purpose: proposal.purpose(),
+        ..key
+    };
     let event = if kind == Kind::Ticket { Event::Approved } else { Event::Proposed };
     Ok(Issue {
         id,
@@ -95,6 +95,22 @@ pub fn issue_after(
         card: workspace.inbox().issue(&draft),
         row: Row::new(event, proposal, remark, key),
     })
+}
+
+fn links(workspace: &Workspace, definition: &Loop, record: &Record, kind: Kind) -> Result<Markdown> {
+    let proposal = &record.proposal;
+    let own = inert::link(&record.note.path, "Record");
+    if proposal.purpose() == Purpose::SpotCheck {
+        return Ok(own);
+    }
+    let receipt = receipt::of_proposal(workspace, definition, &proposal.run)?;
+    let stage = evidence_stage(definition).filter(|_| kind == Kind::Proposal && proposal.lesson.is_none());
+    let stage = stage.map(|stage| inert::link(&receipt.parent().join(&stage.file), "The model's notes"));
+    let grounds = proposal.lesson.iter().flat_map(|lesson| &lesson.grounds).zip(1..);
+    let grounds = grounds.map(|(it, number)| {
+        inert::link(&Record::path(definition, &it.record), &format!("Decision {number}"))
+    });
+    Ok(Markdown::join(stage.into_iter().chain(grounds).chain([own, inert::link(&receipt, "Run")]), " · "))
 }
 
 /// The stage that is named for evidence, or else the one that proposes.
@@ -139,6 +155,9 @@ pub fn describe(proposal: &Proposal, preface: &Markdown) -> Markdown {
 ///
 /// Bold labels, lists, callouts and code blocks are the runtime's alone, since a model's text is only ever literal.
 fn layout(proposal: &Proposal, preface: &Markdown, kind: Kind, links: &Markdown) -> Markdown {
+    if let Some(lesson) = &proposal.lesson {
+        return paragraphs(&learning_cards::lesson(proposal, lesson, preface, links));
+    }
     let has_action = proposal.exact_text().is_some() || !proposal.changes.is_empty();
     let summary = proposal.summary.raw();
     // With no action the summary is the point, and on a ticket it has been read.
@@ -188,6 +207,9 @@ fn layout(proposal: &Proposal, preface: &Markdown, kind: Kind, links: &Markdown)
     ];
     let title = Markdown::join(facts.into_iter().flatten(), " · ");
     blocks.push(if has_more { inert::folded("quote", &title, &paragraphs(&inside)) } else { links.clone() });
+    blocks.extend(
+        (!proposal.left_out.is_empty() && links.is_empty()).then(|| learning_cards::list(&proposal.left_out)),
+    );
     paragraphs(&blocks)
 }
 
@@ -275,6 +297,19 @@ fn consequence(
     };
     let does = match action {
         Action::Batch => return Ok("**Done** is the approval, and there is no ticket.".into()),
+        Action::SpotCheck => {
+            return Ok(
+                "**Done** gives the ticked ones to the next run. An unticked one counts for nothing.".into()
+            );
+        }
+        Action::Lesson(_) => {
+            let edit = if proposal.action.is_some() { " You may edit the rule first." } else { "" };
+            return Ok(md!(
+                "**Approve** changes {}.{}",
+                inert::link(&definition.lessons.path, "the loop's lessons"),
+                edit
+            ));
+        }
         Action::Builtin(call) => inert::line(&workspace.builtins.describe_action(workspace, call)?),
         Action::Script(script) => inert::line(&format!("runs your script: {script}")),
         Action::Command(_) => "runs the command exactly as shown, with no model.".into(),

@@ -46,6 +46,13 @@ impl Record {
         Ok(Self { note, proposal, data, stored: None })
     }
 
+    /// The proposal as its run made it, before any revision or edit.
+    pub fn first_proposal(&self) -> Proposal {
+        let blocks = self.note.outline().code.into_iter().filter(|code| code.language == "json");
+        let mut versions = blocks.filter_map(|code| serde_json::from_str::<Proposal>(&code.text).ok());
+        versions.find(|version| version.id == self.proposal.id).unwrap_or_else(|| self.proposal.clone())
+    }
+
     /// A record that is yet to be written.
     pub fn draft(definition: &Loop, proposal: Proposal, prose: &Markdown) -> Result<Self> {
         let data = serde_json::to_value(&proposal).about(&proposal.id, "write its data")?;

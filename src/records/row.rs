@@ -2,7 +2,7 @@
 
 use jiff::Timestamp;
 
-use super::proposal::Proposal;
+use super::proposal::{Proposal, Purpose};
 use crate::inbox::{Answer, Choice};
 use crate::sys::id::{Attempt, CardId, RecordId};
 use crate::sys::{clock, text};
@@ -92,6 +92,10 @@ pub struct RowKey {
     pub until: Option<Timestamp>,
     /// How often the record had been reopened by then. The ledger fills this in.
     pub round: u32,
+    /// What the card that this row issues is for.
+    pub purpose: Purpose,
+    /// The loop's edition when it proposed, or was answered. The ledger fills this in, and 0.1.0 did not.
+    pub edition: Option<String>,
 }
 
 impl RowKey {
@@ -123,6 +127,8 @@ impl RowKey {
             choice: word("choice").and_then(|number| number.parse().ok()),
             until: word("until").and_then(|time| time.parse().ok()),
             round: word("round").and_then(|number| number.parse().ok()).unwrap_or(0),
+            purpose: Purpose::named(word("for")),
+            edition: text("contract"),
         }
     }
 
@@ -141,6 +147,8 @@ impl RowKey {
             ("choice", choice.as_deref()),
             ("until", until.as_deref()),
             ("round", round.as_deref()),
+            ("for", self.purpose.name()),
+            ("contract", self.edition.as_deref()),
         ];
         let words = members.into_iter().filter_map(|(name, value)| Some(format!("{name}:{}", value?)));
         words.collect::<Vec<_>>().join(" ")

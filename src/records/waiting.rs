@@ -3,6 +3,7 @@
 use std::cell::OnceCell;
 
 use super::ledger::Ledger;
+use super::proposal::Purpose;
 use super::summary::LedgerSummary;
 use crate::contract::Loop;
 use crate::inbox::{CardCopies, Kind, Reading};
@@ -33,13 +34,16 @@ pub fn assign(workspace: &Workspace, loops: &[Loop], cards: &mut [CardCopies]) {
     }
 }
 
-/// A loop's cards and tickets that wait for the owner.
+/// A loop's cards and tickets that wait for the owner, but for lessons and spot checks.
 pub fn cards_of(workspace: &Workspace, definition: &Loop, ledger: &Ledger) -> Result<Vec<CardCopies>> {
     let mut cards = workspace.inbox().scan()?.cards;
     cards.retain(|copies| {
         let card = copies.card();
         let is_waiting = || match card.kind {
-            Kind::Proposal | Kind::Ticket => !ledger.is_spent(&card.id),
+            Kind::Proposal | Kind::Ticket => {
+                !ledger.is_spent(&card.id)
+                    && ledger.issued(&card.id).is_none_or(|row| row.key.purpose == Purpose::Work)
+            }
             Kind::Question => !matches!(copies.reading(), Reading::Answered(_)),
             Kind::Alert => false,
         };

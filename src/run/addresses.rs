@@ -54,7 +54,7 @@ pub fn not_owners(proposal: &Proposal, sources: &Sources) -> Vec<Address> {
     traced.collect()
 }
 
-fn find(text: &str) -> impl Iterator<Item = &str> {
+pub fn find(text: &str) -> impl Iterator<Item = &str> {
     let likely = text
         .lines()
         .filter(|line| line.contains(['@', '+']) || line.contains("://") || line.contains("www."));

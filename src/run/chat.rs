@@ -78,6 +78,7 @@ impl<'a> Chat<'a> {
         let system = sections([
             ("", prompt::preamble(&identity, &setup)),
             ("# Job", definition.contract.job.clone()),
+            ("", definition.lessons.for_prompt()),
             ("# Parameters", prompt::parameters(&values.parameters)),
         ]);
         let file = workspace.journal.folder.join("chats").join(format!("{}.json", definition.name));

@@ -1,6 +1,9 @@
 //! A run in flight: its parts, its folder in the vault, and saving it.
 
+use super::precedents::Precedents;
+use crate::records::{Ledger, decisions};
 use crate::vault::active;
+use std::rc::Rc;
 use std::time::{Duration, Instant};
 
 use tracing::debug;
@@ -24,6 +27,8 @@ use crate::workspace::unread;
 pub enum Progress<'a> {
     /// A gate, a stage or a script begins.
     Step(&'a str),
+    /// What the work will cost, before it begins.
+    Plan(&'a str),
     /// How far the run has got with its items.
     Items(&'a str),
     Agent(AgentEvent<'a>),
@@ -34,12 +39,14 @@ pub struct Run<'a> {
     pub state: RunState,
     pub budget: Budget,
     pub credentials: Credentials,
+    /// `None` until the run has work.
+    pub(super) precedents: Option<Rc<Precedents>>,
     pub(super) log: RunLog,
     pub(super) folder: RunFolder,
     pub(super) phase: Phase,
     /// How many model calls had been made at the last checkpoint.
     pub(super) saved_laps: usize,
-    pub(super) progress: &'a mut dyn FnMut(Progress),
+    pub progress: &'a mut dyn FnMut(Progress),
 }
 
 #[derive(Default)]
@@ -57,12 +64,22 @@ impl<'a> Run<'a> {
             spec,
             state: RunState::default(),
             credentials,
+            precedents: None,
             log: RunLog::default(),
             folder: RunFolder::default(),
             phase: Phase::Begun,
             saved_laps: 0,
             progress,
         }
+    }
+
+    /// Reads the owner's decisions, the first time.
+    pub(super) fn recall_decisions(&mut self, ledger: &Ledger) -> Result<Rc<Precedents>> {
+        if let Some(known) = &self.precedents {
+            return Ok(Rc::clone(known));
+        }
+        let decisions = decisions::load(self.spec.workspace, self.spec.definition, ledger)?;
+        Ok(Rc::clone(self.precedents.insert(Rc::new(Precedents::new(decisions)))))
     }
 
     /// The turn that is under way, if it is one item's own.
@@ -89,7 +106,7 @@ impl<'a> Run<'a> {
         self.log.add(event, &self.credentials.redactor);
     }
 
-    pub(super) fn begin_stage(&mut self, name: &str) {
+    pub fn begin_stage(&mut self, name: &str) {
         (self.progress)(Progress::Step(name));
         self.record(LogEvent::Stage { name: name.to_string() });
     }

@@ -28,7 +28,7 @@ pub(super) fn agent(run: &Run) -> Result<Agent> {
 }
 
 /// `own` takes the place of the loop's model.
-pub(super) fn agent_on(run: &Run, own: Option<&Model>) -> Result<Agent> {
+pub fn agent_on(run: &Run, own: Option<&Model>) -> Result<Agent> {
     let thinking = run.spec.values().text(Key::Thinking).and_then(Thinking::parse);
     Agent::new(run.credentials.chain(own), thinking, run.budget.timeout())
 }

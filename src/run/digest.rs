@@ -1,83 +1,63 @@
 //! What a run is told of the past. Each part is capped in bytes, so a request does not grow with
 //! a loop's age; what does not fit is still enforced when a proposal is checked.
 
+use super::context::Run;
 use super::outbox::HANDOFF_LIMIT;
 use super::spec::RunSpec;
 use super::state::RunState;
 use crate::agent_api::handoffs;
 use crate::agent_api::questions::{self, QuestionStatus, QuestionView};
-use crate::inbox::{CardCopies, Choice};
+use crate::inbox::Choice;
 use crate::notify::queue;
-use crate::records::{Event, Ledger, receipt};
+use crate::records::{Ledger, receipt};
 use crate::sys::stop::Stop;
 use crate::sys::text::{self, sections};
 use crate::sys::{Result, clock};
 use crate::vault::inert;
 
 const LINE_LIMIT: usize = 110;
-const REPLY_LIMIT: usize = 400;
 const ANSWER_LIMIT: usize = 1200;
 const RESULT_LIMIT: usize = 2000;
 /// An address in this many of the owner's latest replies counts as the owner's.
-const REPLIES_REMEMBERED: usize = 20;
+const REPLIES_REMEMBERED: usize = 50;
 /// How far back the last result is looked for.
 const RECEIPTS_SEARCHED: usize = 50;
 
-pub(super) fn read(
-    spec: &RunSpec,
-    state: &mut RunState,
-    ledger: &Ledger,
-    waiting: &[CardCopies],
-) -> Result<String, Stop> {
+/// `waiting` has the titles of the loop's cards that wait, oldest first.
+pub(super) fn read(run: &mut Run, ledger: &Ledger, waiting: &[String]) -> Result<String, Stop> {
+    let precedents = run.recall_decisions(ledger)?.latest(run.spec.definition, run.credentials.window());
+    let Run { spec, state, .. } = run;
     let definition = spec.definition;
-    let mut states: Vec<_> =
-        ledger.states().into_values().filter(|row| row.event != Event::Proposed).collect();
-    states.sort_by_key(|row| std::cmp::Reverse(row.time));
-    let history = states.iter().map(|row| {
-        let what = if row.event == Event::Outcome {
-            text::clip(&row.note, 30)
-        } else {
-            row.event.name().to_string()
-        };
-        format!("{} {what}: {}", row.time.strftime("%Y-%m-%d"), row.title)
-    });
-    let replies = ledger
-        .replies()
-        .rev()
-        .map(|row| format!("On “{}” ({}): {}", text::clip(&row.title, 50), row.event.name(), row.note));
+    if spec.recording.is_none() {
+        state.carried_over = carried_over(spec, state)?;
+    }
     let recent = ledger.replies().rev().take(REPLIES_REMEMBERED);
     state.sources.note_owners(&recent.map(|row| row.note.as_str()).collect::<Vec<_>>().join("\n"));
     // The first line is the older table's header.
     let older = ledger.older().iter().take(1).chain(ledger.older().iter().skip(1).rev()).cloned();
-    let last_result = last_result(spec).unwrap_or_else(|problem| {
-        state.remarks.push(format!("It was not told how its last good run ended: {problem}"));
-        String::new()
-    });
     Ok(sections([
         (
             "Waiting for the owner; do not propose or ask again:",
-            capped(waiting.iter().rev().map(|copies| copies.card().title()), LINE_LIMIT, 400),
+            capped(waiting.iter().rev().cloned(), LINE_LIMIT, 400),
         ),
-        ("", answers(spec, state)?),
-        ("Decided; do not propose again:", capped(history, LINE_LIMIT, 500)),
-        ("The owner's replies:", capped(replies, REPLY_LIMIT, 600)),
-        (
-            "The owner's edits of your actions:",
-            capped(
-                ledger.edits().rev().map(|row| format!("On “{}”: {}", text::clip(&row.title, 50), row.note)),
-                REPLY_LIMIT,
-                600,
-            ),
-        ),
+        ("", precedents),
         (
             "Closed targets:",
             capped(ledger.closed_targets().rev().map(|row| row.note.clone()), LINE_LIMIT, 250),
         ),
         ("Excluded by the owner:", capped(definition.excluded.lines.iter().cloned(), LINE_LIMIT, 400)),
         ("From an older ledger:", capped(older, 2 * LINE_LIMIT, 800)),
-        ("", handoff(spec)?),
-        ("", last_result),
+        ("", state.carried_over.clone()),
     ]))
+}
+
+/// What is not in the ledger, and so is kept with the run for a replay.
+fn carried_over(spec: &RunSpec, state: &mut RunState) -> Result<String, Stop> {
+    let last_result = last_result(spec).unwrap_or_else(|problem| {
+        state.remarks.push(format!("It was not told how its last good run ended: {problem}"));
+        String::new()
+    });
+    Ok(sections([("", answers(spec, state)?), ("", handoff(spec)?), ("", last_result)]))
 }
 
 /// How the prompt note's last good run ended, so that a digest need not repeat itself. A run that

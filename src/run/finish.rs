@@ -72,6 +72,11 @@ fn conclude(run: &mut Run, outcome: &Outcome, job: Option<&dyn Job>) -> Result<R
     let mut report = RunReport {
         result: run.state.result().cloned(),
         remarks: run.state.remarks.clone(),
+        went_well_under: match outcome {
+            Outcome::Done => Some(run.spec.prompt.clone()),
+            Outcome::Skipped(skip) if skip.found_no_work() => Some(run.spec.prompt.clone()),
+            _ => None,
+        },
         usage: run.state.usage,
         items: run.state.items.as_ref().map(|items| items.counts),
         cards: run

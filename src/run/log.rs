@@ -9,7 +9,8 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use crate::agent::Usage;
-use crate::mcp::{Arguments, Content, ToolResult};
+use crate::contract::Loop;
+use crate::mcp::{Arguments, Content, ToolResult, ToolSpec};
 use crate::sys::id::RunId;
 use crate::sys::secret::Redactor;
 use crate::sys::status::Status;
@@ -30,6 +31,10 @@ pub enum LogEvent {
     /// A stage, or a step of a builtin job, begins.
     Stage {
         name: String,
+    },
+    /// The tools that a replay could not describe without starting them.
+    Tools {
+        specs: Vec<ToolSpec>,
     },
     /// A conversation begins.
     Prompt {
@@ -98,6 +103,15 @@ pub struct RunLog {
     written: usize,
     /// Why the log is not whole. This stops no run, and is a remark on the receipt.
     pub problem: Option<Error>,
+}
+
+/// The id under which a run's files are now. They follow their loop when it is renamed.
+pub(super) fn current_id(definition: &Loop, run: &RunId) -> RunId {
+    if definition.answers_to(run.loop_name()) {
+        RunId::new(&definition.name, run.folder_name())
+    } else {
+        run.clone()
+    }
 }
 
 /// A file of the run's own in the state folder.
@@ -205,6 +219,13 @@ fn redacted(mut event: LogEvent, redactor: &Redactor) -> LogEvent {
     let clean = |text: &mut String| *text = redactor.clean(text);
     match &mut event {
         LogEvent::Prompt { system, prompt, .. } => [system, prompt].into_iter().for_each(clean),
+        LogEvent::Tools { specs } => {
+            let is_clean = |spec: &ToolSpec| {
+                let json = serde_json::json!(spec).to_string();
+                redactor.clean(&json) == json
+            };
+            specs.retain(is_clean);
+        }
         // The agent has redacted what a model wrote.
         LogEvent::Call { .. } | LogEvent::Request { .. } | LogEvent::Reply { .. } => {}
         LogEvent::Stage { name: text }

@@ -3,9 +3,10 @@
 //! | Files | Job |
 //! |---|---|
 //! | `spec`, `state`, `item_state`, `budget`, `log`, `checkpoint` | The parts of a [`Run`], which `context` holds together |
-//! | `gate`, `stages`, `scripts`, `message`, `recall`, `chat` | The kinds of work |
+//! | `gate`, `stages`, `scripts`, `message`, `recall`, `chat`, `rerun` | The kinds of work |
 //! | `items` | The work of a loop with sources: triage, and turns |
-//! | `converse`, `toolbox`, `meter`, `propose`, `outbox`, `structured`, `observe`, `evidence`, `quote`, `addresses`, `deadlines`, `denials` | A model's turn, and the tools that a run adds |
+//! | `converse`, `toolbox`, `meter`, `propose`, `outbox`, `structured`, `form`, `observe`, `evidence`, `quote`, `addresses`, `deadlines`, `denials` | A model's turn, and the tools that a run adds |
+//! | `prompt`, `digest`, `precedents` | What a model is told |
 //! | `job`, `builtins` | The seam for builtins |
 //! | `defer`, `finish`, `publication`, `receipt_writer`, `post_run`, `interrupted` | How a run ends |
 
@@ -22,6 +23,7 @@ mod denials;
 mod digest;
 mod evidence;
 mod finish;
+pub mod form;
 mod gate;
 mod input;
 pub mod interrupted;
@@ -34,6 +36,7 @@ mod meter;
 mod observe;
 mod outbox;
 mod post_run;
+pub mod precedents;
 pub mod prompt;
 mod propose;
 mod publication;
@@ -42,6 +45,7 @@ mod recall;
 mod receipt_writer;
 mod repeats;
 mod report;
+pub mod rerun;
 mod revision;
 pub mod scripts;
 mod spec;
@@ -54,6 +58,7 @@ mod structured;
 mod tool_setup;
 mod toolbox;
 
+pub use addresses::find as addresses_in;
 pub use builtins::{BuiltinAction, BuiltinGate, Builtins, Planned};
 pub use chat::Chat;
 pub use context::{Progress, Run};
@@ -64,8 +69,9 @@ pub use job::{Job, JobContext, JobSummary};
 pub use publication::Publication;
 pub use quote::Quote;
 pub use report::RunReport;
+pub use revision::Revision;
 pub use spec::RunSpec;
-pub use start::{Trigger, start};
+pub use start::{Trigger, lock, start};
 
 pub use streak::Streak;
 pub use tool_setup::{ToolSetup, change_policy};

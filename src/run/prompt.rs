@@ -31,6 +31,7 @@ pub(super) fn for_job(spec: &RunSpec, setup: &ToolSetup, role: &str) -> String {
     sections([
         ("", preamble(&identity, setup)),
         ("# The owner's instructions", format!("{}\n\n{}", definition.contract.job, spec.prompt.text)),
+        ("", definition.lessons.for_prompt()),
     ])
 }
 
@@ -72,6 +73,7 @@ pub(super) fn system(definition: &Loop, setup: &ToolSetup) -> String {
     sections([
         ("", preamble),
         ("# Job", contract.job.clone()),
+        ("", definition.lessons.for_prompt()),
         (
             "# Rubric\nA proposal needs a quote and a score for each criterion.",
             criteria.collect::<String>() + contract.rubric_notes.trim(),
@@ -118,6 +120,11 @@ pub(super) fn for_stage(run: &Run, setup: &ToolSetup, model: &Model, digest: &st
     };
     let items = state.turn.iter().flat_map(|turn| &turn.entries).map(|entry| item(&entry.item, run));
     let items = items.collect::<Vec<_>>().join("\n");
+    let work = format!("{}\n{items}\n{}", state.input.text, state.result().map_or("", |reply| reply.raw()));
+    let alike = run.precedents.as_ref().map(|it| it.alike(spec.definition, run.credentials.window(), &work));
+    let is_wanted = state.turn.iter().flat_map(|turn| &turn.entries).any(|entry| entry.is_wanted);
+    let wanted =
+        if is_wanted && is_own_turn { " The owner has asked for this item, so do not skip it." } else { "" };
     // One item comes last, so that a server which caches reads the rest once for all the turns.
     let (all_items, own_item) = if is_own_turn { (String::new(), items) } else { (items, String::new()) };
     // Told today's date, a small model makes it the deadline of an item that has none.
@@ -137,7 +144,8 @@ pub(super) fn for_stage(run: &Run, setup: &ToolSetup, model: &Model, digest: &st
                 .collect(),
         ),
         ("# To revise", spec.revision.as_ref().map(|revision| revision.brief()).unwrap_or_default()),
-        (&heading, format!("{}\n{closing}", stage.text)),
+        ("# Precedents", alike.unwrap_or_default()),
+        (&heading, format!("{}\n{closing}{wanted}", stage.text)),
         ("# Item", own_item),
     ]);
     Opening { system: system(spec.definition, setup), message }

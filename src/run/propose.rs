@@ -194,6 +194,8 @@ pub struct ProposalRules<'a> {
     pub values: &'a Values,
     pub ledger: &'a Ledger,
     pub max_cards: usize,
+    /// In a replay, when the run began. The notes have changed since.
+    pub replayed_at: Option<Timestamp>,
 }
 
 impl ProposalRules<'_> {
@@ -253,6 +255,9 @@ impl ProposalRules<'_> {
             return Ok(vec![]);
         }
         let wanted = given.iter().map(NoteChange::read).collect::<Result<Vec<_>, _>>()?;
+        if self.replayed_at.is_some() {
+            return Ok(wanted);
+        }
         let paths = change_policy(self.workspace, self.definition).map_err(|problem| problem.summary())?;
         Ok(note_changes::plan(&paths, &wanted)?.resolved)
     }
@@ -396,7 +401,7 @@ impl ProposalRules<'_> {
         }
         let since = values
             .given_duration(Key::RepeatAfter)
-            .map_or(Timestamp::MIN, |wait| clock::before(clock::now(), wait));
+            .map_or(Timestamp::MIN, |wait| clock::before(self.replayed_at.unwrap_or_else(clock::now), wait));
         match fingerprints
             .iter()
             .find_map(|fingerprint| ledger.proposed(fingerprint, since, Some(&proposal.id)))
@@ -431,6 +436,7 @@ mod tests {
             values: definition.values(),
             ledger,
             max_cards: 2,
+            replayed_at: None,
         };
         rules.consider(
             arguments.as_object().unwrap(),

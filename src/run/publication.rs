@@ -39,6 +39,19 @@ impl Publication {
         self.changes.push(inbox.issue(draft));
     }
 
+    /// The record, the ledger row and the card of a proposal that no run made. Call this while holding the writer.
+    pub fn of_proposal(
+        workspace: &Workspace,
+        definition: &Loop,
+        mut ledger: Ledger,
+        proposal: &Proposal,
+    ) -> Result<Self> {
+        let mut publication = Self { changes: Vec::from_iter(ledger.start_table()), ..Self::default() };
+        let issue = publication.add_new(workspace, definition, proposal)?;
+        publication.add_issues(&ledger, vec![issue]);
+        Ok(publication)
+    }
+
     /// Adds all that good work has to publish, and keeps what a revision would need. Call this while holding the writer.
     pub(super) fn add_work(&mut self, run: &mut Run, id: &RunId) -> Result<()> {
         self.add_cards(&run.spec, &run.state, &Outcome::Done)?;
@@ -79,12 +92,16 @@ impl Publication {
             }
         };
 
+        self.add_issues(&ledger, issues);
+        Ok(())
+    }
+
+    fn add_issues(&mut self, ledger: &Ledger, issues: Vec<Issue>) {
         self.changes.push(ledger.append(&issues.iter().map(|issue| issue.row.clone()).collect::<Vec<_>>()));
         for Issue { id, path, card, .. } in issues {
             self.cards.push((id, path));
             self.changes.push(card);
         }
-        Ok(())
     }
 
     fn add_new(&mut self, workspace: &Workspace, proposer: &Loop, proposal: &Proposal) -> Result<Issue> {

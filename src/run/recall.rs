@@ -12,6 +12,7 @@ use super::log;
 use super::revision::Revision;
 use super::spec::RunSpec;
 use super::state::RunState;
+use crate::contract::Loop;
 use crate::records::{Proposal, receipt};
 use crate::sources::Entry;
 use crate::sys::id::RunId;
@@ -25,7 +26,7 @@ const MAX_ATTEMPTS: usize = 2;
 /// The journal's marks that count those attempts, by card.
 const ATTEMPTS: &str = "revising";
 
-/// Keeps the state of a run that made proposals, in the state folder.
+/// Keeps the state of a run that made proposals, in the state folder. A replay uses it too.
 pub fn keep_for_revision(run: &Run, id: &RunId) -> Result<()> {
     let proposals = if run.spec.is_dry() { &[] } else { &run.state.proposals[..] };
     let paths: BTreeSet<_> =
@@ -43,8 +44,12 @@ fn kept_path(workspace: &Workspace, run: &RunId, proposal: &Proposal) -> PathBuf
 }
 
 /// `None` if it was never kept here, or has been tidied away.
-fn kept_state(workspace: &Workspace, proposal: &Proposal) -> Result<Option<RunState>> {
-    let path = kept_path(workspace, &proposal.run, proposal);
+pub(super) fn kept_state(
+    workspace: &Workspace,
+    definition: &Loop,
+    proposal: &Proposal,
+) -> Result<Option<RunState>> {
+    let path = kept_path(workspace, &log::current_id(definition, &proposal.run), proposal);
     match std::fs::read(&path) {
         Err(cause) if cause.kind() == ErrorKind::NotFound => Ok(None),
         json => {
@@ -65,7 +70,7 @@ pub fn recall(run: &mut Run) -> Result<(), Stop> {
     workspace.journal.store(ATTEMPTS, card, &(attempts + 1))?;
 
     let proposal = &record.proposal;
-    match kept_state(workspace, proposal) {
+    match kept_state(workspace, definition, proposal) {
         Ok(Some(earlier)) => {
             run.state.input.text = earlier.input.text;
             run.state.sources = earlier.sources;

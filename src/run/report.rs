@@ -3,6 +3,7 @@
 use serde_json::Value;
 
 use crate::agent::Usage;
+use crate::contract::Prompt;
 use crate::sources::Counts;
 use crate::sys::Error;
 use crate::sys::id::{CardId, RunId};
@@ -30,6 +31,8 @@ pub struct RunReport {
     pub items: Option<Counts>,
     /// What a builtin job has to say.
     pub output: Option<Value>,
+    /// The prompt note, if the run did its work or found none to do.
+    pub went_well_under: Option<Prompt>,
     /// For a dry run, what it would have written.
     pub planned: Option<Vec<Change>>,
 }
@@ -50,6 +53,7 @@ impl RunReport {
             usage: Usage::default(),
             items: None,
             output: None,
+            went_well_under: None,
             planned: None,
         }
     }

@@ -1,5 +1,7 @@
 //! What a run is to do, and in which mode.
 
+use std::rc::Rc;
+
 use jiff::Timestamp;
 use jiff::civil::Date;
 
@@ -13,6 +15,7 @@ use crate::sys::id::{RecordId, RunId};
 use crate::sys::journal::RowId;
 use crate::sys::status::RunKind;
 use crate::sys::{Error, Result, clock};
+use crate::tools::Recording;
 use crate::workspace::Workspace;
 
 #[derive(Debug, Clone, Copy, PartialEq)]
@@ -47,6 +50,8 @@ pub struct RunSpec<'a> {
     /// How many of the loop's cards were waiting when the run began.
     pub(super) waiting_cards: usize,
     pub(super) lead: Option<Lead<'a>>,
+    /// In a replay, which is a dry run, its tools answer from this.
+    pub(super) recording: Option<Rc<Recording>>,
 }
 
 /// When one loop hands a step to another: the loop whose run it is.
@@ -79,6 +84,7 @@ impl<'a> RunSpec<'a> {
             builtin_gate: None,
             waiting_cards: 0,
             lead: None,
+            recording: None,
         }
     }
 
@@ -95,6 +101,10 @@ impl<'a> RunSpec<'a> {
 
     pub fn about(self, record: &Proposal) -> Self {
         Self { record: Some(record.clone()), ..self }
+    }
+
+    pub fn revising(self, revision: Option<Revision>) -> Self {
+        Self { revision, ..self }
     }
 
     pub fn values(&self) -> &Values {

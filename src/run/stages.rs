@@ -7,10 +7,10 @@ use serde_json::json;
 use tracing::debug;
 
 use super::context::Run;
+use super::log::LogEvent;
 use super::tool_setup::ToolSetup;
 use super::{converse, digest, prompt};
 use crate::agent::Agent;
-use crate::inbox::CardCopies;
 use crate::records::Ledger;
 use crate::sys::Result;
 use crate::sys::stop::Stop;
@@ -24,14 +24,15 @@ pub struct Stages {
 }
 
 impl Stages {
-    /// `waiting` is the loop's cards that wait.
-    pub fn new(run: &mut Run, ledger: &Ledger, waiting: &[CardCopies]) -> Result<Self, Stop> {
-        let digest = digest::read(&run.spec, &mut run.state, ledger, waiting)?;
-        Ok(Self {
-            setup: ToolSetup::for_run(&run.spec, &mut run.credentials)?,
-            agents: HashMap::new(),
-            digest,
-        })
+    /// `waiting` has the titles of the loop's cards that wait.
+    pub fn new(run: &mut Run, ledger: &Ledger, waiting: &[String]) -> Result<Self, Stop> {
+        let digest = digest::read(run, ledger, waiting)?;
+        let setup = ToolSetup::for_run(&run.spec, &mut run.credentials)?;
+        let specs = setup.toolset.specs_to_record();
+        if !specs.is_empty() {
+            run.record(LogEvent::Tools { specs });
+        }
+        Ok(Self { setup, agents: HashMap::new(), digest })
     }
 
     pub fn run_all(&mut self, run: &mut Run, ledger: &Ledger) -> Result<(), Stop> {

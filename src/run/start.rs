@@ -66,12 +66,7 @@ pub fn start(
         return Ok(Some(RunReport::new(&definition.name, RunKind::Run, &Outcome::Stopped(stop))));
     }
 
-    // A sweep holds the lock for a moment when it looks for runs that died.
-    let Some(lock) = Lock::take(&workspace.vault.locate(&definition.folder), Duration::from_millis(250))?
-    else {
-        debug!("not started: another process holds the loop's lock");
-        return Ok(None);
-    };
+    let Some(lock) = lock(workspace, definition)? else { return Ok(None) };
     if !matches!(trigger, Trigger::Manual { dry_run: true, .. }) {
         interrupted::close_runs(workspace, &workspace.writer()?, definition, &lock)?;
         // Until this works, the journal goes on answering for those files.
@@ -91,6 +86,16 @@ pub fn start(
         Next::End { outcome, resume_at } => super::finish::finish_job(run, outcome, job, resume_at).map(Some),
         Next::Deferred => Ok(None),
     }
+}
+
+/// `None` if the loop is running already.
+pub fn lock(workspace: &Workspace, definition: &Loop) -> Result<Option<Lock>> {
+    // A sweep holds the lock for a moment when it looks for runs that died.
+    let lock = Lock::take(&workspace.vault.locate(&definition.folder), Duration::from_millis(250))?;
+    if lock.is_none() {
+        debug!("not started: another process holds the loop's lock");
+    }
+    Ok(lock)
 }
 
 fn open<'a>(
@@ -113,10 +118,7 @@ fn open<'a>(
         Trigger::Revision(record) => {
             let Some(revision) = Revision::due(workspace, definition, record)? else { return Ok(None) };
             let prompt = revision.record.proposal.prompt_in(definition);
-            RunSpec {
-                revision: Some(revision),
-                ..RunSpec::begin(workspace, definition, prompt, RunKind::Revision)?
-            }
+            RunSpec::begin(workspace, definition, prompt, RunKind::Revision)?.revising(Some(revision))
         }
     };
     Ok(Some(Run::new(spec, Credentials::default(), progress)))
@@ -210,6 +212,8 @@ fn work(run: &mut Run, builtins: &Builtins, job: Option<&dyn Job>) -> Result<Out
     // The owner has put those in a subfolder out of the way.
     run.spec.waiting_cards =
         waiting.iter().filter(|copies| !workspace.inbox().is_in_subfolder(copies)).count();
+    let waiting: Vec<_> = waiting.iter().map(|copies| copies.card().title()).collect();
+    definition.lessons.warning().iter().for_each(|warning| run.state.remark_once(&warning.to_string()));
     for copy in handoffs::conflict_copies(&workspace.vault, &definition.folder)? {
         run.state.remark_once(&handoffs::conflict(&copy).to_string());
     }

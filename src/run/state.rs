@@ -22,6 +22,8 @@ use crate::vault::{FilePath, Untrusted};
 pub struct RunState {
     pub input: Input,
     pub sources: Sources,
+    /// The answers, the handoff and the last result, as the model was told of them.
+    pub carried_over: String,
     /// Each finished stage's file name and text.
     pub files: Vec<(String, Untrusted)>,
     pub proposals: Vec<Proposal>,

@@ -2,7 +2,9 @@
 //! the context notes and skills for its prompt.
 
 use crate::contract::keys::FOR_ACTION;
+use crate::tools::Recording;
 use std::path::{Path, PathBuf};
+use std::rc::Rc;
 
 use tracing::warn;
 
@@ -56,7 +58,16 @@ fn remove_folder(path: &Path) {
 impl ToolSetup {
     pub(super) fn for_run(spec: &RunSpec, credentials: &mut Credentials) -> Result<Self, Stop> {
         let user = spec.lead.as_ref().map_or(spec.kind.name(), |lead| &lead.definition.name);
-        let setup = Self::new(spec.workspace, spec.definition, spec.values(), FOR_RUN, credentials, user);
+        let RunSpec { workspace, definition, .. } = *spec;
+        let setup = Self::build(
+            workspace,
+            definition,
+            spec.values(),
+            FOR_RUN,
+            credentials,
+            user,
+            spec.recording.as_ref(),
+        );
         let mut setup = setup.map_err(Stop::blocked)?;
         setup.toolset.context.is_dry = spec.is_dry();
         Ok(setup)
@@ -72,6 +83,18 @@ impl ToolSetup {
         credentials: &mut Credentials,
         user: &str,
     ) -> Result<Self> {
+        Self::build(workspace, definition, values, keys, credentials, user, None)
+    }
+
+    fn build(
+        workspace: &Workspace,
+        definition: &Loop,
+        values: &Values,
+        keys: &GrantKeys,
+        credentials: &mut Credentials,
+        user: &str,
+        recording: Option<&Rc<Recording>>,
+    ) -> Result<Self> {
         let Workspace { vault, config, .. } = workspace;
         let grants = definition.grants(keys);
         let blame = |key| move |error: Error| values.blame(key, &definition.path(Loop::FILE), error);
@@ -79,10 +102,11 @@ impl ToolSetup {
             |key| move |error: Error| if error.file.is_some() { error } else { blame(key)(error) };
 
         // The same path from run to run, so that a prompt which names it can be cached.
-        let scratch = Scratch::new(
-            &workspace.journal.folder.join("scratch").join(format!("{}.{user}", definition.name)),
-        )?;
-        if grants.offers("exec") {
+        let name = format!("{}.{user}", definition.name);
+        // A replay names that folder, as its recorded calls do, and leaves it to a run that may be using it.
+        let own_name = recording.map_or(name.clone(), |_| format!("{name}-replay-{}", std::process::id()));
+        let scratch = Scratch::new(&workspace.journal.folder.join("scratch").join(own_name))?;
+        if grants.offers("exec") && recording.is_none() {
             sandbox::self_test(&scratch.0).map_err(blame(if grants.opens_shell() {
                 keys.tools
             } else {
@@ -96,7 +120,7 @@ impl ToolSetup {
         let follow = |key| PathPolicy::follow_links(vault, values.list(key)).map_err(blame_if_unplaced(key));
         let grants = Grants { read: follow(keys.read)?, write: follow(keys.write)?, ..grants };
         let mut paths = path_policy(workspace, definition, keys, &grants)?;
-        paths.scratch = scratch.0.clone();
+        paths.scratch = scratch.0.with_file_name(name);
         skills.named.iter().chain(&skills.others).for_each(|skill| paths.lend(skill.folder()));
 
         let context = ToolContext {
@@ -114,7 +138,10 @@ impl ToolSetup {
             choice: None,
             memory: Default::default(),
         };
-        let toolset = Toolset::new(context, config).map_err(blame(keys.tools))?;
+        let toolset = match recording {
+            Some(recording) => Toolset::recorded(context, recording),
+            None => Toolset::new(context, config).map_err(blame(keys.tools))?,
+        };
         credentials.redactor = toolset.context.redactor.clone();
         let briefing = credentials.redactor.clean(&(notes + &skills.prompt(&scratch.0)?));
         Ok(Self { toolset, briefing, _scratch: scratch })

@@ -217,6 +217,7 @@ impl<'r, 'a> RunToolbox<'r, 'a> {
                     values: spec.values(),
                     ledger,
                     max_cards,
+                    replayed_at: spec.recording.as_ref().map(|_| spec.started),
                 };
                 let mut blank = spec.blank_proposal(id.clone());
                 if let Some(entry) = entry {

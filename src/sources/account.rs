@@ -1,6 +1,5 @@
 //! The account of one prompt note's items. Each has one row in the journal, and so one state.
 
-use std::cmp::Reverse;
 use std::time::Duration;
 
 use jiff::Timestamp;
@@ -8,13 +7,15 @@ use serde::{Deserialize, Serialize};
 
 use super::counts::Counts;
 use crate::contract::Loop;
-use crate::records::Item;
+use crate::records::{Item, LeftOut};
 use crate::sys::id::CardId;
 use crate::sys::journal::Journal;
 use crate::sys::{Context, Error, Result, clock};
 
 /// After this many failed turns, an item is set aside.
 const MAX_FAILURES: u32 = 3;
+/// The label of an item that the owner ticked on a spot check.
+const WANTED: &str = "wanted";
 
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub enum State {
@@ -69,6 +70,10 @@ pub struct Entry {
     pub reason: Option<String>,
     /// The alert that says it is set aside.
     pub alert: Option<CardId>,
+    /// Its own turn ended with nothing done.
+    pub was_skipped: bool,
+    /// The owner ticked it on a spot check.
+    pub is_wanted: bool,
 }
 
 impl Entry {
@@ -124,9 +129,39 @@ impl<'a> Account<'a> {
         Ok(entries)
     }
 
-    /// The waiting items, in the order in which to take them.
-    pub fn queue(&self) -> Result<Vec<Entry>> {
-        self.entries(State::Waiting).map(in_order)
+    /// Notes that the owner ticked these on a spot check. A run may be under way, so only the next one enters them.
+    pub fn want(&self, items: &[&LeftOut]) -> Result<()> {
+        let note = |it: &&LeftOut| self.journal.store(&self.wanted_scope(), &it.key, &it.item);
+        self.journal.atomically(|| items.iter().try_for_each(note))
+    }
+
+    /// Lets the items that the owner has ticked wait again, past triage, and returns them.
+    pub(super) fn take_wanted(&self) -> Result<Vec<Entry>> {
+        let mut wanted = vec![];
+        for (key, item) in self.journal.load_all::<Item>(&self.wanted_scope())? {
+            let known = self.journal.item(&self.name, &key)?.map(|json| serde_json::from_str::<Entry>(&json));
+            let known = known.transpose().about("journal", "read an item")?;
+            let has_had_work = match self.state(&key)? {
+                Some(State::Handled) => known.as_ref().is_some_and(|entry| !entry.was_skipped),
+                state => matches!(state, Some(State::Given | State::SetAside)),
+            };
+            // The card's record has only the start of a long text.
+            let item = known.map_or(item, |entry| entry.item);
+            let label = Some(WANTED.to_string());
+            let entry = Entry { key, item, label, since: clock::now(), is_wanted: true, ..Entry::default() };
+            wanted.extend((!has_had_work).then_some(entry));
+        }
+        if !self.is_dry && !wanted.is_empty() {
+            self.journal.atomically(|| {
+                wanted.iter().try_for_each(|entry| self.put(entry, State::Waiting))?;
+                self.journal.clear_marks(&self.wanted_scope())
+            })?;
+        }
+        Ok(wanted)
+    }
+
+    fn wanted_scope(&self) -> String {
+        format!("wanted/{}", self.name)
     }
 
     pub fn put(&self, entry: &Entry, state: State) -> Result<()> {
@@ -168,12 +203,4 @@ impl<'a> Account<'a> {
         let ends = [State::Dropped, State::Handled, State::Lapsed, State::Gone];
         ends.into_iter().try_for_each(|state| journal.prune_items(state.name(), time))
     }
-}
-
-/// Newest first. An item whose turns keep coming to nothing goes last, so that it holds up no other.
-pub(super) fn in_order(mut entries: Vec<Entry>) -> Vec<Entry> {
-    entries.sort_by_key(|entry| {
-        (entry.turns.saturating_sub(1), Reverse(entry.item.time.unwrap_or(entry.since)))
-    });
-    entries
 }

@@ -7,7 +7,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use tracing::debug;
 
-use super::account::{self, Account, Entry, State};
+use super::account::{Account, Entry, State};
 use super::bookmark::Bookmark;
 use super::counts::Counts;
 use super::kinds;
@@ -51,7 +51,7 @@ pub struct Collector<'a> {
 
 #[derive(Default)]
 pub struct Collected {
-    /// All that wait, in the order in which to take them.
+    /// All that wait.
     pub queue: Vec<Entry>,
     pub counts: Counts,
     pub bookmark: Bookmark,
@@ -89,7 +89,10 @@ impl Collector<'_> {
         let mut collected = Collected::default();
         let mut standing: Standing = workspace.journal.load(STANDINGS, &account.name)?;
         collected.remarks.extend(self.take_over(&mut standing)?);
+        let wanted = account.take_wanted()?;
         let mut waiting = account.entries(State::Waiting)?;
+        waiting.retain(|entry| wanted.iter().all(|other| other.key != entry.key));
+        waiting.extend(wanted);
         waiting.extend(account.unlapse(self.prompt.values.duration(Key::LookBack))?);
 
         let mut sightings = vec![];
@@ -257,7 +260,7 @@ impl Collector<'_> {
                 collected.queue.push(entry);
             }
         }
-        collected.queue = account::in_order(std::mem::take(&mut collected.queue));
+
         collected.counts.waiting = collected.queue.len();
         Ok(())
     }

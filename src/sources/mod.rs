@@ -5,6 +5,7 @@
 //! | `source`, `kinds` | The seam for a kind of source, and the list of kinds |
 //! | `notes`, `sentences`, `script` | The kinds |
 //! | `account`, `counts`, `collect` | Each item's state, how many are in each, and taking in new ones |
+//! | `ranking`, `likeness` | The order in which items are taken, from the owner's decisions |
 //! | `bookmark` | What a receipt keeps of the account, for when the state folder is lost |
 //! | `set_aside` | The alert for items that are set aside, and its `Try again` |
 
@@ -13,7 +14,9 @@ mod bookmark;
 mod collect;
 mod counts;
 pub mod kinds;
+pub mod likeness;
 mod notes;
+pub mod ranking;
 mod script;
 mod sentences;
 pub mod set_aside;

@@ -250,7 +250,7 @@ fn loops_and_spending(it: &Overview) -> Markdown {
             Some(loop_status.outlook()),
             loop_status.put_off(),
             loop_status.approval(),
-            spending(loop_status.spent),
+            loop_status.spending(),
         ];
         text += md!("\n**{}** {}", name, strip).trimmed_end();
         text += md!("\n{}\n", inert::line(&facts.into_iter().flatten().collect::<Vec<_>>().join(" · ")));

@@ -13,7 +13,7 @@ use crate::contract::keys::Key;
 use crate::contract::schedule::Schedule;
 use crate::contract::{Loop, Prompt};
 use crate::inbox::{Kind, Reading};
-use crate::records::{LedgerSummary, receipt};
+use crate::records::{Approval, LedgerSummary, receipt};
 use crate::sources::{Account, Counts};
 use crate::sys::id::{CardId, RunId};
 use crate::sys::journal::{RowCause, RunRow, RunStage, Spent};
@@ -60,8 +60,10 @@ pub struct LoopStatus {
     pub zone: TimeZone,
     /// Newest first.
     pub runs: Vec<RunSummary>,
-    pub approved: usize,
-    pub decided: usize,
+    pub approval: Approval,
+    pub approval_since_change: Approval,
+    /// What it spent in the days that are shown, for each card that was approved in them.
+    pub tokens_per_approval: Option<u64>,
     pub spent: Spent,
     /// For a loop with sources: what waits, and what became of the others in the days that are shown.
     pub items: Option<Counts>,
@@ -206,9 +208,11 @@ impl LoopStatus {
                 ));
             }
         }
-        let summary = LedgerSummary::load(workspace, definition).map_err(|problem| problems.push(problem));
-        let (approved, rejected, postponed) =
-            summary.map_or((0, 0, vec![]), |it| (it.approved, it.rejected, it.postponed));
+        let summary = LedgerSummary::load(workspace, definition).unwrap_or_else(|problem| {
+            problems.push(problem);
+            LedgerSummary::default()
+        });
+        let approvals = summary.approved_at.iter().filter(|time| **time >= since).count();
         let runs = history(workspace, definition, STRIP, problems)?;
         let latest = active().map(|prompt| workspace.journal.last_ended(&definition.name, &prompt.name));
         let mut latest = latest.collect::<Result<Vec<_>>>()?.into_iter().flatten();
@@ -225,15 +229,16 @@ impl LoopStatus {
                 .min(),
             zone: definition.values().zone(),
             runs,
-            approved,
-            decided: approved + rejected,
+            approval: summary.approval,
+            approval_since_change: summary.approval_since_change,
+            tokens_per_approval: spent.tokens.checked_div(approvals as u64).filter(|_| spent.tokens > 0),
             spent,
             items: definition
                 .has_sources()
                 .then(|| Account::totals(&workspace.journal, definition, since))
                 .transpose()?,
             overdue,
-            postponed,
+            postponed: summary.postponed,
         })
     }
 
@@ -258,23 +263,34 @@ impl LoopStatus {
     }
 
     pub fn approval(&self) -> Option<String> {
-        let percent = (self.approved * 100 + self.decided / 2).checked_div(self.decided)?;
-        Some(format!("{percent}% approved ({} of {})", self.approved, self.decided))
+        let Approval { approved, decided } = self.approval_since_change;
+        let since = if decided < self.approval.decided { " since it last changed" } else { "" };
+        match (approved * 100 + decided / 2).checked_div(decided) {
+            Some(percent) => Some(format!("{percent}% approved ({approved} of {decided}){since}")),
+            None => (!since.is_empty()).then(|| format!("no card decided{since}")),
+        }
+    }
+
+    pub fn spending(&self) -> Option<String> {
+        let each = self
+            .tokens_per_approval
+            .map(|tokens| format!(", {} for each approved card", show_tokens(tokens)));
+        Some(spending(self.spent)? + &each.unwrap_or_default())
+    }
+}
+
+fn show_tokens(tokens: u64) -> String {
+    match tokens {
+        ..10_000 => format!("{tokens} tokens"),
+        10_000..1_000_000 => format!("{}k tokens", tokens / 1000),
+        _ => format!("{:.1}M tokens", tokens as f64 / 1e6),
     }
 }
 
 /// `1.2M tokens, $3.40`, or `None` for nothing.
 pub fn spending(spent: Spent) -> Option<String> {
-    let tokens = match spent.tokens {
-        0 => return None,
-        n @ ..10_000 => n.to_string(),
-        n @ ..1_000_000 => format!("{}k", n / 1000),
-        n => format!("{:.1}M", n as f64 / 1e6),
-    };
-    Some(format!(
-        "{tokens} tokens{}",
-        if spent.cost > 0.0 { format!(", ${:.2}", spent.cost) } else { String::new() }
-    ))
+    let cost = if spent.cost > 0.0 { format!(", ${:.2}", spent.cost) } else { String::new() };
+    (spent.tokens > 0).then(|| show_tokens(spent.tokens) + &cost)
 }
 
 /// `notices` are those of the latest look.

@@ -49,6 +49,8 @@ pub enum RunKind {
     Ticket,
     /// One turn of a chat. It has no folder and no receipt.
     Chat,
+    /// Drawing a lesson from the owner's decisions.
+    Learn,
 }
 
 impl RunKind {
@@ -59,11 +61,12 @@ impl RunKind {
             Self::Action => "action",
             Self::Ticket => "ticket",
             Self::Chat => "chat",
+            Self::Learn => "learn",
         }
     }
 
     pub fn parse(name: &str) -> Option<Self> {
-        [Self::Run, Self::Revision, Self::Action, Self::Ticket, Self::Chat]
+        [Self::Run, Self::Revision, Self::Action, Self::Ticket, Self::Chat, Self::Learn]
             .into_iter()
             .find(|kind| kind.name() == name)
     }

@@ -85,6 +85,33 @@ pub fn closest<'a>(word: &str, candidates: impl IntoIterator<Item = &'a str>) ->
         .map(|(_, candidate)| candidate)
 }
 
+/// A word, whatever its case.
+#[derive(Clone, Copy)]
+pub struct Word {
+    pub hash: u64,
+    pub bytes: usize,
+    /// It is one character of a script that has no spaces.
+    pub is_character: bool,
+}
+
+pub fn words(text: &str, mut each: impl FnMut(Word)) {
+    const START: u64 = 0xcbf2_9ce4_8422_2325;
+    let mut hash = START;
+    let mut length = 0;
+    for c in text.chars().chain([' ']) {
+        let is_letter = c.is_ascii_alphanumeric() || (!c.is_ascii() && c.is_alphanumeric());
+        if is_letter {
+            let lower =
+                if c.is_ascii() { c.to_ascii_lowercase() } else { c.to_lowercase().next().unwrap_or(c) };
+            (hash, length) = ((hash ^ u64::from(lower)).wrapping_mul(0x100_0000_01b3), length + c.len_utf8());
+        }
+        if length > 0 && (!is_letter || matches!(c, '\u{E00}'..='\u{EFF}' | '\u{2E80}'..='\u{9FFF}')) {
+            each(Word { hash, bytes: length, is_character: is_letter });
+            (hash, length) = (START, 0);
+        }
+    }
+}
+
 /// `1 card`, `3 cards`.
 pub fn count(n: usize, noun: &str) -> String {
     format!("{n} {noun}{}", if n == 1 { "" } else { "s" })

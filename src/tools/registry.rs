@@ -1,8 +1,10 @@
 //! The tools that one set of grants offers. Every call passes through here, to be redacted and cut to size.
 
 use std::io::Write;
+use std::rc::Rc;
 use std::time::Duration;
 
+use super::recorded::{RecordedTool, Recording};
 use super::tool::{Tool, ToolContext, ToolOutput};
 use super::{changes, exec, files, moving, search, servers, web};
 use crate::agent::Call;
@@ -42,6 +44,22 @@ impl Toolset {
         let described = tools.into_iter().map(|tool| (tool.spec(&context.grants), tool));
         let tools = described.filter(|(spec, _)| context.grants.offers(&spec.name)).collect();
         Ok(Self { context, tools })
+    }
+
+    /// The same tools, answering from a recording. It starts nothing.
+    pub fn recorded(context: ToolContext, recording: &Rc<Recording>) -> Self {
+        let specs =
+            built_in().into_iter().map(|tool| tool.spec(&context.grants)).chain(recording.specs.clone());
+        let tool = |spec: ToolSpec| -> (_, Box<dyn Tool>) {
+            (spec.clone(), Box::new(RecordedTool { spec, recording: Rc::clone(recording) }))
+        };
+        Self { tools: specs.map(tool).collect(), context }
+    }
+
+    /// The specs that [`Self::recorded`] cannot know by itself.
+    pub fn specs_to_record(&self) -> Vec<ToolSpec> {
+        let known: Vec<_> = built_in().iter().map(|tool| tool.spec(&self.context.grants).name).collect();
+        self.tools.iter().map(|(spec, _)| spec).filter(|spec| !known.contains(&spec.name)).cloned().collect()
     }
 
     /// Withdraws every tool, for a model that is only to answer a question.

@@ -30,6 +30,7 @@ pub enum Task {
     #[serde(rename = "Owed")]
     Due(RowId),
     Chore(Chore),
+    Learn,
     Revise {
         record: RecordId,
     },
@@ -61,10 +62,12 @@ impl Work {
     pub fn new(definition: &Loop, task: Task) -> Self {
         let timeouts = definition.prompts().map(|prompt| prompt.values.duration(Key::Timeout));
         let can_resume = !task.acts() && definition.values().text(Key::Script).is_none();
+        // Each case that a lesson replays has a run's time. A revision may be a lesson's.
+        let runs = if matches!(task, Task::Learn | Task::Revise { .. }) { 50 } else { 1 };
         Self {
             loop_name: definition.name.clone(),
             task,
-            timeout: timeouts.fold(Duration::ZERO, Duration::max),
+            timeout: timeouts.fold(Duration::ZERO, Duration::max).saturating_mul(runs),
             can_resume,
         }
     }

@@ -20,7 +20,7 @@ const LAYERS: &[&[&str]] = &[
     &["builtin"],
     &["app"],
     &["status"],
-    &["scheduler", "approvals"],
+    &["scheduler", "approvals", "learning"],
     &["run"],
     &["agent_api", "sources"],
     &["notify", "records"],

@@ -19,6 +19,7 @@ mod importing;
 mod in_use;
 mod items;
 mod layers;
+mod learning;
 mod links;
 mod live_check;
 mod mcp;

@@ -11,12 +11,16 @@ use super::{git, undo};
 use crate::approvals;
 use crate::contract::Loop;
 use crate::contract::keys::Key;
+use crate::learning;
 use crate::notify::announce::ANNOUNCED;
+use crate::records::decisions;
 use crate::records::{Record, receipt};
 use crate::sources::Account;
 use crate::sys::id::RecordId;
+use crate::sys::id::RunId;
 use crate::sys::status::{RunKind, Status};
 use crate::sys::{Context, Result, clock, log};
+use crate::vault::Vault;
 use crate::vault::{Note, VaultPath, path_text};
 use crate::workspace::{Workspace, settle, unread};
 
@@ -27,6 +31,8 @@ const INTERVAL: Duration = Duration::from_secs(23 * 3600);
 const DETAIL: Duration = Duration::from_secs(30 * 86_400);
 /// The most that run logs may take up, and the same again for before-images.
 const DETAIL_BYTES: u32 = 100 << 20;
+/// The most that is kept beyond those of the logs that records cite.
+const REPLAY_BYTES: u64 = 200 << 20;
 /// How long the rows of runs and usage are kept.
 const HISTORY: Duration = Duration::from_secs(400 * 86_400);
 const MAX_ROWS: u32 = 10_000;
@@ -52,7 +58,7 @@ pub fn tidy(workspace: &Workspace) -> Result<()> {
         for id in waiting.iter().map(|copies| &copies.card().id) {
             journal.mark(ANNOUNCED, id)?.map_or(Ok(()), |value| journal.set_mark(ANNOUNCED, id, &value))?;
         }
-        [ANNOUNCED, settle::STILL, undo::UNDONE, unread::UNREAD]
+        [ANNOUNCED, decisions::SUBJECTS, learning::REPLAYED, settle::STILL, undo::UNDONE, unread::UNREAD]
             .iter()
             .try_for_each(|scope| journal.prune_marks(scope, recent))?;
         journal.clear_marks(approvals::SWEPT)?;
@@ -64,13 +70,14 @@ pub fn tidy(workspace: &Workspace) -> Result<()> {
     })?;
     let service_log = workspace.config.state.join(log::SERVICE);
     let oldest = DETAIL + clock::between(agreed, now);
-    let pruned = prune_files(&journal.folder.join("runs"), oldest)
-        .and(prune_scratch(&journal.folder.join("scratch"), oldest));
+    let mut loops = workspace.loops()?;
+    let pruned =
+        prune_files(&journal.folder.join("runs"), oldest, |file| is_for_replay(workspace, &loops, file))
+            .and(prune_scratch(&journal.folder.join("scratch"), oldest));
     let pruned = pruned
         .about(journal.folder.display(), "tidy it")
         .and(log::rotate(&service_log).about(service_log.display(), "rotate it"));
 
-    let mut loops = workspace.loops()?;
     // A copy is known by the runs that it shares with its original.
     let copied: HashSet<_> = loops.iter().filter_map(|definition| definition.copy_of.clone()).collect();
     loops.retain(|it| it.runs_elsewhere().is_none() && it.problems.is_empty() && !copied.contains(&it.name));
@@ -104,18 +111,6 @@ fn clear_runs(
         .chain(workspace.journal.suspended()?)
         .filter_map(|row| row.run)
         .collect();
-    let is_cited = |note: &Note| {
-        let records = note
-            .outline()
-            .links
-            .into_iter()
-            .filter(|link| path_text::file_name(path_text::parent(&link.target)) == Record::FOLDER);
-        records.into_iter().any(|link| {
-            VaultPath::verbatim(&format!("{}.md", link.target)).is_some_and(|path| vault.exists(&path))
-                || RecordId::parse(path_text::file_name(&link.target))
-                    .is_some_and(|id| vault.exists(&Record::path(definition, &id)))
-        })
-    };
     let mut unreadable = Ok(());
     for note in receipt::all(vault, definition, "")? {
         let Ok(note) = note.map_err(|problem| unreadable = Err(problem)) else { continue };
@@ -127,7 +122,7 @@ fn clear_runs(
         let is_old = receipt::time(&note, "ended").is_some_and(|ended| clock::between(ended, now) > keep);
         if !is_old
             || is_last_good
-            || is_cited(&note)
+            || is_cited(vault, definition, &note)
             || receipt::has_deliverable(&note)
             || open.iter().any(|run| receipt::path(definition, run) == note.path)
         {
@@ -143,6 +138,38 @@ fn clear_runs(
         }
     }
     unreadable
+}
+
+/// Whether a receipt links to a record that is still there.
+fn is_cited(vault: &Vault, definition: &Loop, note: &Note) -> bool {
+    let records = note
+        .outline()
+        .links
+        .into_iter()
+        .filter(|link| path_text::file_name(path_text::parent(&link.target)) == Record::FOLDER);
+    records.into_iter().any(|link| {
+        VaultPath::verbatim(&format!("{}.md", link.target)).is_some_and(|path| vault.exists(&path))
+            || RecordId::parse(path_text::file_name(&link.target))
+                .is_some_and(|id| vault.exists(&Record::path(definition, &id)))
+    })
+}
+
+/// Whether a file in the state folder's `runs` is one that a replay would need. If in doubt, it is.
+fn is_for_replay(workspace: &Workspace, loops: &[Loop], file: &Path) -> bool {
+    let name =
+        |path: Option<&Path>| path.and_then(Path::file_name).map(|name| name.to_string_lossy().into_owned());
+    let Some(definition) = loops.iter().find(|it| Some(&it.name) == name(file.parent()).as_ref()) else {
+        return false;
+    };
+    let file_name = name(Some(file)).unwrap_or_default();
+    let run = RunId::new(&definition.name, file_name.split_once('.').map_or("", |(run, _)| run));
+    let has_proposed = |note: &Note| {
+        receipt::kind(note) == Some(RunKind::Run) && is_cited(&workspace.vault, definition, note)
+    };
+    workspace
+        .vault
+        .note(&receipt::path(definition, &run))
+        .map_or(true, |note| note.as_ref().is_some_and(has_proposed))
 }
 
 /// The age, size and path of each entry of a folder. A missing folder has none.
@@ -165,7 +192,8 @@ fn entries(folder: &Path) -> std::io::Result<Vec<(Duration, u64, PathBuf)>> {
 }
 
 /// Removes the run logs that are too old, and the oldest of the rest if they take too much room.
-fn prune_files(runs: &Path, oldest: Duration) -> std::io::Result<()> {
+/// Those that are `wanted` have room of their own, and no limit of age.
+fn prune_files(runs: &Path, oldest: Duration, wanted: impl Fn(&Path) -> bool) -> std::io::Result<()> {
     let mut files = vec![];
     for (.., folder) in entries(runs)? {
         files.extend(entries(&folder)?);
@@ -173,9 +201,15 @@ fn prune_files(runs: &Path, oldest: Duration) -> std::io::Result<()> {
     files.sort();
 
     let mut total = 0;
+    let mut kept_for_replay = 0;
     for (age, size, path) in files {
         total += size;
-        if age > oldest || total > DETAIL_BYTES.into() {
+        if age <= oldest && total <= DETAIL_BYTES.into() {
+            continue;
+        }
+        if kept_for_replay + size <= REPLAY_BYTES && wanted(&path) {
+            kept_for_replay += size;
+        } else {
             fs::remove_file(path)?;
         }
     }

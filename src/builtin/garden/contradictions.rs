@@ -10,7 +10,6 @@ use serde_json::{Map, Value, json};
 use tracing::warn;
 
 use super::findings::Garden;
-use super::likeness;
 use super::options::Role;
 use super::scan::File;
 use crate::agent::model_json;
@@ -41,7 +40,7 @@ fn by_subject(notes: impl Iterator<Item = (usize, Note)>) -> Vec<(usize, usize)>
     for (place, note) in notes {
         let mut weights = HashMap::new();
         for (text, weight) in [(text::head(note.body(), 4000), 1.0), (note.path.stem(), 3.0)] {
-            likeness::words(text, |word, length| weights.extend((length >= 3).then_some((word, weight))));
+            text::words(text, |word| weights.extend((word.bytes >= 3).then_some((word.hash, weight))));
         }
         for (word, weight) in weights {
             let known = holders.entry(word).or_default();

@@ -5,6 +5,8 @@
 
 use std::collections::HashMap;
 
+use crate::sys::text::{self, Word};
+
 const SKETCH: usize = 128;
 /// A run in more notes than this is boilerplate.
 pub const MAX_SHARERS: usize = 12;
@@ -12,30 +14,11 @@ pub const MAX_SHARERS: usize = 12;
 const FEWEST_RUNS: usize = 16;
 const ALIKE: f64 = 0.75;
 
-/// Each word's hash and length in bytes. A character of a script with no spaces is a word.
-pub fn words(text: &str, mut each: impl FnMut(u64, usize)) {
-    const START: u64 = 0xcbf2_9ce4_8422_2325;
-    let mut hash = START;
-    let mut length = 0;
-    for c in text.chars().chain([' ']) {
-        let is_letter = c.is_ascii_alphanumeric() || (!c.is_ascii() && c.is_alphanumeric());
-        if is_letter {
-            let lower =
-                if c.is_ascii() { c.to_ascii_lowercase() } else { c.to_lowercase().next().unwrap_or(c) };
-            (hash, length) = ((hash ^ u64::from(lower)).wrapping_mul(0x100_0000_01b3), length + c.len_utf8());
-        }
-        if length > 0 && (!is_letter || matches!(c, '\u{E00}'..='\u{EFF}' | '\u{2E80}'..='\u{9FFF}')) {
-            each(hash, length);
-            (hash, length) = (START, 0);
-        }
-    }
-}
-
 /// The smallest hashes of the runs of three words in a text, sorted.
 pub fn sketch(text: &str) -> Box<[u32]> {
     let mut runs = vec![];
     let mut last = (0u64, 0u64);
-    words(text, |word, _| {
+    text::words(text, |Word { hash: word, .. }| {
         let mixed =
             (last.0.rotate_left(42) ^ last.1.rotate_left(21) ^ word).wrapping_mul(0x9e37_79b9_7f4a_7c15);
         runs.push((mixed >> 32) as u32);

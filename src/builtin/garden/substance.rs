@@ -1,6 +1,6 @@
 //! A note's own text, without the structure that it may share with unrelated notes.
 
-use super::likeness;
+use crate::sys::text;
 use crate::vault::Note;
 use crate::vault::links::QUERIES;
 use crate::vault::markdown::Outline;
@@ -31,7 +31,7 @@ pub fn written(note: &Note, outline: &Outline) -> String {
 pub fn has_prose(written: &str) -> bool {
     written.lines().map(|line| line.trim_start_matches([' ', '\t', '>', '-', '*', '+'])).any(|line| {
         let mut words = 0;
-        likeness::words(line, |_, _| words += 1);
+        text::words(line, |_| words += 1);
         words >= FEWEST_WORDS && !line.starts_with("[ ]") && !line.starts_with('|')
     })
 }

@@ -25,7 +25,7 @@ impl Host for Run<'_> {
     }
 }
 
-/// Returns the items that wait, in the order in which to take them.
+/// Returns the items that wait.
 pub fn collect(run: &mut Run, ledger: &Ledger) -> Result<Vec<Entry>, Stop> {
     let RunSpec { workspace, definition, .. } = run.spec;
     let account = run.spec.account();

@@ -1,18 +1,14 @@
 //! One request for labels: what the model is asked, and what is made of its answer.
 
-use std::time::Duration;
-
 use serde_json::{Value, json};
 
-use crate::agent::odds::{self, Token};
-use crate::agent::{Agent, AgentEvent, Call, Conversation, Ending, Exchange, Handled, Toolbox, model_json};
+use crate::agent::{Agent, odds};
 use crate::contract::{Label, Triage};
-use crate::mcp::{Arguments, ToolResult, ToolSpec};
+use crate::mcp::ToolSpec;
 use crate::records::Item;
 use crate::run::context::Run;
-use crate::run::log::LogEvent;
-use crate::run::{meter, prompt};
-use crate::sys::secret::Redactor;
+use crate::run::form::{self, Filled};
+use crate::run::prompt::{self, Opening};
 use crate::sys::stop::Stop;
 use crate::sys::{Result, text};
 use crate::vault::Untrusted;
@@ -42,27 +38,25 @@ pub fn ask<'t>(
     items: &[&Item],
 ) -> Result<Vec<Option<Labelled<'t>>>, Stop> {
     let is_single = agent.model().is_small() && items.len() == 1;
-    let system = instructions(run, triage, is_single);
-    let message = if is_single { one(items[0]) } else { numbered(items) };
-    run.record(LogEvent::Prompt {
-        system: system.clone(),
-        prompt: message.clone(),
-        tools: vec![TOOL.into()],
+    let list = if is_single { one(items[0]) } else { numbered(items) };
+    // Shown decisions, a small model keeps whatever has their words in it.
+    let precedents = run.precedents.as_ref().filter(|_| !agent.model().is_small()).map(|precedents| {
+        let (definition, window) = (run.spec.definition, agent.model().room());
+        text::sections([
+            ("", precedents.latest(definition, window)),
+            ("", precedents.alike(definition, window, &list)),
+        ])
     });
-
-    let mut form = Form { run, tool: tool(triage, is_single), answers: vec![], tokens: vec![] };
-    if let Ending::Reply(reply) = agent.run(&system, &mut Conversation::new(message), &mut form)? {
-        form.answers.extend(model_json::object_in(&reply));
-    }
+    let message = text::sections([("", precedents.unwrap_or_default()), ("", list)]);
+    let opening = Opening { system: instructions(run, triage, is_single), message };
+    let Filled { answers, tokens } = form::fill(run, agent, opening, tool(triage, is_single))?;
 
     let label_in = |answer: &Value| triage.label(answer["label"].as_str()?);
     let mut labels = vec![None; items.len()];
-    for answer in
-        form.answers.iter().map(|answer| Value::Object(model_json::unpacked(answer, &form.tool.parameters)))
-    {
+    for answer in &answers {
         if is_single {
-            let odds_of_keeping = odds::of_any(&form.tokens, &triage.kept());
-            labels[0] = labels[0].or(label_in(&answer).map(|label| Labelled { label, odds_of_keeping }));
+            let odds_of_keeping = odds::of_any(&tokens, &triage.kept());
+            labels[0] = labels[0].or(label_in(answer).map(|label| Labelled { label, odds_of_keeping }));
         }
         for pair in answer["labels"].as_array().into_iter().flatten() {
             let number = pair["item"].as_u64().or_else(|| pair["item"].as_str()?.trim().parse().ok());
@@ -100,6 +94,7 @@ fn instructions(run: &Run, triage: &Triage, is_single: bool) -> String {
         ("", prompt::parameters(&spec.values().parameters)),
         ("", triage.notes.clone()),
         ("", format!("{task}{}", triage.labels.iter().map(line).collect::<String>())),
+        ("", spec.definition.lessons.for_prompt()),
     ])
 }
 
@@ -140,56 +135,4 @@ fn tool(triage: &Triage, is_single: bool) -> ToolSpec {
         json!({"labels": {"type": "array", "items": pair}}),
         &["labels"],
     )
-}
-
-/// A toolbox with nothing in it but the form for labels.
-struct Form<'r, 'a> {
-    run: &'r mut Run<'a>,
-    tool: ToolSpec,
-    answers: Vec<Arguments>,
-    tokens: Vec<Token>,
-}
-
-impl Form<'_, '_> {
-    fn take(&mut self, call: &Call) -> ToolResult {
-        self.run.record(LogEvent::Note { text: format!("{} {}", call.name, json!(call.arguments)) });
-        self.answers.extend((call.name == TOOL && call.defect.is_none()).then(|| call.arguments.clone()));
-        Ok("Noted.".to_string().into())
-    }
-}
-
-impl Toolbox for Form<'_, '_> {
-    fn specs(&self) -> Vec<ToolSpec> {
-        vec![self.tool.clone()]
-    }
-
-    fn is_form(&self) -> bool {
-        true
-    }
-
-    fn redactor(&self) -> &Redactor {
-        &self.run.credentials.redactor
-    }
-
-    fn before_request(&mut self) -> Result<Duration, Stop> {
-        meter::before_request(self.run, 0)
-    }
-
-    fn after_request(&mut self, exchange: &Exchange) -> Result<(), Stop> {
-        self.tokens = exchange.tokens.to_vec();
-        Ok(meter::after_request(self.run, exchange)?)
-    }
-
-    fn call(&mut self, call: &Call) -> Result<Handled, Stop> {
-        Ok(Handled { result: self.take(call), is_final: true })
-    }
-
-    /// Some models make one call for each item.
-    fn decline(&mut self, call: &Call) -> ToolResult {
-        self.take(call)
-    }
-
-    fn event(&mut self, event: AgentEvent) {
-        meter::report(self.run, event);
-    }
 }

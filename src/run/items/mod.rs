@@ -11,12 +11,13 @@ mod triage;
 mod turns;
 
 pub use collect::collect;
-pub use turns::may_set_aside;
+pub use triage::sort;
+pub use turns::{concerns_one_turn, may_set_aside, open_turn};
 
 use super::context::Run;
-use crate::inbox::CardCopies;
 use crate::records::Ledger;
 use crate::sources::Entry;
+use crate::sources::{State, ranking};
 use crate::sys::Result;
 use crate::sys::status::Status;
 use crate::sys::stop::Stop;
@@ -26,9 +27,10 @@ pub fn work(
     run: &mut Run,
     queue: Option<Vec<Entry>>,
     ledger: &Ledger,
-    waiting: &[CardCopies],
+    waiting: &[String],
 ) -> Result<(), Stop> {
-    let mut queue = queue.map_or_else(|| run.spec.account().queue(), Ok)?;
+    let queue = queue.map_or_else(|| run.spec.account().entries(State::Waiting), Ok)?;
+    let mut queue = ranking::in_order(queue, &run.recall_decisions(ledger)?.decisions);
     run.state.items.get_or_insert_default().counts.waiting = queue.len();
 
     let mut stops = vec![];

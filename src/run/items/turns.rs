@@ -7,7 +7,6 @@ use tracing::debug;
 
 use super::settle::Settlement;
 use crate::contract::keys::Key;
-use crate::inbox::CardCopies;
 use crate::records::Ledger;
 use crate::run::checkpoint::Phase;
 use crate::run::context::{Progress, Run};
@@ -69,12 +68,7 @@ pub fn may_set_aside(stop: &Stop) -> bool {
 }
 
 /// Returns what stopped the turns, or else the first that did not end well.
-pub fn take_all(
-    run: &mut Run,
-    kept: Vec<Entry>,
-    ledger: &Ledger,
-    waiting: &[CardCopies],
-) -> Result<(), Stop> {
+pub fn take_all(run: &mut Run, kept: Vec<Entry>, ledger: &Ledger, waiting: &[String]) -> Result<(), Stop> {
     let mut queue = without_taken(run, kept)?;
     let mut stages = None;
     let mut first_fault = Ok(());
@@ -157,6 +151,16 @@ fn begin(run: &mut Run, queue: &mut VecDeque<Entry>) -> Result<()> {
     };
     (run.progress)(Progress::Items(&progress));
 
+    let has_script = !definition.uses_model() && !run.spec.is_dry();
+    let state = if has_script { State::Given } else { State::Waiting };
+    let settlement = Settlement::of(entries.iter().map(|entry| (entry.clone(), state)).collect());
+    open_turn(run, entries);
+    run.phase = if has_script { Phase::InScript } else { run.phase };
+    settlement.make(run, |_| {}).inspect_err(|_| drop(run.state.take_turn()))
+}
+
+/// Makes these the items of the present turn, and quotable.
+pub fn open_turn(run: &mut Run, entries: Vec<Entry>) {
     let sources_position = run.state.sources.position();
     for Entry { item, .. } in &entries {
         match item.note {
@@ -165,12 +169,7 @@ fn begin(run: &mut Run, queue: &mut VecDeque<Entry>) -> Result<()> {
             None => drop(run.observe(item.origin(), &item.words())),
         }
     }
-    let has_script = !definition.uses_model() && !run.spec.is_dry();
-    let state = if has_script { State::Given } else { State::Waiting };
-    let settlement = Settlement::of(entries.iter().map(|entry| (entry.clone(), state)).collect());
     run.state.turn = Some(Turn { entries, sources_position, ..Turn::default() });
-    run.phase = if has_script { Phase::InScript } else { run.phase };
-    settlement.make(run, |_| {}).inspect_err(|_| drop(run.state.take_turn()))
 }
 
 fn title(entry: &Entry) -> String {
@@ -216,7 +215,9 @@ fn end_well(run: &mut Run) -> Result<()> {
         Some(Turn { unwanted: Some(why), .. }) => format!("Not proposed: {why}"),
         _ => "Done.".to_string(),
     };
-    let handled = entries(run).iter().map(|entry| (entry.clone(), State::Handled)).collect();
+    let was_skipped = run.own_turn().is_some_and(|turn| turn.skipped.is_some()) && run.state.work_done() == 0;
+    let handled =
+        entries(run).iter().map(|entry| (Entry { was_skipped, ..entry.clone() }, State::Handled)).collect();
     end(run, Settlement { publishes_turn: true, ..Settlement::of(handled) }, outcome)
 }
 

@@ -12,6 +12,12 @@ impl Journal {
         Ok(self.query(sql, [account, key], |row| row.get(0))?.pop())
     }
 
+    /// The item's JSON, if that is still kept.
+    pub fn item(&self, account: &str, key: &str) -> Result<Option<String>> {
+        let sql = "SELECT entry FROM items WHERE account = ? AND key = ? AND entry IS NOT NULL";
+        Ok(self.query(sql, [account, key], |row| row.get(0))?.pop())
+    }
+
     /// The JSON of each item in this state, in the order in which they were found.
     pub fn items_in(&self, account: &str, state: &str) -> Result<Vec<String>> {
         let sql =

@@ -4,20 +4,22 @@ use super::db::Journal;
 use crate::sys::error::{Context, Result};
 
 /// The scopes whose keys are `LOOP` or `LOOP/PROMPT`.
-const KEYED: [&str; 10] = [
+const KEYED: [&str; 12] = [
     "broken-since",
     "cursor",
     "failing",
     "full",
+    "learning",
     "lineage",
     "offline",
     "place",
     "roster",
     "scripts",
     "sources",
+    "spot-check",
 ];
 /// The kinds of scope that go on with `/LOOP` or `/LOOP/PROMPT`.
-const SCOPED: [&str; 4] = ["blocked", "failed", "gate", "source"];
+const SCOPED: [&str; 5] = ["blocked", "failed", "gate", "source", "wanted"];
 
 impl Journal {
     /// Its folder moves from `old_folder` to `new_folder`, so the changes that are kept for it do too.

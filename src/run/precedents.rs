@@ -1,0 +1,107 @@
+//! What a prompt has of the owner's decisions: the latest reasons, and the decisions most like the work at hand.
+//! Their room follows the model's window, and not the loop's age.
+
+use std::cell::OnceCell;
+
+use crate::contract::Loop;
+use crate::records::decisions::Decision;
+use crate::sources::likeness::Corpus;
+use crate::sys::text::{self, sections};
+
+const MAX_REASONS: usize = 50;
+/// Decisions with no reason fill the list up to this many.
+const MAX_LATEST: usize = 30;
+const MAX_ALIKE: usize = 5;
+const TITLE_LIMIT: usize = 90;
+const WORDS_LIMIT: usize = 600;
+/// The most room in bytes, however large the window.
+const ROOM_LIMIT: usize = 16_000;
+
+pub struct Precedents {
+    /// Oldest first.
+    pub decisions: Vec<Decision>,
+    corpus: OnceCell<Corpus>,
+}
+
+impl Precedents {
+    pub fn new(decisions: Vec<Decision>) -> Self {
+        Self { decisions, corpus: OnceCell::new() }
+    }
+
+    /// `window` is the model's, in tokens. The list takes about a sixteenth of it.
+    pub fn latest(&self, definition: &Loop, window: usize) -> String {
+        let lines = self.latest_lines(definition, window).into_iter().map(|(_, line)| line);
+        sections([(
+            "The owner's latest decisions. Follow their reasons, and propose none of these again:",
+            lines.collect(),
+        )])
+    }
+
+    /// The decisions that are most like `work`, and that [`Self::latest`] lacks.
+    pub fn alike(&self, definition: &Loop, window: usize, work: &str) -> String {
+        let shown: Vec<_> =
+            self.latest_lines(definition, window).into_iter().map(|(place, _)| place).collect();
+        if shown.len() == self.decisions.len() || work.trim().is_empty() {
+            return String::new();
+        }
+        let corpus =
+            self.corpus.get_or_init(|| Corpus::new(self.decisions.iter().map(Decision::document), 1));
+        let scores = corpus.likeness_to(("", work));
+        let mut places: Vec<_> =
+            (0..scores.len()).rev().filter(|at| scores[*at] > 0.0 && !shown.contains(at)).collect();
+        places.sort_by(|a, b| scores[*b].total_cmp(&scores[*a]));
+        let lines = self.fitting(definition, places.into_iter().take(MAX_ALIKE), room(window) / 3);
+        sections([(
+            "Older decisions that are like this work:",
+            lines.into_iter().map(|(_, line)| line).collect(),
+        )])
+    }
+
+    /// Reasons have the first claim on the room. The newest comes first.
+    fn latest_lines(&self, definition: &Loop, window: usize) -> Vec<(usize, String)> {
+        let newest = || (0..self.decisions.len()).rev();
+        let mut places: Vec<_> =
+            newest().filter(|at| self.decisions[*at].has_words()).take(MAX_REASONS).collect();
+        let free = MAX_LATEST.saturating_sub(places.len()).max(MAX_ALIKE);
+        places.extend(newest().filter(|at| !self.decisions[*at].has_words()).take(free));
+        let mut lines = self.fitting(definition, places.into_iter(), room(window));
+        lines.sort_by_key(|(place, _)| std::cmp::Reverse(*place));
+        lines
+    }
+
+    fn fitting(
+        &self,
+        definition: &Loop,
+        places: impl Iterator<Item = usize>,
+        room: usize,
+    ) -> Vec<(usize, String)> {
+        let mut bytes = 0;
+        let fits = |(_, line): &(usize, String)| {
+            bytes += line.len();
+            bytes <= room || bytes == line.len()
+        };
+        places
+            .map(|at| (at, format!("- {}\n", line(&self.decisions[at], definition))))
+            .take_while(fits)
+            .collect()
+    }
+}
+
+fn room(window: usize) -> usize {
+    (window / 4).min(ROOM_LIMIT)
+}
+
+/// One decision for a prompt, such as `rejected “A title” (target: x). Owner: Too long`.
+pub fn line(decision: &Decision, definition: &Loop) -> String {
+    // A title or a target is not the owner's, and must not close its own quotation marks.
+    let quoted = |words: &str, most| {
+        format!("“{}”", text::clip(&text::one_line(words), most).replace(['“', '”'], "\""))
+    };
+    let mut line = format!("{} {}", decision.verdict.words(), quoted(&decision.title, TITLE_LIMIT));
+    line.extend(decision.target(definition).map(|target| format!(", for {}", quoted(target, TITLE_LIMIT))));
+    line.extend(decision.outcome.as_ref().map(|outcome| format!(" ({})", text::clip(outcome, TITLE_LIMIT))));
+    if decision.has_words() {
+        line += &format!(". Owner: {}", text::clip(&decision.words(), WORDS_LIMIT));
+    }
+    line
+}
