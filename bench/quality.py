@@ -41,10 +41,12 @@ class Trial:
         self.binary, self.vault, self.home = binary, folder / "vault", folder / "home"
         self.loop = self.vault / "Loops" / LOOP
 
-    def set_up(self, notes: dict[str, str], model: str, template: str) -> None:
+    def set_up(self, notes: dict[str, str], model: str, template: str, more_config: str = "") -> None:
         self.home.mkdir(mode=0o700, parents=True)
         if users_config().exists():
             shutil.copyfile(users_config(), self.home / "config.toml")
+        with (self.home / "config.toml").open("a", encoding="utf-8") as config:
+            config.write(more_config)
         for path, text in notes.items():
             (self.vault / path).parent.mkdir(parents=True, exist_ok=True)
             (self.vault / path).write_text(text, encoding="utf-8")
@@ -81,11 +83,17 @@ class Trial:
         return sum(int(laps[1]) for text in receipts if (laps := re.search(r"(?m)^laps: (\d+)", text)))
 
 
-def read_record(file: Path) -> Card:
-    blocks = re.findall(r"(?ms)^(`{3,})json\n(.*?)^\1$", file.read_text(encoding="utf-8"))
+def record_data(file: Path) -> Json:
+    unfolded = re.sub(r"(?m)^> ?", "", file.read_text(encoding="utf-8"))
+    blocks = re.findall(r"(?ms)^(`{3,})json\n(.*?)^\1$", unfolded)
     if not blocks:
         raise SystemExit(f"{file} has no JSON")
-    data = json.loads(blocks[-1][1])
+    data: Json = json.loads(blocks[-1][1])
+    return data
+
+
+def read_record(file: Path) -> Card:
+    data = record_data(file)
     evidence = (data.get("evidence") or [{}])[0]
     return Card(
         evidence.get("source", ""), evidence.get("quote", ""), data["title"], data.get("action") or ""

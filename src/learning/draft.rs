@@ -129,6 +129,8 @@ impl Brief<'_> {
             "rule": ToolSpec::string("one sentence, or empty"),
             "cites": numbers("the numbers of the decisions that it rests on", MAX_CITED),
         });
+        // Left to itself, a small model cites nothing.
+        members["cites"]["minItems"] = 1.into();
         if !self.definition.lessons.rules().is_empty() {
             members["replaces"] = numbers("the numbers of the rules that it takes the place of, if any", 2);
         }

@@ -15,7 +15,7 @@ use crate::records::{Ground, Ledger, LedgerSummary, Lesson, Proposal, Purpose, R
 use crate::run::{self, Progress, Revision, Run, RunReport, RunSpec, converse, interrupted, precedents};
 use crate::sys::id::RecordId;
 use crate::sys::status::RunKind;
-use crate::sys::stop::{Outcome, Skip, Stop};
+use crate::sys::stop::{Cause, Outcome, Skip, Stop};
 use crate::sys::{Error, Result, clock, text};
 use crate::vault::{Untrusted, inert};
 use crate::workspace::Workspace;
@@ -92,8 +92,11 @@ pub fn learn(
         is_asked_for,
     };
     let learned = learner.work(&decisions, reply.as_deref());
+    let may_pass = |stop: &Stop| {
+        matches!(stop.cause, Cause::Provider { .. } | Cause::Limit(_) | Cause::Cancelled | Cause::Paused)
+    };
     // A revision gets its card however it ends.
-    if learned.is_ok() || reply.is_some() {
+    if !learned.as_ref().is_err_and(may_pass) || reply.is_some() {
         learner.memory.end_work();
     }
     learner.memory.store(workspace, definition)?;

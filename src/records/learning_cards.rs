@@ -72,10 +72,20 @@ fn trial(trial: &Trial) -> Markdown {
         }
         _ => "That is too few to prove a gain.",
     };
+    let blind_spot = match with {
+        Score { avoided: 0, repeated: 0, .. } => {
+            " None was a rejection, so it may also bring cards that you do not want."
+        }
+        Score { kept: 0, lost: 0, .. } => {
+            " None was an approval, so it may also cost you cards that you want."
+        }
+        _ => "",
+    };
     md!(
-        "**Replay** of {} that it was not drawn from:\n\n| | Without | With |\n|---|---|---|\n{}\n{}",
+        "**Replay** of {} that it was not drawn from:\n\n| | Without | With |\n|---|---|---|\n{}\n{}{}",
         inert::count(with.replayed(), "decision"),
         rows.into_iter().flatten().collect::<Markdown>(),
-        judgement
+        judgement,
+        blind_spot
     )
 }

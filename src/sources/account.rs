@@ -138,7 +138,8 @@ impl<'a> Account<'a> {
     /// Lets the items that the owner has ticked wait again, past triage, and returns them.
     pub(super) fn take_wanted(&self) -> Result<Vec<Entry>> {
         let mut wanted = vec![];
-        for (key, item) in self.journal.load_all::<Item>(&self.wanted_scope())? {
+        let ticked = self.journal.load_all::<Item>(&self.wanted_scope())?;
+        for (key, item) in ticked.clone() {
             let known = self.journal.item(&self.name, &key)?.map(|json| serde_json::from_str::<Entry>(&json));
             let known = known.transpose().about("journal", "read an item")?;
             let has_had_work = match self.state(&key)? {
@@ -151,10 +152,10 @@ impl<'a> Account<'a> {
             let entry = Entry { key, item, label, since: clock::now(), is_wanted: true, ..Entry::default() };
             wanted.extend((!has_had_work).then_some(entry));
         }
-        if !self.is_dry && !wanted.is_empty() {
+        if !self.is_dry && !ticked.is_empty() {
             self.journal.atomically(|| {
                 wanted.iter().try_for_each(|entry| self.put(entry, State::Waiting))?;
-                self.journal.clear_marks(&self.wanted_scope())
+                ticked.keys().try_for_each(|key| self.journal.clear_mark(&self.wanted_scope(), key))
             })?;
         }
         Ok(wanted)
