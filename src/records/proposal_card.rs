@@ -1,6 +1,6 @@
 //! A proposal as the owner sees it, on its card and on its ticket.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use super::action::Action;
 use super::learning_cards;
@@ -106,7 +106,9 @@ fn links(workspace: &Workspace, definition: &Loop, record: &Record, kind: Kind) 
     let receipt = receipt::of_proposal(workspace, definition, &proposal.run)?;
     let stage = evidence_stage(definition).filter(|_| kind == Kind::Proposal && proposal.lesson.is_none());
     let stage = stage.map(|stage| inert::link(&receipt.parent().join(&stage.file), "The model's notes"));
+    let mut linked = BTreeSet::new();
     let grounds = proposal.lesson.iter().flat_map(|lesson| &lesson.grounds).zip(1..);
+    let grounds = grounds.filter(|(it, _)| linked.insert(&it.record));
     let grounds = grounds.map(|(it, number)| {
         inert::link(&Record::path(definition, &it.record), &format!("Decision {number}"))
     });

@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use crate::agent::{Agent, odds};
-use crate::contract::{Label, Triage};
+use crate::contract::{Keep, Label, Loop, Triage};
 use crate::mcp::ToolSpec;
 use crate::records::Item;
 use crate::run::context::Run;
@@ -94,8 +94,25 @@ fn instructions(run: &Run, triage: &Triage, is_single: bool) -> String {
         ("", prompt::parameters(&spec.values().parameters)),
         ("", triage.notes.clone()),
         ("", format!("{task}{}", triage.labels.iter().map(line).collect::<String>())),
-        ("", spec.definition.lessons.for_prompt()),
+        ("", rules(spec.definition, triage, is_single)),
     ])
+}
+
+fn rules(definition: &Loop, triage: &Triage, is_single: bool) -> String {
+    let rules = definition.lessons.for_prompt();
+    let names = |is_kept: bool| {
+        let labels = triage.labels.iter().filter(|label| (label.keep != Keep::No) == is_kept);
+        Vec::from_iter(labels.map(|label| format!("\"{}\"", label.name))).join(" or ")
+    };
+    if rules.is_empty() || !is_single || names(false).is_empty() {
+        return rules;
+    }
+    // A small model does not see by itself what the rules have to do with the labels.
+    format!(
+        "{rules}\nIf the rules keep the item, the label is {}. If they leave it out, it is {}.",
+        names(true),
+        names(false)
+    )
 }
 
 fn one(item: &Item) -> String {
