@@ -36,7 +36,7 @@ impl Fate {
 }
 
 pub struct Case<'a> {
-    /// Never empty. Each has its proposal as the run made it, or why its record cannot be read.
+    /// Never empty. Each has its proposal as it was decided, with the run that first made it, or why its record cannot be read.
     pub decisions: Vec<(&'a Decision, Result<Proposal, String>)>,
 }
 
@@ -55,7 +55,9 @@ impl<'a> Case<'a> {
         let mut cases: Vec<Self> = vec![];
         for decision in decisions {
             let record = Record::load(&workspace.vault, definition, &decision.record);
-            let proposal = record.map(|record| record.first_proposal()).map_err(|problem| problem.message);
+            let proposal = record
+                .map(|record| Proposal { run: record.first_run(), ..record.proposal })
+                .map_err(|problem| problem.message);
             let key = match &proposal {
                 Ok(Proposal { run, item, .. }) if decision.place.is_none() => {
                     format!("{run} {:?}", item.as_ref().map(|item| (&item.source, &item.id)))

@@ -50,6 +50,11 @@ struct Given {
     cites: Vec<usize>,
 }
 
+/// A change in a few words: its rule, or else what it retires.
+pub fn describe(rule: Option<&str>, replaces: &[String]) -> String {
+    rule.map_or_else(|| format!("Retire the rule: {}", replaces.concat()), str::to_string)
+}
+
 /// Whether a lesson may rest on it.
 pub fn is_ground(decision: &Decision) -> bool {
     decision.has_words() || decision.verdict == Verdict::Missed
@@ -171,6 +176,10 @@ impl Brief<'_> {
                 "it cites no decision that has the owner's words, or that was left out but wanted".into()
             );
         }
+        let change = fold(&describe(rule.as_deref(), &replaces));
+        if self.turned_down.iter().any(|(earlier, _)| fold(earlier) == change) {
+            return Err("that is not to be offered again".into());
+        }
         rule.iter().try_for_each(|rule| self.check(rule))?;
         lessons.changed(&replaces, rule.as_deref())?;
         Ok(Some(Draft { rule, replaces, cites }))
@@ -183,9 +192,6 @@ impl Brief<'_> {
         }
         if let Some(why) = inert::unshowable(rule).or(disguise::in_text(rule)) {
             return Err(format!("the rule cannot be shown to the owner exactly: {why}"));
-        }
-        if self.turned_down.iter().any(|(earlier, _)| fold(earlier) == fold(rule)) {
-            return Err("that rule is not to be offered again".into());
         }
 
         let Loop { contract, lessons, .. } = self.definition;

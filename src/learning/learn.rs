@@ -203,7 +203,12 @@ impl Learner<'_> {
         for decision in refused.filter(|it| workspace.vault.exists(&Record::path(definition, &it.record))) {
             let record = Record::load(&workspace.vault, definition, &decision.record)?;
             let why = format!("the owner turned it down. {}", text::clip(&decision.words(), 300));
-            rules.extend(record.proposal.exact_text().map(|rule| (rule.to_string(), why.trim().to_string())));
+            let change = record
+                .proposal
+                .lesson
+                .iter()
+                .map(|it| draft::describe(record.proposal.exact_text(), &it.replaces));
+            rules.extend(change.map(|change| (change, why.trim().to_string())));
         }
         Ok(rules)
     }
@@ -285,9 +290,7 @@ impl Learner<'_> {
         let is_offered =
             if has_words { trial.gained >= trial.spoiled } else { trial.gained > 2 * trial.spoiled };
         debug!(is_offered, has_words, trial.gained, trial.spoiled, "replayed a lesson");
-        let what = rule
-            .as_ref()
-            .map_or_else(|| format!("Retiring “{}”", lesson.replaces.concat()), |rule| format!("“{rule}”"));
+        let what = draft::describe(rule.as_deref(), &lesson.replaces);
         let result = format!(
             "{} right with it and {} without, of {} replayed",
             trial.with.right(),
@@ -295,9 +298,9 @@ impl Learner<'_> {
             trial.with.replayed()
         );
         if !is_offered {
-            self.memory.failed.extend(rule.filter(|_| trial.with.replayed() > 0));
+            self.memory.failed.extend((trial.with.replayed() > 0).then(|| what.clone()));
             self.memory.failed.drain(..self.memory.failed.len().saturating_sub(REMEMBERED));
-            self.conclude(&format!("No lesson. {what} did not help: {result}."))?;
+            self.conclude(&format!("No lesson. “{what}” did not help: {result}."))?;
             return Ok(lesson);
         }
 
@@ -316,7 +319,7 @@ impl Learner<'_> {
             lesson: Some(lesson.clone()),
             ..blank
         });
-        self.conclude(&format!("{what} waits for your answer: {result}."))?;
+        self.conclude(&format!("“{what}” waits for your answer: {result}."))?;
         Ok(lesson)
     }
 

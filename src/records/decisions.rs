@@ -126,10 +126,12 @@ impl Decision {
 
         let answers: Vec<_> = rows.iter().filter(|row| row.key.answers.is_some()).collect();
         let mut replies: Vec<String> = vec![];
-        for row in answers.iter().filter(|row| !row.note.is_empty()) {
+        // The reply to Later is a time, and no reason.
+        for row in answers.iter().filter(|row| !row.note.is_empty() && row.event != Event::Postponed) {
             // A reply that was finished after the tick is logged again, whole.
             replies.retain(|earlier| !row.note.contains(earlier.as_str()));
-            replies.push(row.note.clone());
+            let when = if row.key.round < round { " (said before it was reopened)" } else { "" };
+            replies.push(row.note.clone() + when);
         }
         let ending = [Event::Done, Event::Failed, Event::Unknown, Event::Closed].into_iter().find_map(latest);
         let noted = latest(Event::Outcome);
@@ -261,7 +263,7 @@ fn join_missed(decisions: Vec<Decision>) -> Vec<Decision> {
             Some(later) if later.verdict == Verdict::Rejected => {}
             Some(later) => {
                 *later = Decision {
-                    replies: later.replies.clone(),
+                    replies: [&miss.replies[..], &later.replies].concat(),
                     edits: later.edits.clone(),
                     time: later.time,
                     ..miss

@@ -4,7 +4,7 @@ use tracing::warn;
 
 use super::proposal::Proposal;
 use crate::contract::Loop;
-use crate::sys::id::RecordId;
+use crate::sys::id::{RecordId, RunId};
 use crate::sys::{Context, Error, Result};
 use crate::vault::{Change, Markdown, Note, Vault, VaultPath, inert, md, properties};
 
@@ -46,11 +46,13 @@ impl Record {
         Ok(Self { note, proposal, data, stored: None })
     }
 
-    /// The proposal as its run made it, before any revision or edit.
-    pub fn first_proposal(&self) -> Proposal {
+    /// The run that first made the proposal, before any revision.
+    pub fn first_run(&self) -> RunId {
         let blocks = self.note.outline().code.into_iter().filter(|code| code.language == "json");
         let mut versions = blocks.filter_map(|code| serde_json::from_str::<Proposal>(&code.text).ok());
-        versions.find(|version| version.id == self.proposal.id).unwrap_or_else(|| self.proposal.clone())
+        versions
+            .find(|version| version.id == self.proposal.id)
+            .map_or(self.proposal.run.clone(), |first| first.run)
     }
 
     /// A record that is yet to be written.

@@ -100,7 +100,11 @@ impl Inputs {
             recording: Recording::default(),
             stops_at_triage,
         };
-        if stops_at_triage { Ok(Ok(inputs)) } else { inputs.if_tools_are_known(workspace, definition) }
+        match definition.contract.triage {
+            _ if !stops_at_triage => inputs.if_tools_are_known(workspace, definition),
+            Some(_) => Ok(Ok(inputs)),
+            None => Ok(Err("the loop has no triage, and takes no item on its own")),
+        }
     }
 
     fn if_tools_are_known(

@@ -70,7 +70,7 @@ pub struct Entry {
     pub reason: Option<String>,
     /// The alert that says it is set aside.
     pub alert: Option<CardId>,
-    /// Its own turn ended with nothing done.
+    /// Its turn ended with nothing done about it.
     pub was_skipped: bool,
     /// The owner ticked it on a spot check.
     pub is_wanted: bool,

@@ -130,7 +130,7 @@ fn a_rejected_proposal_is_refused_under_a_new_title_case_or_slash_until_repeat_a
         world.at("2027-03-02T09:00:00Z").try_tool("propose", again.clone()),
         "duplicate of “Add the link” from 2027-03-01",
     );
-    assert_has(world.mock.told(0), "On “Add the link” (rejected): Too niche | sorry");
+    assert_has(world.mock.told(0), ". Owner: Too niche | sorry");
     world.write("Loops/l/prompt.md", "---\nrepeat_after: 30d\n---\n");
     assert_has(world.try_tool("propose", again.clone()), "duplicate");
     assert_has(world.at("2027-04-01T09:00:00Z").try_tool("propose", again), "Accepted");
@@ -208,7 +208,7 @@ fn a_ledger_that_was_sorted_padded_copied_or_kept_by_hand_gives_the_same_state()
     );
     world.write("Loops/l/ledger.md", copy);
     assert_has(world.try_tool("propose", json!({"title": "A | b"})), "duplicate");
-    assert_has(world.mock.told(0), "rejected: A | b");
+    assert_has(world.mock.told(0), "rejected “A | b”");
 }
 
 #[test]

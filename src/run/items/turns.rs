@@ -7,10 +7,12 @@ use tracing::debug;
 
 use super::settle::Settlement;
 use crate::contract::keys::Key;
-use crate::records::Ledger;
+use crate::notify::queue;
+use crate::records::{Ledger, Proposal};
 use crate::run::checkpoint::Phase;
 use crate::run::context::{Progress, Run};
 use crate::run::item_state::{EndedTurn, Turn};
+use crate::run::quote::Quote;
 use crate::run::spec::RunSpec;
 use crate::run::stages::Stages;
 use crate::run::{meter, prompt, scripts};
@@ -215,10 +217,31 @@ fn end_well(run: &mut Run) -> Result<()> {
         Some(Turn { unwanted: Some(why), .. }) => format!("Not proposed: {why}"),
         _ => "Done.".to_string(),
     };
-    let was_skipped = run.own_turn().is_some_and(|turn| turn.skipped.is_some()) && run.state.work_done() == 0;
-    let handled =
-        entries(run).iter().map(|entry| (Entry { was_skipped, ..entry.clone() }, State::Handled)).collect();
+    let handle =
+        |entry: &Entry| (Entry { was_skipped: is_passed_over(run, entry), ..entry.clone() }, State::Handled);
+    let handled = entries(run).iter().map(handle).collect();
     end(run, Settlement { publishes_turn: true, ..Settlement::of(handled) }, outcome)
+}
+
+/// Whether a turn that ended well is known to have done nothing with this item.
+fn is_passed_over(run: &Run, entry: &Entry) -> bool {
+    let Run { spec, state, .. } = run;
+    if let Some(turn) = run.own_turn() {
+        return turn.skipped.is_some() && state.work_done() == 0;
+    }
+    if !spec.definition.uses_model() || state.work_done() > state.proposals.len() {
+        return false;
+    }
+    let words = entry.item.words();
+    let may_be_about = |proposal: &Proposal| {
+        proposal.evidence.is_empty()
+            || proposal.evidence.iter().any(|it| Quote::new(it.quote.raw()).overlaps(&words))
+    };
+    match &state.proposals[..] {
+        // A reply may be the loop's whole work, as a digest is.
+        [] => state.result().is_none_or(|reply| queue::is_silence(reply.raw())),
+        proposals => !proposals.iter().any(may_be_about),
+    }
 }
 
 fn end_badly(run: &mut Run, stop: &Stop, fault: &Fault) -> Result<()> {

@@ -131,7 +131,7 @@ fn a_promise_becomes_a_linked_task_once_even_if_the_state_and_the_receipts_are_l
     std::fs::remove_dir_all(world.path("Loops/l/runs")).unwrap();
     world.edit("Notes/a.md", "Friday.", "Friday. It rained.");
     assert_eq!(counts(&world.run([label(&["other"])])), "1 new, 1 dropped");
-    assert_lacks(world.mock.told(0), "Dana");
+    assert_lacks(format!("{:?}", asked(&world.mock.requests()[0].body)), "Dana");
 }
 
 #[test]

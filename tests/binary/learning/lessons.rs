@@ -227,3 +227,22 @@ fn learning_that_was_stopped_goes_on_with_its_draft_and_its_results() {
     // Six cases both ways take 21 requests, and three were answered before.
     assert_eq!(world.mock.requests().len(), 18);
 }
+
+#[test]
+fn a_rule_that_the_owner_chose_to_keep_is_not_offered_for_retirement_again() {
+    let world = taught("");
+    world.write(LESSONS, "- Be brief.");
+    let retire = || call("lesson", json!({"rule": "", "cites": [1], "replaces": [1]}));
+    learn(&world, [retire()]);
+    world.cli(&["answer", id(&world.only("proposal")), "reject", "--reply", "It stays"]);
+    assert_eq!(learn(&world, [retire(), lesson("")])["cards"], json!([]));
+    assert_has(world.mock.told(0), "It stays");
+}
+
+#[test]
+fn the_time_that_a_card_is_put_off_for_is_no_reason() {
+    let world = birds("", "Job.");
+    run_on(&world, &["crow"]);
+    world.cli(&["answer", id(&world.only("proposal")), "later", "--reply", "3d"]);
+    assert_ends(&learn(&world, []), "skipped", "no decision has a reason");
+}

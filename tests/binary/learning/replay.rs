@@ -136,3 +136,19 @@ fn it_says_what_it_will_spend_stops_at_the_daily_budget_and_goes_on_from_there()
     assert_eq!(replay(&world, &[]), "3 kept, 3 repeated");
     assert_eq!(world.mock.requests().len(), 12);
 }
+
+#[test]
+fn a_revised_card_is_kept_only_as_it_was_approved() {
+    let world = World::with_loop("fields: [day]", "Job.");
+    let on = |day: &str| {
+        [call("propose", json!({"title": "Meet", "summary": "Why.", "fields": {"day": day}})), say("Done.")]
+    };
+    world.run(on("Monday"));
+    world.mock.script(on("Friday"));
+    world.cli(&["answer", id(&world.only("proposal")), "something-else", "--reply", "Never Monday"]);
+    decide(&world, "");
+    for (day, counts) in [("Friday", "1 kept"), ("Monday", "1 lost")] {
+        world.mock.script(on(day));
+        assert_eq!(replay(&world, &[]), counts);
+    }
+}

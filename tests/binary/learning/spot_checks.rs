@@ -75,3 +75,16 @@ fn never_and_a_dry_run_make_no_spot_check() {
     world.at("2027-03-20T09:00:00Z").run_with(&["l", "--dry-run"], []);
     assert_eq!(world.cards("proposal"), [""; 0]);
 }
+
+#[test]
+fn without_each_the_items_of_a_silent_run_are_listed_and_those_of_a_digest_are_not() {
+    let world = World::with_loop("sources: [script cat feed]\nspot_check: 0s", "Job.");
+    world.write("Loops/l/feed", "owl");
+    assert_eq!(world.run([say("There was an owl.")])["cards"], json!([]));
+    world.write("Loops/l/feed", "crow");
+    world.run([say("NO_REPLY")]);
+    let card = world.only("proposal");
+    assert!(world.read(&card).contains("1: crow") && !world.read(&card).contains("owl"));
+    world.cli(&["answer", id(&card), "1"]);
+    assert_eq!(world.json(&["replay", "l"])["unreplayable"], 1);
+}
