@@ -5,7 +5,9 @@ use crate::sys::text::{self, Word};
 /// Words are hashed into this many slots.
 const SLOTS: usize = 1 << 19;
 /// A word in a title counts as this many in the text.
-const TITLE_WEIGHT: usize = 3;
+const TITLE_WEIGHT: u16 = 3;
+/// At the start of a text, each two words in a row count too. More would be slow.
+const MAX_PAIRS: usize = 120;
 
 /// A title and a text.
 pub type Document<'a> = (&'a str, &'a str);
@@ -80,7 +82,7 @@ impl Counter {
 
     fn count(&mut self, (title, body): Document) -> Vector {
         let mut slots = vec![];
-        for (words, weight) in [(title, TITLE_WEIGHT as u16), (body, 1)] {
+        for (words, weight) in [(title, TITLE_WEIGHT), (body, 1)] {
             let mut add = |hash: u64| {
                 let slot = (hash.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 32) as usize % SLOTS;
                 if self.0[slot] == 0 {
@@ -89,13 +91,14 @@ impl Counter {
                 self.0[slot] = self.0[slot].saturating_add(weight);
             };
             let mut last = None;
+            let mut pairs = 0;
             text::words(&text::nfc(words), |Word { hash, is_character, .. }| {
                 add(hash);
-                // In a script with no spaces, two characters are nearer to a word than one.
-                if let Some(last) = last.filter(|_| is_character) {
-                    add(u64::rotate_left(last, 21) ^ hash);
+                // In a script with no spaces, it takes two characters to come near a word.
+                if let Some(last) = last.replace(hash).filter(|_| is_character || pairs < MAX_PAIRS) {
+                    add(last.rotate_left(21) ^ hash);
+                    pairs += 1;
                 }
-                last = is_character.then_some(hash);
             });
         }
         let weigh = |slot: u32| match std::mem::take(&mut self.0[slot as usize]) {

@@ -1,6 +1,7 @@
 //! The order in which waiting items are taken, and which of those that were left out a spot check lists.
 
 use std::cmp::Reverse;
+use std::iter::repeat;
 
 use super::account::Entry;
 use super::likeness::{Corpus, Document};
@@ -9,6 +10,10 @@ use crate::sys::text;
 
 /// How much being like the rejected counts against an item, where being like the approved counts 1 for it.
 const REJECTED_WEIGHT: f32 = 0.5;
+/// The same for being like the others that wait, which takes out the words that all items share.
+const WAITING_WEIGHT: f32 = 0.5;
+/// Fewer waiting items than this say little of what is usual, and so count for less.
+const USUAL_QUEUE: usize = 100;
 
 /// Those that are most like the approved and least like the rejected come first, and of equals the newest.
 /// An item that the owner asked for goes before all. One whose turns keep coming to nothing goes last.
@@ -16,8 +21,14 @@ pub fn in_order(entries: Vec<Entry>, decisions: &[Decision]) -> Vec<Entry> {
     let weights = weights(decisions);
     let scores = if entries.len() > 1 && weights.iter().any(|weight| *weight != 0.0) {
         let documents = decisions.iter().map(Decision::document).chain(entries.iter().map(document));
+        // With nothing approved to draw it, that would only put the oddest items first.
+        let has_wanted = decisions.iter().any(|it| it.verdict.is_wanted());
+        let each_waiting =
+            if has_wanted { -WAITING_WEIGHT / entries.len().max(USUAL_QUEUE) as f32 } else { 0.0 };
         // A word that only one document has says nothing, and would drown those that do.
-        Corpus::new(documents, 2).likeness_to_first(weights).split_off(decisions.len())
+        Corpus::new(documents, 2)
+            .likeness_to_first(weights.into_iter().chain(repeat(each_waiting)))
+            .split_off(decisions.len())
     } else {
         vec![0.0; entries.len()]
     };
